@@ -11,6 +11,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.agent_key import AgentKey
 from boros_mcp.store.journal import Journal
 from boros_mcp.store.records import Request
+from boros_mcp.trading import repeats
 from boros_mcp.trading.mandate import Mandates
 from boros_mcp.trading.recovery import Recovery
 from boros_mcp.trading.step import Step
@@ -28,35 +29,23 @@ class Clearance:
         self._submitter = submitter
         self._recovery = recovery
 
-    async def end_failed_attempt(self, client_order_id: str | None, key: AgentKey) -> None:
-        """Without this, a failed attempt could land just ahead of its retry."""
-        earlier = self._journal.with_client_order_id(client_order_id) if client_order_id else None
-        if not (earlier and earlier.can_still_land and earlier.had_no_effect):
-            return
-        obstacle = await self._recovery.fence(key, earlier)
-        if (earlier := self._journal.action(earlier.id)) and earlier.can_still_land:
-            raise BorosError(
-                "BUSY",
-                "The earlier attempt with this clientOrderId failed, but Boros could still send "
-                f"it. Nothing new was signed. {obstacle or ''}".strip(),
-                hint="Try again once the relay works. A new clientOrderId runs at once, at the "
-                "small risk that both land.",
-                actionId=earlier.id,
-            )
-
     async def propose(self, request: Request, steps: Sequence[Step], key: AgentKey) -> Proposal:
         mandate = await self._mandates.current(key.identity.owner, key)
         proposal = await self._submitter.propose(request, steps, key.identity, mandate)
         if proposal.lagging:
             with suppress(BorosError):
                 await self._recovery.recheck()
-        obstacles = proposal.rival_closes or proposal.hoarders
-        if obstacles and (failure := await self._recovery.fence(key, obstacles[0])):
+        attempt = repeats.failed_attempt(self._journal, request)
+        obstacle = attempt or next(iter(proposal.rival_closes or proposal.hoarders), None)
+        failure = await self._recovery.fence(key, obstacle) if obstacle else None
+        if attempt:
+            self._refuse_if_both_could_land(proposal, failure)
+        if obstacle and failure:
             warn(
-                f"Action {obstacles[0].id} can still land, and keeps its share of the budgets "
+                f"Action {obstacle.id} can still land, and keeps its share of the budgets "
                 f"until a later call does, such as a cancel or pay_gas. {failure}"
             )
-        if proposal.lagging or obstacles:
+        if proposal.lagging or obstacle:
             proposal = await self._submitter.propose(request, steps, key.identity, mandate)
         if (proposal.lagging or proposal.rival_closes) and _could_reverse(proposal):
             raise BorosError(
@@ -68,6 +57,21 @@ class Clearance:
                 "emergency_exit.",
             )
         return proposal
+
+    def _refuse_if_both_could_land(self, proposal: Proposal, fence_failure: str | None) -> None:
+        """Closes and gas top-ups are the ways out, so only a clientOrderId holds them up."""
+        request = proposal.request
+        if proposal.assessment.exposure.only_buys_gas and request.client_order_id is None:
+            return
+        if attempt := repeats.failed_attempt(self._journal, request):
+            raise BorosError(
+                "BUSY",
+                "An earlier attempt at this action failed, but Boros could still send it. "
+                f"Nothing new was signed. {fence_failure or ''}".strip(),
+                hint="Try again once the relay works. A new clientOrderId runs at once, at the "
+                "small risk that both land.",
+                actionId=attempt.id,
+            )
 
 
 def _could_reverse(proposal: Proposal) -> bool:

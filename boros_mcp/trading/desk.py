@@ -120,18 +120,9 @@ class Trading:
         async def work(key: AgentKey) -> Json:
             request = _request(key.identity.owner, steps, atomic, client_order_id, identity)
             await self._settle_before(key)
-            await self._clearance.end_failed_attempt(client_order_id, key)
-            if earlier := repeats.by_client_order_id(self._journal, request):
-                return _duplicate(earlier)
-            try:
-                proposal = await self._clearance.propose(request, steps, key)
-            except BorosError:
-                # A retried close finds no position, because the first one worked.
-                if earlier := await self._retried(request, None):
-                    return _duplicate(earlier)
-                raise
-            if earlier := await self._retried(request, proposal.rehearsal.head.time):
-                return _duplicate(earlier)
+            proposal = await self._propose_once(request, steps, key)
+            if isinstance(proposal, Action):
+                return _duplicate(proposal)
             if (refusal := proposal.verdict.refusal) and not proposal.verdict.halt:
                 refusal.details["previewId"] = self._keep(proposal).id
                 raise refusal
@@ -149,11 +140,10 @@ class Trading:
             preview = self._journal.preview(preview_id)
             if preview is None or preview.request.owner != key.identity.owner:
                 raise no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
-            await self._clearance.end_failed_attempt(preview.request.client_order_id, key)
-            if earlier := repeats.by_client_order_id(self._journal, preview.request):
-                return _duplicate(earlier)
             steps = [Step.from_json(stored) for stored in preview.request.steps]
-            proposal = await self._clearance.propose(preview.request, steps, key)
+            proposal = await self._propose_once(preview.request, steps, key, preview)
+            if isinstance(proposal, Action):
+                return _duplicate(proposal)
             # The owner's link has ten minutes of its own.
             lifetime = PREVIEW_SECONDS * (2 if approval else 1)
             if proposal.rehearsal.head.time > preview.at + lifetime:
@@ -205,7 +195,28 @@ class Trading:
         with suppress(BorosError):
             await self._recovery.settle(key)
 
-    async def _retried(self, request: Request, now: int | None) -> Action | None:
+    async def _propose_once(
+        self, request: Request, steps: Sequence[Step], key: AgentKey, preview: Preview | None = None
+    ) -> Proposal | Action:
+        """Or the earlier action that the request repeats, which a fence may only now bring out."""
+        if earlier := repeats.by_client_order_id(self._journal, request):
+            return earlier
+        try:
+            proposal = await self._clearance.propose(request, steps, key)
+        except BorosError:
+            # A retried close finds no position, because the first one worked.
+            if earlier := await self._retried(request, preview, None):
+                return earlier
+            raise
+        return await self._retried(request, preview, proposal.rehearsal.head.time) or proposal
+
+    async def _retried(
+        self, request: Request, preview: Preview | None, now: int | None
+    ) -> Action | None:
+        if request.client_order_id is not None:
+            return repeats.by_client_order_id(self._journal, request)
+        if preview:
+            return repeats.landed_after_all(self._journal, preview)
         earlier = repeats.lookalike(self._journal, request)
         # One that is in doubt needs no word from the chain, which may be what is down.
         if earlier is None or earlier.is_in_doubt:

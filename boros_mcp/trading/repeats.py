@@ -5,7 +5,7 @@ import json
 
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.store.journal import Journal
-from boros_mcp.store.records import Action, Request
+from boros_mcp.store.records import Action, Preview, Request
 
 WINDOW_SECONDS = 60
 
@@ -30,6 +30,24 @@ def by_client_order_id(journal: Journal, request: Request) -> Action | None:
             actionId=earlier.id,
         )
     return earlier
+
+
+def failed_attempt(journal: Journal, request: Request) -> Action | None:
+    """An earlier try at this request, which the relay could still send just ahead of its retry."""
+    latest = None
+    if request.client_order_id is not None:
+        latest = journal.with_client_order_id(request.client_order_id)
+    elif request.fingerprint is not None:
+        latest = next(journal.with_fingerprint(request.fingerprint), None)
+    return latest if latest and latest.had_no_effect and latest.can_still_land else None
+
+
+def landed_after_all(journal: Journal, preview: Preview) -> Action | None:
+    """An identical action of which the preview could not warn, as it then counted as failed."""
+    earlier = lookalike(journal, preview.request)
+    if earlier is None or earlier.changed_at < preview.at:
+        return None
+    return earlier if any(status == "failed" for _, status in earlier.history[:-1]) else None
 
 
 def lookalike(journal: Journal, request: Request) -> Action | None:

@@ -27,9 +27,10 @@ def refuse_fences(sandbox):
 
 @pytest.mark.fault("F7", "F22")
 @pytest.mark.parametrize("previewed", [False, True])
-async def test_a_failed_order_cannot_land_along_with_its_retry(client, sandbox, previewed):
+@pytest.mark.parametrize("named", [{}, {"clientOrderId": "hedge"}])
+async def test_a_failed_order_cannot_land_along_with_its_retry(client, sandbox, previewed, named):
     await client.call("place_order", market("1"))
-    order = market(clientOrderId="hedge")
+    order = market(**named)
     kept = await refused(client, sandbox, "place_order", order)
     sandbox.relay.before_next_broadcast(lambda: sandbox.relay.replay(kept))
 
@@ -42,11 +43,23 @@ async def test_a_failed_order_cannot_land_along_with_its_retry(client, sandbox, 
 
 
 @pytest.mark.fault("F7", "F22")
-async def test_with_no_fence_an_id_waits_and_a_new_one_runs(client, sandbox):
-    await refused(client, sandbox, "place_order", market(clientOrderId="a"))
+@pytest.mark.parametrize("named", [{}, {"clientOrderId": "a"}])
+async def test_a_failed_order_runs_again_once_it_is_fenced(client, sandbox, named):
+    kept = await refused(client, sandbox, "place_order", market(**named))
+
+    retry = await client.call("place_order", market(**named))
+    await sandbox.relay.replay(kept)
+
+    assert ("duplicate" in retry, await sandbox.position(1)) == (False, HALF)
+
+
+@pytest.mark.fault("F7", "F22")
+@pytest.mark.parametrize("named", [{}, {"clientOrderId": "a"}])
+async def test_with_no_fence_a_retry_waits_and_a_new_id_runs(client, sandbox, named):
+    await refused(client, sandbox, "place_order", market(**named))
     refuse_fences(sandbox)
 
-    error = await client.fail("place_order", market(clientOrderId="a"))
+    error = await client.fail("place_order", market(**named))
 
     assert (error["code"], "new clientOrderId" in error["hint"]) == ("BUSY", True)
     await client.call("place_order", market(clientOrderId="b"))
@@ -54,9 +67,61 @@ async def test_with_no_fence_an_id_waits_and_a_new_one_runs(client, sandbox):
 
 
 @pytest.mark.fault("F7", "F22")
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("close_position", close()), ("pay_gas", {"marketId": 1, "amount": 1, "mode": "execute"})],
+)
+async def test_with_no_fence_the_ways_out_can_still_be_retried(client, sandbox, tool, arguments):
+    await client.call("place_order", market())
+    await refused(client, sandbox, tool, arguments)
+    refuse_fences(sandbox)
+
+    assert (await client.call(tool, arguments))["status"] == "succeeded"
+
+
+@pytest.mark.fault("F7", "F22")
+async def test_with_no_fence_an_id_still_names_one_top_up(client, sandbox):
+    top_up = {"marketId": 1, "amount": 1, "mode": "execute", "clientOrderId": "a"}
+    await refused(client, sandbox, "pay_gas", top_up)
+    refuse_fences(sandbox)
+
+    assert (await client.fail("pay_gas", top_up))["code"] == "BUSY"
+
+
+@pytest.mark.fault("F7", "F22")
+async def test_a_preview_that_warned_of_a_late_order_repeats_it_on_purpose(client, sandbox):
+    await sandbox.relay.replay(await refused(client, sandbox, "place_order", market()))
+    assert (await client.call("place_order", market()))["duplicate"]
+    await sandbox.advance(5)
+
+    await client.call("confirm_action", await preview_id(client, "place_order", market()))
+
+    assert await sandbox.position(1) == 1
+
+
+@pytest.mark.fault("F7", "F10")
+@pytest.mark.parametrize("lands", [False, True])
+async def test_a_reorganised_fence_reopens_the_order_that_it_ended(client, sandbox, lands):
+    await client.call("place_order", market("1"))
+    sandbox.relay.hold_next()
+    action = {"actionId": (await client.envelope("place_order", market()))["data"]["actionId"]}
+    await sandbox.advance(31)
+    before = await sandbox.snapshot()
+    assert (await client.envelope("get_action", action))["data"]["final"]
+
+    await sandbox.reorg(before)
+    if lands:
+        await sandbox.relay.release()
+
+    data = (await client.envelope("get_action", action))["data"]
+    assert (data["status"], data["final"]) == (("succeeded", True) if lands else ("unknown", False))
+    assert await used(client, "dailyNotional") == 1.5 * 2500
+
+
+@pytest.mark.fault("F7", "F22")
 async def test_a_first_attempt_that_lands_after_a_second_failed_is_seen(client, sandbox):
     kept = await refused(client, sandbox, "place_order", market())
-    await refused(client, sandbox, "place_order", market())
+    await refused(client, sandbox, "place_order", market(clientOrderId="unfenced"))
     await sandbox.relay.replay(kept)
 
     assert (await client.call("place_order", market()))["duplicate"]
