@@ -119,6 +119,7 @@ class Action(BaseModel):
     signed_at_block: int = 0
     searched_to_block: int = 0  # No open call of ours landed up to here.
     decided_by_block: int | None = None  # None of them can land after here.
+    decided_by_hash: str | None = None
     changed_at: int = 0
     history: list[tuple[int, Status]] = []
     # "open" can still change, "final" only through a reorganisation, and "closed" never.

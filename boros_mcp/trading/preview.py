@@ -9,7 +9,7 @@ from boros_mcp.limits.model import Limits
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.ids import MarketAcc, TimeInForce, pack_account
+from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.units import POINT, WAD, amount_text, floored_text, rate_number
@@ -37,18 +37,12 @@ class Rehearsal:
     left_out: dict[int, Json] = field(default_factory=dict)
 
     def agent_nonce(self, agent: str) -> int:
-        nonce: int = self.view.need(agent_reads(self.view, agent)[0])
+        nonce: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[0])
         return nonce
 
     def agent_expiry(self, agent: str) -> int:
-        expiry: int = self.view.need(agent_reads(self.view, agent)[1])
+        expiry: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[1])
         return expiry
-
-
-def agent_reads(view: View, agent: str) -> list[Call]:
-    """A simulation skips authorization, so these are read beside it."""
-    router = view.contracts.router
-    return [router("signerNonce", agent), router("agentExpiry", pack_account(view.owner), agent)]
 
 
 class Previewer:
@@ -144,7 +138,8 @@ class Previewer:
                 view.want_account(MarketAcc.of(view.owner, token_id, market_id))
             if not known and market_id in view.facts and view.facts is not self._known:
                 view.market(market_id)  # Raises why it could not be read.
-        for call in agent_reads(view, agent) if agent else ():
+        # A simulation skips authorization, so the agent is read beside it.
+        for call in view.contracts.agent_reads(view.owner, agent) if agent else ():
             view.want(call)
 
     async def _read(

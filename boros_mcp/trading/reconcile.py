@@ -7,7 +7,7 @@ from typing import Any
 
 from boros_mcp.protocol.abi import MARKET, Call
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import pack_account, to_hex
+from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.store.records import Action, SignedCall
 from boros_mcp.trading import aftermath
@@ -64,17 +64,13 @@ class Reconciler:
         reads = {action.agent: self._agent_reads(action) for action in actions}
         _, results = await self._chain.simulate(list(reads.values()), head.number)
         agents = dict(zip(reads, results, strict=True))
-        # A node may answer from a block that it was mining meanwhile, so the search goes that far.
-        newest = max(head.number, (await self._chain.head()).number)
         for action in actions:
             nonce, expiry = succeeded(agents[action.agent])
-            if not _open_calls(action) or await self._decide(action, head, newest, nonce, expiry):
+            if not _open_calls(action) or await self._decide(action, head, nonce, expiry):
                 await self.finalize(action)
         return head
 
-    async def _decide(
-        self, action: Action, head: Head, newest: int, nonce: int, expiry: int
-    ) -> bool:
+    async def _decide(self, action: Action, head: Head, nonce: int, expiry: int) -> bool:
         """Whether nothing more can be learned of the action's calls."""
         open_calls = _open_calls(action)
         for call in open_calls:
@@ -84,7 +80,9 @@ class Reconciler:
         if action.decided_by_block is None and (
             nonce >= open_calls[-1].nonce or expiry <= head.time
         ):
-            action.decided_by_block = newest
+            # A node may have answered from a block that it was mining, so the search goes that far.
+            newest = max(head, await self._chain.head(), key=lambda each: each.number)
+            action.decided_by_block, action.decided_by_hash = newest.number, newest.hash
         last = action.decided_by_block or head.number
         # A fence leaves no event to find.
         searched = action.is_fence or await self._search(action, last)
@@ -94,8 +92,7 @@ class Reconciler:
 
     async def recheck(self, actions: Sequence[Action]) -> tuple[Head, list[Action]]:
         """Compares block hashes, and gives the final actions that are now closed or open again."""
-        proofs = [call.proof for action in actions for call in action.calls if call.proof]
-        numbers = sorted({proof.block for proof in proofs})
+        numbers = sorted({number for action in actions for number, _ in _evidence(action)})
         requests = [("eth_getBlockByNumber", [hex(number), False]) for number in numbers]
         (head, blocks), settled_to = await asyncio.gather(
             self._chain.ask(*requests), self._finalized_block()
@@ -103,11 +100,11 @@ class Reconciler:
         hashes = {n: block["hash"] for n, block in zip(numbers, blocks, strict=True) if block}
         changed = []
         for action in actions:
-            own = [call.proof for call in action.calls if call.proof]
+            own = _evidence(action)
             # A block that this node lacks is no evidence: a load-balanced RPC often lags.
-            if any(hashes.get(proof.block, proof.block_hash) != proof.block_hash for proof in own):
+            if any(hashes.get(number, seen) != seen for number, seen in own):
                 _reopen(action)
-            elif max([action.decided_by_block or 0, *(p.block for p in own)]) <= settled_to:
+            elif max([action.decided_by_block or 0, *(number for number, _ in own)]) <= settled_to:
                 action.stage = "closed"
             else:
                 continue
@@ -122,8 +119,7 @@ class Reconciler:
         return -1
 
     def _agent_reads(self, action: Action) -> list[Call]:
-        router, account = self._chain.contracts.router, pack_account(action.request.owner)
-        return [router("signerNonce", action.agent), router("agentExpiry", account, action.agent)]
+        return self._chain.contracts.agent_reads(action.request.owner, action.agent)
 
     async def _search(self, action: Action, last: int) -> bool:
         """No event names an agent or a nonce, so any that may be ours leads to its transaction."""
@@ -175,6 +171,14 @@ def _lookups(tx_hashes: Sequence[str]) -> list[Request]:
 def _open_calls(action: Action) -> list[SignedCall]:
     """A failed call does not use up its nonce, so only success closes one by itself."""
     return [call for call in action.calls if call.status != "succeeded"]
+
+
+def _evidence(action: Action) -> list[tuple[int, str]]:
+    """The blocks that an outcome rests on. For a call with no receipt, the one that ended it."""
+    blocks = [(call.proof.block, call.proof.block_hash) for call in action.calls if call.proof]
+    if len(blocks) < len(action.calls) and action.decided_by_block and action.decided_by_hash:
+        blocks.append((action.decided_by_block, action.decided_by_hash))
+    return blocks
 
 
 def _conclude(action: Action, head: Head) -> bool:

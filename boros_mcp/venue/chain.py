@@ -37,6 +37,7 @@ _IS_VALID_SIGNATURE = Entry(
 @dataclass(frozen=True, slots=True)
 class Head:
     number: int
+    hash: str
     time: int
     local_time: int
 
@@ -79,7 +80,8 @@ class Chain:
         chain_id, block, *results = await self.rpc.batch([*checks, *requests])
         try:
             found = int(chain_id, 16)
-            head = Head(int(block["number"], 16), int(block["timestamp"], 16), int(time.time()))
+            number, mined_at = int(block["number"], 16), int(block["timestamp"], 16)
+            head = Head(number, str(block["hash"]), mined_at, int(time.time()))
         except (KeyError, TypeError, ValueError):
             raise RpcUnavailable("its latest block is malformed") from None
         if found != self.network.chain_id:
