@@ -7,8 +7,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.ticks import limit_tick
@@ -17,9 +15,13 @@ from boros_mcp.sandbox.api.relay import Submission, broadcast
 from tests.faults import audit
 from tests.faults.children import STEPS, Children
 from tests.faults.witness import Witness
+from tests.support.client import in_memory
+from tests.support.trading import grant
 
 MARKETS = (1, 7)  # A book in WETH, and one in USDT with an AMM and a negative rate.
-CHECK_EVERY = 100
+_CHECK_EVERY = 100
+# Dollars for each action of a day. They bind in turn, as the tightest hides the others.
+_BUDGETS = {"daily_cost": 0.05, "daily_margin": 0.9, "daily_notional": 140}
 _MOST_DAYS = 25  # The markets must not mature.
 _ACTIONS_A_DAY = 40
 _TRAPS = [*STEPS, "any moment"]
@@ -63,6 +65,7 @@ class Soak:
         self.held = []
         self.signed: set[int] = set()
         self.checked = 0
+        self._noted = 0
         self._is_spoilt = False
         self._turned_away = 0  # By the day's budget, since the last sleep.
 
@@ -84,31 +87,50 @@ class Soak:
                 await self._crash()
             elif self._turned_away > 5 or self.tally["hours"] + 7 < progress * self.days * 24:
                 await self._sleep()
-            elif signed - self.checked >= CHECK_EVERY:
+            elif (turn := list(_BUDGETS)[int(progress * len(_BUDGETS))]) != self._binding:
+                await self.check()
+                await self._set_limits(turn)
+            elif signed - self.checked >= _CHECK_EVERY:
                 await self.check()
             else:
                 await self.random.choices(list(moves), list(moves.values()))[0]()
+            await self._note_markets()
         while self.tally["kill -9"] < self.wanted_kills:
             await self._crash()
+            await self._note_markets()
         await self.check()
         await self._can_still_trade()
 
     async def _open(self) -> None:
         sandbox = self.sandbox
         await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + 365 * DAY)
-        a_day = self.wanted_actions / self.days
-        self.limits = {
-            "order_notional": 1_000 * WAD,
-            "daily_notional": int(a_day * 170) * WAD,
-            "daily_gas": max(2, int(a_day / 100)) * WAD,
-            "orders_per_minute": 9 * WAD,
-        }
-        async with App(Settings.load(sandbox.env)) as app:
-            await app.mandates.tighten(self.limits)
-            prices = (await app.mandates.current(sandbox.owner.address, None)).limits.prices
-        self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in MARKETS}
+        await self._set_limits(next(iter(_BUDGETS)))
         self.servers = [await self.children.start(), await self.children.start()]
         await self._refresh()
+
+    async def _set_limits(self, binding: str) -> None:
+        """The owner signs them, while every action so far is final and checked."""
+        sandbox, a_day = self.sandbox, self.wanted_actions / self.days
+        figures = {
+            "order_notional": 1_000,
+            "order_margin": 8,
+            "daily_gas": max(2, int(a_day / 100)),
+            "orders_per_minute": 9,
+        }
+        for name, each in _BUDGETS.items():
+            figures[name] = round(a_day * each * (1 if name == binding else 3))
+        async with in_memory(sandbox.env) as client:
+            await grant(client, sandbox, **figures)
+            mandates = (await client.backend.app()).mandates
+            prices = (await mandates.current(sandbox.owner.address, None)).limits.prices
+        self.limits = {name: figure * WAD for name, figure in figures.items()}
+        self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in MARKETS}
+        self._binding = binding
+
+    async def _note_markets(self) -> None:
+        for action in audit.journalled(self.sandbox, self._noted):
+            self._noted += 1
+            await self.witness.note_markets(action.signed_at_block)
 
     def _count(self) -> int:
         return audit.query(self.sandbox, "SELECT coalesce(max(number), 0) FROM actions")[0][0]
@@ -192,7 +214,7 @@ class Soak:
             error = envelope["error"]
             assert error["code"] in _EXPECTED_CODES, (wish, error, self.children.log.read_text())
             limit = error.get("details", {}).get("limit", "")
-            self._turned_away += limit == "dailyNotional"
+            self._turned_away += limit in ("dailyCost", "dailyMargin", "dailyNotional")
             self.tally[f"refused: {error['code']} {limit}".strip()] += 1
         elif data.get("actionId", "").startswith("a_") or not envelope:
             wish.may_have_been_signed = True
@@ -222,7 +244,7 @@ class Soak:
         while patience and (data.get("status") in ("unknown", "failed") or self._rarely()):
             patience -= 1
             await self._mend(surely=False)
-            if wish.can_be_repeated_later and self.random.random() < 0.4:
+            if self.random.random() < 0.4:
                 self.sandbox.relay.before_next_broadcast(self._replay)
             self.tally["retries"] += 1
             data = await self._ask(wish)
@@ -433,9 +455,6 @@ class Soak:
             if not opening and not landing.gas:
                 continue
             spent = self.witness.spent_by(landing, self.prices)
-            if landing.function == "placeSingleOrder":
-                price = self.prices[opening[0].market_id]
-                spent["order_notional"] = opening[0].opened(landing.block) * price // WAD
             for name in ["daily_gas"] if landing.gas else self.limits:
                 assert spent[name] <= self.limits[name], (name, spent, landing, action)
                 self.peaks[name] = max(self.peaks[name], round(spent[name] / self.limits[name], 3))

@@ -12,7 +12,7 @@ import pytest
 from tests.faults.soak import Soak
 
 LONG_RUN = os.environ.get("BOROS_TEST_SOAK")
-SEED, ACTIONS, KILLS = map(int, (LONG_RUN or "1,120,7").split(","))
+SEED, ACTIONS, KILLS = map(int, (LONG_RUN or "1,180,7").split(","))
 
 
 @pytest.mark.timeout(0 if LONG_RUN else 300)
@@ -23,7 +23,8 @@ async def test_orders_land_once_within_budget_and_as_the_journal_says(sandbox, c
     await soak.run()
 
     # A run in which nothing was at stake would prove nothing.
-    assert soak.tally["refused: LIMIT_EXCEEDED dailyNotional"]
-    assert soak.peaks["daily_notional"] > 0.5
+    for budget in ("cost", "margin", "notional"):
+        assert soak.tally[f"refused: LIMIT_EXCEEDED daily{budget.title()}"]
+        assert soak.peaks[f"daily_{budget}"] > 0.5
     assert soak.tally["told: duplicate"]
     assert soak.tally["told: unknown"]

@@ -7,7 +7,9 @@ from itertools import groupby
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.events import split_by_call
 from boros_mcp.protocol.ids import Side, Trade, from_hex, order_side
-from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.units import DAY, WAD, YEAR
+from boros_mcp.venue.chain import market_state
 
 
 @dataclass
@@ -15,11 +17,21 @@ class Order:
     market_id: int
     side: Side
     size: int
-    filled: int = 0
+    matched: Trade
+    fee: int
     closable: int = 0  # How much of it could only shrink the position.
     cancelled: list[tuple[int, int]] = field(default_factory=list)  # Block and size.
     rested: int = 0
     reversed: bool = False
+
+    @property
+    def filled(self) -> int:
+        return abs(self.matched.size)
+
+    def cost(self, market: MarketState) -> int:
+        """Of what filled at once: its fee, and its loss against the mark."""
+        yearly_loss = self.matched.cost - self.matched.size * market.mark // WAD
+        return self.fee + max(0, yearly_loss) * market.time_to_maturity // YEAR
 
     def opened(self, block: int) -> int:
         """The least that it can have taken from the notional budget, as of that block."""
@@ -51,6 +63,7 @@ class Witness:
         self._markets = {sandbox.contracts.market_address(each): each for each in market_ids}
         self._next_block = sandbox.first_block
         self._resting: dict[int, dict[int, tuple[Order, int]]] = defaultdict(dict)
+        self._states: dict[int, dict[int, MarketState]] = {}  # By the chain's time and market.
         self.positions = Counter()
         self.landings: dict[int, Landing] = {}
         self.times_landed = Counter()  # By market and size, which the test keeps unique.
@@ -69,11 +82,20 @@ class Witness:
             )
             self._read(from_hex(tx["input"]), list(own), int(header["timestamp"], 16))
 
+    async def note_markets(self, block: int) -> None:
+        """Margin and cost count as of an order's signing, and the node soon drops that state."""
+        chain, ids = self._sandbox.chain, list(self._markets.values())
+        header = await chain.rpc.call("eth_getBlockByNumber", hex(block), False)
+        if (time := int(header["timestamp"], 16)) not in self._states:
+            groups = [MarketState.reads(chain.contracts, each, 1) for each in ids]
+            _, reads = await chain.simulate(groups, block)
+            self._states[time] = dict(zip(ids, map(market_state, ids, reads), strict=True))
+
     def resting(self, market_id: int) -> dict[int, int]:
         return {order_id: size for order_id, (_, size) in self._resting[market_id].items()}
 
     def spent_by(self, last: Landing, prices: dict[int, int]) -> Counter:
-        """Dollars in the 24 hours up to a landing, and orders in the minute up to its signing."""
+        """By limit: of a landing itself, the 24 hours up to it and the minute up to its signing."""
         spent = Counter()
         for landing in reversed(self.landings.values()):
             if landing.time <= last.time - DAY:
@@ -83,9 +105,16 @@ class Witness:
             if landing.gas:
                 spent["daily_gas"] += landing.gas[1] * prices[landing.gas[0]] // WAD
             for order in landing.orders:
-                price = prices[order.market_id]
-                spent["daily_notional"] += order.opened(last.block) * price // WAD
+                market = self._states[landing.signed_at][order.market_id]
+                price, size = prices[order.market_id], order.opened(last.block)
+                notional = size * price // WAD
+                margin = market.initial_margin(size, market.mark) * price // WAD
+                spent["daily_notional"] += notional
+                spent["daily_margin"] += margin
+                spent["daily_cost"] += order.cost(market) * price // WAD
                 spent["orders_per_minute"] += WAD * (landing.signed_at > last.signed_at - 60)
+                if landing is last and landing.function == "placeSingleOrder":
+                    spent["order_notional"], spent["order_margin"] = notional, margin
         return spent
 
     def _read(self, data: bytes, events: list, time: int) -> None:
@@ -126,14 +155,14 @@ class Witness:
         assert len(asked) <= 1, "With one leg in a call, all that rests is that leg's."
         orders = []
         for (market_id, side, sizes), total in zip(asked, totals, strict=True):
-            order = Order(market_id, Side(side), sum(sizes))
+            fee = total.get("takerOtcFee", total.get("takerFee"))
+            order = Order(market_id, Side(side), sum(sizes), Trade.unpack(total["matched"]), fee)
             held = -self.positions[market_id] * order.side.sign
             # A close of everything can have the size of the one order that opened the position.
             if order.size != held:
                 self.times_landed.update((market_id, size) for size in sizes)
             queued = [s for i, s in self.resting(market_id).items() if order_side(i) is order.side]
             order.closable = max(0, held - sum(queued))
-            order.filled = abs(Trade.unpack(total["matched"]).size)
             order.reversed = order.filled > max(0, held)
             self.positions[market_id] += order.filled * order.side.sign
             for args in placed:
