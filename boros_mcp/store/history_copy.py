@@ -5,27 +5,33 @@ be deleted at any time, and is then fetched again.
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from boros_mcp.store.files import private_directory
 
 NEVER = 2**62
 
-# Boros gives gas charges no id, and one transaction can have several.
+# A row for each entry would cost more than fetching and parsing it. So a row holds a run of them,
+# oldest first, and their sums. A stream's runs do not overlap, except at their first and last time.
 _SCHEMA = """
 PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
-CREATE TABLE IF NOT EXISTS streams (id INTEGER PRIMARY KEY, name TEXT UNIQUE, progress TEXT);
-CREATE TABLE IF NOT EXISTS entries (
-    stream INTEGER, time INTEGER, kind TEXT, token_id INTEGER, amount TEXT, fee TEXT,
-    market_id INTEGER, is_cross INTEGER, size TEXT, rate REAL, status TEXT, tx_hash TEXT, id TEXT
+CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, progress TEXT);
+CREATE TABLE IF NOT EXISTS runs (
+    stream TEXT, first INTEGER, last INTEGER, has_pending INTEGER, sums BLOB, entries BLOB
 );
-CREATE UNIQUE INDEX IF NOT EXISTS entries_once ON entries (stream, time, id);
-CREATE INDEX IF NOT EXISTS entries_pending ON entries (stream) WHERE status = 'pending';
+CREATE INDEX IF NOT EXISTS runs_in_order ON runs (stream, first, last);
 """
+_RUN_LENGTH = 200
+_WITHIN = "FROM runs WHERE stream = ? AND last >= ? AND first < ?"
+_OLDEST_FIRST = "ORDER BY first, last, rowid"
 
 
 class Entry(NamedTuple):
@@ -70,7 +76,7 @@ class HistoryCopy:
     """Each stream is one of Boros's lists, under a name of the caller's."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = private_directory(folder) / "history-v1.db"
+        self._path = private_directory(folder) / "history-v2.db"
         try:
             self._db = self._open()
         except sqlite3.OperationalError:
@@ -102,64 +108,89 @@ class HistoryCopy:
             self._db.execute("BEGIN IMMEDIATE")
             if self.progress(stream) != old:
                 return False
-            number = self._set(stream, new)
-            self._db.executemany(
-                "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (_row(number, entry) for entry in reversed(entries)),
-            )
+            self._set(stream, new)
+            if entries:
+                self._merge(stream, entries)
         return True
 
     def forget(self, stream: str) -> None:
         with self._db:
-            number = self._set(stream, Progress())
-            self._db.execute("DELETE FROM entries WHERE stream = ?", (number,))
+            self._set(stream, Progress())
+            self._db.execute("DELETE FROM runs WHERE stream = ?", (stream,))
 
     def has_pending(self, stream: str) -> bool:
-        query = f"SELECT 1 FROM entries WHERE status = 'pending' AND stream = {_NUMBER} LIMIT 1"
+        query = "SELECT 1 FROM runs WHERE stream = ? AND has_pending LIMIT 1"
         return self._db.execute(query, (stream,)).fetchone() is not None
 
-    def entries(self, stream: str, since: int = 0, before: int = NEVER) -> Iterable[Entry]:
+    def entries(self, stream: str, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
         """Oldest first, read as they are used."""
-        query = f"SELECT * FROM entries WHERE stream = {_NUMBER} AND time >= ? AND time < ?"
-        return _entries(self._db.execute(f"{query} ORDER BY time, rowid", (stream, since, before)))
+        return (
+            entry for entry in self._runs(stream, since, before) if since <= entry.time < before
+        )
 
     def sums(self, stream: str, split_at: int) -> Iterator[tuple[Entry, int]]:
         """Entries of one kind and place as one, with their number. No sum spans `split_at`."""
-        query = f"""
-            SELECT min(time), kind, token_id, market_id, is_cross, count(*),
-                group_concat(amount), group_concat(fee), group_concat(ifnull(size, 0))
-            FROM entries WHERE stream = {_NUMBER}
-            GROUP BY market_id, token_id, is_cross, kind, time < ?
+        query = """
+            SELECT sums, CASE WHEN first < :at AND last >= :at THEN entries END
+            FROM runs WHERE stream = :stream
         """
-        rows = self._db.execute(query, (stream, split_at))
-        for time, kind, token_id, market_id, is_cross, count, *lists in rows:
-            # SQLite's own sum would overflow.
-            amount, fee, size = (sum(map(int, each.split(","))) for each in lists)
-            yield Entry(time, kind, token_id, amount, fee, market_id, is_cross, size), count
+        for sums, split_run in self._db.execute(query, {"stream": stream, "at": split_at}):
+            if split_run:
+                yield from ((entry, 1) for entry in _parsed(split_run))
+            else:
+                yield from ((Entry(*total), count) for count, *total in from_json(sums))
 
-    def _set(self, stream: str, progress: Progress) -> int:
-        self._db.execute("INSERT OR IGNORE INTO streams (name) VALUES (?)", (stream,))
-        update = "UPDATE streams SET progress = ? WHERE name = ?"
-        self._db.execute(update, (progress.model_dump_json(), stream))
-        number: int = self._db.execute(f"SELECT {_NUMBER}", (stream,)).fetchone()[0]
-        return number
+    def _runs(self, stream: str, since: int, before: int) -> Iterator[Entry]:
+        """All of each run that reaches into the period."""
+        query = f"SELECT entries {_WITHIN} {_OLDEST_FIRST}"
+        rows = self._db.execute(query, (stream, since, before))
+        return chain.from_iterable(_parsed(entries) for (entries,) in rows)
+
+    def _merge(self, stream: str, newest_first: Sequence[Entry]) -> None:
+        """Pages can overlap, so the runs that these entries touch are written anew with them."""
+        times = list(map(_time, newest_first))
+        touched = (stream, min(times), max(times) + 1)
+        merged = _once([*self._runs(*touched), *reversed(newest_first)])
+        merged.sort(key=_time)
+        self._db.execute(f"DELETE {_WITHIN}", touched)
+        for start in range(0, len(merged), _RUN_LENGTH):
+            run = merged[start : start + _RUN_LENGTH]
+            pending = "pending" in map(_status, run)
+            row = (stream, run[0].time, run[-1].time, pending, _packed(_sums(run)), _packed(run))
+            self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def _set(self, stream: str, progress: Progress) -> None:
+        self._db.execute("REPLACE INTO streams VALUES (?, ?)", (stream, progress.model_dump_json()))
 
 
-_NUMBER = "(SELECT id FROM streams WHERE name = ?)"
+_time, _status = attrgetter("time"), attrgetter("status")
+_place = attrgetter("kind", "token_id", "market_id", "is_cross")
 
 
-def _row(stream: int, entry: Entry) -> tuple[object, ...]:
-    """Raw amounts overflow SQLite's integers, so they are kept as text."""
-    time, kind, token, amount, fee, market, cross, size, rate, status, tx, id_ = entry
-    held = None if size is None else str(size)
-    # sqlite3 binds a bool by a slow detour.
-    margin = None if cross is None else int(cross)
-    paid, charged = str(amount), str(fee)
-    return (stream, time, kind, token, paid, charged, market, margin, held, rate, status, tx, id_)
+def _packed(rows: Iterable[Iterable[object]]) -> bytes:
+    """JSON keeps amounts exact, which overflow SQLite's integers. Plain tuples are the quickest."""
+    return to_json(list(map(tuple, rows)))
 
 
-def _entries(rows: sqlite3.Cursor) -> Iterator[Entry]:
-    for _, time, kind, token, amount, fee, market, cross, size, rate, status, tx, id_ in rows:
-        held = None if size is None else int(size)
-        paid, charged = int(amount), int(fee)
-        yield Entry(time, kind, token, paid, charged, market, cross, held, rate, status, tx, id_)
+def _parsed(entries: bytes) -> Iterator[Entry]:
+    return map(Entry._make, from_json(entries))
+
+
+def _once(entries: Iterable[Entry]) -> list[Entry]:
+    """Boros gives gas charges no id, and one transaction can have several that are alike."""
+    kept: dict[object, Entry] = {}
+    for number, entry in enumerate(entries):
+        kept.setdefault(number if entry.id is None else (entry.time, entry.id), entry)
+    return list(kept.values())
+
+
+def _sums(run: Sequence[Entry]) -> Iterator[tuple[object, ...]]:
+    """Each is a count, and then the first fields of an entry."""
+    groups = defaultdict(list)
+    for entry in run:
+        groups[_place(entry)].append(entry)
+    for (kind, token_id, market_id, is_cross), alike in groups.items():
+        amount = sum([entry.amount for entry in alike])
+        fee = sum([entry.fee for entry in alike])
+        size = sum([entry.size or 0 for entry in alike])
+        yield len(alike), alike[0].time, kind, token_id, amount, fee, market_id, is_cross, size
