@@ -16,8 +16,8 @@ import aiohttp
 from filelock import AsyncFileLock, FileLock, Timeout
 
 from boros_mcp.app.settings import Settings
+from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.store.files import private_directory
 
 _FAREWELL_SECONDS = 20
 

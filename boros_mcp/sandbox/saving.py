@@ -12,13 +12,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel, ValidationError
 
+from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.lasting import Folder
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.opening import Opened, dump_chain, new_chain, saved_chain
 from boros_mcp.sandbox.runtime import Sandbox
 from boros_mcp.sandbox.world import World
-from boros_mcp.store.files import write_atomically
 
 _WRITES = ("/send-txs/bulk-calls", "/send-txs/approve", "/stop-orders/", "/api-keys", "/control")
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.store.files import private_directory
 
 FORMAT_VERSION = 1
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from boros_mcp.files import write_atomically
 from boros_mcp.limits.model import Limits
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.signing import BOROS_MCP, TypedData
-from boros_mcp.store.files import write_atomically
 
 
 class Grant(BaseModel, frozen=True):

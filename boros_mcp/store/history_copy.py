@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from boros_mcp.store.files import private_directory
+from boros_mcp.files import private_directory
 
 NEVER = 2**62
 

@@ -12,11 +12,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Literal
 
+from boros_mcp.files import write_atomically
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.store import keychain
 from boros_mcp.store.agent_key import AgentIdentity, AgentKey
-from boros_mcp.store.files import write_atomically
 from boros_mcp.store.key_errors import (
     AgentLocked,
     KeychainLocked,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.database import JournalUnavailable
-from boros_mcp.store.files import private_directory
 
 WAIT_SECONDS = 30.0
 _POLL_SECONDS = 0.01

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from boros_mcp.store.files import private_directory, write_atomically
+from boros_mcp.files import private_directory, write_atomically
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ from typing import IO, NamedTuple
 
 import aiohttp
 
+from boros_mcp.files import replacing
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.venue.http import TIMEOUT_SECONDS, Http, NoReply, Reply
 
@@ -245,16 +245,3 @@ def _listed(reply: Reply) -> list[File]:
         return [File(entry["path"].lstrip("/"), int(entry["size"])) for entry in reply.json()]
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
         raise NoReply("its manifest is malformed") from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Other processes see the file whole or not at all. A cache needs no flush to disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, suffix=".part")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)

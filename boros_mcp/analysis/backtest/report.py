@@ -9,8 +9,9 @@ import polars as pl
 from boros_mcp.analysis.backtest.question import Question
 from boros_mcp.analysis.backtest.replay import MARGIN_MULTIPLE, Replay
 from boros_mcp.analysis.books.export import text_cell
+from boros_mcp.files import replacing
 from boros_mcp.protocol.units import DAY, HOUR, WAD, health_number, rounded_text, time_text
-from boros_mcp.venue.archive import ArchivedMarket, replacing
+from boros_mcp.venue.archive import ArchivedMarket
 
 Json = dict[str, Any]
 c = pl.col

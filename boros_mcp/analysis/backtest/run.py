@@ -18,11 +18,11 @@ from boros_mcp.analysis.backtest.jobs import Progress
 from boros_mcp.analysis.backtest.question import Question, Terms
 from boros_mcp.analysis.backtest.replay import Case, Replay, replay
 from boros_mcp.analysis.backtest.report import Json, report
+from boros_mcp.files import private_directory, replacing
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY
-from boros_mcp.store.files import private_directory
-from boros_mcp.venue.archive import Archive, ArchivedMarket, Folder, replacing
+from boros_mcp.venue.archive import Archive, ArchivedMarket, Folder
 from boros_mcp.venue.directory import Directory
 
 T = TypeVar("T")

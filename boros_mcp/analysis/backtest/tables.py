@@ -10,15 +10,8 @@ from typing import NamedTuple
 import polars as pl
 
 from boros_mcp import __version__
-from boros_mcp.venue.archive import (
-    QUOTES,
-    SETTLEMENTS,
-    ArchivedMarket,
-    BadArchive,
-    File,
-    Folder,
-    replacing,
-)
+from boros_mcp.files import replacing
+from boros_mcp.venue.archive import QUOTES, SETTLEMENTS, ArchivedMarket, BadArchive, File, Folder
 
 MAX_ROWS = 5_000_000  # Of one kind in one market: centuries of hourly rows.
 SCHEMAS = {

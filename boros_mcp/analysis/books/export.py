@@ -2,9 +2,8 @@
 
 import csv
 import io
-import os
 import re
-import tempfile
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,9 +12,9 @@ from pathlib import Path
 
 from boros_mcp.analysis.books.entries import DOLLARS
 from boros_mcp.analysis.books.prices import DailyPrices
+from boros_mcp.files import replacing
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import DAY, amount_text
-from boros_mcp.store.files import private_directory
 from boros_mcp.store.history_copy import Entry
 from boros_mcp.venue.directory import Labels
 
@@ -75,16 +74,12 @@ def write_csv(
     prices: Mapping[int, DailyPrices],
 ) -> Path:
     """The file is new, and appears only once it is whole."""
-    descriptor, partial = tempfile.mkstemp(".part", f"{name}-", private_directory(folder))
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
-            # Without the byte order mark, Excel reads UTF-8 as the local code page.
-            file.write("\N{BYTE ORDER MARK}")
-            file.write(f"{_quoted(*COLUMNS)}\r\n")
-            file.writelines(_lines(entries, labels, prices))
-        return Path(partial).rename(Path(partial).with_suffix(".csv"))
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    path = folder / f"{name}-{secrets.token_hex(5)}.csv"
+    # Without the byte order mark, Excel reads UTF-8 as the local code page.
+    with replacing(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
+        file.write(f"{_quoted(*COLUMNS)}\r\n")
+        file.writelines(_lines(entries, labels, prices))
+    return path
 
 
 def _lines(

@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 import click
 
 from boros_mcp.cli.clients import json_text, toml_text, yaml_text
-from boros_mcp.store.files import write_atomically
+from boros_mcp.files import write_atomically
 
 _BYTE_ORDER_MARK = "\ufeff"
 _MAX_BYTES = 64 * 2**20

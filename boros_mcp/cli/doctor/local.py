@@ -10,8 +10,8 @@ from boros_mcp.cli.clients.config_file import UnusableFile
 from boros_mcp.cli.clients.known import CLIENTS
 from boros_mcp.cli.clients.registry import registrations
 from boros_mcp.cli.doctor.findings import Finding
+from boros_mcp.files import private_directory
 from boros_mcp.store import keychain
-from boros_mcp.store.files import private_directory
 from boros_mcp.store.key_errors import AgentLocked
 
 

@@ -11,8 +11,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.store.files import write_atomically
 from boros_mcp.store.keystore import Keystore
 from boros_mcp.venue.stops import ApiKey
 

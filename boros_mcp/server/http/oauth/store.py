@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.server.http.access import token_hash
-from boros_mcp.store.files import private_directory
 
 Kind = Literal["code", "access", "refresh"]
 

@@ -2,7 +2,10 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def private_directory(path: Path) -> Path:
@@ -12,18 +15,26 @@ def private_directory(path: Path) -> Path:
     return path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Other processes see the file whole or not at all. It is not flushed to disk."""
     descriptor, temporary = tempfile.mkstemp(dir=private_directory(path.parent), suffix=".tmp")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            yield file
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """For what must survive a power cut."""
+    with replacing(path) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
     if os.name == "posix":
-        # The rename itself survives a power cut only once its folder is flushed.
+        # The rename itself is safe only once its folder is flushed.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
