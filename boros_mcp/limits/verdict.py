@@ -100,8 +100,9 @@ def _judge_one(limits: Limits, commitment: Commitment) -> Iterator[Breach]:
     yield from _over(limits, "order_notional", spend.notional, token_id=token_id)
     yield from _over(limits, "gas_top_up", spend.gas, token_id=token_id)
     yield from _over(limits, "max_slippage", commitment.slippage)
-    band = limits.changed({"rate_band": limits.band(commitment.mark)})
-    yield from _over(band, "rate_band", commitment.beyond_mark)
+    if commitment.beyond_mark > 0:
+        band = limits.changed({"rate_band": limits.band(commitment.mark)})
+        yield from _over(band, "rate_band", commitment.beyond_mark)
     if commitment.output_share is not None:
         yield from _under(limits, "amm_min_output", commitment.output_share)
 

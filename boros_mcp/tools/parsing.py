@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from boros_mcp.protocol.units import WAD, amount_text, to_raw
+from boros_mcp.protocol.units import WAD, amount_text
 
 _LARGEST = 10**15
 _FLOAT_DIGITS = 15
@@ -42,11 +42,12 @@ def number(value: Any, *, commas_group: bool = False) -> Fraction:
 
 
 def _scaled(value: Fraction) -> int:
-    if abs(value) >= _LARGEST:
+    raw, excess = divmod(value.numerator * WAD, value.denominator)
+    if abs(raw) >= _LARGEST * WAD:
         raise ValueError("it must be below 10^15")
-    if (value * WAD).denominator != 1:
+    if excess:
         raise ValueError("it has more than 18 decimals")
-    return to_raw(value)
+    return raw
 
 
 def amount(value: Any) -> int:

@@ -44,12 +44,12 @@ def _total(leg: Leg) -> Spend:
 
 def _leg_charges(leg: Leg) -> list[Charge]:
     """What filled costs what it really did. What rests keeps its share of the reservation."""
-    reserved, filled = _total(leg), leg.filled
+    reserved, filled, whole = _total(leg), leg.filled, leg.size
     cost = ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD)
     return [
-        Charge(reserved.share(abs(filled.size), leg.size)._replace(cost=cost)),
+        Charge(reserved.share(abs(filled.size), whole)._replace(cost=cost)),
         *(
-            Charge(reserved.share(size, leg.size), order_key(leg.market_id, order_id), size)
+            Charge(reserved.share(size, whole), order_key(leg.market_id, order_id), size)
             for order_id, size in leg.resting.items()
         ),
     ]

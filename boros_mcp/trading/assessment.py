@@ -46,8 +46,10 @@ def assess(rehearsal: Rehearsal) -> Assessment:
     for leg in legs:
         book = (view.acc(leg.market_id, leg.cross), leg.market_id)
         leg.resting = changes.claim_resting(book, leg)
+        whole = leg.size
         own = [
-            _commitment(view, leg, order, changes.closes(book, leg, order)) for order in leg.orders
+            _commitment(view, leg, order, whole, closes=changes.closes(book, leg, order))
+            for order in leg.orders
         ]
         leg.reserved = [commitment.spend(view.limits) for commitment in own]
         leg.frozen_price = view.limits.dollars(leg.token_id, WAD)
@@ -97,14 +99,14 @@ class _OrderChanges:
         return self._closable[book, leg.side] >= 0
 
 
-def _commitment(view: View, leg: Leg, order: Quote, closes: bool) -> Commitment:
+def _commitment(view: View, leg: Leg, order: Quote, leg_size: int, *, closes: bool) -> Commitment:
     market = view.market(leg.market_id)
     # The limit on the average rate binds what fills at once, but not what rests, nor one order
     # of several.
     only_averaged = not leg.tif.rests and len(leg.orders) == 1
     worst = tighter(leg.side, order.rate, leg.worst_rate) if only_averaged else order.rate
     beyond_mark = (worst - market.mark) * leg.side.sign
-    fee = -(-leg.fee * order.size // leg.size)
+    fee = -(-leg.fee * order.size // leg_size)
     if not leg.tif.rests:
         fee = max(fee, market.fee(order.size, market.config["takerFee"]))
     margin_rate = order.rate if leg.tif.rests else market.mark

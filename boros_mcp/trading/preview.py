@@ -123,7 +123,8 @@ class Previewer:
                 _report_mismatches(view, market_ids)
                 if not trial.failures:
                     pairs = zip(steps, trial.returns, strict=True)
-                    plan = Plan.build([s.with_minimums(view, r) for s, r in pairs], view)
+                    bounded = [step.with_minimums(view, returns) for step, returns in pairs]
+                    plan = plan if bounded == steps else Plan.build(bounded, view)
                 return Rehearsal(plan, view, head, trial)
         raise BorosError(
             "BUSY", "The account kept changing while it was previewed.", hint="Try again."

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from boros_mcp.protocol.abi import MARKET, Call
@@ -155,12 +156,13 @@ class Reconciler:
             if tx is None or receipt is None:
                 continue
             # All or nothing, so that a malformed receipt leaves the action as it was.
-            draft = action.model_copy(deep=True)
+            calls, legs = [*map(copy, action.calls)], [*map(copy, action.legs)]
+            draft = action.model_copy(update={"calls": calls, "legs": legs})
             try:
                 apply_receipt(draft, self._chain.contracts, tx, receipt)
             except (AttributeError, KeyError, TypeError, ValueError):
                 raise RpcUnavailable("a receipt is malformed") from None
-            action.calls, action.legs = draft.calls, draft.legs
+            action.calls, action.legs = calls, legs
 
 
 def _lookups(tx_hashes: Sequence[str]) -> list[Request]:
