@@ -36,6 +36,7 @@ class Record(BaseModel):
     # For a preview, what builds the action. For a request that may still land, its proof.
     recipe: dict[str, Any] | None = None
     proof: dict[str, Any] | None = None
+    landing: dict[str, Any] | None = None  # Of one that succeeded, to notice a reorganisation.
 
 
 class WalletLog:

@@ -4,6 +4,9 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.wallet.task import Outcome
 
 _AGAIN = "Call the tool again for a new link, if the owner still wants it."
+_CHECK_FIRST = (
+    "Do not ask again until the owner has checked the wallet. get_action looks at the chain anew."
+)
 
 
 def _failure(headline: str, code: str, message: str, hint: str = _AGAIN) -> Outcome:
@@ -30,7 +33,13 @@ UNKNOWN = _failure(
     "OUTCOME_UNKNOWN",
     "The link closed after the wallet was asked, and the chain does not show the result yet. "
     "It may still happen, as when a multisig waits for its other signers.",
-    "Do not ask again until the owner has checked the wallet. get_action looks at the chain anew.",
+    _CHECK_FIRST,
+)
+UNDONE = _failure(
+    "Undone by a reorganisation",
+    "OUTCOME_UNKNOWN",
+    "The chain replaced the block that held the transaction. It may still land again.",
+    _CHECK_FIRST,
 )
 
 

@@ -11,8 +11,8 @@ from boros_mcp.store.wallet_log import Record
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import endings
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
-from boros_mcp.wallet.proof import Proof
-from boros_mcp.wallet.task import Data
+from boros_mcp.wallet.proof import Landing, Proof
+from boros_mcp.wallet.task import Data, Outcome
 
 WAITING = "waiting_for_wallet"
 
@@ -25,6 +25,7 @@ def note_down(record: Record, link: Link) -> None:
     record.data = task.facts | owner | (outcome.data if outcome else {})
     proof = link.flight.proof if link.flight and link.may_land else None
     record.proof = proof.model_dump() if proof else None
+    record.landing = link.landing.model_dump() if link.landing else None
 
 
 def summary(record: Record, link: Link | None) -> Data:
@@ -55,10 +56,27 @@ def row(record: Record, link: Link | None) -> Data:
 def lapse(record: Record) -> Record:
     """Ends an action whose process died without ending it."""
     if record.status == WAITING and time.time() - record.created > LIFETIME_SECONDS:
-        ending = endings.UNKNOWN if record.proof else endings.EXPIRED
-        assert ending.error
-        record.status, record.error = ending.status, ending.error.to_json()
+        _end(record, endings.UNKNOWN if record.proof else endings.EXPIRED)
     return record
+
+
+def _end(record: Record, ending: Outcome) -> None:
+    assert ending.error
+    record.status, record.error = ending.status, ending.error.to_json()
+
+
+async def reopen_if_undone(record: Record, chain: Chain) -> bool:
+    """After a reorganisation the transaction may land again or never, so it is searched for."""
+    if record.status != "succeeded" or not record.landing:
+        return False
+    landing = Landing.model_validate(record.landing)
+    with suppress(BorosError):
+        if await landing.is_undone(chain):
+            _end(record, endings.UNDONE)
+            record.proof, record.landing = landing.proof.model_dump(), None
+            record.data = {k: v for k, v in record.data.items() if k not in ("txHash", "message")}
+            record.trail.append({"at": time_text(time.time()), "event": endings.UNDONE.headline})
+    return record.landing is None
 
 
 async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool]) -> bool:
@@ -72,6 +90,7 @@ async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool
         if event := next(filter(claim, found), None):
             late = "Confirmed on-chain after its link had closed"
             record.status, record.error, record.proof = "succeeded", None, None
+            record.landing = Landing.of(proof, event).model_dump()
             record.data |= {
                 "txHash": event.tx_hash,
                 "message": f"{late}. agent_status and get_positions show how things stand.",

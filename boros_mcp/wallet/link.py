@@ -17,7 +17,7 @@ from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import time_text
 from boros_mcp.wallet import endings
 from boros_mcp.wallet.flight import Flight, Mined, Prepared, Replaced
-from boros_mcp.wallet.proof import Proof
+from boros_mcp.wallet.proof import Landing, Proof
 from boros_mcp.wallet.screen import Screen
 from boros_mcp.wallet.task import Form, Outcome, Signature, Task, obstacle
 
@@ -41,6 +41,7 @@ class Link:
         self.opened = Moment.now()
         self.outcome: Outcome | None = None
         self.flight: Flight | None = None
+        self.landing: Landing | None = None
         self.phase: Phase = "ready"
         self.step = ""
         self.steps_done: list[str] = []
@@ -235,8 +236,9 @@ class Link:
             flight.began = Moment.now()
 
     async def _succeed(self, flight: Flight, event: Event) -> None:
+        assert flight.proof
         outcome = await self.task.proved(flight.account, event)
-        self.flight = None
+        self.flight, self.landing = None, Landing.of(flight.proof, event)
         await self._end(replace(outcome, data={"txHash": event.tx_hash, **outcome.data}))
 
     async def _explain(self, flight: Flight, mined: Mined) -> None:

@@ -51,3 +51,20 @@ class Proof(BaseModel):
         found = [event for event in events if self.fits(event)]
         self.from_block = max(self.from_block, min([head - _OVERLAP, *(e.block for e in found)]))
         return found
+
+
+class Landing(BaseModel):
+    """Where a proof was found."""
+
+    proof: Proof
+    tx_hash: str
+    block: int
+
+    @classmethod
+    def of(cls, proof: Proof, event: Event) -> Self:
+        return cls(proof=proof, tx_hash=event.tx_hash, block=event.block)
+
+    async def is_undone(self, chain: Chain) -> bool:
+        """A block that this node lacks is no evidence: a load-balanced RPC often lags."""
+        _, (block,) = await chain.ask(("eth_getBlockByNumber", [hex(self.block), False]))
+        return bool(block) and self.tx_hash not in block["transactions"]

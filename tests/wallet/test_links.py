@@ -187,6 +187,29 @@ async def test_a_transaction_that_lands_after_a_restart_is_found(connect, sandbo
     assert (await succeeded(second, started))["txHash"] == tx_hash
 
 
+@pytest.mark.fault("F10")
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_a_reorganised_deposit_is_unknown_until_it_lands_again(connect, sandbox, restarted):
+    await allow(sandbox)
+    client, before = await connect(), await sandbox.snapshot()
+    started = await client.call("deposit", DEPOSIT)
+    async with visit(started["url"]) as page:
+        (sent,) = (await page.next())["params"]
+        await page.answer(await sandbox.ctx.rpc.call("eth_sendTransaction", sent))
+    await succeeded(client, started)
+    if restarted:
+        await connect.close(client)
+        client = await connect()
+
+    await sandbox.reorg(before)
+
+    undone = await outcome(client, started, wait=0)
+    assert (undone["data"]["status"], undone["error"]["code"]) == ("unknown", "OUTCOME_UNKNOWN")
+    assert "txHash" not in undone["data"]
+    tx_hash = await sandbox.ctx.rpc.call("eth_sendTransaction", sent)
+    assert (await succeeded(client, started))["txHash"] == tx_hash
+
+
 @pytest.mark.fault("F8", "F30")
 async def test_an_rpc_outage_delays_a_result_and_does_not_lose_it(client, sandbox):
     started = await client.call("withdraw", WITHDRAW)
