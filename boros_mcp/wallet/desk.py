@@ -139,11 +139,10 @@ class Desk:
             record = self._records.get(link) if link else await self._stored(action_id)
             if record is None:
                 return None
-            if await history.reopen_if_undone(record, self._chain):
+            if await history.recheck(record, self._chain):
                 self._log.save(record)
                 if link:  # Its link is over, so from here on it is followed as a stored action.
                     self._records.pop(link, None)
-                continue
             left = wait_seconds - began.age
             if record.status not in (history.WAITING, "unknown") or left <= 0:
                 return history.summary(record, link) | {

@@ -18,14 +18,12 @@ WAITING = "waiting_for_wallet"
 
 
 def note_down(record: Record, link: Link) -> None:
-    task, outcome = link.task, link.outcome
     record.status, record.trail = link.status, list(link.trail)
     record.error = link.error.to_json() if link.error else None
-    owner = {"userAddress": task.owner} if task.owner else {}
-    record.data = task.facts | owner | (outcome.data if outcome else {})
+    record.data = link.facts | (link.outcome.data if link.outcome else {})
     proof = link.flight.proof if link.flight and link.may_land else None
     record.proof = proof.model_dump() if proof else None
-    record.landing = link.landing.model_dump() if link.landing else None
+    record.landing = link.landing.model_dump() if link.landing and not link.error else None
 
 
 def summary(record: Record, link: Link | None) -> Data:
@@ -65,18 +63,20 @@ def _end(record: Record, ending: Outcome) -> None:
     record.status, record.error = ending.status, ending.error.to_json()
 
 
-async def reopen_if_undone(record: Record, chain: Chain) -> bool:
-    """After a reorganisation the transaction may land again or never, so it is searched for."""
-    if record.status != "succeeded" or not record.landing:
+async def recheck(record: Record, chain: Chain) -> bool:
+    """Follows a proved transaction out of the chain, and back in. True if the record moved."""
+    if not record.landing:
         return False
-    landing = Landing.model_validate(record.landing)
+    landing, before = Landing.model_validate(record.landing), record.status
     with suppress(BorosError):
-        if await landing.is_undone(chain):
+        stands = await landing.stands(chain)
+        if stands is False and record.status == "succeeded":
             _end(record, endings.UNDONE)
-            record.proof, record.landing = landing.proof.model_dump(), None
-            record.data = {k: v for k, v in record.data.items() if k not in ("txHash", "message")}
+            record.proof, record.data = landing.proof.model_dump(), landing.facts
             record.trail.append({"at": time_text(time.time()), "event": endings.UNDONE.headline})
-    return record.landing is None
+        elif stands and record.status != "succeeded":
+            _succeed_late(record, landing)
+    return record.status != before
 
 
 async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool]) -> bool:
@@ -84,17 +84,23 @@ async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool
     if not record.proof:
         return False
     proof = Proof.model_validate(record.proof)
+    # A log index can trail a reorganisation, so only its receipt brings an undone one back.
+    undone = record.landing and record.landing["tx_hash"]
     with suppress(BorosError):
         found = await proof.search(chain, (await chain.head()).number)
         record.proof = proof.model_dump()
-        if event := next(filter(claim, found), None):
-            late = "Confirmed on-chain after its link had closed"
-            record.status, record.error, record.proof = "succeeded", None, None
-            record.landing = Landing.of(proof, event).model_dump()
-            record.data |= {
-                "txHash": event.tx_hash,
-                "message": f"{late}. agent_status and get_positions show how things stand.",
-            }
-            record.trail.append({"at": time_text(time.time()), "event": late})
+        if event := next((e for e in found if e.tx_hash != undone and claim(e)), None):
+            _succeed_late(record, Landing.of(proof, event, record.data))
     # A record that still waits belongs to its own process.
     return record.status != WAITING
+
+
+def _succeed_late(record: Record, landing: Landing) -> None:
+    late = "Confirmed on-chain after its link had closed"
+    record.status, record.error = "succeeded", None
+    record.proof, record.landing = None, landing.model_dump()
+    record.data = landing.facts | {
+        "txHash": landing.tx_hash,
+        "message": f"{late}. agent_status and get_positions show how things stand.",
+    }
+    record.trail.append({"at": time_text(time.time()), "event": late})

@@ -19,7 +19,7 @@ from boros_mcp.wallet import endings
 from boros_mcp.wallet.flight import Flight, Mined, Prepared, Replaced
 from boros_mcp.wallet.proof import Landing, Proof
 from boros_mcp.wallet.screen import Screen
-from boros_mcp.wallet.task import Form, Outcome, Signature, Task, obstacle
+from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task, obstacle
 
 LIFETIME_SECONDS = 600
 Phase = Literal["ready", "asked", "confirming", "over"]
@@ -66,6 +66,10 @@ class Link:
     @property
     def error(self) -> BorosError | None:
         return self.outcome.error if self.outcome else None
+
+    @property
+    def facts(self) -> Data:
+        return self.task.facts | ({"userAddress": self.task.owner} if self.task.owner else {})
 
     @property
     def is_open(self) -> bool:
@@ -238,7 +242,7 @@ class Link:
     async def _succeed(self, flight: Flight, event: Event) -> None:
         assert flight.proof
         outcome = await self.task.proved(flight.account, event)
-        self.flight, self.landing = None, Landing.of(flight.proof, event)
+        self.flight, self.landing = None, Landing.of(flight.proof, event, self.facts)
         await self._end(replace(outcome, data={"txHash": event.tx_hash, **outcome.data}))
 
     async def _explain(self, flight: Flight, mined: Mined) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from boros_mcp.protocol.abi import Entry
-from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.venue.chain import Chain
 
@@ -54,17 +54,25 @@ class Proof(BaseModel):
 
 
 class Landing(BaseModel):
-    """Where a proof was found."""
+    """The transaction that proved an action."""
 
     proof: Proof
     tx_hash: str
     block: int
+    facts: dict[str, Any]  # What there is to say of the action if it is undone.
 
     @classmethod
-    def of(cls, proof: Proof, event: Event) -> Self:
-        return cls(proof=proof, tx_hash=event.tx_hash, block=event.block)
+    def of(cls, proof: Proof, event: Event, facts: dict[str, Any]) -> Self:
+        return cls(proof=proof, tx_hash=event.tx_hash, block=event.block, facts=facts)
 
-    async def is_undone(self, chain: Chain) -> bool:
-        """A block that this node lacks is no evidence: a load-balanced RPC often lags."""
-        _, (block,) = await chain.ask(("eth_getBlockByNumber", [hex(self.block), False]))
-        return bool(block) and self.tx_hash not in block["transactions"]
+    async def stands(self, chain: Chain) -> bool | None:
+        """None where the node cannot say: it may lag, or have dropped old receipts."""
+        _, (receipt, block) = await chain.ask(
+            ("eth_getTransactionReceipt", [self.tx_hash]),
+            ("eth_getBlockByNumber", [hex(self.block), False]),
+        )
+        if not receipt:
+            return None if not block or self.tx_hash in block["transactions"] else False
+        self.block = int(receipt["blockNumber"], 16)
+        in_any_block = self.proof.model_copy(update={"from_block": 0})
+        return any(map(in_any_block.fits, decode_logs(receipt["logs"])))

@@ -1,6 +1,6 @@
 """Takes wallet actions to their end as an assistant and the owner would."""
 
-from boros_mcp.protocol.abi import Call, Entry
+from boros_mcp.protocol.abi import TOKEN, Call, Entry
 from boros_mcp.sandbox.owner import complete_link
 
 WBTC, WETH, USDT = 1, 2, 3
@@ -53,3 +53,8 @@ async def give(sandbox, token_id: int, address: str, amount: int) -> None:
     transfer = Entry({"type": "function", "name": "transfer", "inputs": inputs})
     data = transfer.encode(address, amount * 10**token.decimals)
     await sandbox.owner.send(Call(token.address, transfer, data))
+
+
+async def allow(sandbox, amount=10**20):
+    token = sandbox.world.tokens[WETH].address
+    await sandbox.owner.send(TOKEN.call(token, "approve", sandbox.network.router, amount))

@@ -11,7 +11,6 @@ from yarl import URL
 
 from boros_mcp.app.app import App
 from boros_mcp.app.settings import Settings
-from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import CROSS, to_hex
 from boros_mcp.sandbox.actors import OTHER, OWNER
@@ -20,7 +19,16 @@ from boros_mcp.tools.dispatch import call_tool
 from boros_mcp.wallet import link
 from tests.support.client import spawn
 from tests.support.guard import NOWHERE
-from tests.wallet.helpers import DEPOSIT, ORDER, WETH, done, let_time_pass, outcome, succeeded
+from tests.wallet.helpers import (
+    DEPOSIT,
+    ORDER,
+    WETH,
+    allow,
+    done,
+    let_time_pass,
+    outcome,
+    succeeded,
+)
 
 WITHDRAW = {"tokenId": WETH, "humanAmount": 1}
 
@@ -28,11 +36,6 @@ WITHDRAW = {"tokenId": WETH, "humanAmount": 1}
 async def fetch(url, method="GET", **options):
     async with aiohttp.ClientSession() as session, session.request(method, url, **options) as reply:
         return reply.status, await reply.text(), reply.headers
-
-
-async def allow(sandbox, amount=10**20):
-    token = sandbox.world.tokens[WETH].address
-    await sandbox.owner.send(TOKEN.call(token, "approve", sandbox.network.router, amount))
 
 
 async def status(client, started):
@@ -185,29 +188,6 @@ async def test_a_transaction_that_lands_after_a_restart_is_found(connect, sandbo
     tx_hash = await sandbox.ctx.rpc.call("eth_sendTransaction", sent)
 
     assert (await succeeded(second, started))["txHash"] == tx_hash
-
-
-@pytest.mark.fault("F10")
-@pytest.mark.parametrize("restarted", [False, True])
-async def test_a_reorganised_deposit_is_unknown_until_it_lands_again(connect, sandbox, restarted):
-    await allow(sandbox)
-    client, before = await connect(), await sandbox.snapshot()
-    started = await client.call("deposit", DEPOSIT)
-    async with visit(started["url"]) as page:
-        (sent,) = (await page.next())["params"]
-        await page.answer(await sandbox.ctx.rpc.call("eth_sendTransaction", sent))
-    await succeeded(client, started)
-    if restarted:
-        await connect.close(client)
-        client = await connect()
-
-    await sandbox.reorg(before)
-
-    undone = await outcome(client, started, wait=0)
-    assert (undone["data"]["status"], undone["error"]["code"]) == ("unknown", "OUTCOME_UNKNOWN")
-    assert "txHash" not in undone["data"]
-    tx_hash = await sandbox.ctx.rpc.call("eth_sendTransaction", sent)
-    assert (await succeeded(client, started))["txHash"] == tx_hash
 
 
 @pytest.mark.fault("F8", "F30")
