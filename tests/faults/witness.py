@@ -133,6 +133,8 @@ class Witness:
                 (request,) = function.decode_input(inner)
                 self._follow_book(log.events)
                 paid = function.name == "payTreasury"
+                # Any call can emit a settlement that was due, even one that asks for nothing.
+                asks_nothing = request.get("orderIds") == () and not request["cancelAll"]
                 self.landings[message["nonce"]] = Landing(
                     message["nonce"],
                     function.name,
@@ -141,7 +143,7 @@ class Witness:
                     time,
                     self._orders(request, log.events),
                     (request["marketId"], request["amount"]) if paid else None,
-                    is_silent=not log.events and not paid,
+                    is_silent=asks_nothing or not (log.events or paid),
                 )
 
     def _orders(self, request: dict, events: list) -> list[Order]:
