@@ -41,6 +41,7 @@ class Leg(BaseModel):
     fee: int = 0
     resting: dict[int, int] = {}  # Order id to size.
     reserved: list[Spend] = []  # For each order.
+    reserved_fee: int = 0  # The part of their cost that only a taker pays.
     frozen_price: int = 0  # The one that the budgets count in.
 
     @property
@@ -121,6 +122,7 @@ class Action(BaseModel):
     decided_by_block: int | None = None  # None of them can land after here.
     decided_by_hash: str | None = None
     changed_at: int = 0
+    landed: int = 0  # How many calls had succeeded by then.
     history: list[tuple[int, Status]] = []
     # "open" can still change, "final" only through a reorganisation, and "closed" never.
     stage: Literal["open", "final", "closed"] = "open"

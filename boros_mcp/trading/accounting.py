@@ -10,9 +10,11 @@ from boros_mcp.trading.view import order_key
 
 def record(journal: Journal, action: Action, now: int) -> None:
     """Until an action is final, all that it could spend stays reserved."""
-    if not action.history or action.history[-1][1] != action.status:
+    # A failed batch that lands in part is still failed, but that is news to whoever retries it.
+    landed = sum(call.status == "succeeded" for call in action.calls)
+    if not action.history or (action.history[-1][1], action.landed) != (action.status, landed):
         action.history.append((now, action.status))
-        action.changed_at = now
+        action.changed_at, action.landed = now, landed
     ledger = Ledger(journal)
     with journal.transaction():
         journal.save(action)
@@ -43,13 +45,14 @@ def _total(leg: Leg) -> Spend:
 
 
 def _leg_charges(leg: Leg) -> list[Charge]:
-    """What filled costs what it really did. What rests keeps its share of the reservation."""
+    """What filled costs what it really did. What rests keeps its reservation, less the fee."""
     reserved, filled, whole = _total(leg), leg.filled, leg.size
     cost = ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD)
+    as_maker = reserved._replace(cost=max(0, reserved.cost - leg.reserved_fee))
     return [
         Charge(reserved.share(abs(filled.size), whole)._replace(cost=cost)),
         *(
-            Charge(reserved.share(size, whole), order_key(leg.market_id, order_id), size)
+            Charge(as_maker.share(size, whole), order_key(leg.market_id, order_id), size)
             for order_id, size in leg.resting.items()
         ),
     ]

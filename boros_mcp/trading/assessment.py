@@ -7,7 +7,7 @@ from boros_mcp.limits.exposure import Commitment, Exposure, HealthChange
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, ceil_div
 from boros_mcp.store.records import Json, Leg, Quote
 from boros_mcp.trading.batch import Bulk
 from boros_mcp.trading.bounds import tighter
@@ -46,11 +46,12 @@ def assess(rehearsal: Rehearsal) -> Assessment:
     for leg in legs:
         book = (view.acc(leg.market_id, leg.cross), leg.market_id)
         leg.resting = changes.claim_resting(book, leg)
-        whole = leg.size
+        fees = _worst_fees(view, leg)
         own = [
-            _commitment(view, leg, order, whole, closes=changes.closes(book, leg, order))
-            for order in leg.orders
+            _commitment(view, leg, order, fee, closes=changes.closes(book, leg, order))
+            for order, fee in zip(leg.orders, fees, strict=True)
         ]
+        leg.reserved_fee = view.limits.dollars(leg.token_id, sum(fees))
         leg.reserved = [commitment.spend(view.limits) for commitment in own]
         leg.frozen_price = view.limits.dollars(leg.token_id, WAD)
         commitments += own
@@ -99,16 +100,23 @@ class _OrderChanges:
         return self._closable[book, leg.side] >= 0
 
 
-def _commitment(view: View, leg: Leg, order: Quote, leg_size: int, *, closes: bool) -> Commitment:
+def _worst_fees(view: View, leg: Leg) -> list[int]:
+    """By order. One that rests in the preview may yet cross the book when it lands."""
+    market, whole = view.market(leg.market_id), leg.size
+    fee_rate = 0 if leg.tif.post_only else market.config["takerFee"]
+    return [
+        max(ceil_div(leg.fee * order.size, whole), market.fee(order.size, fee_rate))
+        for order in leg.orders
+    ]
+
+
+def _commitment(view: View, leg: Leg, order: Quote, fee: int, *, closes: bool) -> Commitment:
     market = view.market(leg.market_id)
     # The limit on the average rate binds what fills at once, but not what rests, nor one order
     # of several.
     only_averaged = not leg.tif.rests and len(leg.orders) == 1
     worst = tighter(leg.side, order.rate, leg.worst_rate) if only_averaged else order.rate
     beyond_mark = (worst - market.mark) * leg.side.sign
-    fee = -(-leg.fee * order.size // leg_size)
-    if not leg.tif.rests:
-        fee = max(fee, market.fee(order.size, market.config["takerFee"]))
     margin_rate = order.rate if leg.tif.rests else market.mark
     return Commitment(
         market.token_id,

@@ -68,8 +68,8 @@ class Clearance:
                 "BUSY",
                 "An earlier attempt at this action failed, but Boros could still send it. "
                 f"Nothing new was signed. {fence_failure or ''}".strip(),
-                hint="Try again once the relay works. A new clientOrderId runs at once, at the "
-                "small risk that both land.",
+                hint="Try again once the relay works, or another call such as pay_gas has landed. "
+                "If the tool takes one, a new clientOrderId runs at once, and both could land.",
                 actionId=attempt.id,
             )
 

@@ -42,6 +42,26 @@ async def test_a_failed_order_cannot_land_along_with_its_retry(client, sandbox, 
     assert (retry["duplicate"], await sandbox.position(1)) == (True, 1 + HALF)
 
 
+@pytest.mark.fault("F5", "F7", "F22")
+@pytest.mark.parametrize("previewed", [False, True])
+async def test_a_failed_batch_that_lands_in_part_is_not_sent_again(client, sandbox, previewed):
+    entries = [entry(market_id=4), entry(market_id=1)]
+    await client.call("place_orders", {"entries": entries})
+    await sandbox.maker.cancel_all(1)
+    batch = {"entries": entries, "atomic": False}
+    kept = await refused(client, sandbox, "place_orders", batch)
+    await sandbox.advance(61)
+    sandbox.relay.before_next_broadcast(lambda: sandbox.relay.replay(kept))
+
+    if previewed:
+        preview = await preview_id(client, "place_orders", batch)
+        retry = await client.envelope("confirm_action", preview)
+    else:
+        retry = await client.envelope("place_orders", batch)
+
+    assert (retry["data"]["duplicate"], await sandbox.position(4)) == (True, 2)
+
+
 @pytest.mark.fault("F7", "F22")
 @pytest.mark.parametrize("named", [{}, {"clientOrderId": "a"}])
 async def test_a_failed_order_runs_again_once_it_is_fenced(client, sandbox, named):
@@ -64,6 +84,33 @@ async def test_with_no_fence_a_retry_waits_and_a_new_id_runs(client, sandbox, na
     assert (error["code"], "new clientOrderId" in error["hint"]) == ("BUSY", True)
     await client.call("place_order", market(clientOrderId="b"))
     assert await sandbox.position(1) == HALF
+
+
+@pytest.mark.fault("F7", "F22")
+async def test_with_no_fence_a_top_up_frees_a_tool_that_takes_no_id(client, sandbox):
+    await client.call("place_order", market())
+    entering = {"action": "enter", "marketIds": [4]}
+    await refused(client, sandbox, "enter_exit_markets", entering)
+    refuse_fences(sandbox)
+
+    assert "pay_gas" in (await client.fail("enter_exit_markets", entering))["hint"]
+    sandbox.clear_faults()
+    await client.call("pay_gas", {"marketId": 1, "amount": 1})
+    submissions = len(sandbox.relay.submissions)
+    await client.call("enter_exit_markets", entering)
+    assert len(sandbox.relay.submissions) == submissions + 1
+
+
+@pytest.mark.fault("F25")
+async def test_a_limit_order_needs_room_for_the_fee_of_crossing_but_keeps_none(client, sandbox):
+    await client.call("place_order", limit())
+    assert await used(client, "dailyCost") == 0.1  # The market's entrance fee alone.
+    await tighten(client, daily_cost=0)
+
+    error = await client.fail("place_order", limit("0.6"))
+
+    assert error["details"]["limit"] == "dailyCost"
+    await client.call("place_order", limit("0.6", timeInForce="ALO"))
 
 
 @pytest.mark.fault("F7", "F22")
