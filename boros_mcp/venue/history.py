@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidateAs, ValidationError
 from pydantic.alias_generators import to_camel
 
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
@@ -28,7 +28,7 @@ def _market_acc(text: str) -> MarketAcc:
     return acc
 
 
-Acc = Annotated[MarketAcc, PlainValidator(lambda text: _market_acc(str(text)))]
+Acc = Annotated[MarketAcc, ValidateAs(str, _market_acc)]
 Time = Annotated[int, Field(ge=0, lt=2**32)]
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,11 +17,13 @@ from boros_mcp.venue.holdings import HoldingsReader
 _time = attrgetter("time")
 
 
-def _each(
-    convert: Callable[[Any], Iterable[Entry]],
+def _at_once(
+    convert: Callable[[Sequence[Any]], Iterable[Entry]],
 ) -> Callable[[Sequence[Any]], Awaitable[list[Entry]]]:
+    """For rows that need no word from the chain."""
+
     async def convert_all(rows: Sequence[Any]) -> list[Entry]:
-        return [entry for row in rows for entry in convert(row)]
+        return list(convert(rows))
 
     return convert_all
 
@@ -78,7 +81,7 @@ class Ledger:
             f"fills {to_hex(acc)} {market_id} {maturity}",
             history.fills(acc, market_id),
             lambda row: Mark(row.timestamp, row.id),
-            _each(lambda row: [entries.of_fill(row)]),
+            _at_once(partial(map, entries.of_fill)),
             ends_at=maturity,
         )
 
@@ -89,14 +92,16 @@ class Ledger:
                 f"transfers {account}",
                 history.transfers(owner, account_id),
                 lambda row: Mark(row.block_timestamp, row.transfer_log_id),
-                _each(lambda row: entries.of_transfer(row, account_id)),
+                _at_once(
+                    lambda rows: (e for r in rows for e in entries.of_transfer(r, account_id))
+                ),
                 since,
             ),
             Stream(
                 f"settlements {account}",
                 history.payments(owner, account_id),
                 lambda row: Mark(row.timestamp, row.id),
-                _each(lambda row: [entries.of_settlement(row)]),
+                _at_once(partial(map, entries.of_settlement)),
                 since,
             ),
             Stream(
