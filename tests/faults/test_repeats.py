@@ -101,6 +101,16 @@ async def test_an_identical_order_is_a_retry_for_a_minute(client, sandbox):
 
 
 @pytest.mark.fault("F22")
+async def test_the_minute_does_not_start_again_when_the_block_is_finalized(client, sandbox):
+    action = {"actionId": (await client.call("place_order", market()))["actionId"]}
+    await sandbox.advance(61)
+    await sandbox.ctx.rpc.call("anvil_mine", 100, 0)
+    assert (await client.call("get_action", action))["audit"]["proved"][0]["finalized"]
+
+    assert "duplicate" not in await client.call("place_order", market())
+
+
+@pytest.mark.fault("F22")
 async def test_a_retry_of_an_unknown_order_is_one_however_late(client, sandbox):
     sandbox.relay.hold_next()
     first = (await client.envelope("place_order", market()))["data"]
