@@ -298,7 +298,7 @@ async def setup_task(app: App, days: int, force: bool) -> Task:
         return Unlock(app)
     if not (current := app.keystore.identity()):
         return ApproveAgent(app, days)
-    read = app.chain.contracts.router("agentExpiry", pack_account(current.owner), current.agent)
+    read = app.chain.contracts.agent_expiry(current.owner, current.agent)
     snapshot = await app.chain.snapshot(extra=[read])
     if (expiry := snapshot.extra[0]) <= snapshot.head.time:
         return ApproveAgent(app, days)

@@ -9,7 +9,7 @@ from boros_mcp.app.app import App
 from boros_mcp.app.optional import if_available
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.units import DAY, expiry_text
 from boros_mcp.store.agent_key import AgentIdentity
 from boros_mcp.venue import history
@@ -28,7 +28,7 @@ class Item(NamedTuple):
 
 
 async def approval(app: App, owner: str, agent: str, account_id: int = MAIN_ACCOUNT) -> Data:
-    read = app.chain.contracts.router("agentExpiry", pack_account(owner, account_id), agent)
+    read = app.chain.contracts.agent_expiry(owner, agent, account_id)
     snapshot = await app.chain.snapshot(extra=[read])
     (expiry,) = snapshot.extra
     left = max(0, expiry - snapshot.head.time)

@@ -7,7 +7,7 @@ import rlp  # type: ignore[import-untyped,unused-ignore]
 from eth_hash.auto import keccak
 
 from boros_mcp.protocol.abi import EXPLORER, MARKET, MARKET_HUB, ROUTER, Call
-from boros_mcp.protocol.ids import from_hex, pack_account, to_hex
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
 
 
@@ -32,7 +32,9 @@ class Contracts:
     def market(self, market_id: int, name: str, *arguments: Any) -> Call:
         return MARKET.call(self.market_address(market_id), name, *arguments)
 
+    def agent_expiry(self, owner: str, agent: str, account_id: int = MAIN_ACCOUNT) -> Call:
+        return self.router("agentExpiry", pack_account(owner, account_id), agent)
+
     def agent_reads(self, owner: str, agent: str) -> list[Call]:
         """The agent's last nonce and its expiry."""
-        account = pack_account(owner)
-        return [self.router("signerNonce", agent), self.router("agentExpiry", account, agent)]
+        return [self.router("signerNonce", agent), self.agent_expiry(owner, agent)]

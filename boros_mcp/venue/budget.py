@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
 
 WINDOW_SECONDS = 60
@@ -68,7 +69,7 @@ class LocalBudget:
     @cached_property
     def _db(self) -> sqlite3.Connection:
         if self._path:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            private_directory(self._path.parent)
         db = sqlite3.connect(self._path or ":memory:", timeout=1, isolation_level=None)
         db.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"

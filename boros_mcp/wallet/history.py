@@ -10,7 +10,7 @@ from boros_mcp.protocol.units import time_text
 from boros_mcp.store.wallet_log import Record
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import endings
-from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
+from boros_mcp.wallet.link import LIFETIME_SECONDS, Link, trail_entry
 from boros_mcp.wallet.proof import Landing, Proof
 from boros_mcp.wallet.task import Data, Outcome
 
@@ -73,7 +73,7 @@ async def recheck(record: Record, chain: Chain) -> bool:
         if stands is False and record.status == "succeeded":
             _end(record, endings.UNDONE)
             record.proof, record.data = landing.proof.model_dump(), landing.facts
-            record.trail.append({"at": time_text(time.time()), "event": endings.UNDONE.headline})
+            record.trail.append(trail_entry(endings.UNDONE.headline))
         elif stands and record.status != "succeeded":
             _succeed_late(record, landing)
     return record.status != before
@@ -103,4 +103,4 @@ def _succeed_late(record: Record, landing: Landing) -> None:
         "txHash": landing.tx_hash,
         "message": f"{late}. agent_status and get_positions show how things stand.",
     }
-    record.trail.append({"at": time_text(time.time()), "event": late})
+    record.trail.append(trail_entry(late))

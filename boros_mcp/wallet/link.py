@@ -25,6 +25,10 @@ LIFETIME_SECONDS = 600
 Phase = Literal["ready", "asked", "confirming", "over"]
 
 
+def trail_entry(happened: str) -> dict[str, str]:
+    return {"at": time_text(time.time()), "event": happened}
+
+
 class Link:
     def __init__(
         self,
@@ -280,7 +284,7 @@ class Link:
 
     def _move(self, phase: Phase, happened: str) -> None:
         self.phase = phase
-        self.trail.append({"at": time_text(time.time()), "event": happened})
+        self.trail.append(trail_entry(happened))
         del self.trail[:-20]
         self._on_change(self)
         self.refresh()

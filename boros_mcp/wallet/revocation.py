@@ -46,8 +46,8 @@ async def search_agents(chain: Chain, owner: str) -> Search:
 
 async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
     """The expiry of each agent that is not revoked. An expired one's stop orders still run."""
-    asked, account = sorted(agents), pack_account(owner)
-    expiries = await chain.read(*(chain.contracts.router("agentExpiry", account, a) for a in asked))
+    asked = sorted(agents)
+    expiries = await chain.read(*(chain.contracts.agent_expiry(owner, agent) for agent in asked))
     return {agent: expiry for agent, expiry in zip(asked, expiries, strict=True) if expiry}
 
 

@@ -7,7 +7,6 @@ from boros_mcp.app.app import App
 from boros_mcp.app.settings import Settings
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.ids import pack_account
 from boros_mcp.protocol.units import DAY, time_text
 from boros_mcp.tools.dispatch import call_tool
 from boros_mcp.venue.chain import STALE_AFTER_SECONDS
@@ -117,7 +116,7 @@ async def replies(app: App) -> Finding:
 async def agent(app: App) -> Finding:
     if not (identity := app.keystore.identity()):
         return _NO_AGENT
-    read = app.chain.contracts.router("agentExpiry", pack_account(identity.owner), identity.agent)
+    read = app.chain.contracts.agent_expiry(identity.owner, identity.agent)
     snapshot = await app.chain.snapshot(extra=[read])
     (expiry,), renew = snapshot.extra, "Run setup_agent to approve a new one."
     if not expiry:

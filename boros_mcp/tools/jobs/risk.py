@@ -13,7 +13,7 @@ from boros_mcp.analysis.risk import Exposure, Funding, Portfolio, Scenario
 from boros_mcp.app.app import App
 from boros_mcp.app.optional import if_available
 from boros_mcp.protocol import margin
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side, pack_account
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.units import (
     DAY,
@@ -134,7 +134,7 @@ async def _rescue_blockers(app: App, owner: str) -> list[str]:
         identity = None if app.public else app.keystore.identity()
         if identity is None or identity.owner != owner:
             return None
-        call = app.chain.contracts.router("agentExpiry", pack_account(owner), identity.agent)
+        call = app.chain.contracts.agent_expiry(owner, identity.agent)
         read = await app.chain.snapshot(extra=[call])
         if (expiry := read.extra[0]) > read.head.time + _EXPIRY_NOTICE:
             return None

@@ -8,7 +8,7 @@ from boros_mcp.limits.exposure import Commitment, Exposure
 from boros_mcp.limits.verdict import Verdict
 from boros_mcp.notices import asked, warn
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account, to_hex
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
 from boros_mcp.protocol.stops import place_message
 from boros_mcp.protocol.units import amount_text, time_text, to_wad
 from boros_mcp.store.agent_key import AgentIdentity, AgentKey
@@ -122,7 +122,7 @@ class StopDesk:
 
     async def _draft(self, request: AnyRequest, identity: AgentIdentity) -> _Draft:
         owner = identity.owner
-        expiry = self._chain.contracts.router("agentExpiry", pack_account(owner), identity.agent)
+        expiry = self._chain.contracts.agent_expiry(owner, identity.agent)
         agent = self._chain.snapshot(extra=[expiry])
         if isinstance(request, CancelRequest):
             state, live = await asyncio.gather(

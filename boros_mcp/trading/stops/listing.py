@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-from boros_mcp.protocol.ids import pack_account
 from boros_mcp.store.database import JournalUnavailable
 from boros_mcp.store.stop_log import StopLog
 from boros_mcp.trading.stops.keys import ApiKeyStore
@@ -48,8 +47,8 @@ class StopReader:
         signers = self.signers(stop for stop in stops if stop.status.is_active)
         if not (agents := sorted(set(signers.values()))):
             return set()
-        router, account = self.chain.contracts.router, pack_account(owner)
-        expiries = await self.chain.read(*(router("agentExpiry", account, a) for a in agents))
+        reads = (self.chain.contracts.agent_expiry(owner, agent) for agent in agents)
+        expiries = await self.chain.read(*reads)
         revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
         return {order_id for order_id, agent in signers.items() if agent in revoked}
 

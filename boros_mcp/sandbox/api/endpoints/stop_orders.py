@@ -111,7 +111,7 @@ async def _check_agent(ctx: Context, root: str, agent: str, message: TypedData, 
     """Returns the chain's time."""
     if recover_signer(message.digest, from_hex(signed)) != agent:
         raise ApiError("INVALID_SIGNATURE", "Invalid signature")
-    expiry = ctx.contracts.router("agentExpiry", pack_account(root), agent)
+    expiry = ctx.contracts.agent_expiry(root, agent)
     state = await ctx.chain.snapshot(extra=[expiry])
     if state.extra[0] <= state.head.time:
         raise ApiError("INVALID_AGENT", "Invalid agent")
