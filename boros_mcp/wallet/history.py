@@ -67,7 +67,7 @@ async def recheck(record: Record, chain: Chain) -> bool:
     """Follows a proved transaction out of the chain, and back in. True if the record moved."""
     if not record.landing:
         return False
-    landing, before = Landing.model_validate(record.landing), record.status
+    landing, before = Landing.model_validate(record.landing), (record.status, record.landing)
     with suppress(BorosError):
         stands = await landing.stands(chain)
         if stands is False and record.status == "succeeded":
@@ -76,7 +76,9 @@ async def recheck(record: Record, chain: Chain) -> bool:
             record.trail.append(trail_entry(endings.UNDONE.headline))
         elif stands and record.status != "succeeded":
             _succeed_late(record, landing)
-    return record.status != before
+        elif stands:
+            record.landing = landing.model_dump()  # It may be in another block now.
+    return (record.status, record.landing) != before
 
 
 async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool]) -> bool:

@@ -57,6 +57,8 @@ async def test_it_stands_in_an_earlier_block(client, sandbox):
     await sandbox.ctx.rpc.call("anvil_mine", 8, 0)
 
     assert (await succeeded(client, started))["txHash"] == tx_hash
+    sandbox.rpc.rewrite("eth_getTransactionReceipt", lambda _: None)
+    assert (await outcome(client, started, wait=0))["data"]["status"] == "succeeded"
 
 
 async def test_it_is_undone_if_it_now_reverts(client, sandbox):
