@@ -13,7 +13,13 @@ Message = dict[str, Any]
 Ask = Callable[[Message], Awaitable[Message]]
 Distortion = Callable[[Message, Ask], Awaitable[Message]]
 
-_BLOCK_ARGUMENT = {"eth_call": 1, "eth_getCode": 1, "eth_getBalance": 1, "eth_getBlockByNumber": 0}
+_BLOCK_ARGUMENT = {
+    "eth_call": 1,
+    "eth_getCode": 1,
+    "eth_getBalance": 1,
+    "eth_getTransactionCount": 1,
+    "eth_getBlockByNumber": 0,
+}
 _BY_HASH = {"eth_getTransactionReceipt", "eth_getTransactionByHash"}
 
 
@@ -101,7 +107,7 @@ class RpcFront:
                 return await ask(call)
             left = left and left - 1
             newest = await ask({**call, "method": "eth_blockNumber", "params": []})
-            return await _as_of(int(newest["result"], 16) - blocks, call, ask)
+            return await as_of(int(newest["result"], 16) - blocks, call, ask)
 
         self.distort(distortion)
 
@@ -129,7 +135,8 @@ class RpcFront:
         return reply
 
 
-async def _as_of(head: int, call: Message, ask: Ask) -> Message:
+async def as_of(head: int, call: Message, ask: Ask) -> Message:
+    """The answer of a node whose newest block is `head`."""
     method, params = call["method"], list(call.get("params", []))
     if method == "eth_blockNumber":
         return _result(call, hex(head))
