@@ -56,7 +56,7 @@ class RevokeAgent(Write):
     account_id: Literal[0] = 0
 
 
-@tool("wallet", Effect.ASKS_WALLET, core=True)
+@tool("wallet", Effect.ASKS_WALLET, core=True, way_out=True)
 async def revoke_agent(app: App, args: RevokeAgent) -> Data:
     """End an agent's approval and its stop orders. Returns a link; the wallet pays gas in ETH.
 
@@ -69,7 +69,7 @@ class EmergencyExit(Write):
     user_address: UserAddress = None
 
 
-@tool("wallet", Effect.ASKS_WALLET, core=True)
+@tool("wallet", Effect.ASKS_WALLET, core=True, way_out=True)
 async def emergency_exit(app: App, args: EmergencyExit) -> Data:
     """Revoke every agent, cancel every order and close every position. Returns a link.
 

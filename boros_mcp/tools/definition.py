@@ -28,6 +28,7 @@ class Tool:
     public: bool
     saves_file: bool
     example: Data
+    way_out: bool
 
     def describe(self) -> ToolInfo:
         paragraphs = re.split(r"\n\n+", inspect.getdoc(self.handler) or "")
@@ -56,6 +57,7 @@ def tool(
     public: bool = False,
     saves_file: bool = False,
     example: Data | None = None,
+    way_out: bool = False,
 ) -> Callable[[HandlerT], HandlerT]:
     """Registers `async def name(app: App, args: SomeParams) -> Data`.
 
@@ -63,12 +65,14 @@ def tool(
     `public` marks one that needs no owner, key or file, and so can be served to strangers.
     `saves_file` marks one that leaves a file for the user, and so is not read-only to a client.
     `example` holds valid arguments for --help and the docs.
+    `way_out` marks one that ends or protects a position. Its requests go ahead of all others, and
+    so do those that confirm its previews.
     """
 
     def register(handler: HandlerT) -> HandlerT:
         params = get_type_hints(handler)["args"]
         DEFINED[handler.__name__] = Tool(
-            handler, params, effect, module, core, public, saves_file, example or {}
+            handler, params, effect, module, core, public, saves_file, example or {}, way_out
         )
         return handler
 

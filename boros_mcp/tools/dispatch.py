@@ -8,12 +8,14 @@ from typing import Any
 
 from boros_mcp.app.app import App
 from boros_mcp.notices import Asked, Progress, collecting
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import RETRYABLE, BorosError
 from boros_mcp.protocol.text import clean
 from boros_mcp.tools.arguments import parse_arguments
 from boros_mcp.tools.catalog import Effect, catalog, offered
-from boros_mcp.tools.definition import load
+from boros_mcp.tools.definition import Tool, load
 from boros_mcp.tools.envelope import Reply
+from boros_mcp.tools.params import folded
+from boros_mcp.venue.lanes import Lane, in_lane
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +47,26 @@ async def _run(app: App, name: str, arguments: dict[str, Any]) -> dict[str, Any]
     if name not in available:
         raise _not_offered(name, available)
     tool = load(name)
-    args = await parse_arguments(app, tool.params, arguments)
-    return await tool.handler(app, args)
+    with in_lane(_lane(app, tool, arguments)) as errand:
+        try:
+            args = await parse_arguments(app, tool.params, arguments)
+            return await tool.handler(app, args)
+        except BorosError as refusal:
+            # "No such position" is no answer from a node that has not seen our last trade.
+            if errand.lag and refusal.code not in RETRYABLE:
+                raise errand.lag from None
+            raise
+
+
+def _lane(app: App, tool: Tool, arguments: dict[str, Any]) -> Lane:
+    if tool.effect is Effect.READS:
+        return Lane.READING
+    if "preview_id" in tool.params.model_fields:
+        given = (str(value) for name, value in arguments.items() if folded(name) == "previewid")
+        preview = app.journal.preview(clean(next(given, "")).lower())
+        if preview and preview.request.tool in catalog():
+            tool = load(preview.request.tool)
+    return Lane.WAY_OUT if tool.way_out else Lane.ORDINARY
 
 
 def _not_offered(name: str, available: Collection[str]) -> BorosError:

@@ -63,7 +63,7 @@ class PayGas(Repeatable):
     margin_mode: MarginMode = "cross"
 
 
-@tool("trading", Effect.TRADES, core=True, example={"amount": 2, "marketId": 1})
+@tool("trading", Effect.TRADES, core=True, example={"amount": 2, "marketId": 1}, way_out=True)
 async def pay_gas(app: App, args: PayGas) -> Data:
     """Turn collateral into the gas balance that every trade draws on. It cannot be undone."""
     if args.amount <= 0:
@@ -117,7 +117,7 @@ class Remove(_Liquidity):
     min_cash_out: RawAmount | None = Field(None, description=_DERIVED)
 
 
-@tool("trading", Effect.TRADES, example={"marketId": 3, "humanLp": 0.1})
+@tool("trading", Effect.TRADES, example={"marketId": 3, "humanLp": 0.1}, way_out=True)
 async def remove_liquidity(app: App, args: Remove) -> Data:
     """Burn LP tokens and return the cash to cross margin. Previews by default."""
     lp = args.lp_amount or args.human_lp

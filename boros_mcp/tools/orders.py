@@ -102,7 +102,7 @@ class ClosePosition(Repeatable, InMarginAccount, _Terms):
     close_type: OrderType = "market"
 
 
-@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "side": "long"})
+@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "side": "long"}, way_out=True)
 async def close_position(app: App, args: ClosePosition) -> Data:
     """Close all or part of a position, never more than is held. No limit blocks a close.
 
@@ -144,7 +144,7 @@ class CancelOrders(Write, InMarginAccount):
     atomic: bool = True
 
 
-@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "cancelAll": True})
+@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "cancelAll": True}, way_out=True)
 async def cancel_orders(app: App, args: CancelOrders) -> Data:
     """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled."""
     one_of(orderIds=args.order_ids or None, cancelAll=args.cancel_all)

@@ -46,6 +46,7 @@ class PlaceStopOrder(Write):
     Effect.TRADES,
     core=True,
     example={"marketId": 1, "type": "stop_loss", "stopApr": 0.06},
+    way_out=True,
 )
 async def place_stop_order(app: App, args: PlaceStopOrder) -> Data:
     """Have Boros close an open position when the rate reaches a trigger, even with this server off.
@@ -72,7 +73,7 @@ class CancelStopOrders(Write):
     market_id: MarketId | None = None
 
 
-@tool("trading", Effect.TRADES, core=True, example={"cancelAll": True, "marketId": 1})
+@tool("trading", Effect.TRADES, core=True, example={"cancelAll": True, "marketId": 1}, way_out=True)
 async def cancel_stop_orders(app: App, args: CancelStopOrders) -> Data:
     """Cancel stop-loss and take-profit orders, which get_orders lists.
 

@@ -11,6 +11,7 @@ from boros_mcp.protocol.text import clean
 from boros_mcp.venue.budget import Budget, RateLimited, wait_after_429
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.http import Http, NoReply, Reply
+from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.venue.refusals import explained, one_line
 
 Headers = Callable[[], Mapping[str, str]]
@@ -94,6 +95,7 @@ class Api:
         In the query, None is left out and a list is joined with commas. `headers` is called
         for each attempt, because a token may be used only once.
         """
+        urgent = urgent or is_way_out()
         params = {k: _query_text(v) for k, v in (query or {}).items() if v is not None}
         key = (path, json.dumps([params, body], sort_keys=True), headers is None, parse)
         return await self._cache.get(
@@ -115,7 +117,7 @@ class Api:
             seen.add(token)
 
     async def post(
-        self, path: str, body: Any, *, cost: int, urgent: bool = False, **options: Any
+        self, path: str, body: Any, *, cost: int, urgent: bool = True, **options: Any
     ) -> Any:
         """A write. It is never repeated, and after ApiUnavailable it may have taken effect."""
         await self.budget.take(cost, urgent=urgent)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
 from boros_mcp.protocol.clock import Moment
+from boros_mcp.venue.lanes import is_way_out
 
 T = TypeVar("T")
 _MAX_ENTRIES = 256
@@ -21,20 +22,27 @@ class Cache(Generic[T]):
         """Callers share the value, so none may change it."""
         if (kept := self._kept.get(key)) and kept[0].age < max_age:
             return kept[1]
-        if key not in self._in_flight:
-            task = asyncio.create_task(self._fill(key, fetch, keep=max_age > 0))
+        # A read in flight may be waiting its turn, or about to be refused for want of budget.
+        flight = (key, is_way_out())
+        if flight not in self._in_flight:
+            task = asyncio.create_task(self._fill(flight, fetch, keep=max_age > 0))
             # Marks a failure as seen when every caller has been cancelled.
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
-            self._in_flight[key] = task
-        return await asyncio.shield(self._in_flight[key])
+            self._in_flight[flight] = task
+        return await asyncio.shield(self._in_flight[flight])
 
     async def _fill(
-        self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]], *, keep: bool
+        self,
+        flight: tuple[Hashable, bool],
+        fetch: Callable[[], Coroutine[Any, Any, T]],
+        *,
+        keep: bool,
     ) -> T:
         try:
             value = await fetch()
         finally:
-            del self._in_flight[key]
+            del self._in_flight[flight]
+        key = flight[0]
         self._kept.pop(key, None)
         if keep:
             self._kept[key] = (Moment.now(), value)
