@@ -3,6 +3,13 @@
 import sys
 from functools import cache
 
+from eth_account import Account
+from eth_account.hdaccount import key_from_seed, seed_from_mnemonic
+from eth_account.signers.local import LocalAccount
+
+# A dependency of eth-account raises the limit so far that deeply nested JSON crashes the process.
+sys.setrecursionlimit(1000)
+
 ACTORS = (
     ADMIN := "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266",
     RELAYER := "0x70997970c51812dc3a010c7d01b50e0d17dc79c8",
@@ -21,12 +28,10 @@ _ANVIL_MNEMONIC = "test " * 11 + "junk"
 
 @cache
 def private_key(actor: str) -> str:
-    # eth-account takes half a second to import, and most sandboxes never ask for a key.
-    # A dependency raises the limit so far that deeply nested JSON would crash the process.
-    limit = sys.getrecursionlimit()
-    from eth_account.hdaccount import key_from_seed, seed_from_mnemonic
-
-    sys.setrecursionlimit(limit)
-
     seed = seed_from_mnemonic(_ANVIL_MNEMONIC, "")
     return "0x" + key_from_seed(seed, f"m/44'/60'/0'/0/{ACTORS.index(actor)}").hex()
+
+
+def signer(actor: str) -> LocalAccount:
+    account: LocalAccount = Account.from_key(private_key(actor))
+    return account

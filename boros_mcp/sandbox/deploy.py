@@ -3,23 +3,21 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
-from eth_abi.abi import encode
 from eth_abi.grammar import parse
-from eth_hash.auto import keccak
+from web3 import Web3
+from web3.types import Nonce
+from web3.utils import get_create_address
 
-from boros_mcp.protocol.abi import MARKET
-from boros_mcp.protocol.contracts import market_address as create_address
-from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex, to_hex
+from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox.actors import ADMIN, KEEPER, RELAYER, TREASURY, VALIDATOR
 from boros_mcp.sandbox.compile import BYTECODE_FILE
-from boros_mcp.sandbox.node import Node, succeeded
+from boros_mcp.sandbox.node import OFFLINE, Contract, Node
 from boros_mcp.sandbox.specs import AmmSpec, HubSpec, MarketSpec, TokenSpec
 from boros_mcp.venue.rpc import Rpc
 
-_GAS = hex(10**8)
 _LISTING = (
     "(string,string,(bool,uint16,uint24,uint32,uint8,uint16,uint32),"
     "(uint16,address,address,uint128,uint64,uint64,(uint64,uint64,uint64),uint64,uint64,uint32,"
@@ -29,12 +27,12 @@ _LISTING = (
 
 def calldata(signature: str, *arguments: Any) -> bytes:
     """Encodes an operator's call, such as `setGlobalHardOICap(uint128)`, which no ABI lists."""
-    return keccak(signature.encode())[:4] + _encode(signature, arguments)
+    return bytes(Web3.keccak(text=signature)[:4]) + _encode(signature, arguments)
 
 
 def _encode(signature: str, arguments: Sequence[Any]) -> bytes:
     types = signature[signature.index("(") :]
-    return encode([part.to_type_str() for part in parse(types).components], arguments)
+    return OFFLINE.codec.encode([part.to_type_str() for part in parse(types).components], arguments)
 
 
 @cache
@@ -42,69 +40,42 @@ def _bytecode() -> dict[str, str]:
     return dict(json.loads(BYTECODE_FILE.read_bytes()))
 
 
-class AdminBatch:
-    """The admin's transactions, whose contract addresses are known before they are sent."""
+def _created_by(creator: str, nonce: int) -> str:
+    return get_create_address(Web3.to_checksum_address(creator), Nonce(nonce)).lower()
 
-    def __init__(self, rpc: Rpc, nonce: int) -> None:
-        self._rpc = rpc
-        self._nonce = nonce
-        self._requests: list[dict[str, str | None]] = []
 
-    @classmethod
-    async def start(cls, rpc: Rpc) -> Self:
-        return cls(rpc, int(await rpc.call("eth_getTransactionCount", ADMIN, "pending"), 16))
-
-    def future_address(self, transactions_before: int = 0) -> str:
-        return create_address(ADMIN, self._nonce + transactions_before)
-
-    def create(self, constructor: str, *arguments: Any) -> str:
+class _Admin(Node):
+    async def create(self, constructor: str, *arguments: Any) -> str:
         """`constructor` is written like a function: `Explorer(address)`."""
-        address = self.future_address()
         code = from_hex(_bytecode()[constructor.partition("(")[0]])
-        self._add(None, code + _encode(constructor, arguments))
-        return address
+        receipt = await self.transact(ADMIN, None, code + _encode(constructor, arguments))
+        return str(receipt["contractAddress"])
 
-    def call(self, target: str, signature: str, *arguments: Any) -> None:
-        self._add(target, calldata(signature, *arguments))
-
-    async def send(self) -> None:
-        # One by one: anvil can leave a transaction unmined that arrives while its forerunner is
-        # being mined.
-        node = Node(self._rpc)
-        for request in self._requests:
-            tx_hash = await self._rpc.call("eth_sendTransaction", request)
-            if not succeeded(await node.mined(tx_hash)):
-                raise await node.revert_of(tx_hash)
-
-    def _add(self, target: str | None, data: bytes) -> None:
-        nonce, self._nonce = hex(self._nonce), self._nonce + 1
-        self._requests.append(
-            {"from": ADMIN, "to": target, "data": to_hex(data), "nonce": nonce, "gas": _GAS}
-        )
+    async def call(self, target: str, signature: str, *arguments: Any) -> None:
+        await self.transact(ADMIN, target, calldata(signature, *arguments))
 
 
 async def deploy(rpc: Rpc, hub: HubSpec | None = None) -> Network:
     """On a new chain the Router gets the address that it has in the recorded traces."""
-    hub = hub or HubSpec()
-    batch = await AdminBatch.start(rpc)
-    hub_address, router = batch.future_address(2), batch.future_address(3)
-    template = batch.create("Market(address)", hub_address)
-    factory = batch.create("MarketFactory(address)", template)
-    batch.create(
+    hub, admin = hub or HubSpec(), _Admin(rpc)
+    nonce = await admin.eth.get_transaction_count(Web3.to_checksum_address(ADMIN))
+    hub_address, router = _created_by(ADMIN, nonce + 2), _created_by(ADMIN, nonce + 3)
+    template = await admin.create("Market(address)", hub_address)
+    factory = await admin.create("MarketFactory(address)", template)
+    await admin.create(
         "MarketHub(address,address,address,uint256,uint32,int256,int256)",
         *(router, factory, TREASURY, hub.max_entered_markets, hub.global_cooldown),
         *(hub.crit_hr, hub.risky_thres_hr),
     )
-    batch.create(
+    await admin.create(
         "Router(address,uint256,int256)",
         *(hub_address, hub.max_iteration_add_liquidity, hub.eps_add_liquidity),
     )
-    explorer = batch.create("Explorer(address)", hub_address)
-    batch.call(router, "setAllowedRelayer(address,bool)", RELAYER, True)
-    batch.call(router, "setConditionalValidator(address,bool)", VALIDATOR, True)
-    await batch.send()
+    explorer = await admin.create("Explorer(address)", hub_address)
+    await admin.call(router, "setAllowedRelayer(address,bool)", RELAYER, True)
+    await admin.call(router, "setConditionalValidator(address,bool)", VALIDATOR, True)
     return Network(
-        chain_id=int(await rpc.call("eth_chainId"), 16),
+        chain_id=await admin.eth.chain_id,
         router=router,
         market_hub=hub_address,
         explorer=explorer,
@@ -113,56 +84,49 @@ async def deploy(rpc: Rpc, hub: HubSpec | None = None) -> Network:
 
 
 async def add_tokens(rpc: Rpc, network: Network, specs: Sequence[TokenSpec]) -> list[str]:
-    batch = await AdminBatch.start(rpc)
-    addresses = []
+    admin, addresses = _Admin(rpc), []
     for spec in specs:
-        token = batch.create("Token(string,string,uint8)", spec.symbol, spec.symbol, spec.decimals)
+        names = (spec.symbol, spec.symbol)
+        token = await admin.create("Token(string,string,uint8)", *names, spec.decimals)
         fees = (0, spec.market_entrance_fee, spec.min_cash_cross, spec.min_cash_isolated)
         signature = "listToken(uint16,address,(int256,int256,int256,int256))"
-        batch.call(network.market_hub, signature, spec.token_id, token, fees)
+        await admin.call(network.market_hub, signature, spec.token_id, token, fees)
         addresses.append(token)
-    await batch.send()
     return addresses
 
 
 async def mint(rpc: Rpc, token: str, wallets: Sequence[str], amount: int) -> None:
     """`amount` has the token's own decimals."""
-    batch = await AdminBatch.start(rpc)
     for wallet in wallets:
-        batch.call(token, "mint(address,uint256)", wallet, amount)
-    await batch.send()
+        await _Admin(rpc).call(token, "mint(address,uint256)", wallet, amount)
 
 
 async def add_markets(rpc: Rpc, network: Network, specs: Sequence[MarketSpec]) -> list[str]:
     """Ids must ascend, and an id that is passed over can never be used."""
-    batch = await AdminBatch.start(rpc)
+    admin, factory = _Admin(rpc), network.market_factory
     for spec in specs:
-        batch.call(network.market_factory, f"create({_LISTING},address)", _listing(spec), KEEPER)
-    await batch.send()
-    return [create_address(network.market_factory, spec.market_id) for spec in specs]
+        await admin.call(factory, f"create({_LISTING},address)", _listing(spec), KEEPER)
+    return [_created_by(factory, spec.market_id) for spec in specs]
 
 
 async def seed_amm(rpc: Rpc, network: Network, spec: AmmSpec) -> str:
     """The admin's cross account pays, so it must hold the cash and have entered the market."""
-    market, seed = create_address(network.market_factory, spec.market_id), spec.seed
-    descriptor = MARKET["descriptor"]
-    answer = await rpc.call("eth_call", {"to": market, "data": to_hex(descriptor.encode())})
-    seeder = MarketAcc.of(ADMIN, token_id=descriptor.decode_output(from_hex(answer))[1])
+    admin, seed = _Admin(rpc), spec.seed
+    market = _created_by(network.market_factory, spec.market_id)
+    _, token_id, *_ = await admin.read(ADMIN, Contract("market", market)("descriptor"))
     terms = (
         *(spec.amm_id, spec.is_positive, spec.fee_rate, spec.oracle_implied_rate_window),
         *(spec.total_supply_cap, seed.min_abs_rate, seed.max_abs_rate, seed.cut_off_timestamp),
     )
-    batch = await AdminBatch.start(rpc)
-    amm = batch.create(
+    amm = await admin.create(
         "Amm(address,(uint24,bool,uint64,uint32,int256,int256,int256,uint32))", market, terms
     )
-    batch.call(
+    await admin.call(
         network.router,
         "seedAmm(address,bytes26,int256,int256,int256,int256)",
-        *(amm, seeder, seed.initial_abs_rate, seed.initial_size),
+        *(amm, MarketAcc.of(ADMIN, token_id), seed.initial_abs_rate, seed.initial_size),
         *(seed.flip_liquidity, seed.initial_cash),
     )
-    await batch.send()
     return amm
 
 

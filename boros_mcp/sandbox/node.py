@@ -1,24 +1,75 @@
-"""Control of the local chain: its clock, its blocks and its unlocked accounts."""
+"""Control of the local chain through web3: its contracts, its clock and its unlocked accounts.
+
+web3 codes the sandbox's calls, so that a mistake in the product's coder is not made here as well.
+"""
 
 import asyncio
+import json
 from contextlib import suppress
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.ids import from_hex, to_hex
+from eth_utils.abi import event_abi_to_log_topic, get_abi_input_types, get_abi_output_types
+from web3 import AsyncWeb3, Web3
+from web3.providers import AsyncBaseProvider
+from web3.types import RPCEndpoint, RPCResponse, TxParams
+
+from boros_mcp.assets import ABI_DIR
+from boros_mcp.protocol.abi import Call, Entry
+from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.venue.rpc import Rpc, RpcRefused
 
 Receipt = dict[str, Any]
 
 # Naming the gas spares anvil an estimate, and lets a transaction that reverts be mined.
-_GAS = hex(10**9)
+_GAS = 10**9
 _MINING_SECONDS = 120
+_checksum = cache(Web3.to_checksum_address)
+
+
+class _Provider(AsyncBaseProvider):
+    """Uses the sandbox's open connections, and does not retry as web3's own provider does."""
+
+    def __init__(self, rpc: Rpc) -> None:
+        super().__init__()
+        self._rpc = rpc
+
+    async def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
+        return {"jsonrpc": "2.0", "id": 1, "result": await self._rpc.call(method, *params)}
+
+
+OFFLINE = AsyncWeb3(AsyncBaseProvider(), middleware=[])
+
+
+@cache
+def _interface(abi: str, name: str) -> Any:
+    """One name of a file in contracts_abi/, because web3 searches a whole ABI on every use."""
+    entries = json.loads((ABI_DIR / f"{abi}.json").read_bytes())
+    return OFFLINE.eth.contract(abi=[entry for entry in entries if entry["name"] == name])
+
+
+class Contract(NamedTuple):
+    """Builds calls: `Contract("token", address)("approve", spender, amount)`."""
+
+    abi: str
+    address: str
+
+    def __call__(self, name: str, *arguments: Any) -> Call:
+        return self._encode(name, _checksummed(arguments))
+
+    @lru_cache(256)  # noqa: B019
+    def _encode(self, name: str, arguments: tuple[Any, ...]) -> Call:
+        function = _interface(self.abi, name)
+        data = from_hex(function.encode_abi(name, arguments))
+        return Call(self.address, Entry(function.abi[0]), data)
 
 
 class Node:
     def __init__(self, rpc: Rpc) -> None:
         self._rpc = rpc
+        # The default middleware would ask for the chain's id and fees with every transaction.
+        self.eth = AsyncWeb3(_Provider(rpc), middleware=[]).eth
 
     async def mine(self, at: int | None = None) -> int:
         """Mines a block and returns its time. From `at`, the clock runs on."""
@@ -29,9 +80,26 @@ class Node:
         (block,) = await self._rpc.call("evm_mine_detailed")
         return int(block["timestamp"], 16)
 
+    async def read(self, sender: str, call: Call) -> tuple[Any, ...]:
+        """What the call would return, with structs as tuples. Nothing is sent."""
+        answer = await self.eth.call(_transaction(sender, call.target, call.data), "latest")
+        described: Any = {"type": "function", "outputs": call.function.outputs}
+        return OFFLINE.codec.decode(get_abi_output_types(described), answer)
+
     async def submit(self, sender: str, call: Call) -> Receipt:
         """The receipt, whether or not the transaction reverted."""
-        return await self.mined(await self._rpc.call("eth_sendTransaction", request(sender, call)))
+        return await self._submit(_transaction(sender, call.target, call.data))
+
+    async def send(self, sender: str, call: Call) -> Receipt:
+        """The receipt of a transaction that must succeed. Otherwise its Revert is raised."""
+        return await self.transact(sender, call.target, call.data)
+
+    async def transact(self, sender: str, target: str | None, data: bytes) -> Receipt:
+        """As `send`, for calldata. Without a target, it creates a contract."""
+        receipt = await self._submit(_transaction(sender, target, data))
+        if not succeeded(receipt):
+            raise await self.revert_of(receipt["transactionHash"])
+        return receipt
 
     async def mined(self, tx_hash: str) -> Receipt:
         """Polls, because anvil's eth_sendTransactionSync can miss the block and never answer."""
@@ -42,20 +110,36 @@ class Node:
                     return receipt
                 await asyncio.sleep(0.001)
 
-    async def send(self, sender: str, call: Call) -> Receipt:
-        """The receipt of a transaction that must succeed. Otherwise its Revert is raised."""
-        receipt = await self.submit(sender, call)
-        if not succeeded(receipt):
-            raise await self.revert_of(receipt["transactionHash"])
-        return receipt
-
     async def revert_of(self, tx_hash: str) -> Revert:
         trace = await self._rpc.call("debug_traceTransaction", tx_hash, {"tracer": "callTracer"})
         return Revert.from_data(from_hex(trace.get("output", "0x")))
 
+    async def _submit(self, transaction: TxParams) -> Receipt:
+        return await self.mined((await self.eth.send_transaction(transaction)).to_0x_hex())
+
+
+def _transaction(sender: str, target: str | None, data: bytes) -> TxParams:
+    transaction: TxParams = {"from": _checksum(sender), "data": data, "gas": _GAS}
+    return {**transaction, "to": _checksum(target)} if target else transaction
+
+
+def _checksummed(value: Any) -> Any:
+    """web3 refuses an address in lower case, which is how the rest of the code holds them."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_checksummed, value))
+    return _checksum(value) if isinstance(value, str) else value
+
 
 def request(sender: str, call: Call) -> dict[str, str]:
-    return {"from": sender, "to": call.target, "data": to_hex(call.data), "gas": _GAS}
+    return {"from": sender, "to": call.target, "data": "0x" + call.data.hex(), "gas": hex(_GAS)}
+
+
+def logged(receipt: Receipt, abi: str, name: str) -> list[tuple[Any, ...]]:
+    """The arguments of each event of that name, which must have no indexed ones."""
+    (event,) = _interface(abi, name).abi
+    topic, types = Web3.to_hex(event_abi_to_log_topic(event)), get_abi_input_types(event)
+    found = (log["data"] for log in receipt["logs"] if log["topics"][0] == topic)
+    return [OFFLINE.codec.decode(types, from_hex(data)) for data in found]
 
 
 def succeeded(receipt: Receipt) -> bool:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from boros_mcp.protocol.abi import TOKEN, Call
-from boros_mcp.protocol.events import decode_logs
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import amount_text, to_raw
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Node, Receipt
+from boros_mcp.sandbox.node import Contract, Node, Receipt, logged
 
 Number = Decimal | int | str
 """In whole units, as people write them: "0.5" of a token, "0.08" for 8%."""
@@ -25,7 +24,8 @@ class Trader:
         self.address = address
         self._ctx = ctx
         self._isolated = isolated
-        self._router = ctx.contracts.router
+        self._node = Node(ctx.rpc)
+        self._router = Contract("router", ctx.network.router)
 
     def acc(self, market_id: int) -> MarketAcc:
         market = self._ctx.world.markets[market_id]
@@ -34,8 +34,9 @@ class Trader:
 
     async def send(self, *calls: Call) -> Receipt:
         """Several calls must all be the Router's, and go in one transaction."""
-        batch = self._router("tryAggregate", True, [call.data for call in calls])
-        return await Node(self._ctx.rpc).send(self.address, calls[0] if len(calls) == 1 else batch)
+        if len(calls) > 1:
+            return await self.send(self._router("tryAggregate", True, [c.data for c in calls]))
+        return await self._node.send(self.address, calls[0])
 
     async def deposit(self, token_id: int, amount: Number, market_id: int = CROSS) -> Receipt:
         unscaled = await self._allow(token_id, amount)
@@ -62,16 +63,20 @@ class Trader:
 
         Without `apr` it must fill at once. The market is entered if need be.
         """
-        direction, acc = Side[side.upper()], self.acc(market_id)
+        direction = Side[side.upper()]
         limit = direction.sign * _NO_RATE_LIMIT if apr is None else to_raw(apr)
         tick = limit_tick(limit, direction, self._ctx.world.markets[market_id].tick_step)
         in_force = TimeInForce.FOK if apr is None else TimeInForce[tif]
         calls = [self.orders_call(market_id, direction, in_force, [(tick, to_raw(size))])]
-        (entered,) = await self._ctx.chain.read(self._ctx.contracts.hub("getEnteredMarkets", acc))
-        if market_id not in entered:
+        if not await self.has_entered(market_id):
             calls.insert(0, self.enter_call(market_id))
-        events = decode_logs((await self.send(*calls))["logs"])
-        return [i for e in events if e.name == "LimitOrderPlaced" for i in e.args["orderIds"]]
+        placed = logged(await self.send(*calls), "market", "LimitOrderPlaced")
+        return [order_id for _, order_ids, _ in placed for order_id in order_ids]
+
+    async def has_entered(self, market_id: int) -> bool:
+        hub = Contract("market_hub", self._ctx.network.market_hub)
+        call = hub("getEnteredMarkets", self.acc(market_id))
+        return market_id in (await self._node.read(self.address, call))[0]
 
     async def cancel_all(self, market_id: int) -> Receipt:
         return await self.send(self.cancel_all_call(market_id))
@@ -101,11 +106,12 @@ class Trader:
 
     async def wallet_balance(self, token_id: int) -> Decimal:
         token = self._ctx.world.tokens[token_id]
-        (held,) = await self._ctx.chain.read(TOKEN.call(token.address, "balanceOf", self.address))
+        call = Contract("token", token.address)("balanceOf", self.address)
+        (held,) = await self._node.read(self.address, call)
         return Decimal(amount_text(held, token.decimals))
 
     async def _allow(self, token_id: int, amount: Number) -> int:
         token = self._ctx.world.tokens[token_id]
         unscaled = to_raw(amount, token.decimals)
-        await self.send(TOKEN.call(token.address, "approve", self._ctx.network.router, unscaled))
+        await self.send(Contract("token", token.address)("approve", self._router.address, unscaled))
         return unscaled

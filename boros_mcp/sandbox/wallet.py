@@ -4,8 +4,11 @@ import json
 from typing import Any
 
 from aiohttp import web
+from eth_abi.exceptions import EncodingError, ParseError
+from eth_account.messages import SignableMessage, encode_defunct, encode_typed_data
+from eth_utils.exceptions import ValidationError
 
-from boros_mcp.sandbox.actors import OWNER
+from boros_mcp.sandbox.actors import OWNER, signer
 from boros_mcp.sandbox.faults.rpc import Message, RpcFront
 from boros_mcp.sandbox.node import Node
 
@@ -13,6 +16,8 @@ from boros_mcp.sandbox.node import Node
 _UNAUTHORIZED = 4100
 _UNKNOWN_CHAIN = 4902
 _INVALID_PARAMS = -32602
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+_UNSIGNABLE = (EncodingError, ParseError, ValidationError)
 
 
 class _Refused(Exception):
@@ -21,7 +26,7 @@ class _Refused(Exception):
 
 
 class Wallet:
-    """anvil holds the owner's key, so what is allowed here is simply passed on to it."""
+    """It signs messages itself. Transactions and reads pass unchanged to anvil."""
 
     def __init__(self, rpc: RpcFront, node: Node, chain_id: int) -> None:
         self._rpc = rpc
@@ -35,7 +40,7 @@ class Wallet:
             reply = await self._answer(call)
         except _Refused as refusal:
             reply = {"error": refusal.error}
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except _MALFORMED + _UNSIGNABLE:
             reply = {"error": {"code": _INVALID_PARAMS, "message": "The request is malformed."}}
         return web.json_response({**reply, "jsonrpc": "2.0", "id": call.get("id")})
 
@@ -49,11 +54,12 @@ class Wallet:
                 return {"result": None}
             case "personal_sign":
                 _check_signer(params[1])
+                return _signed(encode_defunct(hexstr=params[0]))
             case "eth_signTypedData_v4":
                 _check_signer(params[0])
                 typed = json.loads(params[1]) if isinstance(params[1], str) else params[1]
                 self._check_chain(typed["domain"].get("chainId", self._chain_id))
-                params = [OWNER, typed]
+                return _signed(encode_typed_data(full_message=typed))
             case "eth_sendTransaction":
                 params = [{"from": OWNER, **params[0]}]
                 _check_signer(params[0]["from"])
@@ -78,6 +84,10 @@ class Wallet:
     def _check_chain(self, chain_id: int | str) -> None:
         if int(str(chain_id), 0) != self._chain_id:
             raise _Refused(_UNKNOWN_CHAIN, "The built-in wallet works only on the sandbox's chain.")
+
+
+def _signed(message: SignableMessage) -> Message:
+    return {"result": signer(OWNER).sign_message(message).signature.to_0x_hex()}
 
 
 def _check_signer(address: str) -> None:
