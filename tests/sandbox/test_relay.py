@@ -12,6 +12,7 @@ from boros_mcp.store.agent_key import AgentKey
 from boros_mcp.venue.http import NoReply
 
 BULK_CALLS = "/v1/send-txs/bulk-calls"
+ABORTED = "[SIMULATE] Batch aborted: requireSuccess=true but some calls failed"
 
 
 def buy(sandbox, size=WAD, *, enter=False, tif=2, tick=32767):
@@ -67,7 +68,9 @@ async def test_a_call_that_fails_simulation_is_not_sent(sandbox, require_success
 
     entries = await send(sandbox, *calls, requireSuccess=require_success)
 
-    assert entries[1] == {"error": "MMMarketAlreadyEntered()"}
+    assert entries[1] == {"error": "[SIMULATE] MMMarketAlreadyEntered()"}
+    assert entries[0].get("error") == (ABORTED if require_success else None)
+    assert await sandbox.gas_balance() == (20 if require_success else 19.98)
     assert ("txHash" in entries[2]) is not require_success
     assert await sandbox.position(1) == position
 
@@ -95,8 +98,37 @@ async def test_with_no_gas_only_a_top_up_is_sent(sandbox):
     refused = await sandbox.request("POST", BULK_CALLS, json=body)
     await send(sandbox, sandbox.contracts.router("payTreasury", (True, 1, WAD // 500)))
 
-    assert refused.json() == {"statusCode": 400, "message": "Insufficient gas balance"}
+    assert refused.status == 400
+    assert refused.json()["message"].startswith("Insufficient gas balance")
     assert await sandbox.gas_balance() == 4.99
+
+
+@pytest.mark.parametrize(("paid", "balance"), [(WAD // 2500, -2.02), (1000 * WAD, -3.01)])
+async def test_a_payment_anywhere_in_a_submission_lets_it_in(sandbox, paid, balance):
+    await sandbox.set_gas_balance(-3)
+    payment = sandbox.contracts.router("payTreasury", (True, 1, paid))
+
+    await send(sandbox, buy(sandbox, enter=True), payment)
+
+    assert (await sandbox.position(1), await sandbox.gas_balance()) == (1, balance)
+
+
+async def test_the_ten_dollar_rules(sandbox):
+    dust = await submission(sandbox, buy(sandbox, WAD // 251, enter=True))
+    refused = await sandbox.request("POST", BULK_CALLS, json=dust)
+    (entry,) = await send(sandbox, sandbox.contracts.router("enterExitMarkets", (False, True, [6])))
+
+    assert (refused.status, "10 USD" in refused.json()["message"]) == (400, True)
+    assert entry == {"error": "[SIMULATE] Top up at least ~$10 to trade"}
+
+
+async def test_a_fill_far_from_the_mark_is_out_of_range(sandbox):
+    await sandbox.maker.cancel_all(1)
+    await sandbox.maker.order(1, "short", "5", "0.3")
+
+    (entry,) = await send(sandbox, buy(sandbox, enter=True))
+
+    assert entry == {"error": "[SIMULATE] Executed Rate Out of Range"}
 
 
 async def test_an_approval_is_relayed_and_nothing_else_is(sandbox):

@@ -24,6 +24,8 @@ def by_selector(name):
         ("[SIMULATE] Slippage too high", "SLIPPAGE_EXCEEDED"),
         ("Slippage Too High", "SLIPPAGE_EXCEEDED"),
         ("Large Rate Deviation", "PRICE_IMPACT_TOO_HIGH"),
+        ("[SIMULATE] Executed Rate Out of Range", "PRICE_IMPACT_TOO_HIGH"),
+        ("Limit Rate Out of Bounds", "RATE_OUT_OF_BOUND"),
         ("Rate Too Far Off", "RATE_OUT_OF_BOUND"),
         ("Self swapping error", "SELF_TRADE"),
         ("Exceeded max orders", "TOO_MANY_ORDERS"),

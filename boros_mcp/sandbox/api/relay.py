@@ -1,7 +1,7 @@
 """The relay: checks signed agent calls, simulates them and sends them in one tryAggregate."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
@@ -10,9 +10,11 @@ from boros_mcp.protocol.events import CallLog, decode_logs, split_by_call
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.sandbox.actors import RELAYER
+from boros_mcp.sandbox.api.calldata import decode
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.api.gas import USD_PER_CALL, gas_ledger, record_gas
+from boros_mcp.sandbox.api.order_value import TOO_SMALL, is_too_small, usd_value
 from boros_mcp.sandbox.api.params import Account, Address, Hash, Hex, Params
 from boros_mcp.sandbox.api.routes import Json
 from boros_mcp.sandbox.api.switches import Mischief
@@ -20,6 +22,16 @@ from boros_mcp.sandbox.node import Node, Receipt, request, succeeded
 
 Nonce = Annotated[str, StringConstraints(pattern=r"^\d{1,20}$")]
 _MOST_CALLS = 100
+_ABORTED = "Batch aborted: requireSuccess=true but some calls failed"
+# Boros words these errors of the contracts for people, and gives the others by name.
+_WORDED = {
+    "MMInsufficientIM()": "Not enough margin",
+    "MMInsufficientMinCash()": "Top up at least ~$10 to trade",
+    "MarketLastTradedRateTooFar()": "Executed Rate Out of Range",
+    "MarketOrderFOKNotFilled()": "Insufficient liquidity",
+    "MarketOrderRateOutOfBound()": "Rate Too Far Off",
+    "TradeUndesiredRate()": "Slippage too high",
+}
 
 
 class Message(Params):
@@ -43,13 +55,21 @@ class SignedCall(Params):
         return self.message.account[:42]
 
     @property
-    def selector(self) -> bytes:
-        return from_hex(self.calldata[:10])
+    def action(self) -> str:
+        return decode(self.calldata)[0]
 
     @property
-    def action(self) -> str:
-        function = ROUTER.by_selector.get(self.selector)
-        return function.name if function else "unknown"
+    def fields(self) -> tuple[Any, ...]:
+        return decode(self.calldata)[1]
+
+    @property
+    def orders(self) -> list[tuple[int, int]]:
+        """The market and size of each."""
+        if self.action == "placeSingleOrder":
+            _, market_id, _, _, _, size, _ = self.fields[0]
+            return [(market_id, size)]
+        bulks = self.fields[1] if self.action == "bulkOrders" else ()
+        return [(market_id, size) for market_id, (_, _, sizes, _), _ in bulks for size in sizes]
 
     def encode(self) -> bytes:
         message = (from_hex(self.message.account), from_hex(self.message.connection_id), self.nonce)
@@ -89,8 +109,10 @@ async def deliver(ctx: Context, submission: Submission, mischief: Mischief) -> l
     calls = submission.datas
     errors = {} if mischief.skip_simulation else await _simulate(ctx, calls)
     if errors and submission.require_success:
-        errors = dict.fromkeys(range(len(calls)), "Another call of the batch failed") | errors
-    entries: list[Json] = [{"error": errors[i]} if i in errors else {} for i in range(len(calls))]
+        errors = dict.fromkeys(range(len(calls)), _ABORTED) | errors
+    entries: list[Json] = [
+        {"error": f"[SIMULATE] {errors[i]}"} if i in errors else {} for i in range(len(calls))
+    ]
     sending = [i for i in range(len(calls)) if i not in errors and i != mischief.omit]
     if sending:
         if mischief.before_broadcast:
@@ -148,7 +170,7 @@ async def call_statuses(ctx: Context, receipt: Receipt, calls: int) -> list[Json
 
 
 async def _admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
-    if any(call.selector in ctx.relay_switches.refused_selectors for call in calls):
+    if any(refuses([call.action for call in calls]) for refuses in ctx.relay_switches.refusals):
         raise ApiError.plain(400, "Calldata is not allowed")
     traces = ctx.state(RelayRecords).traces
     for agent in {call.agent for call in calls}:
@@ -159,13 +181,26 @@ async def _admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
         # A call that failed its simulation counts too, although the chain never saw it.
         if nonces[0] <= max([executed, *traces.get(agent, ())]):
             raise ApiError.plain(400, f"Nonce {nonces[0]} has already been used")
-    balances = (await gas_ledger(ctx)).balances
-    if any(balances.get(call.root, 0) <= 0 and call.action != "payTreasury" for call in calls):
-        raise ApiError.plain(400, "Insufficient gas balance")
+    # Boros's builder has this minimum. Whether its relay has is unknown, so this one does.
+    if any(is_too_small(ctx, *order) for call in calls for order in call.orders):
+        raise ApiError.plain(400, TOO_SMALL)
+    for root in {call.root for call in calls}:
+        await _check_gas(ctx, root, [call for call in calls if call.root == root])
+
+
+async def _check_gas(ctx: Context, root: str, calls: Sequence[SignedCall]) -> None:
+    """Once, before anything runs. A payment counts wherever it stands, whatever its fate."""
+    paid = sum(usd_value(ctx, *call.fields[1:]) for call in calls if call.action == "payTreasury")
+    required = round(USD_PER_CALL * len(calls) - paid, 8)
+    if required > max(0, (await gas_ledger(ctx)).balances.get(root, 0)):
+        if ctx.relay_switches.gas_refusal_spends_nonces:
+            _mark(ctx, calls, Trace(status="PROCESSED"))
+        raise ApiError.plain(400, f"Insufficient gas balance {root}. Required: {required}")
 
 
 async def _simulate(ctx: Context, calls: Sequence[SignedCall]) -> dict[int, str]:
-    return await simulation_errors(ctx, [call.encode() for call in calls])
+    errors = await simulation_errors(ctx, [call.encode() for call in calls])
+    return {position: _WORDED.get(error, error) for position, error in errors.items()}
 
 
 def _mark(ctx: Context, calls: Sequence[SignedCall], trace: Trace) -> None:

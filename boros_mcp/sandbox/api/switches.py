@@ -21,7 +21,9 @@ class Mischief:
 @dataclass
 class RelaySwitches:
     upcoming: Mischief = field(default_factory=Mischief)
-    refused_selectors: set[bytes] = field(default_factory=set)
+    refusals: list[Callable[[list[str]], bool]] = field(default_factory=list)
+    """Each is shown the functions that a submission calls."""
+    gas_refusal_spends_nonces: bool = False
     held: list[Callable[[], Awaitable[list[dict[str, Any]]]]] = field(default_factory=list)
 
     def take(self) -> Mischief:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.relay import SignedCall, Submission, broadcast, call_statuses
 from boros_mcp.sandbox.api.routes import Json
@@ -68,7 +67,11 @@ class RelayFaults:
 
     def refuse(self, function: str) -> None:
         """From now on, a submission that calls this Router function gets a 400."""
-        self._ctx.relay_switches.refused_selectors.add(ROUTER[function].selector)
+        self._ctx.relay_switches.refusals.append(lambda functions: function in functions)
+
+    def spend_nonces_on_gas_refusal(self) -> None:
+        """Boros does not say whether it notes a submission's nonces before it checks its gas."""
+        self._ctx.relay_switches.gas_refusal_spends_nonces = True
 
     def merge_next(self, before: Sequence[SignedCall], after: Sequence[SignedCall] = ()) -> None:
         """Other signers' calls share the transaction."""
