@@ -135,10 +135,10 @@ async def clear_orders(server: Server) -> None:
         await server.call("cancel_orders", _CANCEL_ALL)
 
 
-@_case("place_orders", "100")
+@_case("place_orders", "80")
 async def _(server, random):
     await clear_orders(server)
-    return batch(random, 100)
+    return batch(random, 80)
 
 
 @_case("place_orders", "10")

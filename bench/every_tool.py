@@ -60,7 +60,7 @@ def _counts(account: str, timings: Mapping[str, Timings]) -> Iterator[Check]:
             yield Check(
                 Target.ORDER_UNITS, f"preview and confirm {kind}, {account}", units, 5, "units"
             )
-    if many := warm.get("place_orders 100"):
+    if many := warm.get("place_orders 80"):
         yield Check(
             Target.BATCH, f"before the relay, {account}", many.before_relay, 1, "round trips"
         )
@@ -69,7 +69,7 @@ def _counts(account: str, timings: Mapping[str, Timings]) -> Iterator[Check]:
         )
         if few := warm.get("place_orders 10"):
             growth = many.own_ms / few.own_ms
-            yield Check(Target.GROWTH, f"100 orders against 10, {account}", growth, 10, "times")
+            yield Check(Target.GROWTH, f"80 orders against 10, {account}", growth, 8, "times")
     if portfolio := warm.get("get_portfolio_summary"):
         yield Check(Target.PORTFOLIO, account, portfolio.round_trips, 1, "round trips")
         yield Check(Target.PORTFOLIO, account, portfolio.compute_units, 3, "units")

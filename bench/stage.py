@@ -25,7 +25,7 @@ from tests.support.worker import run_worker
 ROUND_TRIP_SECONDS = 0.05
 HOURS_A_YEAR = 8760
 MARKETS = 200
-_MOST_ORDERS = 100  # What Boros allows an account in one market.
+_MOST_ORDERS = 80  # What Boros allows an account in one market.
 _HOURLY_MARKET, _DOLLAR_MARKET = 3, 5
 
 
@@ -47,7 +47,7 @@ class Stage:
         await self.write_history(hours=24, positions=1)
 
     async def enlarge(self) -> None:
-        """200 markets, 10 positions in one margin account, 1,000 orders and a year of history.
+        """200 markets, 10 positions in one margin account, 800 orders and a year of history.
 
         Market 1 keeps no orders, so that the timed ones have room there.
         """

@@ -1,4 +1,4 @@
-"""The other traders: a maker who quotes every market, and a taker who moves its rate."""
+"""The other traders: a maker who quotes the markets, and a taker who moves their rates."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -38,7 +38,8 @@ class Crowd:
 
     async def quote(self, market_ids: Iterable[int]) -> None:
         """Replaces the maker's orders with a full book around each mark."""
-        for market in (await self._ctx.chain.snapshot(market_ids)).markets.values():
+        quoted = [id_ for id_ in market_ids if id_ not in self._ctx.world.bookless]
+        for market in (await self._ctx.chain.snapshot(quoted)).markets.values():
             ladders = (self._ladder(market, side) for side in Side)
             await self.maker.send(self.maker.cancel_all_call(market.market_id), *ladders)
 

@@ -1,19 +1,28 @@
 """The tokens, markets and pools that a sandbox opens with. All its figures are made up."""
 
+import re
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.contracts import Contracts
-from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, Side
+from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, to_raw
 from boros_mcp.sandbox import deploy
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.node import Node
-from boros_mcp.sandbox.specs import AmmSeedSpec, AmmSpec, MarketConfigSpec, MarketSpec, TokenSpec
+from boros_mcp.sandbox.specs import (
+    AmmSeedSpec,
+    AmmSpec,
+    LiquidationSpec,
+    MarketConfigSpec,
+    MarketSpec,
+    TokenSpec,
+)
+from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
 
 HISTORY_SECONDS = 3 * DAY
@@ -22,7 +31,18 @@ USD_PRICES = {"BTC": 100_000, "ETH": 2_500, "USDT": 1, "BNB": 800, "HYPE": 40, "
 
 HOUSE_USD = 10**11
 _POOL_USD = 5_000_000
+_POOL_CLOSES_BEFORE = 2 * DAY
 _TICK_STEP = 2
+_STRICT: dict[str, Any] = {
+    "k_im": WAD * 100 // 155,
+    "k_mm": WAD * 4 // 9,
+    "t_thresh": 10 * DAY,
+    "max_rate_deviation_factor": 2500,
+    "lo_upper_const": 53,
+    "lo_upper_slope": 10_889,
+    "lo_lower_const": -53,
+    "lo_lower_slope": 9111,
+}
 
 
 class Collateral(NamedTuple):
@@ -53,15 +73,28 @@ class Blueprint(NamedTuple):
     apr: str
     hours: int = 8
     isolated_only: bool = False
-    amm_id: int | None = None
+    pool: bool = False
+    book: bool = True
+    """Whether the maker quotes it."""
+    minus: str = ""
+    """For a spread market, the venue and pair whose funding is subtracted."""
+    matures_with: int | None = None
+    """The key in `MARKETS` of an earlier market, whose maturity it shares."""
+    strict: bool = False
+    """Whether it has the margin and the rate bands of Boros's markets of October 2026."""
+
+    @property
+    def subject(self) -> str:
+        """Its markets' name, without the date."""
+        return f"{self.venue} {self.pair}" + (f" - {self.minus}" if self.minus else "")
 
     def spec(self, market_id: int, start: int) -> MarketSpec:
         maturity = (start // DAY + self.days) * DAY
         date = datetime.fromtimestamp(maturity, UTC)
-        return MarketSpec(
+        usual = MarketSpec(
             market_id=market_id,
-            name=f"{self.venue} {self.pair} {date:%d %b %Y}",
-            symbol=f"{self.venue}-{self.pair}-{date:%d%b%Y}".upper(),
+            name=f"{self.subject} {date:%d %b %Y}",
+            symbol=re.sub("[ -]+", "-", f"{self.subject} {date:%d%b%Y}").upper(),
             token_id=self.token_id,
             is_isolated_only=self.isolated_only,
             maturity=maturity,
@@ -71,19 +104,54 @@ class Blueprint(NamedTuple):
             # With a whole period's grace, the keeper can settle at once after any jump in time.
             max_update_delay=self.hours * HOUR,
             config=MarketConfigSpec(
-                max_open_orders=100, hard_oi_cap=COLLATERALS[self.token_id].worth(10**9)
+                hard_oi_cap=COLLATERALS[self.token_id].worth(10**9),
+                **(_STRICT if self.strict else {}),
             ),
         )
+        return _as_spread(usual) if self.minus else usual
+
+
+def _as_spread(outright: MarketSpec) -> MarketSpec:
+    """Twice the fees, and a margin floor of 8% in place of 6%."""
+    config = outright.config
+    changes = {
+        "taker_fee": 2 * config.taker_fee,
+        "otc_fee": 2 * config.otc_fee,
+        "liq_settings": LiquidationSpec(fee_rate=2 * config.liq_settings.fee_rate),
+        "t_thresh": 5 * DAY,
+        "lo_upper_const": 71,
+        "lo_lower_const": -71,
+    }
+    return outright.model_copy(
+        update={
+            "config": config.model_copy(update=changes),
+            "settle_fee_rate": 2 * outright.settle_fee_rate,
+            "i_tick_thresh": 770,
+        }
+    )
 
 
 MARKETS = {
     1: Blueprint("Binance", "ETHUSDT", WETH, days=84, apr="0.08"),
     2: Blueprint("Binance", "BTCUSDT", WBTC, days=84, apr="0.065"),
-    3: Blueprint("Hyperliquid", "ETH", WETH, days=84, apr="0.11", hours=1, amm_id=30),
+    3: Blueprint("Hyperliquid", "ETH", WETH, days=84, apr="0.11", hours=1, pool=True),
     4: Blueprint("Binance", "ETHUSDT", WETH, days=28, apr="0.07"),
     5: Blueprint("OKX", "BTCUSDT", USDT, days=56, apr="0.075"),
     6: Blueprint("Hyperliquid", "HYPE", USDT, days=56, apr="0.14", hours=1, isolated_only=True),
-    7: Blueprint("Bybit", "SOLUSDT", USDT, days=56, apr="-0.03", amm_id=70),
+    7: Blueprint("Bybit", "SOLUSDT", USDT, days=56, apr="-0.03", pool=True),
+    8: Blueprint("Gate", "ETHUSDT", WETH, days=84, apr="0.085", matures_with=3, strict=True),
+    9: Blueprint(
+        *("Hyperliquid", "ETH", WETH),
+        minus="Gate ETHUSDT",
+        days=84,
+        apr="0.025",
+        pool=True,
+        matures_with=3,
+        strict=True,
+    ),
+    10: Blueprint(
+        "KuCoin", "BNBUSDT", USDT, days=56, apr="0.06", pool=True, book=False, strict=True
+    ),
 }
 
 
@@ -94,29 +162,45 @@ def history_start() -> int:
 
 async def deploy_world(rpc: Rpc) -> Network:
     """Deploys on a chain whose clock is at `history_start`, and fills the wallets."""
-    node = Node(rpc)
-    opening = await node.mine() + HISTORY_SECONDS
+    opening = await Node(rpc).mine() + HISTORY_SECONDS
     network = await deploy.deploy(rpc)
     tokens = await deploy.add_tokens(rpc, network, [_token_spec(id_) for id_ in COLLATERALS])
     addresses = dict(zip(COLLATERALS, tokens, strict=True))
     for token_id, collateral in COLLATERALS.items():
         await deploy.mint(rpc, addresses[token_id], [ADMIN, MAKER], collateral.unscaled(HOUSE_USD))
         await deploy.mint(rpc, addresses[token_id], [OWNER, OTHER], collateral.unscaled(WALLET_USD))
-    specs = [blueprint.spec(market_id, opening) for market_id, blueprint in MARKETS.items()]
-    await deploy.add_markets(rpc, network, specs)
-
-    router = Contracts(network).router
-    for spec, blueprint in zip(specs, MARKETS.values(), strict=True):
-        if blueprint.amm_id is not None:
-            cash = COLLATERALS[spec.token_id].unscaled(_POOL_USD)
-            for call in (
-                TOKEN.call(addresses[spec.token_id], "approve", network.router, cash),
-                router("vaultDeposit", MAIN_ACCOUNT, spec.token_id, CROSS, cash),
-                router("enterExitMarkets", (True, True, [spec.market_id])),
-            ):
-                await node.send(ADMIN, call)
-            await deploy.seed_amm(rpc, network, _amm_spec(blueprint.amm_id, blueprint, spec))
+    await list_markets(rpc, network, MARKETS, opening)
     return network
+
+
+async def list_markets(
+    rpc: Rpc, network: Network, blueprints: Mapping[int, Blueprint], start: int
+) -> None:
+    """Creates each market under its id, with its pool unless that would close at once."""
+    specs = [blueprint.spec(market_id, start) for market_id, blueprint in blueprints.items()]
+    await deploy.add_markets(rpc, network, specs)
+    for spec, blueprint in zip(specs, blueprints.values(), strict=True):
+        if blueprint.pool and spec.maturity - _POOL_CLOSES_BEFORE > start + DAY:
+            await _fund_seeder(Chain(rpc, network), spec)
+            await deploy.seed_amm(rpc, network, _amm_spec(blueprint, spec))
+
+
+async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:
+    """The admin's cross account seeds every pool, so it must leave the markets that are over."""
+    hub, router, token_id = chain.contracts.hub, chain.contracts.router, market.token_id
+    token, entered = await chain.read(
+        hub("tokenIdToAddress", token_id), hub("getEnteredMarkets", MarketAcc.of(ADMIN, token_id))
+    )
+    states = (await chain.snapshot(entered)).markets
+    over = [market_id for market_id, state in states.items() if not state.time_to_maturity]
+    cash = COLLATERALS[token_id].unscaled(_POOL_USD)
+    for call in (
+        TOKEN.call(token, "approve", chain.network.router, cash),
+        router("vaultDeposit", MAIN_ACCOUNT, token_id, CROSS, cash),
+        *([router("enterExitMarkets", (True, False, over))] if over else []),
+        router("enterExitMarkets", (True, True, [market.market_id])),
+    ):
+        await Node(chain.rpc).send(ADMIN, call)
 
 
 def _token_spec(token_id: int) -> TokenSpec:
@@ -131,17 +215,17 @@ def _token_spec(token_id: int) -> TokenSpec:
     )
 
 
-def _amm_spec(amm_id: int, blueprint: Blueprint, market: MarketSpec) -> AmmSpec:
+def _amm_spec(blueprint: Blueprint, market: MarketSpec) -> AmmSpec:
     depth = COLLATERALS[market.token_id].worth(_POOL_USD)
     rate = to_raw(blueprint.apr)
     return AmmSpec(
-        amm_id=amm_id,
+        amm_id=market.market_id * 10,
         market_id=market.market_id,
         is_positive=rate > 0,
         seed=AmmSeedSpec(
             min_abs_rate=abs(rate) // 5,
             max_abs_rate=50 * POINT,
-            cut_off_timestamp=market.maturity - 2 * DAY,
+            cut_off_timestamp=market.maturity - _POOL_CLOSES_BEFORE,
             initial_abs_rate=abs(rate),
             initial_size=Side.of(rate).sign * depth // 10,
             flip_liquidity=depth * 9 // 10,

@@ -11,7 +11,7 @@ from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import rate_number
 from boros_mcp.sandbox.default_world import USD_PRICES
-from boros_mcp.sandbox.world import Amm, Feed, Market, Token, World
+from boros_mcp.sandbox.world import Amm, Feed, Market, Perp, Token, World
 from boros_mcp.venue.chain import Chain
 
 _IDS_AT_ONCE = 16
@@ -25,17 +25,22 @@ async def discover(chain: Chain, known: World | None = None) -> World:
     world.tokens = await _tokens(chain)
     marks = await _markets(chain, world)
     await _amms(chain, world)
-    for market in world.markets.values():
-        world.feeds.setdefault(
-            market.feed,
-            Feed(
-                symbol=market.feed,
-                venue=market.venue,
-                asset=market.asset,
-                period=market.period,
-                mean=round(rate_number(marks[market.market_id]), 3),
-            ),
-        )
+    # Outrights first, so that a spread makes up a feed only for a leg that has no market.
+    for market in sorted(world.markets.values(), key=lambda market: bool(market.legs)):
+        mark = round(rate_number(marks[market.market_id]), 3)
+        sources: list[Market | Perp] = [market, *(market.legs or ())]
+        for source, mean in zip(sources, (mark, mark, 0), strict=False):
+            world.feeds.setdefault(
+                source.feed,
+                Feed(
+                    symbol=source.feed,
+                    venue=source.venue,
+                    asset=source.asset,
+                    period=market.period,
+                    mean=mean,
+                ),
+            )
+    world.link_spreads()
     assets = [t.asset for t in world.tokens.values()] + [f.asset for f in world.feeds.values()]
     world.usd_prices = {name: USD_PRICES.get(name, 1.0) for name in assets} | world.usd_prices
     return world
@@ -98,10 +103,12 @@ async def _markets(chain: Chain, world: World) -> dict[int, int]:
 
 def _market(address: str, reads: Sequence[Any], period: int) -> Market:
     (isolated_only, token_id, market_id, maturity, tick_step, *_), config, name, symbol, _ = reads
-    # A symbol is venue, pair and maturity: BINANCE-BTCUSDT-26SEP2025.
-    venue, _, rest = symbol.partition("-")
-    pair = rest.rpartition("-")[0] or symbol
-    asset = re.sub("-?USD[TC]?$", "", pair) or pair
+    # Venue, pair and maturity: BINANCE-BTCUSDT-26SEP2025. A spread has two venues and pairs.
+    subject = symbol.rpartition("-")[0] or symbol
+    words, legs = subject.split("-"), None
+    if " - " in name and len(words) == 4:
+        legs = _perp(*words[:2]), _perp(*words[2:])
+    perp = _spread(*legs) if legs else _perp(words[0], "-".join(words[1:]) or symbol)
     return Market(
         market_id=market_id,
         address=address,
@@ -113,11 +120,25 @@ def _market(address: str, reads: Sequence[Any], period: int) -> Market:
         maturity=maturity,
         tick_step=tick_step,
         period=period,
+        legs=legs,
+        **perp.model_dump(),
+    )
+
+
+def _perp(venue: str, pair: str) -> Perp:
+    asset = re.sub("-?USD[TC]?$", "", pair) or pair
+    return Perp(
         venue=_VENUES.get(venue, venue.title()),
-        pair=pair,
+        pair=f"{asset}USDC" if venue == "HYPERLIQUID" else pair,
         asset=asset,
         feed=pair if venue == "BINANCE" else f"{venue}-{asset}".lower(),
     )
+
+
+def _spread(first: Perp, second: Perp) -> Perp:
+    venues = f"{first.venue}-{second.venue}".upper().replace("HYPERLIQUID", "HL")
+    feed = f"spread-{first.asset}-{venues}".lower()
+    return Perp(venue=venues, pair=f"{first.asset} Spread", asset=first.asset, feed=feed)
 
 
 async def _amms(chain: Chain, world: World) -> None:

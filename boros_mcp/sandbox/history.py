@@ -27,7 +27,7 @@ async def seed_history(ctx: Context) -> None:
         await keeper.travel(last_trade - steps_left * _TRADE_INTERVAL)
         previous, ticks = ticks, {i: tick + _swing(i, steps_left) for i, tick in home.items()}
         sides = {i: Side.LONG if ticks[i] > previous[i] else Side.SHORT for i in ticks}
-        await crowd.trade(ticks, sides)
+        await crowd.trade({i: ticks[i] for i in ticks if i not in ctx.world.bookless}, sides)
     await keeper.travel(int(time.time()))
     await crowd.quote(ctx.world.markets)
 

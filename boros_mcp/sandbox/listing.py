@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from boros_mcp.sandbox import deploy
+from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.crowd import Crowd
-from boros_mcp.sandbox.default_world import MARKETS, Blueprint
+from boros_mcp.sandbox.default_world import MARKETS, Blueprint, list_markets
 from boros_mcp.sandbox.discovery import discover
+from boros_mcp.sandbox.world import Market
 
 
 class Successors(BaseModel):
@@ -17,24 +18,33 @@ class Successors(BaseModel):
 
 
 async def add_markets(ctx: Context, blueprints: Sequence[Blueprint], *, quoted: bool) -> list[int]:
-    """They get the next ids, and no pool."""
-    first, now = max(ctx.world.markets) + 1, (await ctx.chain.head()).time
-    specs = [blueprint.spec(i, now) for i, blueprint in enumerate(blueprints, first)]
-    await deploy.add_markets(ctx.rpc, ctx.network, specs)
+    """They get the next ids."""
+    new = dict(enumerate(blueprints, max(ctx.world.markets) + 1))
+    await list_markets(ctx.rpc, ctx.network, new, (await ctx.chain.head()).time)
     await discover(ctx.chain, ctx.world)
-    ids = [spec.market_id for spec in specs]
+    ctx.world.bookless |= {id_ for id_, each in new.items() if not (quoted and each.book)}
     if quoted:
-        await Crowd(ctx).join(ids)
-        await Crowd(ctx).quote(ids)
-    return ids
+        await Crowd(ctx).join(new)
+        await Crowd(ctx).quote(new)
+    return list(new)
 
 
 async def replace_matured(ctx: Context, now: int) -> None:
-    """Keeps a sandbox that lasts for months from running out of markets."""
+    """Keeps one live market for each blueprint, also for one that a saved sandbox never had."""
     newest = ctx.state(Successors).newest
-    for original, blueprint in MARKETS.items():
-        if ctx.world.markets[newest.get(original, original)].maturity <= now:
-            taken = {market.symbol for market in ctx.world.markets.values()}
-            while blueprint.spec(original, now).symbol in taken:
-                blueprint = blueprint._replace(days=blueprint.days + 7)
-            (newest[original],) = await add_markets(ctx, [blueprint], quoted=True)
+    for key, blueprint in MARKETS.items():
+        # An id says nothing by itself: an older release gave 8 and up to its replacements.
+        current = ctx.world.markets.get(newest.get(key, key))
+        if current and current.maturity > now and _is_of(blueprint, current):
+            continue
+        if partner := blueprint.matures_with:
+            maturity = ctx.world.markets[newest.get(partner, partner)].maturity
+            blueprint = blueprint._replace(days=maturity // DAY - now // DAY)
+        taken = {market.symbol for market in ctx.world.markets.values()}
+        while blueprint.spec(key, now).symbol in taken:
+            blueprint = blueprint._replace(days=blueprint.days + 7)
+        (newest[key],) = await add_markets(ctx, [blueprint], quoted=True)
+
+
+def _is_of(blueprint: Blueprint, market: Market) -> bool:
+    return market.name.rsplit(" ", 3)[0] == blueprint.subject

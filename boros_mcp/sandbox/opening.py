@@ -19,7 +19,13 @@ from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox import actors
 from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID, run_anvil
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.default_world import HOUSE_USD, WALLET_USD, deploy_world, history_start
+from boros_mcp.sandbox.default_world import (
+    HOUSE_USD,
+    MARKETS,
+    WALLET_USD,
+    deploy_world,
+    history_start,
+)
 from boros_mcp.sandbox.discovery import discover
 from boros_mcp.sandbox.history import seed_history
 from boros_mcp.sandbox.keeper import Keeper
@@ -89,6 +95,7 @@ async def dump_chain(http: Http, url: str) -> bytes:
 
 async def _with_history(rpc: Rpc, network: Network) -> Context:
     ctx = Context(rpc, await discover(Chain(rpc, network)))
+    ctx.world.bookless = {id_ for id_, blueprint in MARKETS.items() if not blueprint.book}
     await seed_history(ctx)
     return ctx
 

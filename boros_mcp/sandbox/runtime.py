@@ -86,8 +86,7 @@ class Sandbox:
         """Fixes the floating rate of a market's feed, from the period under way onwards."""
         async with self.lock:
             now = await self.node.mine()
-            feed = self.ctx.world.feeds[self._live_market(market_id, now).feed]
-            feed.changes.append((now, float(apr)))
+            self.ctx.world.feeds[self._live_market(market_id, now).feed].fix(now, float(apr))
 
     async def tend(self) -> None:
         """Mines a block, and does the work of Boros's bots."""

@@ -3,6 +3,7 @@
 import math
 import zlib
 from bisect import bisect_right
+from statistics import fmean
 
 from pydantic import BaseModel
 
@@ -28,6 +29,13 @@ class Amm(BaseModel):
     is_positive: bool
 
 
+class Perp(BaseModel):
+    venue: str
+    pair: str
+    asset: str
+    feed: str
+
+
 class Market(BaseModel):
     """The facts about a market that never change. All else is read from the chain."""
 
@@ -44,10 +52,13 @@ class Market(BaseModel):
     """Seconds between settlements."""
     venue: str
     pair: str
+    """The API's `metadata.name`: "ETHUSDC", "ETH Spread"."""
     asset: str
     feed: str
     """Its key in `World.feeds`, which is the API's `fundingRateSymbol`."""
     amm: Amm | None = None
+    legs: tuple[Perp, Perp] | None = None
+    """A spread market pays the first one's funding minus the second's."""
 
 
 class Feed(BaseModel):
@@ -60,9 +71,26 @@ class Feed(BaseModel):
     mean: float
     changes: list[tuple[int, float]] = []
     """(time, APR) pairs, oldest first. Each holds for the periods that end after its time."""
+    _legs: tuple["Feed", "Feed"] | None = None
+
+    def fix(self, now: int, apr: float) -> None:
+        """A spread stays the difference of its legs: the second is held, and the first is set."""
+        if self._legs:
+            first, second = self._legs
+            held = second.apr(now - now % second.period + second.period)
+            second.fix(now, held)
+            first.fix(now, held + apr)
+        else:
+            self.changes.append((now, apr))
 
     def apr(self, period_end: int) -> float:
         """The rate paid for the period that ends then. Any time has one, however long ago."""
+        if self._legs:
+            first, second = (
+                fmean(map(leg.apr, range(period_end, period_end - self.period, -leg.period)))
+                for leg in self._legs
+            )
+            return round(first - second, 12)
         passed = bisect_right(self.changes, period_end - 1, key=lambda change: change[0])
         if passed:
             return self.changes[passed - 1][1]
@@ -84,6 +112,17 @@ class World(BaseModel):
     """By asset: "ETH", "BTC"."""
     first_block: int = 0
     """Where indexing starts. On a fork, the first block of our own."""
+    bookless: set[int] = set()
+    """The markets that the maker does not quote."""
+
+    def link_spreads(self) -> None:
+        for market in self.markets.values():
+            if market.legs:
+                first, second = (self.feeds[leg.feed] for leg in market.legs)
+                self.feeds[market.feed]._legs = first, second
+
+    def model_post_init(self, _: object) -> None:
+        self.link_spreads()
 
     def token_price(self, token_id: int) -> float:
         return self.usd_prices[self.tokens[token_id].asset]

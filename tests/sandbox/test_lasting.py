@@ -125,7 +125,7 @@ async def test_the_handshake_does_not_wait_for_it(home, tmp_path):
     async with over_stdio({}, "--sandbox", log=tmp_path / "log") as client:
         assert "get_markets" in {tool.name for tool in (await client.mcp.list_tools()).tools}
         gate.release()
-        assert len((await client.call("get_markets"))["items"]) == 7
+        assert len((await client.call("get_markets"))["items"]) == 10
 
 
 async def test_the_owner_moves_time_and_rates_and_starts_afresh(home):

@@ -27,16 +27,73 @@ async def test_the_world_has_every_kind_of_market(sandbox):
         3: ("USDT0", 6),
     }
     assert {m.token_id for m in markets} == {1, 2, 3}
-    assert {m.venue for m in markets} == {"Binance", "Bybit", "Hyperliquid", "OKX"}
+    assert {m.venue for m in markets} == {
+        *("Binance", "Bybit", "Gate", "HL-GATE", "Hyperliquid", "KuCoin", "OKX")
+    }
     assert {m.period for m in markets} == {3600, 28_800}
     assert len({m.maturity for m in markets if m.feed == "ETHUSDT"}) == 2
     assert [m.market_id for m in markets if m.is_isolated_only] == [6]
-    assert {m.market_id: m.amm.is_positive for m in markets if m.amm} == {3: True, 7: False}
+    pools = {m.amm.amm_id: m.amm.is_positive for m in markets if m.amm}
+    assert pools == {30: True, 70: False, 90: True, 100: True}
+    assert {state.config["maxOpenOrders"] for state in states.values()} == {80}
     assert [i for i, state in states.items() if state.mark < 0] == [7]
-    for state in states.values():
+    for state in (states[market_id] for market_id in range(1, 10)):
         assert state.bids[0].rate < state.mark < state.asks[0].rate
         for side in (state.bids, state.asks):
             assert sum(lv.size for lv in side) / WAD * world.token_price(state.token_id) > 900_000
+
+
+async def test_rows_have_the_shape_of_those_of_october_2026(sandbox):
+    rows = {row["marketId"]: row for row in (await sandbox.get("/v1/markets"))["results"]}
+    first, second, spread, pooled = (rows[market_id] for market_id in (3, 8, 9, 10))
+
+    assert [i for i, row in rows.items() if row["metadata"]["isSpreadMarket"]] == [9]
+    assert [row["metadata"]["name"] for row in (first, second, spread)] == [
+        *("ETHUSDC", "ETHUSDT", "ETH Spread")
+    ]
+    assert spread["imData"]["symbol"].startswith("HYPERLIQUID-ETH-GATE-ETHUSDT-")
+    assert spread["platform"] == {"name": "HL-GATE", "platformId": "hyperliquid-gate"}
+    assert spread["metadata"]["fundingRateSymbol"] == "spread-eth-hl-gate"
+    assert len({(r["tokenId"], r["imData"]["maturity"]) for r in (first, second, spread)}) == 1
+    for part, fee in (("config", "takerFee"), ("config", "otcFee"), ("extConfig", "settleFeeRate")):
+        assert int(spread[part][fee]) == 2 * int(first[part][fee]) == 2 * int(second[part][fee])
+    assert (spread["config"]["kIM"], spread["config"]["kMM"]) == (
+        *("645161290322580645", "444444444444444444"),
+    )
+    data = pooled["data"]
+    assert (data["bestBid"], "bestAsk" in data, data["dailyVolatility"]) == (0, False, None)
+    assert data["midApr"] == data["ammImpliedApr"] == pytest.approx(0.06)
+
+
+@pytest.mark.parametrize("fixed", [{}, {3: "0.2"}, {8: "0.3"}, {9: "-0.04"}])
+async def test_a_spread_pays_the_difference_of_its_outrights(sandbox, fixed):
+    async def paid():
+        reads = (sandbox.contracts.market(i, "getLatestFIndex") for i in (3, 8, 9))
+        return [FIndex.unpack(index).floating for index in await sandbox.chain.read(*reads)]
+
+    await sandbox.settle(9)
+    for market_id, apr in fixed.items():
+        await sandbox.set_funding(market_id, apr)
+    before = await paid()
+
+    await sandbox.settle(9, periods=3)
+
+    first, second, spread = (new - old for new, old in zip(await paid(), before, strict=True))
+    assert spread == pytest.approx(first - second, rel=1e-9)
+    for market_id, apr in fixed.items():
+        assert {3: first, 8: second, 9: spread}[market_id] * 365 / WAD == pytest.approx(float(apr))
+
+
+async def test_the_book_beside_one_pool_stays_empty(sandbox):
+    sandbox.running.automatic = True
+
+    await sandbox.move_rate(10, "0.07")
+    await sandbox.advance(hours=9)
+
+    market = await sandbox.market(10)
+    pool = await sandbox.read(AMM.call(sandbox.world.markets[10].amm.address, "impliedRate"))
+    assert (market.bids, market.asks) == ((), ())
+    assert [market.mark, pool] == pytest.approx([to_raw("0.07")] * 2, abs=POINT // 50)
 
 
 async def test_history_is_on_the_chain(sandbox):
@@ -168,10 +225,10 @@ async def test_left_alone_it_replaces_a_market_that_has_matured(sandbox):
     await sandbox.advance(days=28)
     await sandbox.advance(60)
 
-    old, new = sandbox.world.markets[4], sandbox.world.markets[8]
-    assert (len(sandbox.world.markets), new.feed) == (8, old.feed)
+    old, new = sandbox.world.markets[4], sandbox.world.markets[11]
+    assert (len(sandbox.world.markets), new.feed) == (11, old.feed)
     assert new.maturity == old.maturity + 28 * DAY
-    assert (await sandbox.market(8)).bids
+    assert (await sandbox.market(11)).bids
 
 
 async def test_another_deployment_is_copied_and_left_as_it_was(http):
@@ -186,6 +243,6 @@ async def test_another_deployment_is_copied_and_left_as_it_was(http):
             events = await copy.ctx.chain.events([hourly], [], 0, snapshot.head.number)
 
         assert await source.call("eth_blockNumber") == height
-    assert [len(market.asks) for market in snapshot.markets.values()] == [1] * 7
+    assert [len(market.asks) for market in snapshot.markets.values()] == [1] * 9 + [0]
     assert not snapshot.head.is_stale
     assert sum(event.name == "FIndexUpdated" for event in events) >= 72

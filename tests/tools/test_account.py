@@ -237,8 +237,8 @@ async def test_past_orders_are_listed_by_state_and_kind(client, sandbox, trading
 
 
 async def test_a_large_account_gives_short_answers_that_say_what_is_left(client, sandbox):
-    """The maker gets an isolated account and 24 orders in each market."""
-    await sandbox.add_markets([Blueprint("OKX", "ETH", WETH, 30 + n, "0.05") for n in range(18)])
+    """The maker gets an isolated account and 24 orders in each market that it quotes."""
+    await sandbox.add_markets([Blueprint("OKX", "ETH", WETH, 30 + n, "0.05") for n in range(16)])
     maker = {"userAddress": sandbox.maker.address}
 
     summary = await client.call("get_portfolio_summary", maker)

@@ -76,15 +76,15 @@ async def test_a_preview_and_its_confirmation_cost_only_the_relay(connect, proxy
     assert (len(proxy.trips), proxy.compute_units) == (1 + 3, 5)
 
 
-async def test_a_hundred_orders_take_the_round_trips_of_one(connect, sandbox, proxy):
+async def test_eighty_orders_take_the_round_trips_of_one(connect, sandbox, proxy):
     client = await connect(**proxy.env)
     await client.call("place_order", market("1"))
     proxy.reset()
 
-    await client.call("place_orders", batch(Random(1), 100))
+    await client.call("place_orders", batch(Random(1), 80))
 
     assert (proxy.round_trips_before_relay, len(proxy.trips), proxy.compute_units) == (1, 3, 5)
-    assert len(await sandbox.open_orders(1)) == 100
+    assert len(await sandbox.open_orders(1)) == 80
 
 
 async def test_identical_reads_in_flight_share_a_request(connect, proxy):
@@ -125,7 +125,7 @@ async def test_a_preview_beyond_the_nodes_gas_cap_says_so_and_signs_nothing(clie
         return await ask(call)
 
     sandbox.rpc.distort(capped)
-    error = await client.fail("place_orders", batch(Random(1), 100))
+    error = await client.fail("place_orders", batch(Random(1), 80))
 
     assert "gas" in error["message"]
     assert not sandbox.relay.submissions

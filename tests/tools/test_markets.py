@@ -37,12 +37,12 @@ async def test_markets_show_what_the_chain_holds(client, sandbox):
 @pytest.mark.parametrize(
     ("conditions", "expected"),
     [
-        ([{"field": "underlyingSymbol", "op": "=", "value": "eth"}], [1, 3, 4]),
+        ([{"field": "underlyingSymbol", "op": "=", "value": "eth"}], [1, 3, 4, 8, 9]),
         ([{"field": "fundingRateSymbol", "op": "like", "value": "%BTC%"}], [2, 5]),
         ({"field": "markApr", "op": "<", "value": 0}, [7]),
         ('[{"field": "mark_apr", "op": ">=", "value": "10%"}]', [3, 6]),
         ([{"field": "isIsolatedOnly", "value": True}], [6]),
-        ([{"field": "ammId", "op": ">", "value": 0}, {"field": "tokenId", "value": 2}], [3]),
+        ([{"field": "ammId", "op": ">", "value": 0}, {"field": "tokenId", "value": 2}], [3, 9]),
         ([{"field": "status", "op": "!=", "value": "GOOD"}], []),
     ],
 )
@@ -61,7 +61,7 @@ async def test_amounts_sort_as_numbers_and_absent_fields_come_last(client):
     data = await client.call("get_markets", {"sort": {"field": "volume24h"}})
     volumes = [Decimal(row["volume24h"]) for row in data["items"]]
     assert volumes == sorted(volumes, reverse=True)
-    assert ids(await client.call("get_markets", {"sort": "ammId ASC"}))[:3] == [3, 7, 1]
+    assert ids(await client.call("get_markets", {"sort": "ammId ASC"}))[:5] == [3, 7, 9, 10, 1]
 
 
 @pytest.mark.parametrize(
@@ -82,12 +82,12 @@ async def test_a_bad_list_argument_names_its_cause(client, arguments, said):
 
 async def test_pages_cover_every_market_once(client):
     seen, token = [], None
-    for omitted in (4, 1, None):
+    for omitted in (7, 4, 1, None):
         data = await client.call("get_markets", {"limit": 3, "resumeToken": token})
         assert data.get("omitted") == omitted
         seen, token = seen + ids(data), data.get("resumeToken")
-    assert (seen, token) == (list(range(1, 8)), None)
-    assert ids(await client.call("get_markets", {"skip": "5"})) == [6, 7]
+    assert (seen, token) == (list(range(1, 11)), None)
+    assert ids(await client.call("get_markets", {"skip": "8"})) == [9, 10]
 
 
 async def test_lookup_by_id_drops_repeats_and_names_what_is_missing(client):
@@ -105,7 +105,7 @@ async def test_a_matured_market_is_listed_only_on_request(client, sandbox):
 
 @pytest.mark.fault("R6", "R13")
 async def test_the_last_of_over_200_markets_is_found_in_a_short_answer(client, sandbox):
-    blueprints = [Blueprint("OKX", f"C{n}USDT", USDT, days=40, apr="0.05") for n in range(196)]
+    blueprints = [Blueprint("OKX", f"C{n}USDT", USDT, days=40, apr="0.05") for n in range(193)]
     added = await sandbox.add_markets(blueprints, quoted=False)
 
     first = await client.call("get_markets")

@@ -27,11 +27,15 @@ READS = {
 
 
 async def test_the_strategy_is_long_the_cheaper_venue(client, sandbox):
-    (pair,) = (await client.call("get_strategies"))["items"]
+    pair, *others = (await client.call("get_strategies"))["items"]
 
     low, high = [await sandbox.market(market_id) for market_id in (1, 3)]
     spread = (high.bids[0].rate + high.asks[0].rate - low.bids[0].rate - low.asks[0].rate) / 2
     assert (pair["longMarket"]["marketId"], pair["shortMarket"]["marketId"]) == (1, 3)
+    assert [(p["longMarket"]["marketId"], p["shortMarket"]["marketId"]) for p in others] == [
+        (8, 3),
+        (1, 8),
+    ]
     assert pair["impliedAprSpread"] == pytest.approx(spread / WAD, abs=1e-6)
 
 

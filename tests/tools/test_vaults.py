@@ -52,7 +52,7 @@ async def test_a_market_without_a_pool_says_so(client, tool, asked):
 async def test_vaults_are_listed_without_an_account(client, sandbox):
     rows = (await client.call("get_vault_info", {"fullDetail": True}))["items"]
 
-    assert [row["marketId"] for row in rows] == [3, 7]
+    assert [row["marketId"] for row in rows] == [3, 9, 7, 10]
     for row in rows:
         acc = MarketAcc(from_hex(sandbox.world.markets[row["marketId"]].amm.market_acc))
         account = (await sandbox.chain.snapshot(accs=[acc])).accounts[acc]
@@ -138,6 +138,6 @@ async def test_a_pool_past_its_cut_off_or_maturity_is_closed(client, sandbox):
     assert not (await vault_of(client, 7))["acceptsDeposits"]
     await sandbox.advance(days=2)
     data = await client.call(
-        "get_vault_info", {"includeMatured": True, "limit": 1, "resumeToken": "row-1"}
+        "get_vault_info", {"includeMatured": True, "limit": 1, "resumeToken": "row-2"}
     )
     assert [(row["marketId"], row["roundTripCostFraction"]) for row in data["items"]] == [(7, 0)]

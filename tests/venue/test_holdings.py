@@ -55,5 +55,5 @@ async def test_a_node_that_caps_gas_gives_the_same_answer(sandbox, reader, monke
     def orders(held):
         return {(a.acc, p.size, p.orders) for a, p in held.entered()}
 
-    assert len(orders(whole)) == 7
+    assert len(orders(whole)) == 10
     assert orders(split) == orders(whole)

@@ -16,7 +16,6 @@ from boros_mcp.sandbox.api.routes import Json
 from boros_mcp.sandbox.world import Market
 from boros_mcp.venue.chain import Head
 
-MAX_PERP_LEVERAGE = 10
 _VOLATILITY_DAYS = 7
 _MARKETS_AT_ONCE = 25  # Within the gas that a node allows one call.
 
@@ -57,6 +56,9 @@ def _description(market: Market, state: MarketState, floor_tick: int, funding: A
     config = dict(state.config)
     config |= {key: str(config[key]) for key in ("hardOICap", "takerFee", "otcFee", "kIM", "kMM")}
     config["liqSettings"] = {key: str(value) for key, value in config["liqSettings"].items()}
+    soft_cap = state.config["hardOICap"] * 0.475 / WAD
+    config |= {"softOICap": soft_cap, "cloLowerThresh": soft_cap * 0.98, "cloUpperThresh": soft_cap}
+    platform_id = "-".join(leg.venue.lower() for leg in market.legs or ()) or market.venue
     amm = market.amm
     pool = amm and {
         "ammAddress": amm.address,
@@ -88,20 +90,23 @@ def _description(market: Market, state: MarketState, floor_tick: int, funding: A
             "underlyingSymbol": market.asset,
             "fundingRateSymbol": market.feed,
             "maxLeverage": WAD / state.config["kIM"],
-            "maxPerpLeverage": MAX_PERP_LEVERAGE,
             "isUiWhitelisted": True,
+            "isSpreadMarket": bool(market.legs),
         },
-        "platform": {"name": market.venue, "platformId": market.venue},
+        "platform": {"name": market.venue, "platformId": platform_id},
     }
 
 
 def _rates(state: MarketState, last_traded: int, pool: Pool | None) -> Json:
     sides = {"bestBid": state.bids, "bestAsk": state.asks}
     best = {name: levels[0].rate / WAD for name, levels in sides.items() if levels}
+    without_book = pool.rate if pool else last_traded / WAD
     return {
         "markApr": state.mark / WAD,
         "lastTradedApr": last_traded / WAD,
-        "midApr": fmean(best.values()) if len(best) == 2 else last_traded / WAD,
+        "midApr": fmean(best.values()) if len(best) == 2 else without_book,
+        # Boros shows an empty side in either way: as 0, or not at all.
+        "bestBid": 0,
         **best,
         **({"ammImpliedApr": pool.rate} if pool else {}),
     }
@@ -112,7 +117,7 @@ def _funding(ctx: Context, market: Market, state: MarketState, now: int) -> Json
     left = state.time_to_maturity
     return {
         "floatingApr": floating,
-        "longYieldApr": state.mark / WAD - floating,
+        "longYieldApr": (floating * WAD - state.mark) / max(abs(state.mark), state.rate_floor),
         **({"nextSettlementTime": state.settled_at + market.period} if left else {}),
         "timeToMaturity": left,
         "assetMarkPrice": ctx.world.usd_prices[market.asset],

@@ -9,11 +9,12 @@ from boros_mcp.protocol.units import DAY, WAD, YEAR
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.params import Ids, Paged, Params, cost_of_page, page
-from boros_mcp.sandbox.api.quotes import MAX_PERP_LEVERAGE, market_rows, sync_status
+from boros_mcp.sandbox.api.quotes import market_rows, sync_status
 from boros_mcp.sandbox.api.routes import Json, Routes
 
 routes = Routes()
 _SHORTEST_STRATEGY = 10 * DAY
+MAX_PERP_LEVERAGE = 10
 
 
 class MarketsQuery(Paged):
@@ -74,7 +75,8 @@ async def trades(ctx: Context, params: TradesQuery) -> Json:
 @routes.get("/v1/strategies", cost=3)
 async def strategies(ctx: Context) -> Json:
     now = (await ctx.chain.head()).time
-    lasting = [m for m in ctx.world.markets.values() if m.maturity - now > _SHORTEST_STRATEGY]
+    outrights = (market for market in ctx.world.markets.values() if not market.legs)
+    lasting = [m for m in outrights if m.maturity - now > _SHORTEST_STRATEGY]
     rows = sorted(await market_rows(ctx, lasting), key=lambda row: row["data"]["midApr"])
     pairs = [
         _strategy(low, high, now)
@@ -112,7 +114,8 @@ def _strategy(low: Json, high: Json, now: int) -> Json:
 def _leg(row: Json) -> Json:
     return {
         **{key: row[key] for key in ("marketId", "address", "tokenId")},
-        **{key: row["metadata"][key] for key in ("name", "maxLeverage", "maxPerpLeverage")},
+        **{key: row["metadata"][key] for key in ("name", "maxLeverage")},
+        "maxPerpLeverage": MAX_PERP_LEVERAGE,
         **{key: value for key, value in row["extConfig"].items() if key == "ammId"},
         "assetSymbol": row["metadata"]["underlyingSymbol"],
         "maturity": row["imData"]["maturity"],
