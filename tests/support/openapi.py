@@ -26,6 +26,14 @@ def _spec() -> dict:
     for schema in schemas.values():
         if token := schema.get("properties", {}).get("resumeToken"):
             token["nullable"] = True
+    # Newer than the file: since version 0.3.0 of Pendle's SDK, an agent may sign for API keys.
+    agent = {"type": "string", "pattern": "^0x[0-9a-fA-F]{40}$"}
+    for name in ("CreateSigningKeyDto", "UpdateSigningKeyDto", "SigningKeyIdDto"):
+        schemas[name]["properties"]["agent"] = agent
+    listing = spec["paths"]["/v1/api-keys"]["get"]["parameters"]
+    for parameter in listing:
+        parameter["required"] = True
+    listing.append({"name": "agent", "in": "query", "schema": agent})
     return spec
 
 
