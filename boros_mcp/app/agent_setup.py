@@ -1,10 +1,12 @@
 """The pages on which the owner approves an agent, renews it and unlocks its key."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from boros_mcp.app import enrolment, limits_form, stop_pages
 from boros_mcp.app.app import App
 from boros_mcp.app.onboarding import Onboarding
+from boros_mcp.app.optional import if_available
 from boros_mcp.limits.model import Limits
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.errors import BorosError
@@ -159,7 +161,7 @@ class ApproveAgent(Task):
         self._relayed = True
         try:
             body = {"approveAgentCalldata": to_hex(call.data)}
-            await self._app.api.post("send-txs/approve", body, cost=5, urgent=True)
+            await self._app.api.post("send-txs/approve", body, cost=5)
         except BorosError as error:
             # Without an answer it may have gone through, and the chain will tell.
             if error.code != "API_UNAVAILABLE":
@@ -172,7 +174,12 @@ class ApproveAgent(Task):
 
     async def proved(self, account: str, event: Event) -> Outcome:
         agent, expiry = event.args["agent"], event.args["expiry"]
+        # The API key ends with the old agent's, so the stops are read while both still open.
+        stops = await self._old_stops() if self._old else None
         await enrolment.activate(self._app, *self._staged[agent])
+        if self._app.api_keys.key_id(account):
+            with suppress(OSError):
+                await if_available(self._app.api_keys.replace(account))
         data: Data = {
             "agentAddress": agent,
             "rootAddress": account,
@@ -184,7 +191,7 @@ class ApproveAgent(Task):
             rows.append(Row("Old agent, still approved", self._old))
         elif self._old:
             data |= {"revoked": [self._old], "message": "The old agent's stop orders have ended."}
-            data |= stop_pages.ended(await self._old_stops())
+            data |= stop_pages.ended(stops)
             await revocation.forget(self._app.keystore, account, [self._old])
         text = "Your assistant can now trade for you, within your limits."
         return Outcome(

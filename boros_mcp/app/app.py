@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from boros_mcp.trading.mandate import Mandates
     from boros_mcp.trading.preview import Previewer
     from boros_mcp.trading.stops.desk import StopDesk
-    from boros_mcp.trading.stops.keys import ApiKeyStore
+    from boros_mcp.trading.stops.keys import ApiKeys
     from boros_mcp.trading.stops.listing import StopReader
     from boros_mcp.wallet.desk import Desk
 
@@ -161,10 +161,10 @@ class App:
         return jobs
 
     @cached_property
-    def api_keys(self) -> "ApiKeyStore":
-        from boros_mcp.trading.stops.keys import ApiKeyStore
+    def api_keys(self) -> "ApiKeys":
+        from boros_mcp.trading.stops.keys import ApiKeys
 
-        return ApiKeyStore(self.settings.profile_dir, self.keystore)
+        return ApiKeys(self.settings.profile_dir, self.keystore, self.api, self.chain)
 
     @cached_property
     def stop_reader(self) -> "StopReader":

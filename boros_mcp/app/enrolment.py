@@ -47,8 +47,7 @@ async def activate(app: App, key: AgentKey, terms: Terms) -> None:
     async with app.trading_lock:
         if key.identity not in app.keystore.staged():
             return  # Another process has finished it.
-        async with app.api_keys.carried_over(owner):
-            app.keystore.activate(key)
+        app.keystore.activate(key)
         if not terms.limits_signature or not await _install_signed(app, owner, terms):
             beyond = app.mandates.needs_owner_signature(owner, terms.limits)
             defaults = Limits.defaults({}).figures

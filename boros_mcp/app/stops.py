@@ -1,35 +1,19 @@
-"""Runs stop orders, and asks the owner for the API key that they need."""
+"""Runs stop orders, and reports those that a trade leaves behind."""
 
 from typing import Any
 
 from boros_mcp.app.app import App
 from boros_mcp.app.optional import if_available
-from boros_mcp.app.stop_pages import CreateApiKey
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.records import Preview
-from boros_mcp.trading.stops.keys import NoApiKey
-from boros_mcp.trading.stops.plans import AnyRequest, CancelRequest, StopRequest
+from boros_mcp.trading.stops.plans import AnyRequest, StopRequest
 from boros_mcp.trading.stops.presentation import UNPROTECTED, stop_row
-from boros_mcp.venue.stops import ApiKeyRejected
 
 Data = dict[str, Any]
 
 
 async def execute(app: App, request: AnyRequest, preview: Preview | None = None) -> Data:
-    """Without a working API key it gives a link, and carries on once the owner has signed."""
-    try:
-        return await _execute(app, request, preview)
-    except (NoApiKey, ApiKeyRejected):
-        if isinstance(request, CancelRequest) and not app.stop_reader.log.markets():
-            raise
-    if isinstance(request, StopRequest):
-        warn(f"{UNPROTECTED} It is placed once the owner has signed for an API key on the link.")
-    task = CreateApiKey(app, request, preview)
-    return await app.wallet.open(task)
-
-
-async def _execute(app: App, request: AnyRequest, preview: Preview | None) -> Data:
     try:
         return await app.stop_desk.execute(request, preview)
     except BorosError as error:

@@ -220,10 +220,7 @@ async def _past_stops(
     if not _lists_stops(app, owner, args):
         return [], None
     try:
-        service = await app.stop_reader.service(owner)
-        found = await service.page(
-            limit, token, market_id=args.market_id, is_active=args.asked_state
-        )
+        found = await app.stop_reader.page(owner, limit, token, args.market_id, args.asked_state)
         return await _stop_rows(app, owner, args, found.results), found.resume_token
     except BorosError as error:
         _leave_out_stops(args, error)

@@ -52,8 +52,8 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> Data:
     """Have Boros close an open position when the rate reaches a trigger, even with this server off.
 
     A long's stop_loss is below the mark and its take_profit above; a short's the reverse. It
-    fills at any rate, or not at all. The two are not linked: cancel the one left over. The first
-    use returns a link for the owner, and nothing is protected until get_action says succeeded.
+    fills at any rate, or not at all. The two are not linked: cancel the one left over. Nothing
+    is protected unless the status is succeeded.
     """
     one_of(stopApr=args.stop_apr, pnl=args.pnl)
     request = StopRequest(

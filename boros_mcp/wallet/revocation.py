@@ -14,7 +14,7 @@ from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.wallet.proof import Proof
 from boros_mcp.wallet.screen import Row, Screen, Section, date_text
-from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task, Transaction, obstacle
+from boros_mcp.wallet.task import Data, Form, Outcome, Task, Transaction, obstacle
 
 _SEARCH_SECONDS = 8
 _FIRST_SPAN = 2**14
@@ -111,7 +111,7 @@ class Revoke(Task):
         warnings = [INCOMPLETE] if search and not search.is_complete else []
         return Screen(lead, None, [Section("", rows), effects], warnings, steps=[self.title])
 
-    async def next(self, account: str, form: Form) -> Signature | Transaction:
+    async def next(self, account: str, form: Form) -> Transaction:
         self._asked = await self._approved(account)
         return Transaction(self.title, *revoking(self.chain, account, self._asked))
 

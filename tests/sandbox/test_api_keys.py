@@ -1,11 +1,15 @@
 """The local API holds keys and tokens to the rules that Boros publishes."""
 
 import time
+from functools import partial
 
 import jwt
 import pytest
 
+from boros_mcp.store.agent_key import AgentKey
+from boros_mcp.trading.signer import sign_key_action
 from boros_mcp.venue.api import ApiRefused
+from boros_mcp.venue.api_keys import KeyService
 from tests.support.stops import issue_api_key
 
 
@@ -28,6 +32,21 @@ async def test_a_wallet_has_six_keys_at_most(sandbox, api):
         await issue_api_key(sandbox, api)
 
     assert refusal.value.status == 422
+
+
+async def test_only_an_approved_agent_signs_for_keys(sandbox, api):
+    stranger = AgentKey(sandbox.owner.address)
+
+    def service(key, agent):
+        return KeyService(api, agent, partial(sign_key_action, key, sandbox.network))
+
+    await service(sandbox.key, sandbox.agent).create("ours", 1)
+    for agent in (stranger.identity.agent, sandbox.agent):
+        with pytest.raises(ApiRefused, match="401"):
+            await service(stranger, agent).create("theirs", 1)
+
+    (listed,) = await service(sandbox.key, sandbox.agent).listed()
+    assert (listed.name, listed.created_by_agent) == ("ours", sandbox.agent)
 
 
 async def test_a_token_serves_one_request_to_one_path(sandbox, api):

@@ -235,10 +235,7 @@ async def test_the_dashboard_follows_the_account_and_leads_to_the_exit(
     await plain.call("place_order", ORDER | {"marketId": 3, "side": "short", "size": "20"})
     await plain.call("place_order", RESTING)
     stop = {"marketId": 1, "type": "stop_loss", "stopApr": 0.06, "mode": "execute"}
-    started, tab = await opened(plain, browser, wallet, "place_stop_order", stop)
-    await tab.inspect("api-key")
-    await tab.click("Create the API key")
-    await succeeded(plain, started)
+    await plain.call("place_stop_order", stop)
     tab = await browser.open((await plain.call("open_dashboard"))["url"], wallet)
     await tab.shows(
         "Long 30 WETH", "Short 40,000 USDT0", "Stop-loss", "of $500,000", "25 days left"

@@ -10,6 +10,7 @@ from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
 
 _LONGEST_TOKEN_SECONDS = 120
+NEW_KEY_SECONDS = 5  # Boros's gateway loads keys on a timer, and refuses a new one until then.
 
 
 class Key(BaseModel):
@@ -19,6 +20,8 @@ class Key(BaseModel):
     public_key: str
     created_at: int
     expires_at: int | None
+    made: float = 0  # As `created_at`, but not rounded.
+    agent: str | None = None
 
     @property
     def is_live(self) -> bool:
@@ -57,6 +60,7 @@ def caller(ctx: Context, request: web.Request) -> str:
     used = ctx.cache(UsedTokens)
     if (
         not key.is_live
+        or time.time() < key.made + NEW_KEY_SECONDS
         or claims["uri"] != f"{request.method} {request.path}"
         or not 1 <= claims["exp"] - claims["nbf"] <= _LONGEST_TOKEN_SECONDS
         or claims["jti"] in used

@@ -88,7 +88,7 @@ class StopCourier:
     ) -> StopAction:
         """Only Boros's own list can show what became of an order that is off the chain."""
         if not action.places:
-            live = await self._reader.active(key.identity.owner, urgent=True)
+            live = await self._reader.active_now(key.identity.owner)
             if {stop.order_id for stop in live} & set(action.order_ids):
                 return action
             return self._conclude(action)

@@ -1,6 +1,7 @@
 """Previews stop orders and their cancellations, and runs each once, under the trading lock."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class StopDesk:
         mandates: Mandates,
         trading: Trading,
     ) -> None:
-        self._reader = reader
+        self._reader, self._keys = reader, reader.keys
         self._api, self._chain, self._holdings = reader.api, reader.chain, reader.holdings
         self._keystore, self._journal, self._log = keystore, journal, reader.log
         self._trading = trading
@@ -58,7 +59,7 @@ class StopDesk:
     async def preview(self, request: AnyRequest) -> Json:
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
-        draft = await self._draft(request, identity)
+        draft = await self._keys.working(identity.owner, lambda: self._draft(request, identity))
         try:
             require_approved(draft.agent_expiry, draft.now)
         except BorosError as lapsed:
@@ -81,44 +82,44 @@ class StopDesk:
             raise no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
         return plans.stored_request(preview.request), preview
 
-    async def execute(
-        self, request: AnyRequest, preview: Preview | None = None, *, by_owner: bool = False
-    ) -> Json:
-        """Raises NoApiKey or ApiKeyRejected, before anything is signed, where a key is needed.
-
-        `by_owner` is for the owner's link, which has ten minutes of its own.
-        """
+    async def execute(self, request: AnyRequest, preview: Preview | None = None) -> Json:
+        """The wait for an API key is outside the lock, and all is checked again after it."""
 
         async def work(key: AgentKey) -> Json:
             if preview and (earlier := self._log.of_preview(preview.id)):
                 return outcome_data(earlier) | {"duplicate": True}
             draft = await self._draft(request, key.identity)
             require_approved(draft.agent_expiry, draft.now)
-            if preview and draft.now > preview.at + PREVIEW_SECONDS * (2 if by_owner else 1):
+            if preview and draft.now > preview.at + PREVIEW_SECONDS:
                 raise no_preview("PREVIEW_EXPIRED", "The preview has expired. Nothing was signed.")
-            service = await self._reader.service(key.identity.owner)
+            service = await self._keys.service(key.identity.owner)
             if draft.plan:
                 return await self._place(key, service, draft, draft.plan, preview)
             return await self._cancel(key, service, draft, preview)
 
-        return await self._trading.exclusively(work)
+        return await self._with_key(work)
 
     async def action(self, action_id: str) -> Json | None:
         async def look_again(key: AgentKey) -> Json:
             if (action := self._log.action(action_id)) and action.status == "unknown":
                 await self._courier.read_back(
-                    key, await self._reader.service(key.identity.owner), action
+                    key, await self._keys.service(key.identity.owner), action
                 )
             return {}
 
         if (action := self._log.action(action_id)) and action.status == "unknown":
             with suppress(BorosError):
-                await self._trading.exclusively(look_again)
+                await self._with_key(look_again)
             action = self._log.action(action_id)
         return outcome_data(action) | {"audit": presentation.audit_data(action)} if action else None
 
     def recent(self, limit: int) -> list[Json]:
         return [presentation.summary_data(action) for action in self._log.recent(limit)]
+
+    async def _with_key(self, work: Callable[[AgentKey], Awaitable[Json]]) -> Json:
+        if (owner := self._keystore.owner()) is None:
+            raise AgentNotSetUp
+        return await self._keys.working(owner, lambda: self._trading.exclusively(work))
 
     async def _draft(self, request: AnyRequest, identity: AgentIdentity) -> _Draft:
         owner = identity.owner
@@ -126,7 +127,7 @@ class StopDesk:
         agent = self._chain.snapshot(extra=[expiry])
         if isinstance(request, CancelRequest):
             state, live = await asyncio.gather(
-                agent, self._reader.active(owner, request.market_id, urgent=True)
+                agent, self._reader.active_now(owner, request.market_id)
             )
             return _cancellation(request, live, state.head.time, state.extra[0])
         state, held, entries, _ = await asyncio.gather(

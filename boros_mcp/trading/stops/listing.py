@@ -6,16 +6,17 @@ from contextlib import suppress
 
 from boros_mcp.store.database import JournalUnavailable
 from boros_mcp.store.stop_log import StopLog
-from boros_mcp.trading.stops.keys import ApiKeyStore
+from boros_mcp.trading.stops.keys import ApiKeys
 from boros_mcp.venue.api import Api
 from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.history import Page
 from boros_mcp.venue.holdings import HoldingsReader
-from boros_mcp.venue.stops import Stop, StopService
+from boros_mcp.venue.stops import Stop
 
 
 class StopReader:
     def __init__(
-        self, api: Api, chain: Chain, holdings: HoldingsReader, keys: ApiKeyStore, log: StopLog
+        self, api: Api, chain: Chain, holdings: HoldingsReader, keys: ApiKeys, log: StopLog
     ) -> None:
         self.keys = keys
         self.log = log
@@ -23,13 +24,27 @@ class StopReader:
         self.chain = chain
         self.holdings = holdings
 
-    async def service(self, owner: str) -> StopService:
-        return StopService(self.api, await self.keys.key(owner))
+    async def active(self, owner: str, market_id: int | None = None) -> list[Stop]:
+        """Replaces the API key if need be, and waits for it."""
+        return await self.keys.working(owner, lambda: self.active_now(owner, market_id))
 
-    async def active(
-        self, owner: str, market_id: int | None = None, *, urgent: bool = False
-    ) -> list[Stop]:
-        stops = await (await self.service(owner)).active(market_id, urgent=urgent)
+    async def page(
+        self,
+        owner: str,
+        limit: int,
+        token: str | None,
+        market_id: int | None,
+        is_active: bool | None,
+    ) -> Page[Stop]:
+        async def read() -> Page[Stop]:
+            service = await self.keys.service(owner)
+            return await service.page(limit, token, market_id=market_id, is_active=is_active)
+
+        return await self.keys.working(owner, read)
+
+    async def active_now(self, owner: str, market_id: int | None = None) -> list[Stop]:
+        """With the key as it is, for callers that hold the trading lock or cannot wait."""
+        stops = await (await self.keys.service(owner)).active(market_id)
         with suppress(JournalUnavailable):
             among = None if market_id is None else {market_id}
             self.log.note_markets({stop.market_id for stop in stops}, among=among)
@@ -60,9 +75,7 @@ class StopReader:
 
     async def left_behind(self, owner: str, market_ids: set[int]) -> list[Stop]:
         """Stops in these markets with no position to close. They would act on a later one."""
-        stops, held = await asyncio.gather(
-            self.active(owner, urgent=True), self.holdings.read(owner)
-        )
+        stops, held = await asyncio.gather(self.active_now(owner), self.holdings.read(owner))
         sizes = {(account.acc, p.market_id): p.size for account, p in held.positions()}
         return [
             stop

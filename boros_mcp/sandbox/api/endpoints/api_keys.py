@@ -1,4 +1,4 @@
-"""Creating, listing and revoking API keys, each with a signature of the wallet."""
+"""Creating, listing and revoking API keys, each signed by the wallet or an approved agent."""
 
 import secrets
 import time
@@ -33,6 +33,7 @@ class Signed(Params):
     timestamp: int = Field(ge=0, lt=2**64)
     nonce: Hash
     signature: Hex
+    agent: Address | None = None
 
 
 class Creation(Signed):
@@ -48,7 +49,11 @@ async def _authorised(ctx: Context, signed: Signed, action: str, key_id: str = "
     message = api_key_message(
         ctx.network, signed.root, action, key_id, signed.timestamp, from_hex(signed.nonce)
     )
-    valid = await ctx.chain.is_signed_by(signed.root, message.digest, from_hex(signed.signature))
+    signer = signed.agent or signed.root
+    valid = await ctx.chain.is_signed_by(signer, message.digest, from_hex(signed.signature))
+    if valid and signed.agent:
+        state = await ctx.chain.snapshot(extra=[ctx.contracts.agent_expiry(signed.root, signer)])
+        valid = state.extra[0] > state.head.time
     keys = ctx.state(ApiKeys)
     fresh = abs(signed.timestamp / 1000 - time.time()) <= _FRESH_SECONDS
     if not valid or not fresh or signed.nonce in keys.nonces:
@@ -59,7 +64,8 @@ async def _authorised(ctx: Context, signed: Signed, action: str, key_id: str = "
 
 def _row(key: Key) -> Json:
     expiry = {} if key.expires_at is None else {"expiresAt": key.expires_at}
-    return {"keyId": key.key_id, "name": key.name, "createdAt": key.created_at, **expiry}
+    maker = {"createdByAgent": key.agent} if key.agent else {}
+    return {"keyId": key.key_id, "name": key.name, "createdAt": key.created_at, **expiry, **maker}
 
 
 @routes.post("/v1/api-keys", status=201)
@@ -77,6 +83,8 @@ async def create(ctx: Context, params: Creation) -> Json:
         public_key=public.decode(),
         created_at=now,
         expires_at=params.expires_in_days and now + params.expires_in_days * DAY,
+        made=time.time(),
+        agent=params.agent,
     )
     keys.keys[key.key_id] = key
     pem = secret.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
