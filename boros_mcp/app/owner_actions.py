@@ -68,4 +68,7 @@ async def request(app: App, tool: str, mode: str, **recipe: Any) -> Data:
     if mode == "execute":
         return await app.wallet.open(task)
     owner = {"userAddress": task.owner} if task.owner else {}
-    return app.wallet.preview(tool, recipe, task.facts | owner | await task.preview())
+    try:
+        return app.wallet.preview(tool, recipe, task.facts | owner | await task.preview())
+    finally:
+        task.release()

@@ -12,9 +12,10 @@ from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.wallet import exit_plan, revocation
+from boros_mcp.wallet.agent_search import SearchingTask
 from boros_mcp.wallet.exit_plan import Exposure, Step
 from boros_mcp.wallet.screen import Row, Screen, Section, about, rate_text
-from boros_mcp.wallet.task import Data, Form, Outcome, Task, Transaction
+from boros_mcp.wallet.task import Data, Form, Outcome, Transaction
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
 _PATIENCE_SECONDS = 3
@@ -65,11 +66,12 @@ def _call_facts(step: Step) -> Data:
     facts: Data = {"call": step.kind} | (_facts(step.exposure) if step.exposure else {})
     if step.exposure and step.kind == "close":
         facts["filledSize"] = amount_text(abs(step.fill.size))
+        facts["ammId"] = step.amm_id
         facts["worstApr"] = rate_number(step.exposure.worst_rate)
     return facts | ({"refusal": step.refusal.message} if step.refusal else {})
 
 
-class EmergencyExit(Task):
+class EmergencyExit(SearchingTask):
     tool, title, button = "emergency_exit", "Emergency exit", "Exit everything"
     dangerous = True
 
@@ -80,20 +82,22 @@ class EmergencyExit(Task):
         self.wallet_rpc: WalletRpc = WalletRpc()
         self._holdings = holdings
         self._keystore = keystore
-        self._searches: dict[str, revocation.Search] = {}
         self._asked: Sequence[str] = ()
 
     async def preview(self) -> Data:
         if not self.owner:
             return {"message": "The page finds all that the connected wallet has open."}
-        _, steps = await self._plan(self.owner)
-        return {"calls": [_call_facts(step) for step in steps]}
+        await (search := self.search(self.owner)).catch_up()
+        is_complete, (agents, steps) = search.is_complete, await self._plan(self.owner)
+        calls = [_call_facts(step) for step in steps]
+        return {"calls": calls, "agents": agents, "allAgentsFound": is_complete}
 
     async def screen(self, account: str | None) -> Screen:
         await self._choose_node()
         warnings = [_OTHER_RPC] if self.chain.rpc is self.wallet_rpc else []
         if account is None or (warnings and not self.wallet_rpc.is_attended):
             return Screen(_LEAD, warnings=warnings)
+        doubts = self.search(account).warnings  # Before the agents, which may grow meanwhile.
         try:
             agents, steps = await self._plan(account)
         except RpcUnavailable:
@@ -113,18 +117,20 @@ class EmergencyExit(Task):
             Section("Orders", rows["cancel"]),
             Section("Positions", rows["close"]),
         ]
-        if not self._searches[account].is_complete:
-            warnings.append(revocation.INCOMPLETE)
-        nothing = Section("", points=["This account has no agent, order or position."])
+        found = "No agent, order or position was found."
+        nothing = Section(
+            "", points=[found if doubts else "This account has no agent, order or position."]
+        )
         return Screen(
             _LEAD,
             sections=[section for section in sections if section.rows] or [nothing],
-            warnings=[*warnings, _LIQUIDITY],
+            warnings=[*warnings, *doubts, _LIQUIDITY],
             steps=[_STEP] if steps else [],
         )
 
     async def next(self, account: str, form: Form) -> Transaction | Outcome:
         await self._choose_node()
+        await self.search(account).catch_up()
         self._asked, steps = await self._plan(account)
         useful = [s for s in steps if not s.refusal and (s.kind != "close" or s.fill.size)]
         if not useful:
@@ -133,6 +139,7 @@ class EmergencyExit(Task):
         return Transaction(_STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas)
 
     async def proved(self, account: str, event: Event) -> Outcome:
+        await self.search(account).catch_up()
         return await self._ending(account, event.block)
 
     async def _choose_node(self) -> None:
@@ -149,12 +156,11 @@ class EmergencyExit(Task):
     def _read_through_wallet(self) -> None:
         self.chain = Chain(self.wallet_rpc, self.chain.network)
         self._holdings = HoldingsReader(self.chain)
+        self.release()
         self._searches.clear()
 
     async def _agents(self, account: str) -> list[str]:
-        if account not in self._searches:
-            self._searches[account] = await revocation.search_agents(self.chain, account)
-        candidates = self._searches[account].agents | self._keystore.known_agents()
+        candidates = self.search(account).agents | self._keystore.known_agents()
         return list(await revocation.approvals(self.chain, account, candidates))
 
     async def _plan(self, account: str) -> tuple[list[str], list[Step]]:
@@ -163,25 +169,29 @@ class EmergencyExit(Task):
 
     async def _ending(self, account: str, block: int = 0) -> Outcome:
         """Reports what the chain shows now, not what was planned."""
+        doubt = self.search(account).doubt
         agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
         if held.head.number < block:
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
         left = exit_plan.exposures(held)
-        doubt = "" if self._searches[account].is_complete else f" {revocation.INCOMPLETE}"
         data = {
             "revoked": revoked,
             "localKeyCleared": await revocation.forget(self._keystore, account, revoked),
             "remaining": [_facts(each) for each in left],
             "remainingAgents": agents,
+            "allAgentsFound": not doubt,
             "message": _LIQUIDITY + doubt,
         }
         if not agents and not left:
-            return Outcome("You are out", f"No agent, order or position remains.{doubt}", data)
+            text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
+            return Outcome("You are out", text, data)
         rows = [Row("Agent", agent) for agent in agents]
         rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
         rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
-        text = "Not all could be closed" + ("." if agents else ", but no agent remains approved.")
+        text = "Not all could be closed" + (
+            "." if agents or doubt else ", but no agent remains approved."
+        )
         text += f"{doubt} The exit can be run again."
         hint = "See data.remaining. Call emergency_exit again once the market can take it."
         error = BorosError("PARTIAL", text, hint=hint)

@@ -1,5 +1,6 @@
 """The one transaction with which the owner revokes, cancels and closes. It needs only a node."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from boros_mcp.wallet.proof import Proof
 from boros_mcp.wallet.revocation import revoking
 
 _NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
+_AMM_IDS_PER_MARKET = 10  # Boros numbers a pool so. The Router refuses one of another market.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Step:
     exposure: Exposure | None = None
     refusal: Revert | None = None
     fill: Trade = Trade()  # noqa: RUF009
+    amm_id: int = 0
 
 
 def exposures(held: Holdings) -> list[Exposure]:
@@ -72,13 +75,13 @@ def _cancel(chain: Chain, exposure: Exposure) -> Step:
     )
 
 
-def _close(chain: Chain, exposure: Exposure, *, fully: bool) -> Step:
+def _close(chain: Chain, exposure: Exposure, amm_id: int, *, fully: bool = False) -> Step:
     """Leaving the market makes a full close revert rather than flip a position that has shrunk."""
     acc, market, size = exposure.account.acc, exposure.market, exposure.position.size
     side = Side.of(size).opposite
     tick = limit_tick(exposure.worst_rate, side, market.tick_step)
     request = {
-        "order": (acc.is_cross, market.market_id, 0, side, TimeInForce.IOC, abs(size), tick),
+        "order": (acc.is_cross, market.market_id, amm_id, side, TimeInForce.IOC, abs(size), tick),
         "enterMarket": False,
         "idToStrictCancel": 0,
         "exitMarket": fully,
@@ -88,7 +91,8 @@ def _close(chain: Chain, exposure: Exposure, *, fully: bool) -> Step:
     }
     event = ROUTER["SingleOrderExecuted"]
     proof = Proof.of(chain.network.router, event, user=acc, marketId=market.market_id)
-    return Step("close", chain.contracts.router("placeSingleOrder", request), proof, exposure)
+    call = chain.contracts.router("placeSingleOrder", request)
+    return Step("close", call, proof, exposure, amm_id=amm_id)
 
 
 def aggregate(chain: Chain, steps: Sequence[Step], *, all_or_nothing: bool = False) -> Call:
@@ -117,13 +121,24 @@ async def _tried(chain: Chain, owner: str, steps: Sequence[Step]) -> list[Step]:
 async def plan(
     chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[Exposure]
 ) -> list[Step]:
-    """Each step with what a trial run made of it. The revocation comes first."""
+    """Each step with what a trial run made of it. The revocation comes first.
+
+    A close takes from the AMM as well as the book, unless the book alone does better.
+    """
     steps = [Step("revoke", *revoking(chain, owner, agents))] if agents else []
     steps += [_cancel(chain, each) for each in open_ if each.position.orders]
-    steps += [_close(chain, each, fully=False) for each in open_ if each.position.size]
-    steps = await _tried(chain, owner, steps)
+    held = [each for each in open_ if each.position.size]
+    on_book = [_close(chain, each, 0) for each in held]
+    with_amm = [_close(chain, each, each.market.market_id * _AMM_IDS_PER_MARKET) for each in held]
+    trials = await asyncio.gather(
+        *(_tried(chain, owner, steps + way) for way in (on_book, with_amm))
+    )
+    steps = [
+        amm if not amm.refusal and abs(amm.fill.size) >= abs(book.fill.size) else book
+        for book, amm in zip(*trials, strict=True)
+    ]
     guarded = [
-        _close(chain, step.exposure, fully=True)
+        _close(chain, step.exposure, step.amm_id, fully=True)
         if step.exposure and step.kind == "close" and step.fill.size == -step.exposure.position.size
         else step
         for step in steps

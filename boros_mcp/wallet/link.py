@@ -15,6 +15,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import time_text
+from boros_mcp.venue.lanes import way_out
 from boros_mcp.wallet import endings
 from boros_mcp.wallet.flight import Flight, Mined, Prepared, Replaced
 from boros_mcp.wallet.proof import Landing, Proof
@@ -62,6 +63,7 @@ class Link:
         self._screen = Screen()
         self._busy = asyncio.Lock()
         self._changed = asyncio.Event()
+        task.on_change = self.refresh
 
     @property
     def status(self) -> str:
@@ -96,7 +98,8 @@ class Link:
         """Stands still once the wallet is asked, so that "before" stays before."""
         if self.phase == "ready":
             try:
-                fresh = await self.task.screen(self.task.owner or account)
+                with way_out(self.task.is_way_out):
+                    fresh = await self.task.screen(self.task.owner or account)
             except BorosError as error:
                 return replace(self._screen, obstacle=error.message)
             if self.phase == "ready":
@@ -120,7 +123,8 @@ class Link:
             await self._look()
             if self.phase in ("confirming", "over"):
                 return None
-            asked = await self.task.next(account, form)
+            with way_out(self.task.is_way_out):
+                asked = await self.task.next(account, form)
             if isinstance(asked, Outcome):
                 await self._end(asked)
                 return None
@@ -278,6 +282,7 @@ class Link:
 
     async def _end(self, outcome: Outcome) -> None:
         self.outcome = outcome
+        self.task.release()
         self._move("over", outcome.headline)
         if outcome.status == "failed" and not self.flight:
             await self.task.abandon()

@@ -1,47 +1,18 @@
-"""Finds an account's agents, and withdraws their approval."""
+"""Withdraws the approval of an account's agents."""
 
-import asyncio
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account, to_hex
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
 from boros_mcp.store.keystore import Keystore
 from boros_mcp.venue.chain import Chain
-from boros_mcp.venue.rpc import RpcUnavailable
+from boros_mcp.wallet.agent_search import SearchingTask
 from boros_mcp.wallet.proof import Proof
 from boros_mcp.wallet.screen import Row, Screen, Section, date_text
-from boros_mcp.wallet.task import Data, Form, Outcome, Task, Transaction, obstacle
-
-_SEARCH_SECONDS = 8
-_FIRST_SPAN = 2**14
-INCOMPLETE = (
-    "The RPC did not search all of the chain's history in time, so an older agent may be missing. "
-    "revoke_agent takes any agent's address."
-)
-
-
-class Search(NamedTuple):
-    agents: set[str]
-    is_complete: bool
-
-
-async def search_agents(chain: Chain, owner: str) -> Search:
-    """From approval events, newest first, for as long as a person in a hurry can wait."""
-    topics = [to_hex(ROUTER["AgentApproved"].topic), to_hex(pack_account(owner).ljust(32, b"\0"))]
-    agents: set[str] = set()
-    last, span = (await chain.head()).number, _FIRST_SPAN
-    with suppress(TimeoutError, RpcUnavailable):
-        async with asyncio.timeout(_SEARCH_SECONDS):
-            while last >= 0:
-                first = max(0, last - span)
-                events = await chain.events([chain.network.router], topics, first, last)
-                agents |= {event.args["agent"] for event in events}
-                last, span = first - 1, span * 16
-    return Search(agents, last < 0)
+from boros_mcp.wallet.task import Data, Form, Outcome, Transaction, obstacle
 
 
 async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
@@ -67,7 +38,7 @@ async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
     return before is not None and keystore.identity() is None
 
 
-class Revoke(Task):
+class Revoke(SearchingTask):
     tool, title, button = "revoke_agent", "Revoke the agent", "Revoke"
 
     def __init__(
@@ -77,15 +48,16 @@ class Revoke(Task):
         super().__init__(chain, owner, {"agentAddress": agent} if agent else {})
         self._keystore = keystore
         self._agent = agent
-        self._searches: dict[str, Search] = {}
         self._asked: Collection[str] = ()
 
     async def preview(self) -> Data:
-        return {"agents": list(await self._approved(self.owner))} if self.owner else {}
+        if not self.owner:
+            return {}
+        return {"agents": await self._to_revoke(self.owner), **self._coverage(self.owner)}
 
     async def begin(self) -> None:
         if self.owner and self._agent:
-            await self._approved(self.owner)
+            await self._to_revoke(self.owner)
 
     async def screen(self, account: str | None) -> Screen:
         lead = "From the moment that this is confirmed, the agent can sign nothing for you."
@@ -98,42 +70,70 @@ class Revoke(Task):
         )
         if account is None:
             return Screen(lead, sections=[effects])
-        try:
-            approved = await self._approved(account)
-        except BorosError as refusal:
-            return Screen(lead, obstacle=refusal.message)
+        search = None if self._agent else self.search(account)
+        warnings, may_find_more = (search.warnings, search.is_running) if search else ([], False)
+        if not (approved := await self._approved(account)) and not may_find_more:
+            return Screen(lead, obstacle=self._nothing(account).message)
         rows = [
             row
             for agent, expiry in approved.items()
             for row in (Row("Agent", agent), Row("Approved until", date_text(expiry), "Revoked"))
         ]
-        search = self._searches.get(account)
-        warnings = [INCOMPLETE] if search and not search.is_complete else []
         return Screen(lead, None, [Section("", rows), effects], warnings, steps=[self.title])
 
     async def next(self, account: str, form: Form) -> Transaction:
-        self._asked = await self._approved(account)
+        self._asked = await self._to_revoke(account)
         return Transaction(self.title, *revoking(self.chain, account, self._asked))
 
     async def proved(self, account: str, event: Event) -> Outcome:
-        cleared = await forget(self._keystore, account, self._asked)
+        left = []
+        if not self._agent:
+            await self.search(account).catch_up()
+            left = [agent for agent in await self._approved(account) if agent not in self._asked]
+        cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
         data = {
             "revoked": list(self._asked),
             "isCurrentMcpAgent": cleared,
             "localKeyCleared": cleared,
-            "message": "Its stop orders have ended. Positions and resting orders remain.",
+            "message": f"Its stop orders have ended. Positions and resting orders remain.{doubt}",
+            **self._coverage(account),
         }
+        if left:
+            text = (
+                f"Another agent was found after the wallet was asked, and is still approved.{doubt}"
+            )
+            error = BorosError("PARTIAL", text, hint="Call revoke_agent again.")
+            still = Section("Still approved", [Row("Agent", agent) for agent in left])
+            return Outcome(
+                "An agent remains", text, data | {"remainingAgents": left}, [still], error
+            )
         text = "The agent can no longer act for you. Your positions and resting orders remain."
-        return Outcome("Revoked", text, data)
+        return Outcome("Revoked", text + doubt, data)
 
     async def _approved(self, account: str) -> dict[str, int]:
-        if not self._agent and account not in self._searches:
-            self._searches[account] = await search_agents(self.chain, account)
-        agents = [self._agent] if self._agent else self._searches[account].agents
-        if approved := await approvals(self.chain, account, agents):
-            return approved
-        raise obstacle(
+        """Among those known so far."""
+        if self._agent:
+            return await approvals(self.chain, account, [self._agent])
+        known = self.search(account).agents | self._keystore.known_agents()
+        return await approvals(self.chain, account, known)
+
+    async def _to_revoke(self, account: str) -> list[str]:
+        if not self._agent:
+            await self.search(account).catch_up()
+        if approved := await self._approved(account):
+            return list(approved)
+        raise self._nothing(account)
+
+    def _nothing(self, account: str) -> BorosError:
+        return obstacle(
             "AGENT_NOT_APPROVED",
-            "There is nothing to revoke: the chain shows no such approval for this account.",
+            "There is nothing to revoke: the chain shows no such approval for this account."
+            + self._doubt(account),
             "See agent_status. setup_agent approves a new agent.",
         )
+
+    def _doubt(self, account: str) -> str:
+        return "" if self._agent else self.search(account).doubt
+
+    def _coverage(self, account: str) -> Data:
+        return {} if self._agent else {"allAgentsFound": not self._doubt(account)}

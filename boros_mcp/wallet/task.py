@@ -69,6 +69,7 @@ class Task:
     button = "Sign"
     needs_wallet = True
     dangerous = False
+    is_way_out = False
     guide: Guide | None = None
     wallet_rpc: WalletRpc | None = None
 
@@ -80,6 +81,8 @@ class Task:
         self.chain = chain
         self.owner = owner
         self.facts = facts or {}
+        self.on_change: Callable[[], None] = lambda: None
+        """Has an open page drawn again."""
 
     @property
     def summary(self) -> str:
@@ -109,6 +112,9 @@ class Task:
 
     async def stray(self, event: Event) -> Stray | None:
         return None
+
+    def release(self) -> None:
+        """Ends any work in the background, once the preview is made or the link is over."""
 
     async def abandon(self) -> None:
         """Called when the task has ended for certain without effect."""

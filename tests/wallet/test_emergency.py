@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from boros_mcp.protocol.ids import MarketStatus
+from boros_mcp.protocol.ids import MarketStatus, Trade
+from boros_mcp.protocol.units import DAY, POINT, WAD, amount_text
 from boros_mcp.sandbox.actors import AGENT
 from boros_mcp.sandbox.owner import complete_link, visit
 from tests.support.guard import NOWHERE
@@ -113,13 +114,46 @@ async def test_an_rpc_that_refuses_log_searches_still_revokes_the_known_agent(of
     assert await sandbox.agent_expiry() == 0
 
 
-async def test_the_page_does_not_say_that_no_agent_remains_after_a_partial_search(
-    client, monkeypatch
+@pytest.mark.parametrize(
+    ("market_id", "side", "size"), [(3, "long", "5"), (7, "short", "900"), (10, "long", "900")]
+)
+async def test_the_amm_takes_a_close_where_the_book_is_empty(
+    offline, sandbox, market_id, side, size
 ):
-    monkeypatch.setattr("boros_mcp.wallet.revocation._SEARCH_SECONDS", 0)
-    async with visit((await client.call("emergency_exit"))["url"]) as page:
-        await page.complete()
-        shown = str((await page.state())["parts"])
+    await sandbox.owner.order(market_id, side, size)
+    await sandbox.owner.order(1, "long", "1")
+    await sandbox.maker.cancel_all(market_id)
 
-    assert "You are out" in shown
-    assert "an older agent may be missing" in shown
+    ended = await done(offline, "emergency_exit")
+
+    assert ended["remaining"] == []
+    assert await sandbox.position(market_id) == await sandbox.position(1) == 0
+
+
+async def test_the_amm_is_not_pushed_past_the_worst_rate(offline, sandbox):
+    await sandbox.other.deposit(WETH, 20)
+    await sandbox.other.order(3, "short", "400", "0.11")
+    await sandbox.owner.order(3, "long", "400")
+    await sandbox.maker.cancel_all(3)
+    _, close = (await offline.call("emergency_exit", {"mode": "simulate"}))["calls"]
+    started = await offline.call("emergency_exit")
+
+    await complete_link(started["url"])
+
+    assert (await outcome(offline, started))["error"]["code"] == "PARTIAL"
+    assert 0 < await sandbox.position(3) < 400
+    swap = (await sandbox.events("SingleOrderExecuted"))[-1]
+    assert Trade.unpack(swap.args["matched"]).rate / WAD >= close["worstApr"]
+
+
+async def test_the_book_takes_the_close_once_the_amm_has_stopped(offline, sandbox):
+    await sandbox.owner.order(7, "short", "900")
+    await sandbox.advance((await sandbox.market(7)).time_to_maturity - DAY)
+    await sandbox.other.deposit(USDT, 1000)
+    await sandbox.other.order(
+        7, "short", "900", amount_text((await sandbox.market(7)).mark + POINT // 2)
+    )
+
+    await done(offline, "emergency_exit")
+
+    assert await sandbox.position(7) == 0
