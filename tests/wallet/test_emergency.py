@@ -9,7 +9,7 @@ from boros_mcp.protocol.units import DAY, POINT, WAD, amount_text
 from boros_mcp.sandbox.actors import AGENT
 from boros_mcp.sandbox.owner import complete_link, visit
 from tests.support.guard import NOWHERE
-from tests.wallet.helpers import USDT, WETH, done, outcome, succeeded
+from tests.wallet.helpers import ORDER, USDT, WETH, done, outcome, succeeded
 
 pytestmark = pytest.mark.fault("F36")
 
@@ -118,9 +118,9 @@ async def test_an_rpc_that_refuses_log_searches_still_revokes_the_known_agent(of
     ("market_id", "side", "size"), [(3, "long", "5"), (7, "short", "900"), (10, "long", "900")]
 )
 async def test_the_amm_takes_a_close_where_the_book_is_empty(
-    offline, sandbox, market_id, side, size
+    client, offline, sandbox, market_id, side, size
 ):
-    await sandbox.owner.order(market_id, side, size)
+    await client.call("place_order", ORDER | {"marketId": market_id, "side": side, "size": size})
     await sandbox.owner.order(1, "long", "1")
     await sandbox.maker.cancel_all(market_id)
 
