@@ -40,7 +40,8 @@ class StopLog:
         with self._journal.transaction(durable=True) as db:
             db.execute(
                 "INSERT INTO stop_actions VALUES (NULL, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET record = excluded.record",
+                "ON CONFLICT (id) DO UPDATE "
+                "SET preview_id = excluded.preview_id, record = excluded.record",
                 (*row, action.model_dump_json()),
             )
 

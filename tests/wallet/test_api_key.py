@@ -94,6 +94,18 @@ async def test_a_stop_that_is_overtaken_during_the_wait_is_not_placed(client, sa
     assert stops_at_boros(sandbox) == {}
 
 
+async def test_a_new_key_that_is_accepted_and_then_refused_still_places_the_stop(client, sandbox):
+    preview = await client.call("place_stop_order", STOP | {"mode": "simulate"})
+    for step in ("prepare", "place"):
+        sandbox.api.fail(f"/v1/stop-orders/{step}", status=401, times=1)
+
+    placed = await client.call("confirm_action", {"previewId": preview["previewId"]})
+    again = await client.call("confirm_action", {"previewId": preview["previewId"]})
+
+    assert stops_at_boros(sandbox) == {placed["orderId"]: "pending"}
+    assert (again["actionId"], changes(sandbox)) == (placed["actionId"], (1, 0))
+
+
 async def test_a_key_that_is_slower_than_the_wait_is_kept(client, sandbox, delay, monkeypatch):
     monkeypatch.setattr("boros_mcp.trading.stops.keys._NEW_KEY_SECONDS", 0)
     delay(3600)

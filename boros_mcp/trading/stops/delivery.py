@@ -25,7 +25,7 @@ from boros_mcp.trading.stops.listing import StopReader
 from boros_mcp.trading.stops.plans import StopRequest
 from boros_mcp.trading.stops.presentation import UNPROTECTED
 from boros_mcp.venue.api import ApiUnavailable
-from boros_mcp.venue.stops import Stop, StopService, cancellation
+from boros_mcp.venue.stops import ApiKeyRejected, Stop, StopService, cancellation
 
 _READ_BACK_PAUSES = (0, 0.3, 1.0)
 
@@ -69,6 +69,11 @@ class StopCourier:
             except ApiUnavailable:
                 break
             except BorosError as refusal:
+                if isinstance(refusal, ApiKeyRejected) and not (resent or action.acknowledged):
+                    # Nothing was taken, so the preview stays good for the try that follows.
+                    action.preview_id = None
+                    self._conclude(action, refusal)
+                    raise
                 if not resent:
                     return self._conclude(action, refusal)
                 # The first sending may have arrived, and may be why this one is refused.

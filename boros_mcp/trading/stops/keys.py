@@ -70,14 +70,22 @@ class ApiKeys:
     async def working(self, owner: str, attempt: Callable[[], Awaitable[_T]]) -> _T:
         """Repeats an attempt that failed for want of a key. Do not hold the trading lock.
 
-        The second round tells a new key that Boros is slow to load from one that is gone.
+        The second round tells a new key that Boros is slow to load from one that is gone. Later
+        ones are for a new key that only some of its servers have loaded.
         """
-        for _ in range(2):
-            with suppress(NoApiKey, ApiKeyRejected):
+        rounds = 0
+        while True:
+            try:
                 return await attempt()
-            await self.replace(owner)
+            except (NoApiKey, ApiKeyRejected):
+                rounds += 1
+                if rounds > 2 and not self._is_new(owner):
+                    raise
+            if rounds > 2:
+                await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+            else:
+                await self.replace(owner)
             await self._wait_until_accepted(owner)
-        return await attempt()
 
     async def replace(self, owner: str) -> None:
         """Creates a key, unless the stored one is new or Boros still lists it."""
