@@ -5,14 +5,16 @@ import math
 import sqlite3
 import time
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
 
 WINDOW_SECONDS = 60
+REJOIN_SECONDS = 1.0
+_LOCK_SECONDS = 0.25  # The whole process waits with it.
+_MOST_UNSHARED = 1000
 _RESERVE = 40
 _HOUR = 3600
 _WEEK_HOURS = 168
@@ -58,6 +60,12 @@ class Budget(Protocol):
         """Refuses ordinary units for a while, after Boros has answered 429."""
 
 
+class _Entry(NamedTuple):
+    until: float
+    units: int
+    charged: int  # To the week.
+
+
 class LocalBudget:
     """A sliding minute and week, which never allow more than Boros's fixed ones do."""
 
@@ -65,56 +73,68 @@ class LocalBudget:
         self._share = ordinary_share(per_minute)
         self._week_share = per_minute * _ORDINARY_MINUTES_A_WEEK
         self._path = path
+        self._unshared: list[_Entry] = []  # Counted while the shared file could not be used.
+        self._shared_from = 0.0
+        self._connections: dict[Path | None, sqlite3.Connection] = {}
 
-    @cached_property
-    def _db(self) -> sqlite3.Connection:
-        if self._path:
-            private_directory(self._path.parent)
-        db = sqlite3.connect(self._path or ":memory:", timeout=1, isolation_level=None)
-        db.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
-            "CREATE TABLE IF NOT EXISTS spent_v1 (until REAL, units INTEGER);"
-            "CREATE INDEX IF NOT EXISTS spent_v1_until ON spent_v1 (until, units);"
-            "CREATE TABLE IF NOT EXISTS week_v1 (hour INTEGER PRIMARY KEY, units INTEGER);"
-        )
-        return db
+    def _db(self, path: Path | None) -> sqlite3.Connection:
+        if path not in self._connections:
+            if path:
+                private_directory(path.parent)
+            db = sqlite3.connect(path or ":memory:", timeout=_LOCK_SECONDS, isolation_level=None)
+            self._connections[path] = db
+            db.executescript(
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
+                "CREATE TABLE IF NOT EXISTS spent_v1 (until REAL, units INTEGER);"
+                "CREATE INDEX IF NOT EXISTS spent_v1_until ON spent_v1 (until, units);"
+                "CREATE TABLE IF NOT EXISTS week_v1 (hour INTEGER PRIMARY KEY, units INTEGER);"
+            )
+        return self._connections[path]
 
     async def take(self, units: int, *, urgent: bool = False) -> None:
-        self._count(units, WINDOW_SECONDS, checked=not urgent, charged=units)
+        self._count(_Entry(time.time() + WINDOW_SECONDS, units, units), checked=not urgent)
 
     async def block(self, seconds: float) -> None:
-        self._count(self._share, min(seconds, WINDOW_SECONDS), checked=False, charged=0)
+        until = time.time() + min(seconds, WINDOW_SECONDS)
+        self._count(_Entry(until, self._share, charged=0), checked=False)
 
-    def _count(self, units: int, seconds: float, *, checked: bool, charged: int) -> None:
-        try:
-            self._record(units, seconds, checked, charged)
-        except (OSError, sqlite3.Error):
-            if self._path is None:
-                raise
-            # A full or read-only disk must not stop a cancel.
-            logger.warning("The shared API budget is unusable; counting in this process alone.")
-            self._path = None
-            self.close()
-            self._record(units, seconds, checked, charged)
+    def _count(self, entry: _Entry, *, checked: bool) -> None:
+        """A locked, full or read-only disk must not stop a cancel, nor end the sharing for good."""
+        if self._path and not 0 < self._shared_from - time.time() <= REJOIN_SECONDS:
+            try:
+                while self._unshared:
+                    self._record(self._db(self._path), self._unshared[-1], checked=False)
+                    self._unshared.pop()
+                self._record(self._db(self._path), entry, checked=checked)
+                return
+            except (OSError, sqlite3.Error):
+                if not self._unshared:
+                    logger.warning("The shared API budget is unusable; counting alone for now.")
+                self._shared_from = time.time() + REJOIN_SECONDS
+                if db := self._connections.pop(self._path, None):
+                    db.close()
+        self._record(self._db(None), entry, checked=checked)
+        if self._path:
+            self._unshared = [*self._unshared[-_MOST_UNSHARED:], entry]
 
-    def _record(self, units: int, seconds: float, checked: bool, charged: int) -> None:
-        with self._db as db:
+    def _record(self, db: sqlite3.Connection, entry: _Entry, *, checked: bool) -> None:
+        with db:
             db.execute("BEGIN IMMEDIATE")
             now = time.time()
             # Rows too far ahead are left from before the clock was set back.
             stale = "DELETE FROM spent_v1 WHERE until <= ? OR until > ?"
             db.execute(stale, (now, now + WINDOW_SECONDS + 1))
             used = db.execute("SELECT total(units) FROM spent_v1").fetchone()[0]
-            if checked and used and (excess := used + units - self._share) > 0:
+            if checked and used and (excess := used + entry.units - self._share) > 0:
                 for until, freed in db.execute("SELECT * FROM spent_v1 ORDER BY until").fetchall():
                     if (excess := excess - freed) <= 0:
                         raise RateLimited(until - now)
                 raise RateLimited(WINDOW_SECONDS)
-            db.execute("INSERT INTO spent_v1 VALUES (?, ?)", (now + seconds, units))
-            self._record_week(now, charged, checked)
+            db.execute("INSERT INTO spent_v1 VALUES (?, ?)", (entry.until, entry.units))
+            self._record_week(db, now, entry.charged, checked)
 
-    def _record_week(self, now: float, units: int, checked: bool) -> None:
-        db, hour = self._db, int(now // _HOUR)
+    def _record_week(self, db: sqlite3.Connection, now: float, units: int, checked: bool) -> None:
+        hour = int(now // _HOUR)
         db.execute("DELETE FROM week_v1 WHERE hour < ? OR hour > ?", (hour - _WEEK_HOURS, hour))
         used, oldest = db.execute("SELECT total(units), min(hour) FROM week_v1").fetchone()
         if checked and used and used + units > self._week_share:
@@ -125,5 +145,5 @@ class LocalBudget:
         )
 
     def close(self) -> None:
-        if db := vars(self).pop("_db", None):
-            db.close()
+        while self._connections:
+            self._connections.popitem()[1].close()

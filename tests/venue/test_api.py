@@ -1,4 +1,6 @@
+import sqlite3
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -46,3 +48,18 @@ async def test_a_429_gives_the_wait_of_the_budget_that_is_spent(sandbox, client,
 async def test_the_api_s_own_refusals_are_not_the_contracts(sandbox, client, status, message, code):
     sandbox.api.fail("/v1/total-value-locked", status, {"statusCode": status, "message": message})
     assert (await client.fail("get_tvl"))["code"] == code
+
+
+async def test_the_budget_is_shared_again_after_its_file_was_locked(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget_module, "REJOIN_SECONDS", 0, raising=False)
+    path = tmp_path / "budget.db"
+    with closing(LocalBudget(200, path)) as ours, closing(LocalBudget(200, path)) as theirs:
+        await theirs.take(50)
+        with closing(sqlite3.connect(path, isolation_level=None)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            await ours.take(100)
+        await ours.take(10)
+
+        for budget in (theirs, ours):
+            with pytest.raises(RateLimited):
+                await budget.take(1)
