@@ -14,6 +14,7 @@ from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.directory import Directory
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.http import Http
+from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.rpc import Rpc
 
 if TYPE_CHECKING:
@@ -54,8 +55,9 @@ class App:
         self._last_cleanup = self.cleanup.enter_context(ExitStack())
         self.http = Http()
         self.cleanup.push_async_callback(self.http.close)
-        self.chain = Chain(Rpc(self.http, settings.rpc_url), self.network)
-        self.api = Api(self.http, settings.api_url, budget or self._local_budget())
+        last_receipt = LastReceipt(None if public else settings.profile_dir / "last-receipt")
+        self.chain = Chain(Rpc(self.http, settings.rpc_url), self.network, last_receipt)
+        self.api = Api(self.http, settings.api_url, budget or self._local_budget(), last_receipt)
         self.directory = Directory(self.api)
         self.holdings = HoldingsReader(self.chain)
 

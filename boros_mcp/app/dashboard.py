@@ -107,8 +107,11 @@ class Dashboard:
 
     async def _content(self, owner: str) -> Row:
         app = self._app
+        receipt_block = app.chain.last_receipt.block
         balance = self._slow.get(
-            ("gas", owner), _SLOW_SECONDS, partial(history.gas_balance, app.api, owner)
+            ("gas", owner, receipt_block),
+            _SLOW_SECONDS,
+            partial(history.gas_balance, app.api, owner),
         )
         curve = self._slow.get(("curve", owner), _CURVE_SECONDS, partial(self._curve, owner))
         now, gas, stops, (agent, limits), chart = await asyncio.gather(

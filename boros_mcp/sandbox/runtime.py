@@ -27,10 +27,12 @@ from boros_mcp.sandbox.opening import Opened
 from boros_mcp.sandbox.trader import Number, Trader
 from boros_mcp.sandbox.wallet import Wallet
 from boros_mcp.sandbox.world import Market
+from boros_mcp.venue.chain import ARB_SYS
 
 # The key guards paper money only, so the password is no secret and no keychain is touched.
 KEY_PASSWORD = "boros-sandbox"
-
+# NUMBER, stored and returned: the one answer of Arbitrum's ArbSys that is needed here.
+_RETURNS_BLOCK_NUMBER = "0x4360005260206000f3"
 _FRESH_SECONDS = 5
 _REFILL_SECONDS = 30
 _log = logging.getLogger(__name__)
@@ -135,6 +137,7 @@ async def run_sandbox(
 ) -> AsyncIterator[Sandbox]:
     """Serves the API, the RPC and the wallet on one port, and mines every `idle_seconds`."""
     sandbox = Sandbox(opened, cu_per_minute)
+    await opened.ctx.rpc.call("anvil_setCode", ARB_SYS, _RETURNS_BLOCK_NUMBER)
     await sandbox.tend()
 
     @web.middleware

@@ -2,9 +2,14 @@
 
 import asyncio
 import json
+import math
+import random
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from boros_mcp.notices import warn
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import clean
@@ -12,22 +17,29 @@ from boros_mcp.venue.budget import Budget, RateLimited, wait_after_429
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.http import Http, NoReply, Reply
 from boros_mcp.venue.lanes import is_way_out
+from boros_mcp.venue.last_receipt import LastReceipt
+from boros_mcp.venue.no_reply import Blocked
 from boros_mcp.venue.refusals import explained, one_line
 
 Headers = Callable[[], Mapping[str, str]]
 Parser = Callable[[Reply], Any]
 
 _RETRY_AFTER_SECONDS = (0.2, 0.6)
+INDEX_PAUSES = (0.4, 1.0)  # Few, because each look costs units.
 _FAILURES_BEFORE_PAUSE = 3
 _PAUSE_SECONDS = 15
+# A 429 that passes within this time is waited out. A longer one is reported.
+_THROTTLED_SECONDS = 10
 
 
 class ApiUnavailable(BorosError):
-    def __init__(self, reason: str, **details: Any) -> None:
+    def __init__(self, reason: str | NoReply, **details: Any) -> None:
+        hint = reason.hint if isinstance(reason, NoReply) else None
         super().__init__(
             "API_UNAVAILABLE",
             f"Boros's API gave no usable answer: {reason}.",
-            hint="Try again shortly. To get out of positions without it, use emergency_exit.",
+            hint=f"{hint or 'Try again shortly.'} "
+            "To get out of positions without it, use emergency_exit.",
             **details,
         )
 
@@ -63,6 +75,14 @@ def _plain_json(reply: Reply) -> Any:
     return answer
 
 
+def _indexed_to(answer: Any) -> float:
+    """The last block that an answer covers, whether it is plain JSON or a parsed page."""
+    sync = answer.get("syncStatus") if isinstance(answer, dict) else None
+    block = sync.get("blockNumber") if isinstance(sync, dict) else None
+    block = getattr(getattr(answer, "sync_status", None), "block_number", block)
+    return block if isinstance(block, int) else math.inf
+
+
 def _query_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_query_text, value))
@@ -70,11 +90,15 @@ def _query_text(value: Any) -> str:
 
 
 class Api:
-    def __init__(self, http: Http, base_url: str, budget: Budget) -> None:
+    def __init__(
+        self, http: Http, base_url: str, budget: Budget, last_receipt: LastReceipt | None = None
+    ) -> None:
         self.base_url = base_url.rstrip("/")
         self.budget = budget
         self._http = http
         self._cache = Cache[Any]()
+        self._last_receipt = last_receipt or LastReceipt()
+        self._writes = 0
         self._failures = 0
         self._last_failure = Moment.now()
 
@@ -87,7 +111,6 @@ class Api:
         max_age: float = 0,
         body: Any = None,
         headers: Headers | None = None,
-        urgent: bool = False,
         parse: Parser = _plain_json,
     ) -> Any:
         """Reads `/v1/{path}`, by POST if there is a body. Do not change the shared result.
@@ -95,12 +118,25 @@ class Api:
         In the query, None is left out and a list is joined with commas. `headers` is called
         for each attempt, because a token may be used only once.
         """
-        urgent = urgent or is_way_out()
         params = {k: _query_text(v) for k, v in (query or {}).items() if v is not None}
         key = (path, json.dumps([params, body], sort_keys=True), headers is None, parse)
-        return await self._cache.get(
-            key, max_age, lambda: self._read(path, params, body, cost, headers, urgent, parse)
-        )
+        # What we have done since makes a figure about the account old, even one still in flight.
+        is_own = headers or path.startswith("accounts/") or not max_age
+        receipt_block = self._last_receipt.block
+        since = (receipt_block, self._writes) if is_own else None
+        read = partial(self._read, path, params, body, cost, headers, parse)
+        answer = await self._cache.get((key, since), max_age, read)
+        if not path.startswith("accounts/"):
+            return answer
+        # Boros's index follows the chain at a distance.
+        with suppress(RateLimited):
+            for pause in () if is_way_out() else INDEX_PAUSES:
+                if _indexed_to(answer) < receipt_block:
+                    await asyncio.sleep(pause)
+                    answer = await self._cache.get((key, since), 0, read)
+        if _indexed_to(answer) < receipt_block:
+            warn("Boros's records do not hold this profile's last transaction yet. Ask again soon.")
+        return answer
 
     async def pages(
         self, path: str, query: Mapping[str, Any], **options: Any
@@ -116,25 +152,56 @@ class Api:
                 raise ApiUnavailable("its pages repeat")
             seen.add(token)
 
-    async def post(
-        self, path: str, body: Any, *, cost: int, urgent: bool = True, **options: Any
-    ) -> Any:
-        """A write. It is never repeated, and after ApiUnavailable it may have taken effect."""
-        await self.budget.take(cost, urgent=urgent)
+    async def post(self, path: str, body: Any, *, cost: int, **options: Any) -> Any:
+        """A write, which after ApiUnavailable may have taken effect.
+
+        Each one protects a position or ends something, so it may use the budget's reserve.
+        """
+        await self.budget.take(cost, urgent=True)
         try:
             return await self.send("POST", path, json=body, **options)
         except NoReply as error:
-            raise ApiUnavailable(str(error)) from None
+            raise ApiUnavailable(error) from None
+        finally:
+            self._writes += 1
 
     async def send(
-        self, method: str, path: str, parse: Parser = _plain_json, **options: Any
+        self,
+        method: str,
+        path: str,
+        parse: Parser = _plain_json,
+        *,
+        is_read: bool = False,
+        headers: Headers | None = None,
+        **options: Any,
     ) -> Any:
         """One request whose units are already taken. Raises NoReply where its fate is open."""
-        reply = await self._http.request(method, f"{self.base_url}/v1/{path}", **options)
-        if reply.status == 429:
+        # A token is good for one request.
+        repeatable = is_read and headers is None
+        patience: float = _THROTTLED_SECONDS if is_read or is_way_out() else 0
+        while True:
+            try:
+                reply = await self._http.request(
+                    method,
+                    f"{self.base_url}/v1/{path}",
+                    headers=headers() if headers else None,
+                    repeatable=repeatable,
+                    **options,
+                )
+                reply.raise_if_blocked()
+            except Blocked as blocked:
+                said = f"Boros's API was not reached: {blocked}."
+                raise BorosError(
+                    "API_REFUSED", said, hint=blocked.hint or "", upstream=blocked.title
+                ) from None
+            if reply.status != 429:
+                break
             seconds = wait_after_429(reply.headers)
-            await self.budget.block(seconds)
-            raise RateLimited(seconds)
+            if (patience := patience - max(1, seconds)) < 0:
+                await self.budget.block(seconds)
+                raise RateLimited(seconds)
+            # The others come back later, so that a way out finds room.
+            await asyncio.sleep(seconds + (0 if is_way_out() else random.uniform(0.1, 0.5)))
         if 400 <= reply.status < 500 and reply.status != 408:
             raise ApiRefused(reply)
         if not 200 <= reply.status < 300:
@@ -148,16 +215,15 @@ class Api:
         body: Any,
         cost: int,
         headers: Headers | None,
-        urgent: bool,
         parse: Parser,
     ) -> Any:
         failing = self._failures >= _FAILURES_BEFORE_PAUSE
-        if failing and not urgent and self._last_failure.age < _PAUSE_SECONDS:
+        if failing and not is_way_out() and self._last_failure.age < _PAUSE_SECONDS:
             raise ApiUnavailable(
                 "it keeps failing, so reads are paused", retryAfterSeconds=_PAUSE_SECONDS
             )
         # Boros charges successful calls only, so a retry takes no more units.
-        await self.budget.take(cost, urgent=urgent)
+        await self.budget.take(cost, urgent=is_way_out())
         waits = iter(_RETRY_AFTER_SECONDS)
         while True:
             try:
@@ -165,16 +231,18 @@ class Api:
                     "GET" if body is None else "POST",
                     path,
                     parse,
+                    is_read=True,
                     params=params,
                     json=body,
-                    headers=headers() if headers else None,
+                    headers=headers,
                 )
             except NoReply as error:
-                if not error.timed_out and (wait := next(waits, None)):
+                if not (error.timed_out or error.hint) and (wait := next(waits, None)):
                     await asyncio.sleep(wait)
                     continue
-                self._failures += 1
+                # Where the cause is known, every read should name it.
+                self._failures += not error.hint
                 self._last_failure = Moment.now()
-                raise ApiUnavailable(str(error)) from None
+                raise ApiUnavailable(error) from None
             self._failures = 0
             return answer

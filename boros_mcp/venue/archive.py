@@ -57,11 +57,12 @@ class BadArchive(BorosError):
         )
 
 
-def _unavailable(reason: str) -> BorosError:
+def _unavailable(reason: NoReply) -> BorosError:
     return BorosError(
         "API_UNAVAILABLE",
         f"Boros's archive gave no usable answer: {reason}.",
-        hint="Try again: finished downloads are kept. Or pass a folder of archive files.",
+        hint=reason.hint
+        or "Try again: finished downloads are kept. Or pass a folder of archive files.",
     )
 
 
@@ -180,11 +181,11 @@ class Archive(Folder):
         """Without the server, those of the last manifest seen."""
         kept = self.root / "files.json"
         try:
-            reply = await self._http.request("GET", f"{self._url}/files.json")
+            reply = await self._http.request("GET", f"{self._url}/files.json", repeatable=True)
             markets = _markets(_listed(reply))
         except NoReply as error:
             if not kept.exists():
-                raise _unavailable(str(error)) from None
+                raise _unavailable(error) from None
             self.is_stale = True
             return _markets(_listed(Reply(200, {}, kept.read_bytes())))
         with replacing(kept) as copy:
@@ -217,17 +218,15 @@ class Archive(Folder):
                 try:
                     return await self._stream(file)
                 except NoReply as error:
-                    reason = str(error)
-                except (aiohttp.ClientError, TimeoutError):
-                    reason = "a download broke off"
-        raise _unavailable(reason)
+                    failure = error
+        raise _unavailable(failure)
 
     async def _stream(self, file: File) -> None:
         patience = aiohttp.ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)
-        async with self._http.session.get(
-            f"{self._url}/{file.path}", timeout=patience, allow_redirects=False
-        ) as response:
+        async with self._http.open("GET", f"{self._url}/{file.path}", timeout=patience) as response:
             if response.status != 200:
+                page = await response.content.read(4096)
+                Reply(response.status, response.headers, page).raise_if_blocked()
                 raise NoReply(f"HTTP {response.status}")
             with replacing(self._local(file)) as copy:
                 async for piece in response.content.iter_any():
@@ -239,6 +238,7 @@ class Archive(Folder):
 
 
 def _listed(reply: Reply) -> list[File]:
+    reply.raise_if_blocked()
     if reply.status != 200:
         raise NoReply(f"HTTP {reply.status}")
     try:

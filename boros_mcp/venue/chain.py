@@ -1,8 +1,10 @@
-"""Reads from the chain, each checked for the right network and a fresh head."""
+"""Reads from the chain, each checked for the right network and against our last receipt."""
 
+import asyncio
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,11 +21,24 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.signing import recover_signer
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import time_text
+from boros_mcp.venue.lanes import Lane, errand, readers
+from boros_mcp.venue.last_receipt import LastReceipt
+from boros_mcp.venue.pooling import Pool
 from boros_mcp.venue.rpc import Request, Rpc, RpcRefused, RpcTimedOut, RpcUnavailable
 
 STALE_AFTER_SECONDS = 60
 _MOST_LOG_REQUESTS = 200
 _GROUPS_REMEMBERED = 128
+# Before each further try at a node that is behind our last receipt.
+LAG_PAUSES: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.5, 1, 1, 1)
+_WAY_OUT_LAG_TRIES = 6
+
+# In a call on Arbitrum, `block.number` is Ethereum's. This precompile gives the chain's own.
+ARB_SYS = "0x" + "64".zfill(40)
+_ARB_BLOCK_NUMBER = Entry(
+    {"type": "function", "name": "arbBlockNumber", "inputs": [], "outputs": [{"type": "uint256"}]}
+)
+_WHICH_BLOCK = (Call(ARB_SYS, _ARB_BLOCK_NUMBER, _ARB_BLOCK_NUMBER.selector),)
 
 _IS_VALID_SIGNATURE = Entry(
     {
@@ -40,6 +55,7 @@ class Head:
     hash: str
     time: int
     local_time: int
+    is_behind: bool = False  # What was read may lack our last receipt. Only a way out gets this.
 
     @property
     def is_stale(self) -> bool:
@@ -61,37 +77,49 @@ class Snapshot:
     extra: list[Any]
 
 
+_Group = tuple[Call, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Answer:
+    head: Head
+    outcomes: dict[_Group, dict[str, Any]]  # Undecoded, so that each caller gets its own values.
+    others: list[Any]
+    called_at: int | None  # The block that the groups ran at, where the chain tells.
+
+
+class NodeBehind(RpcUnavailable):
+    def __init__(self, block: int, needed: int) -> None:
+        super().__init__(
+            f"it is at block {block}, and this account's last transaction is in block {needed}"
+        )
+
+
 class Chain:
-    def __init__(self, rpc: Rpc, network: Network) -> None:
+    def __init__(self, rpc: Rpc, network: Network, last_receipt: LastReceipt | None = None) -> None:
         self.rpc = rpc
         self.network = network
         self.contracts = Contracts(network)
+        self.last_receipt = last_receipt or LastReceipt()
         self.log_span = 10**9
         """How many blocks the RPC is thought to give the logs of in one request."""
         self._batch = lru_cache(_GROUPS_REMEMBERED)(self._encode_group)
+        self._pool = Pool(self._fetch)
+        self._newest_time = 0
+        self._is_right_chain = False
 
-    def _encode_group(self, group: tuple[Call, ...]) -> Call:
+    def _encode_group(self, group: _Group) -> Call:
         calls = [(call.account, call.target, call.data) for call in group]
         return self.contracts.router("batchSimulate", calls)
 
+    def note_receipt(self, block: int) -> None:
+        """From now on, no process of the profile reads a state from before this block."""
+        self.last_receipt.note(block, max(self._newest_time, int(time.time())))
+
     async def ask(self, *requests: Request) -> tuple[Head, list[Any]]:
         """Sends raw requests in one round trip, along with the check of chain and head."""
-        checks: list[Request] = [("eth_chainId", []), ("eth_getBlockByNumber", ["latest", False])]
-        chain_id, block, *results = await self.rpc.batch([*checks, *requests])
-        try:
-            found = int(chain_id, 16)
-            number, mined_at = int(block["number"], 16), int(block["timestamp"], 16)
-            head = Head(number, str(block["hash"]), mined_at, int(time.time()))
-        except (KeyError, TypeError, ValueError):
-            raise RpcUnavailable("its latest block is malformed") from None
-        if found != self.network.chain_id:
-            raise self._wrong_chain(f"is on chain {found}")
-        if head.is_stale:
-            warn(f"Chain data is {head.local_time - head.time} s old. {head.clocks}.")
-        elif head.time - head.local_time > STALE_AFTER_SECONDS:
-            minutes = round((head.time - head.local_time) / 60)
-            warn(f"The chain is {minutes:,} min ahead of this computer's clock.")
-        return head, results
+        head, answer = await self._caught_up([], requests)
+        return head, answer.others
 
     async def head(self) -> Head:
         return (await self.ask())[0]
@@ -115,21 +143,106 @@ class Chain:
     ) -> tuple[Head, list[list[Any] | Revert], list[Any]]:
         """As `simulate`, with raw requests in the same round trip."""
         asked = [tuple(group) for group in groups]
-        batches = {group: self._batch(group) for group in asked}  # Equal groups run once.
-        outer = self.contracts.router("tryAggregate", False, [b.data for b in batches.values()])
-        # MarketHub allows imaginary cash only in a call from the zero address.
-        request = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
-        tag = "latest" if block is None else hex(block)
-        head, (*others, answer) = await self.ask(*requests, ("eth_call", [request, tag]))
-        if answer == "0x":
-            raise self._wrong_chain(f"is on chain {self.network.chain_id} with no Boros Router")
+        unique = list(dict.fromkeys(asked))
+        head, answer = await self._caught_up(unique, requests, block)
+        with _decoding():
+            decoded = {g: _decode_group(g, self._batch(g), answer.outcomes[g]) for g in unique}
+        return head, [decoded[group] for group in asked], answer.others
+
+    async def _caught_up(
+        self, groups: list[_Group], requests: Sequence[Request], block: int | None = None
+    ) -> tuple[Head, _Answer]:
+        """Behind a load balancer each request may reach another node, so each part is checked."""
+        current, needed = errand(), self.last_receipt.block
+        pauses = LAG_PAUSES
+        if current.lane is Lane.WAY_OUT:
+            pauses = () if current.lag else pauses[:_WAY_OUT_LAG_TRIES]
+        if needed and groups and block is None:
+            groups = [*groups, _WHICH_BLOCK]
+        shares = current.lane is Lane.READING and not requests and block is None
+        head = None
+        for pause in (0, *pauses):
+            if pause:
+                await asyncio.sleep(pause)
+            answer = await (
+                self._shared(groups) if shares else self._fetch(groups, requests, block)
+            )
+            head = head if head and head.number > answer.head.number else answer.head
+            if head.number < needed:
+                self.last_receipt.check_against(head.number, head.time)
+                needed = min(needed, self.last_receipt.block)
+            oldest = min(head.number, answer.called_at or answer.head.number)
+            if oldest >= needed:
+                break
+        assert head
+        if oldest < needed:
+            if current.lane is not Lane.WAY_OUT:
+                raise NodeBehind(oldest, needed)
+            current.lag, head = NodeBehind(oldest, needed), replace(head, is_behind=True)
+            warn("The RPC does not show our last transaction yet, so figures may be old.")
+        if head.is_stale:
+            warn(f"Chain data is {head.local_time - head.time} s old. {head.clocks}.")
+        elif head.time - head.local_time > STALE_AFTER_SECONDS:
+            minutes = round((head.time - head.local_time) / 60)
+            warn(f"The chain is {minutes:,} min ahead of this computer's clock.")
+        return head, answer
+
+    async def _shared(self, groups: list[_Group]) -> _Answer:
+        """Together, reads can pass a node's cap on gas or size that each keeps to by itself."""
         try:
-            results, _ = outer.function.decode_output(from_hex(answer))
-            outcomes = map(_decode_group, batches, batches.values(), results)
-            decoded = dict(zip(batches, outcomes, strict=True))
-            return head, [decoded[group] for group in asked], others
-        except (AttributeError, DecodingError, ValueError):
-            raise RpcUnavailable("its answer to a call is malformed") from None
+            answer = await self._pool.ask(groups)
+        except (Revert, RpcRefused):
+            return await self._fetch(groups)
+        own = (answer.outcomes[group] for group in groups)
+        starved = any(not each["success"] and not each["returnData"] for each in own)
+        if starved and len(answer.outcomes) > len(groups):
+            return await self._fetch(groups)
+        return answer
+
+    async def _fetch(
+        self, groups: list[_Group], requests: Sequence[Request] = (), block: int | None = None
+    ) -> _Answer:
+        # Reads in a crowd spare the call. An order always asks anew which chain this is.
+        in_crowd = self._is_right_chain and errand().lane is Lane.READING and readers() > 1
+        batch: list[Request] = [] if in_crowd else [("eth_chainId", [])]
+        batch += [("eth_getBlockByNumber", ["latest", False]), *requests]
+        if groups:
+            # Last, because on a fork of Arbitrum a call to a precompile can burn all the gas.
+            groups = sorted(groups, key=lambda group: group is _WHICH_BLOCK)
+            datas = [self._batch(group).data for group in groups]
+            outer = self.contracts.router("tryAggregate", False, datas)
+            # MarketHub allows imaginary cash only in a call from the zero address.
+            call = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
+            batch.append(("eth_call", [call, "latest" if block is None else hex(block)]))
+        results = await self.rpc.batch(batch)
+        chain_id, latest, *others = [hex(self.network.chain_id), *results] if in_crowd else results
+        head = self._checked_head(chain_id, latest)
+        if not groups:
+            return _Answer(head, {}, others, None)
+        if (returned := others.pop()) == "0x":
+            raise self._wrong_chain(f"is on chain {self.network.chain_id} with no Boros Router")
+        with _decoding():
+            outcomes = dict(
+                zip(groups, outer.function.decode_output(from_hex(returned))[0], strict=True)
+            )
+            told = outcomes.get(_WHICH_BLOCK)
+            called_at = told and _decode_group(_WHICH_BLOCK, self._batch(_WHICH_BLOCK), told)
+        return _Answer(
+            head, outcomes, others, called_at[0] if isinstance(called_at, list) else None
+        )
+
+    def _checked_head(self, chain_id: Any, block: Any) -> Head:
+        try:
+            found = int(chain_id, 16)
+            number, mined_at = int(block["number"], 16), int(block["timestamp"], 16)
+            head = Head(number, str(block["hash"]), mined_at, int(time.time()))
+        except (KeyError, TypeError, ValueError):
+            raise RpcUnavailable("its latest block is malformed") from None
+        self._is_right_chain = found == self.network.chain_id
+        if not self._is_right_chain:
+            raise self._wrong_chain(f"is on chain {found}")
+        self._newest_time = mined_at
+        return head
 
     async def read(self, *calls: Call) -> list[Any]:
         """The decoded results, in one round trip. Raises the Revert of a call that fails."""
@@ -222,6 +335,14 @@ class Chain:
             f"with the Router at {self.network.router}. Nothing was signed.",
             hint=f"Set ARBITRUM_RPC to a node of {self.network.name}.",
         )
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, DecodingError, ValueError):
+        raise RpcUnavailable("its answer to a call is malformed") from None
 
 
 def _decode_group(group: Sequence[Call], batch: Call, result: dict[str, Any]) -> list[Any] | Revert:

@@ -1,19 +1,30 @@
 """One connection pool, and the bounds that every upstream request keeps."""
 
+import asyncio
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import aiohttp
 
 from boros_mcp import __version__
+from boros_mcp.venue.lanes import is_way_out
+from boros_mcp.venue.no_reply import Blocked, NoReply, explain, proxy_refusal
+from boros_mcp.venue.route import Route
+
+__all__ = ["TIMEOUT_SECONDS", "Http", "NoReply", "Reply", "secrets_in"]
 
 TIMEOUT_SECONDS = 10.0
 MAX_REPLY_BYTES = 8 * 2**20
+# After this long without a word, a connection from the pool may have died there.
+SILENCE_SECONDS = 4.0
+WAY_OUT_SILENCE_SECONDS = 1.5
 
 
 def secrets_in(url: str) -> list[str]:
@@ -24,28 +35,16 @@ def secrets_in(url: str) -> list[str]:
     return [*words, *map(unquote, words)]
 
 
-class NoReply(Exception):
-    """Holds no URL, because an RPC's address often contains its credential."""
-
-    def __init__(
-        self,
-        reason: str,
-        *,
-        maybe_received: bool = True,
-        timed_out: bool = False,
-        too_large: bool = False,
-    ) -> None:
-        super().__init__(reason)
-        self.timed_out = timed_out
-        self.too_large = too_large
-        self.maybe_received = maybe_received
-
-
 @dataclass(frozen=True)
 class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
+
+    def raise_if_blocked(self) -> None:
+        """The services' own refusals are JSON."""
+        if self.status == 451 or (self.status == 403 and self.json() is None):
+            raise Blocked(self.status, self.body)
 
     def json(self, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
         """None where the body is not JSON, as a gateway's error page is not."""
@@ -55,37 +54,105 @@ class Reply:
             return None
 
 
+@dataclass
+class _Attempt:
+    awaits_old_connection: bool = False
+
+
+async def _note_reuse(_session: object, context: SimpleNamespace, _params: object) -> None:
+    if attempt := context.trace_request_ctx:
+        attempt.awaits_old_connection = True
+
+
 class Http:
+    def __init__(self) -> None:
+        self._routes: dict[tuple[str, str], Route] = {}
+
     @cached_property
     def session(self) -> aiohttp.ClientSession:
+        """For loopback alone. Every other host is reached through `request` or `open`."""
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
         return aiohttp.ClientSession(
             # A person thinks for longer than the default 15 s, and a new TLS handshake costs
             # two round trips.
             connector=aiohttp.TCPConnector(keepalive_timeout=55, ttl_dns_cache=300),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"boros-mcp/{__version__}"},
+            trace_configs=[tracing],
         )
 
     async def request(
-        self, method: str, url: str, *, timeout: float | None = None, **options: Any
+        self,
+        method: str,
+        url: str,
+        *,
+        timeout: float | None = None,
+        repeatable: bool = False,
+        **options: Any,
     ) -> Reply:
-        limit = aiohttp.ClientTimeout(total=timeout or TIMEOUT_SECONDS)
+        """A `repeatable` request is also sent on a new connection if an old one is silent."""
+        options["timeout"] = aiohttp.ClientTimeout(total=timeout or TIMEOUT_SECONDS)
+        if not repeatable:
+            if is_way_out():  # It has one chance, so it takes none on an old connection.
+                self._routes.pop(urlsplit(url)[:2], None)
+            return await self._whole(method, url, _Attempt(), options)
+        first = _Attempt()
+        attempts = [asyncio.create_task(self._whole(method, url, first, options))]
+        try:
+            patience = WAY_OUT_SILENCE_SECONDS if is_way_out() else SILENCE_SECONDS
+            answered, _ = await asyncio.wait(attempts, timeout=patience)
+            if not answered and first.awaits_old_connection:
+                self._start_afresh()
+                attempts.append(asyncio.create_task(self._whole(method, url, _Attempt(), options)))
+            # The first goes on, because its host may only be slow.
+            for finishing in asyncio.as_completed(attempts):
+                try:
+                    return await finishing
+                except NoReply as error:
+                    failure = error
+            raise failure
+        finally:
+            for attempt in attempts:
+                if not attempt.cancel() and not attempt.cancelled():
+                    attempt.exception()  # Marks it as seen.
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, url: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """For a body that is read in pieces. What goes wrong meanwhile is raised as NoReply."""
+        parts = urlsplit(url)
+        if (route := self._routes.get(parts[:2])) is None:
+            route = self._routes[parts[:2]] = Route.to(parts)
         try:
             async with self.session.request(
-                method, url, timeout=limit, allow_redirects=False, **options
+                method, url, proxy=route.proxy, ssl=route.tls, allow_redirects=False, **options
             ) as response:
-                body = bytearray()
-                async for chunk in response.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise NoReply("its reply is larger than 8 MiB", too_large=True)
-                return Reply(response.status, response.headers, bytes(body))
-        except aiohttp.ClientConnectorError:
-            raise NoReply("no connection could be made", maybe_received=False) from None
-        except TimeoutError:
-            raise NoReply("it timed out", timed_out=True) from None
-        except aiohttp.ClientError:
-            raise NoReply("the connection broke") from None
+                if response.status == 407:
+                    raise proxy_refusal(response.status)
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self._start_afresh()
+            raise explain(error) from None
+
+    async def _whole(
+        self, method: str, url: str, attempt: _Attempt, options: dict[str, Any]
+    ) -> Reply:
+        async with self.open(method, url, trace_request_ctx=attempt, **options) as response:
+            attempt.awaits_old_connection = False
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise NoReply("its reply is larger than 8 MiB", too_large=True)
+            return Reply(response.status, response.headers, bytes(body))
+
+    def _start_afresh(self) -> None:
+        """A change of network kills every connection at once, and may bring another proxy."""
+        self._routes.clear()
+        if isinstance(connector := self.session.connector, aiohttp.TCPConnector):
+            connector.clear_dns_cache()
 
     async def close(self) -> None:
         if "session" in vars(self):

@@ -58,7 +58,7 @@ class Relay:
     async def trace(self, agent: str, nonce: int) -> Claim:
         try:
             body = {"agent": agent, "nonce": str(nonce)}
-            answer = await self._api.post("send-txs/trace", body, cost=COMPUTE_UNITS, urgent=True)
+            answer = await self._api.post("send-txs/trace", body, cost=COMPUTE_UNITS)
         except BorosError:
             return Claim()
         if not isinstance(answer, dict):

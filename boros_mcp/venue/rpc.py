@@ -1,7 +1,9 @@
 """JSON-RPC to an Ethereum node. A batch is one round trip."""
 
 import asyncio
+import random
 import re
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +12,18 @@ from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.text import clean
 from boros_mcp.venue.http import Http, NoReply, secrets_in
+from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.venue.rpc_shapes import is_well_formed
 
 Request = tuple[str, Sequence[Any]]
-_RETRY_SECONDS = 0.2
+_RETRY_SECONDS = (0.1, 0.3)
+# Most providers count calls by the second. Clients give up on a tool call after a minute.
+THROTTLED_PAUSES = (0.25, 0.5, 0.5, 1, 1, 1, 2, 2, 2, 2, 4)
+_THROTTLED_BATCH = 10
+_THROTTLING_LASTS_SECONDS = 60
+# A way out is several requests in a row, so its right of way outlasts each one.
+_RIGHT_OF_WAY_SECONDS = 1.5
+_LONGEST_YIELD_SECONDS = 5
 # A node takes 1,000 by default and providers take fewer. A refusal lowers it further.
 _LARGEST_BATCH = 100
 _SMALLEST_BATCH = 2
@@ -22,11 +32,11 @@ _THROTTLED = re.compile(r"rate.?limit|request rate|too many requests(?!.*batch)|
 
 
 class RpcUnavailable(BorosError):
-    def __init__(self, reason: str, **details: Any) -> None:
+    def __init__(self, reason: str, *, hint: str | None = None, **details: Any) -> None:
         super().__init__(
             "RPC_UNAVAILABLE",
             f"The Arbitrum RPC gave no usable answer: {reason}.",
-            hint="Try again, or set ARBITRUM_RPC to another provider. "
+            hint=f"{hint or 'Try again, or set ARBITRUM_RPC to another provider.'} "
             "To get out of positions now, use emergency_exit.",
             **details,
         )
@@ -40,6 +50,11 @@ class RpcTimedOut(RpcUnavailable):
     pass
 
 
+class RpcThrottled(RpcUnavailable):
+    def __init__(self, **details: Any) -> None:
+        super().__init__("it is limiting the rate of requests", **details)
+
+
 class Rpc:
     def __init__(self, http: Http, url: str, *, timeout: float | None = None) -> None:
         self._http = http
@@ -47,6 +62,8 @@ class Rpc:
         self._timeout = timeout
         self._batch_size = _LARGEST_BATCH
         self._secrets = secrets_in(url)
+        self._throttled_until = 0.0
+        self._ways_out_until = 0.0
 
     async def call(self, method: str, *params: Any) -> Any:
         return (await self.batch([(method, params)]))[0]
@@ -66,46 +83,82 @@ class Rpc:
             {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
             for number, (method, params) in enumerate(requests)
         ]
-        try:
-            answers = [answer for answer in await self._post(payload) if isinstance(answer, dict)]
-            by_id = {str(answer.get("id")): answer for answer in answers}
-            # An error without an id is about the whole batch.
-            return [
-                self._result(method, by_id.get(str(number)) or by_id.get("None", {}))
-                for number, (method, _) in enumerate(requests)
-            ]
-        except RpcRefused as refusal:
-            about_size = "batch" in refusal.details.get("upstream", "").lower()
-            if not about_size or len(requests) <= _SMALLEST_BATCH or not _only_reads(payload):
-                raise
-        self._batch_size = min(self._batch_size, max(_SMALLEST_BATCH, len(requests) // 2))
-        return await self.batch(requests)
+        pauses = iter(THROTTLED_PAUSES if _only_reads(payload) else ())
+        while True:
+            await self._take_turn()
+            try:
+                return await self._results(payload)
+            except RpcRefused as refusal:
+                about_size = "batch" in refusal.details.get("upstream", "").lower()
+                if not about_size or len(requests) <= _SMALLEST_BATCH or not _only_reads(payload):
+                    raise
+                self._batch_size = min(self._batch_size, max(_SMALLEST_BATCH, len(requests) // 2))
+                return await self.batch(requests)
+            except RpcThrottled:
+                self._throttled_until = time.monotonic() + _THROTTLING_LASTS_SECONDS
+                if (pause := next(pauses, None)) is None:
+                    raise
+            if is_way_out():
+                await asyncio.sleep(min(pause, _RIGHT_OF_WAY_SECONDS / 2))
+            else:
+                await asyncio.sleep(pause * random.uniform(1, 1.5))
+            # A batch that is larger than a second's allowance would never pass.
+            if len(requests) > (size := _THROTTLED_BATCH):
+                pieces = [requests[i : i + size] for i in range(0, len(requests), size)]
+                return [result for piece in pieces for result in await self.batch(piece)]
+
+    async def _take_turn(self) -> None:
+        """Where the provider rations calls, the others leave them to a way out."""
+        now = time.monotonic()
+        if is_way_out():
+            self._ways_out_until = now + _RIGHT_OF_WAY_SECONDS
+        elif now < self._throttled_until:
+            latest = now + _LONGEST_YIELD_SECONDS
+            while (left := min(self._ways_out_until, latest) - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(left)
+
+    async def _results(self, payload: list[dict[str, Any]]) -> list[Any]:
+        answers = [answer for answer in await self._post(payload) if isinstance(answer, dict)]
+        by_id = {str(answer.get("id")): answer for answer in answers}
+        # An error without an id is about the whole batch.
+        return [
+            self._result(request["method"], by_id.get(str(request["id"])) or by_id.get("None", {}))
+            for request in payload
+        ]
 
     async def _post(self, payload: list[dict[str, Any]]) -> list[Any]:
-        may_repeat = _only_reads(payload)
+        repeatable = _only_reads(payload)
+        pauses = iter(_RETRY_SECONDS if repeatable else ())
         while True:
             try:
                 reply = await self._http.request(
-                    "POST", self._url, json=payload, timeout=self._timeout
+                    "POST", self._url, json=payload, timeout=self._timeout, repeatable=repeatable
                 )
-                if isinstance(answers := reply.json(), list):
-                    return answers
-                failure = self._failure(reply.status, answers)
+                reply.raise_if_blocked()
             except NoReply as error:
                 kind = RpcTimedOut if error.timed_out else RpcUnavailable
-                failure = (RpcRefused if error.too_large else kind)(str(error))
-            if not may_repeat or isinstance(failure, RpcRefused | RpcTimedOut):
+                failure = (RpcRefused if error.too_large else kind)(str(error), hint=error.hint)
+                may_pass = type(failure) is RpcUnavailable and not error.hint
+            else:
+                if isinstance(answers := reply.json(), list) and reply.status != 429:
+                    return answers
+                failure = self._failure(reply.status, answers)
+                may_pass = type(failure) is RpcUnavailable and not 400 <= reply.status < 500
+            if not may_pass or (pause := next(pauses, None)) is None:
                 raise failure
-            may_repeat = False
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(pause)
 
     def _failure(self, status: int, body: Any) -> RpcUnavailable:
         """Providers answer a batch that they will not run with one error, under any status."""
         error = body.get("error") if isinstance(body, dict) else None
+        if status == 429:
+            return RpcThrottled(
+                upstream=self._said(error) if isinstance(error, dict) else "HTTP 429"
+            )
         if not isinstance(error, dict):
             kind = RpcRefused if status == 413 else RpcUnavailable
             return kind(f"HTTP {status} without a JSON-RPC batch reply")
-        if status in (200, 400, 413):
+        if status in (200, 400, 413) or _THROTTLED.search(self._said(error)):
             return self._refusal(error)
         return RpcUnavailable(f"HTTP {status}", upstream=self._said(error))
 
@@ -124,7 +177,7 @@ class Rpc:
         said = self._said(error)
         # Callers meet a refusal with more, smaller requests, which would make this one worse.
         if error.get("code") == 429 or _THROTTLED.search(said):
-            return RpcUnavailable("it is limiting the rate of requests", upstream=said)
+            return RpcThrottled(upstream=said)
         if "out of gas" in said.lower():
             return RpcRefused("a call needs more gas than it allows", upstream=said)
         return RpcRefused("it refused a request", upstream=said)
@@ -137,4 +190,6 @@ class Rpc:
 
 
 def _only_reads(payload: list[dict[str, Any]]) -> bool:
-    return not any(request["method"].startswith("eth_send") for request in payload)
+    """A development node's own methods mine blocks and move its clock."""
+    writes = ("eth_send", "evm_", "anvil_")
+    return not any(request["method"].startswith(writes) for request in payload)

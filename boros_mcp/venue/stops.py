@@ -148,8 +148,9 @@ class StopService:
 
     async def _post(self, path: str, body: Mapping[str, Any]) -> None:
         try:
-            headers = self._headers("POST", path)
-            await self._api.post(path, body, cost=_WRITE_COST, headers=headers)
+            await self._api.post(
+                path, body, cost=_WRITE_COST, headers=lambda: self._headers("POST", path)
+            )
         except ApiRefused as refusal:
             raise _named(refusal) from None
 

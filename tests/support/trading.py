@@ -6,6 +6,7 @@ from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.trading import delivery, follow_up
+from boros_mcp.venue import chain, rpc
 
 
 def market(size="0.5", side="long", market_id=1, **more):
@@ -71,4 +72,6 @@ def signatures(sandbox):
 def impatient(monkeypatch):
     """Waits are short, and open actions are settled only when the test asks."""
     monkeypatch.setattr(delivery, "PAUSES", (0, 0.01, 0.01, 0.01, 0.01, 0.01))
+    monkeypatch.setattr(chain, "LAG_PAUSES", (0.01,) * len(chain.LAG_PAUSES))
+    monkeypatch.setattr(rpc, "THROTTLED_PAUSES", (0.01,))
     monkeypatch.setattr(follow_up.FollowUp, "start", lambda _: None)

@@ -8,6 +8,7 @@ from aiohttp import web
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.sandbox.loopback import serve
 from boros_mcp.venue import http as http_module
+from boros_mcp.venue import rpc as rpc_module
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.http import Http
 from boros_mcp.venue.rpc import Rpc, RpcRefused, RpcUnavailable
@@ -115,7 +116,8 @@ async def test_a_search_too_long_for_the_provider_stops_and_says_why(provider):
         (401, error("a-credential is not valid")),
     ],
 )
-async def test_throttling_or_a_bad_key_is_not_met_with_more_requests(provider, objection):
+async def test_throttling_or_a_bad_key_is_not_met_by_splitting(provider, objection, monkeypatch):
+    monkeypatch.setattr(rpc_module, "THROTTLED_PAUSES", (0.01,))
     provider.objection = lambda batch: objection
 
     with pytest.raises(RpcUnavailable) as raised:
@@ -143,3 +145,19 @@ async def test_a_batch_that_is_too_large_is_split_and_keeps_its_order(provider, 
     provider.batches.clear()
     await provider.rpc.batch(requests)
     assert max(map(len, provider.batches)) <= 10
+
+
+async def test_a_throttled_batch_is_sent_in_pieces_that_pass(provider):
+    provider.objection = lambda batch: len(batch) > 25 and (429, "Too Many Requests")
+    requests = [("echo", [number]) for number in range(60)]
+
+    assert await provider.rpc.batch(requests) == [[number] for number in range(60)]
+
+
+async def test_a_throttled_transaction_is_not_sent_again(provider):
+    provider.objection = lambda batch: (429, error("Too Many Requests", 429))
+
+    with pytest.raises(RpcUnavailable, match="limiting"):
+        await provider.rpc.call("eth_sendRawTransaction", "0x00")
+
+    assert len(provider.batches) == 1
