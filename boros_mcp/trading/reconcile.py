@@ -163,6 +163,7 @@ class Reconciler:
             except (AttributeError, KeyError, TypeError, ValueError):
                 raise RpcUnavailable("a receipt is malformed") from None
             action.calls, action.legs = calls, legs
+            self._chain.note_receipt(max((c.proof.block for c in calls if c.proof), default=0))
 
 
 def _lookups(tx_hashes: Sequence[str]) -> list[Request]:

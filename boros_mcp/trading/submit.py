@@ -17,6 +17,7 @@ from boros_mcp.store.ledger import Ledger
 from boros_mcp.store.records import Action, Json, Leg, Request, SignedCall
 from boros_mcp.trading.accounting import record
 from boros_mcp.trading.assessment import Assessment, assess
+from boros_mcp.trading.cancels import Cancel
 from boros_mcp.trading.delivery import Courier
 from boros_mcp.trading.mandate import Mandate, Mandates, ReduceOnly
 from boros_mcp.trading.plans import markets_of
@@ -24,10 +25,9 @@ from boros_mcp.trading.presentation import plain_lines, preview_data, step_detai
 from boros_mcp.trading.preview import Previewer, Rehearsal
 from boros_mcp.trading.signer import require_approved, sign
 from boros_mcp.trading.step import Step
+from boros_mcp.venue.budget import RateLimited
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.relay import Relay
-
-_LAG_PAUSES = (0.1, 0.3, 0.6)
 
 
 def new_id(prefix: str) -> str:
@@ -73,14 +73,10 @@ class Submitter:
     ) -> Proposal:
         agent = identity.agent
         landed = self._journal.fact(f"landed:{agent}") or 0
-        for pause in (*_LAG_PAUSES, None):
-            rehearsal = await self._previewer.rehearse(
-                steps, identity.owner, mandate.limits, agent=agent, atomic=request.atomic
-            )
-            lagging = rehearsal.agent_nonce(agent) < landed
-            if not lagging or pause is None:
-                break
-            await asyncio.sleep(pause)
+        rehearsal = await self._previewer.rehearse(
+            steps, identity.owner, mandate.limits, agent=agent, atomic=request.atomic
+        )
+        lagging = rehearsal.head.is_behind or rehearsal.agent_nonce(agent) < landed
         assessment, plan = assess(rehearsal), rehearsal.plan
         pinned = request.model_copy(
             update={
@@ -131,7 +127,7 @@ class Submitter:
         require_approved(rehearsal.agent_expiry(key.identity.agent), rehearsal.head.time)
         if refusal := verdict.refusal:
             raise refusal
-        await self._relay.reserve(urgent=verdict.reduces_risk or bool(verdict.spend.gas))
+        await self._pay_the_relay(proposal)
         action = self._signed(proposal, key, preview_id)
         with self._journal.transaction(durable=True):
             record(self._journal, action, action.at)
@@ -146,6 +142,26 @@ class Submitter:
         except JournalUnavailable:
             warn("The outcome could not be written to the journal. It is read again later.")
         return action
+
+    async def _pay_the_relay(self, proposal: Proposal) -> None:
+        """The budget's reserve is for the ways out, and a cancel of nothing is not one."""
+        verdict, steps = proposal.verdict, proposal.rehearsal.plan.steps
+        is_idle = (
+            all(isinstance(step, Cancel) for step in steps)
+            and not (proposal.assessment.cancels or proposal.lagging)
+            and not any(action.can_still_land for action in self._journal.in_stage("open"))
+        )
+        gets_out = verdict.reduces_risk or bool(verdict.spend.gas)
+        try:
+            await self._relay.reserve(urgent=gets_out and not is_idle)
+        except RateLimited:
+            if not is_idle:
+                raise
+            raise BorosError(
+                "ORDER_NOT_FOUND",
+                "No order is open there, so nothing was cancelled.",
+                hint="See get_orders: an order may have filled, or be under the other marginMode.",
+            ) from None
 
     def see_through(self) -> None:
         """From here the call can land, so its task must run to the end."""

@@ -31,10 +31,11 @@ STEPS = {
 }
 _SHORT_WAITS = {
     "trading.delivery:PAUSES": (0.0,) * 6,
-    "trading.submit:_LAG_PAUSES": (0.0,),
+    "venue.chain:LAG_PAUSES": (0.0,),
     "trading.follow_up:IN_DOUBT_SECONDS": 0.5,
     "trading.follow_up:_WAITING_SECONDS": 0.05,
-    "venue.rpc:_RETRY_SECONDS": 0.0,
+    "venue.rpc:_RETRY_SECONDS": (0.0,),
+    "venue.rpc:THROTTLED_PAUSES": (0.0,),
     "venue.api:_RETRY_AFTER_SECONDS": (0.001, 0.001),
     "venue.api:_PAUSE_SECONDS": 0,
 }
