@@ -154,7 +154,7 @@ class EmergencyExit(SearchingTask):
             self._read_through_wallet()
 
     def _read_through_wallet(self) -> None:
-        self.chain = Chain(self.wallet_rpc, self.chain.network)
+        self.chain = Chain(self.wallet_rpc, self.chain.network, self.chain.last_receipt)
         self._holdings = HoldingsReader(self.chain)
         self.release()
         self._searches.clear()

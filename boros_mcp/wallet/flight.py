@@ -116,6 +116,7 @@ class Flight:
             fitting = [event for event in events if proof.fits(event)]
             for event in fitting or await proof.search(chain, head.number):
                 if claim(event):
+                    chain.note_receipt(event.block)
                     return event
         elif self.transaction and self.transaction.until and await self.transaction.until():
             return Prepared()

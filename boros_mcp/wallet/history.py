@@ -92,6 +92,7 @@ async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool
         found = await proof.search(chain, (await chain.head()).number)
         record.proof = proof.model_dump()
         if event := next((e for e in found if e.tx_hash != undone and claim(e)), None):
+            chain.note_receipt(event.block)
             _succeed_late(record, Landing.of(proof, event, record.data))
     # A record that still waits belongs to its own process.
     return record.status != WAITING
