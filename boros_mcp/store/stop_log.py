@@ -1,11 +1,16 @@
 """The journal's record of stop orders placed and cancelled. They have no nonce and no receipt."""
 
+import time
+from collections.abc import Collection
+
 from pydantic import BaseModel
 
 from boros_mcp.store.journal import Journal
 from boros_mcp.store.records import Json, Request, Status
 
 _MARKETS = "marketsWithStops"
+_EMPTY_CANCEL = "lastEmptyStopCancel"
+_EMPTY_CANCEL_SECONDS = 60
 
 
 class StopAction(BaseModel):
@@ -44,6 +49,7 @@ class StopLog:
                 "SET preview_id = excluded.preview_id, record = excluded.record",
                 (*row, action.model_dump_json()),
             )
+            self._journal.set_fact(_EMPTY_CANCEL, None)
 
     def action(self, action_id: str) -> StopAction | None:
         return self._latest("id", action_id)
@@ -70,6 +76,18 @@ class StopLog:
             old = self.markets()
             if (new := having | (set() if among is None else old - among)) != old:
                 self._journal.set_fact(_MARKETS, sorted(new))
+
+    def note_empty_cancel(self, market_id: int | None, live_ids: list[str]) -> None:
+        self._journal.set_fact(_EMPTY_CANCEL, [time.time(), market_id, live_ids])
+
+    def lately_found_nothing(self, market_id: int | None, order_ids: Collection[str]) -> bool:
+        """Whether the list that a cancel has just read in vain holds nothing for this one."""
+        at, looked_in, live_ids = self._journal.fact(_EMPTY_CANCEL) or (0, None, [])
+        if not 0 <= time.time() - at < _EMPTY_CANCEL_SECONDS or looked_in not in (None, market_id):
+            return False
+        if order_ids:
+            return set(order_ids).isdisjoint(live_ids)
+        return not (self.markets() if market_id is None else self.markets() & {market_id})
 
     def _latest(self, column: str, value: str) -> StopAction | None:
         return next(iter(self._select(f"{column} = ? ORDER BY number DESC LIMIT 1", value)), None)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from boros_mcp.limits.exposure import Commitment, Exposure
@@ -28,6 +28,7 @@ from boros_mcp.trading.stops.plans import AnyRequest, CancelRequest, StopPlan
 from boros_mcp.trading.stops.presentation import outcome_data, stop_row
 from boros_mcp.trading.submit import new_id
 from boros_mcp.venue import history
+from boros_mcp.venue.lanes import Lane, in_lane
 from boros_mcp.venue.stops import Stop, StopService, placement
 
 
@@ -126,10 +127,17 @@ class StopDesk:
         expiry = self._chain.contracts.agent_expiry(owner, identity.agent)
         agent = self._chain.snapshot(extra=[expiry])
         if isinstance(request, CancelRequest):
-            state, live = await asyncio.gather(
-                agent, self._reader.active_now(owner, request.market_id)
-            )
-            return _cancellation(request, live, state.head.time, state.extra[0])
+            # Looking again for what was not there must not use up the budget's reserve.
+            is_idle = self._log.lately_found_nothing(request.market_id, request.order_ids)
+            with in_lane(Lane.ORDINARY) if is_idle else nullcontext():
+                state, live = await asyncio.gather(
+                    agent, self._reader.active_now(owner, request.market_id)
+                )
+            try:
+                return _cancellation(request, live, state.head.time, state.extra[0])
+            except BorosError:
+                self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
+                raise
         state, held, entries, _ = await asyncio.gather(
             agent,
             self._holdings.read(owner, market_ids=[request.market_id]),
