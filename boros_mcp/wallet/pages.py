@@ -72,6 +72,13 @@ def _matches(token: str, request: web.Request) -> bool:
     return given.isascii() and secrets.compare_digest(token, given)
 
 
+async def _body(request: web.Request, link: Link) -> bytes:
+    """A read through the wallet can be as large as a node's reply, but only while one is due."""
+    rpc = link.task.wallet_rpc
+    limit = MAX_REPLY_BYTES if rpc and rpc.is_waiting else MAX_BODY_BYTES
+    return await request.clone(client_max_size=limit).read()
+
+
 async def _reply(work: Awaitable[Data | None]) -> web.Response:
     """A refusal is an ordinary answer here: the page shows it, and the link stays open."""
     try:
@@ -209,11 +216,11 @@ class Pages:
         return await _reply(work())
 
     async def _built_in_wallet(self, request: web.Request) -> web.Response:
-        self._link(request)
+        link = self._link(request)
         if not (url := self._site.built_in_wallet):
             raise self._gone()
         try:
-            call = _parsed(dict[str, Any], await request.read())
+            call = _parsed(dict[str, Any], await _body(request, link))
             reply = await self._site.http.request("POST", url, json=call)
         except NoReply:
             return web.json_response({"error": {"code": 4900, "message": "The sandbox is down."}})
@@ -226,9 +233,7 @@ class Pages:
         if not rpc.is_attended:
             rpc.is_attended = True
             link.refresh()
-        # These are a node's replies, so the limit on those applies, and only while one is due.
-        limit = MAX_REPLY_BYTES if rpc.is_waiting else MAX_BODY_BYTES
-        body = _parsed(_Reads, await request.clone(client_max_size=limit).read())
+        body = _parsed(_Reads, await _body(request, link))
         rpc.deliver(body.number, body.answers)
         return web.json_response(await rpc.collect(_POLL_SECONDS))
 

@@ -71,6 +71,7 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "version": version,
         "phase": link.phase,
         "status": link.status,
+        "error": link.error.to_json() if link.error else None,
         "owner": to_checksum_address(owner) if owner else None,
         "blocked": shown.obstacle is not None,
         "mayLand": link.may_land,
