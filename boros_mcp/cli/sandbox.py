@@ -1,4 +1,4 @@
-"""`boros-mcp sandbox`: runs a sandbox in the foreground, or changes the lasting one."""
+"""`boros-mcp sandbox`: runs a sandbox in the foreground, or acts on a running one."""
 
 import asyncio
 import json
@@ -17,9 +17,13 @@ import aiohttp
 import click
 
 from boros_mcp.app.settings import Settings
+from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.options import json_option, load_settings, wants_json
+from boros_mcp.cli.output import print_envelope
 from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID
 from boros_mcp.sandbox.lasting import Folder, attach
+from boros_mcp.sandbox.owner import sign_link
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(s|m|h|d|w)(?:ec(?:ond)?|in(?:ute)?|ou?r|r|ay|eek)?s?")
@@ -68,6 +72,30 @@ def move_rate(market_id: int, fixed: str | None, floating: str | None) -> None:
 
 
 @command.command()
+@click.argument("url")
+@click.option(
+    "--field",
+    "fields",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Fill in a field of the page's form. The others keep their defaults.",
+)
+@json_option
+@click.pass_context
+def sign(ctx: click.Context, url: str, fields: tuple[str, ...]) -> None:
+    """Complete the wallet link URL as the sandbox's owner, with no browser."""
+    form = dict(field.split("=", 1) for field in fields if "=" in field)
+    if len(form) != len(fields):
+        raise InvalidParams("--field", "each needs a name of its own.", hint="Write NAME=VALUE.")
+    settings = load_settings()
+    # The link's server holds the sandbox open and passes requests to its wallet.
+    chain_id = settings.deployment.chain_id if _in_foreground(settings) else SANDBOX_CHAIN_ID
+    envelope = asyncio.run(sign_link(url.strip(), chain_id, form))
+    print_envelope(envelope)
+    ctx.exit(exit_code(envelope))
+
+
+@command.command()
 @click.confirmation_option(prompt="Delete the paper account and all its history?")
 def reset() -> None:
     """Delete the lasting sandbox, so that the next one starts afresh."""
@@ -99,10 +127,13 @@ def _change(**change: Any) -> None:
     click.echo(json.dumps({"ok": True, "data": reply}) if wants_json() else done)
 
 
+def _in_foreground(settings: Settings) -> bool:
+    return bool(settings.sandbox_wallet) and not settings.sandbox
+
+
 async def _ask(settings: Settings, change: dict[str, Any]) -> Any:
-    in_foreground = settings.sandbox_wallet and not settings.sandbox
     async with (
-        nullcontext(settings) if in_foreground else attach(settings) as there,
+        nullcontext(settings) if _in_foreground(settings) else attach(settings) as there,
         aiohttp.ClientSession() as session,
     ):
         url = urljoin(there.sandbox_wallet or "", "/control")
