@@ -1,6 +1,6 @@
 """The other traders: a maker who quotes the markets, and a taker who moves their rates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 
 from boros_mcp.protocol.abi import AMM, Call
@@ -65,7 +65,12 @@ class Crowd:
                 calls.append(trader.orders_call(market_id, own_side, tif, [(tick, size)]))
             await trader.send(*calls)
 
-    async def move(self, market_id: int, rate: int) -> None:
+    async def move(
+        self,
+        market_id: int,
+        rate: int,
+        between_steps: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
         """Trades the mark to `rate`, filling every order on the way, and quotes around it.
 
         A market allows only so far a step from its mark, which then takes minutes to follow.
@@ -87,6 +92,11 @@ class Crowd:
             step = max(market.mark - reach, min(market.mark + reach, rate))
             await self._sweep(market, step)
             await node.mine(await node.mine() + mark_window)
+            if between_steps and step != rate:
+                await self._move_pool(market_id, step)
+                await self.quote([market_id])
+                await between_steps()
+                await self.maker.cancel_all(market_id)
         await self._move_pool(market_id, rate)
         await self.quote([market_id])
 

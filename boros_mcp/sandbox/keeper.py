@@ -12,7 +12,7 @@ from boros_mcp.sandbox.world import Market
 from boros_mcp.venue.chain import succeeded
 
 SETTLEMENT_DELAY = 30
-_MOST_HOURS_IN_DETAIL = 4 * 24
+MOST_HOURS_IN_DETAIL = 4 * 24
 
 
 class Withdrawals(BaseModel):
@@ -33,7 +33,7 @@ class Keeper:
         now = await self._node.mine()
         hours = range(now - now % HOUR + HOUR, until + 1, HOUR)
         if not every_period:
-            hours = hours[-_MOST_HOURS_IN_DETAIL:]
+            hours = hours[-MOST_HOURS_IN_DETAIL:]
         for hour in hours:
             await self.settle(await self._node.mine(min(hour + SETTLEMENT_DELAY, until)))
         await self.settle(await self._node.mine(until))

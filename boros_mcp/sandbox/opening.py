@@ -29,6 +29,7 @@ from boros_mcp.sandbox.default_world import (
 from boros_mcp.sandbox.discovery import discover
 from boros_mcp.sandbox.history import seed_history
 from boros_mcp.sandbox.keeper import Keeper
+from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.npm import ToolUnavailable
 from boros_mcp.sandbox.world import World
@@ -125,7 +126,9 @@ async def saved_chain(
     """Funding is settled for the time that the sandbox was not running."""
     async with _anvil_from(dump, world.network.chain_id) as (url, http, rpc):
         ctx = Context(rpc, world, states)
-        await Keeper(ctx).travel(int(time.time()) + seconds_ahead)
+        now = int(time.time()) + seconds_ahead
+        await Liquidator(ctx).watch_until(now)
+        await Keeper(ctx).travel(now)
         yield Opened(url, http, ctx)
 
 

@@ -20,6 +20,7 @@ from boros_mcp.sandbox.faults.api import ApiFaults
 from boros_mcp.sandbox.faults.relay import RelayFaults
 from boros_mcp.sandbox.faults.rpc import RpcFront
 from boros_mcp.sandbox.keeper import Keeper
+from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.listing import replace_matured
 from boros_mcp.sandbox.loopback import serve
 from boros_mcp.sandbox.node import Node
@@ -43,7 +44,8 @@ class Sandbox:
         self.ctx = opened.ctx
         self.url = ""
         self.automatic = True
-        """Off, funding settles only when time is advanced, and books and markets are left alone."""
+        """Off, funding settles only when time is advanced, and books, markets and accounts
+        below their maintenance margin are left alone."""
         self.node = Node(self.ctx.rpc)
         self.owner = Trader(self.ctx, OWNER)
         self.crowd = Crowd(self.ctx)
@@ -54,6 +56,7 @@ class Sandbox:
         self.lock = asyncio.Lock()
         """Held by whatever moves the chain's clock."""
         self._keeper = Keeper(self.ctx)
+        self._liquidator = Liquidator(self.ctx)
         self._is_fork = opened.is_fork
         self._tended_at = time.time()
         self._refilled_at = 0
@@ -74,14 +77,17 @@ class Sandbox:
     async def advance(self, seconds: int, *, every_period: bool = False) -> int:
         """Moves time on, with every settlement and withdrawal that falls due. Returns the time."""
         async with self.lock:
-            await self._keeper.travel(await self.node.mine() + seconds, every_period=every_period)
+            until = await self.node.mine() + seconds
+            if self.automatic:
+                await self._liquidator.watch_until(until, every_period=every_period)
+            await self._keeper.travel(until, every_period=every_period)
             return await self._tend()
 
     async def move_rate(self, market_id: int, apr: Number) -> None:
         """Trades a market to a new fixed rate. The chain's clock moves on by some minutes."""
         async with self.lock:
             self._live_market(market_id, await self.node.mine())
-            await self.crowd.move(market_id, to_raw(apr))
+            await self.crowd.move(market_id, to_raw(apr), self._tend if self.automatic else None)
             await self._tend()
 
     async def set_funding(self, market_id: int, apr: Number) -> None:
@@ -106,6 +112,9 @@ class Sandbox:
                 await self.crowd.refill()
         await self._keeper.finalise_withdrawals()
         await self.server.run_duties()
+        if self.automatic:
+            # After the stop orders, which a rate on its way to liquidation passes first.
+            await self._liquidator.liquidate()
         return now
 
     async def tend_if_due(self, seconds: float) -> None:
