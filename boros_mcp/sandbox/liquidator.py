@@ -11,10 +11,13 @@ from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.units import HOUR, POINT, WAD, YEAR, ceil_div
+from boros_mcp.sandbox.actors import ADMIN
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.crowd import Crowd
+from boros_mcp.sandbox.deploy import calldata
 from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL, SETTLEMENT_DELAY, Keeper
 from boros_mcp.sandbox.node import Contract, Node
+from boros_mcp.venue.rpc import Rpc
 
 # Boros's bot stops at a health that is not published, so this one is made up.
 RESTORED_HEALTH = WAD * 12 // 10
@@ -132,6 +135,27 @@ class Liquidator:
         watched.next_block = head.number + 1
         accs = [MarketAcc(from_hex(acc)) for acc in sorted(watched.accs)]
         return list((await ctx.chain.snapshot(accs=accs)).accounts.values()) if accs else []
+
+
+async def permit_liquidations(rpc: Rpc, market_hub: str) -> None:
+    """On a fork, makes our admin an admin of the contract that says who may liquidate.
+
+    No view names that contract, so it is found in the trace of a call that asks it.
+    """
+    call = Contract("market_hub", market_hub)("liquidate", 0, bytes(26), bytes(26), 0)
+    asked = {"from": ADMIN, "to": market_hub, "data": to_hex(call.data)}
+    frame = await rpc.call("debug_traceCall", asked, "latest", {"tracer": "callTracer"})
+    question = calldata("canCall(address,address,bytes4)", ADMIN, market_hub, call.data[:4])
+    while frame["input"] != to_hex(question):
+        if not frame.get("calls"):
+            return  # The sandbox's own contracts ask nobody.
+        frame = frame["calls"][0]
+    admin_role, controller = bytes(32), frame["to"]
+    member = to_hex(calldata("getRoleMember(bytes32,uint256)", admin_role, 0))
+    holder = "0x" + (await rpc.call("eth_call", {"to": controller, "data": member}))[-40:]
+    await rpc.call("anvil_setBalance", holder, hex(10_000 * WAD))
+    grant = calldata("grantRole(bytes32,address)", admin_role, ADMIN)
+    await Node(rpc).transact(holder, controller, grant)
 
 
 def _held(account: AccountState) -> list[Position]:

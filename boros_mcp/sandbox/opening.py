@@ -29,7 +29,7 @@ from boros_mcp.sandbox.default_world import (
 from boros_mcp.sandbox.discovery import discover
 from boros_mcp.sandbox.history import seed_history
 from boros_mcp.sandbox.keeper import Keeper
-from boros_mcp.sandbox.liquidator import Liquidator
+from boros_mcp.sandbox.liquidator import Liquidator, permit_liquidations
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.npm import ToolUnavailable
 from boros_mcp.sandbox.world import World
@@ -157,6 +157,7 @@ async def _take_over(rpc: Rpc, world: World) -> None:
     for actor, base in ((actors.RELAYER, _RELAYERS_SLOT), (actors.VALIDATOR, _VALIDATORS_SLOT)):
         slot = to_hex(keccak(encode(["address", "uint256"], [actor, base])))
         await rpc.call("anvil_setStorageAt", world.network.router, slot, to_hex((1).to_bytes(32)))
+    await permit_liquidations(rpc, world.network.market_hub)
     holdings = {actors.OWNER: WALLET_USD, actors.MAKER: HOUSE_USD, actors.ADMIN: HOUSE_USD}
     # anvil's keys are public, so on a real chain these addresses carry sweepers' code.
     for actor in (*holdings, actors.RELAYER, actors.VALIDATOR, actors.KEEPER):
