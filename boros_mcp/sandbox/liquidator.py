@@ -28,7 +28,7 @@ _SETTLEMENT_FEE = POINT // 5
 _log = logging.getLogger(__name__)
 
 
-class WatchedAccounts(BaseModel):
+class WatchedAccounts(BaseModel, title="liquidator"):
     """Every margin account that has entered a market."""
 
     next_block: int = 0
