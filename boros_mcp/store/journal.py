@@ -45,7 +45,8 @@ class Journal:
         with self.transaction() as db:
             db.execute(
                 "INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
-                "DO UPDATE SET stage = excluded.stage, record = excluded.record",
+                "DO UPDATE SET stage = excluded.stage, preview_id = excluded.preview_id, "
+                "record = excluded.record",
                 (
                     action.id,
                     action.at,

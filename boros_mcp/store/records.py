@@ -48,6 +48,11 @@ class Leg(BaseModel):
     def size(self) -> int:
         return sum(order.size for order in self.orders)
 
+    def is_below(self, dollars: int) -> bool:
+        """Whether one of its orders is known to be worth less."""
+        price = self.usd_price
+        return bool(price and any(order.size * price < dollars * WAD for order in self.orders))
+
     @property
     def loss_against_mark(self) -> int:
         """Of what filled, before fees. A fill that beats the mark has a negative one."""
@@ -98,6 +103,15 @@ class SignedCall(BaseModel):
     in_unreadable_tx: bool = False
 
 
+class TopUp(BaseModel):
+    """The payment that got a way out past an empty gas balance. It is the action's last call."""
+
+    paid: str
+    collateral: str
+    dollars: int  # As meant, which is what the allowance for such payments counts.
+    counted: int  # At the frozen price, which is what `dailyGas` counts.
+
+
 class Action(BaseModel):
     id: str
     at: int
@@ -111,6 +125,8 @@ class Action(BaseModel):
     markets: list[int] = []
     orders: int = 0
     calls: list[SignedCall] = []
+    top_up: TopUp | None = None
+    nonces_spent: bool = False  # The relay would not take its calls again, with the top-up.
     left_out: dict[int, Json] = {}  # Entries of a non-atomic batch that failed their preview.
     legs: list[Leg] = []
     reserved: Spend = Spend()
@@ -132,6 +148,21 @@ class Action(BaseModel):
         return self.request.tool == FENCE
 
     @property
+    def asked_calls(self) -> list[SignedCall]:
+        """Those that decide the status: not a top-up, nor the exit behind a close that landed."""
+        closed = {
+            self.calls[leg.call].step
+            for leg in self.legs
+            if leg.closing and self.calls[leg.call].status == "succeeded"
+        }
+        own = self.calls[:-1] if self.top_up else self.calls
+        return [call for call in own if call.function != _ENTERING or call.step not in closed]
+
+    @property
+    def may_have_paid(self) -> bool:
+        return self.top_up is not None and self.calls[-1].status != "failed"
+
+    @property
     def is_in_doubt(self) -> bool:
         """While any action is, nothing that adds risk is signed."""
         return self.stage == "open" and self.status == "unknown" and not self.is_fence
@@ -144,7 +175,7 @@ class Action(BaseModel):
 
     @property
     def status(self) -> Status:
-        statuses = {call.status for call in self.calls}
+        statuses = {call.status for call in self.asked_calls}
         if "unknown" in statuses:
             return "unknown"
         failed = "failed" in statuses or self.left_out or not self._took_effect
@@ -157,7 +188,7 @@ class Action(BaseModel):
     @property
     def _took_effect(self) -> bool:
         """An order that neither fills nor rests succeeds on the chain, and does nothing."""
-        for index, call in enumerate(self.calls):
+        for index, call in enumerate(self.calls[:-1] if self.top_up else self.calls):
             legs = [leg for leg in self.legs if leg.call == index]
             if call.status != "succeeded" or (self.legs and call.function == _ENTERING):
                 continue

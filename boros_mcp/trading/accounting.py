@@ -30,9 +30,11 @@ def record(journal: Journal, action: Action, now: int) -> None:
 def _charges(action: Action) -> list[Charge]:
     if action.status == "unknown":
         return [Charge(action.reserved)]
-    if not any(call.status == "succeeded" for call in action.calls):
-        return []
-    charges, beside_orders = [], action.reserved
+    top_up = Spend(gas=action.top_up.counted if action.top_up else 0)
+    charges = [Charge(top_up)] if action.may_have_paid else []
+    if not any(call.status == "succeeded" for call in action.asked_calls):
+        return charges
+    beside_orders = action.reserved.plus(top_up, -1)
     for leg in action.legs:
         beside_orders = beside_orders.plus(_total(leg), -1)
         if action.calls[leg.call].status == "succeeded":

@@ -9,8 +9,8 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.store.records import Quote
-from boros_mcp.trading.bounds import new_leg, refuse_percentage, tighter
-from boros_mcp.trading.membership import Membership
+from boros_mcp.trading.bounds import new_leg, refuse_percentage, signed_guard, tighter
+from boros_mcp.trading.membership import Membership, entering
 from boros_mcp.trading.step import After, Forecast, Step
 from boros_mcp.trading.view import View
 
@@ -33,6 +33,10 @@ class Group:
         step = view.market(self.market_id).tick_step
         pairs = zip(self.sizes, self.ticks, strict=True)
         return [Quote(size, tick_to_rate(tick, step)) for size, tick in pairs]
+
+    def guard(self, view: View) -> int:
+        furthest = tighter(self.side.opposite, *(quote.rate for quote in self.quotes(view)))
+        return signed_guard(self.side, self.worst_rate or 0, furthest)
 
     def pinned(self, view: View) -> "Group":
         if self.worst_rate is not None:
@@ -83,15 +87,18 @@ class Bulk(Step):
                 {
                     "marketId": group.market_id,
                     "orders": (group.tif, group.side, group.sizes, group.ticks),
-                    "cancelData": (group.cancel_ids, group.cancel_all, group.cancel_strictly),
+                    "cancelData": (
+                        () if group.cancel_all else group.cancel_ids,
+                        group.cancel_all,
+                        group.cancel_strictly,
+                    ),
                 }
                 for group in self.groups
             ],
-            "desiredMatchRates": [group.worst_rate for group in self.groups],
+            "desiredMatchRates": [group.guard(view) for group in self.groups],
         }
         new = [market_id for market_id in self.markets if view.enter(acc, market_id)]
-        entering = [view.call("enterExitMarkets", (acc.is_cross, True, new))] if new else []
-        return [*entering, view.call("bulkOrders", request)]
+        return [*entering(view, acc, new), view.call("bulkOrders", request)]
 
     def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
         legs = [
@@ -112,5 +119,5 @@ class Bulk(Step):
         ]
         entered = view.account(self.accs(view)[0]).positions
         new = tuple(market_id for market_id in self.markets if market_id not in entered)
-        entering = Membership(new, True, self.cross).forecast(view, (), after)
-        return Forecast(legs, entering.commitments, entering.details)
+        entry = Membership(new, True, self.cross).forecast(view, (), after)
+        return Forecast(legs, entry.commitments, entry.details)

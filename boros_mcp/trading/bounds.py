@@ -9,6 +9,30 @@ from boros_mcp.trading.view import View
 
 # The mark drifts between the preview and the block, so a bound tied to it leaves a tenth spare.
 _SPARE = 10
+_RATE_GRID = 10**9
+_LARGEST_GUARD = 1000 * WAD  # That the builder takes.
+
+
+def as_json_number(rate: int, direction: int) -> int:
+    """The nearest rate, upwards or downwards, that Boros's builder can be asked for exactly.
+
+    It takes rates as JSON numbers. The result has at most nine decimals, and is the same
+    whether the builder scales it as text or as a double.
+    """
+    rate = max(-_LARGEST_GUARD, min(rate, _LARGEST_GUARD))
+    near = rate + direction * (-direction * rate % _RATE_GRID)
+    while int(near / WAD * 1e18) != near:
+        near += direction * _RATE_GRID
+    return near
+
+
+def signed_guard(side: Side, worst_rate: int, furthest_limit: int) -> int:
+    """A guard is only ever tightened, unless the orders' own ticks bind at least as much.
+
+    Then it is loosened, or a fill at exactly the limit would revert.
+    """
+    ticks_bind = (worst_rate - furthest_limit) * side.sign >= 0
+    return as_json_number(worst_rate, side.sign if ticks_bind else -side.sign)
 
 
 def tighter(side: Side, *rates: int | None) -> int:

@@ -45,7 +45,12 @@ class Cancel(Step):
 
     def calls(self, view: View) -> list[Call]:
         (acc,) = self.accs(view)
-        request = (acc.is_cross, self.market_id, self.everything, self.order_ids)
+        request = (
+            acc.is_cross,
+            self.market_id,
+            self.everything,
+            () if self.everything else self.order_ids,
+        )
         return [view.call("bulkCancels", request)]
 
     def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:

@@ -65,7 +65,10 @@ class GasTopUp(Step):
         token_id = view.market(self.market_id).token_id
         frozen = view.limits.prices.get(token_id)
         price = max(view.labels.usd(token_id, WAD) or 0, frozen.usd if frozen else 0)
-        if not price or not (amount := self.dollars * WAD // price):
+        # Boros's builder takes the amount in the token's own decimals.
+        asset = view.labels.assets.get(token_id)
+        unit = 10 ** (18 - asset.decimals) if asset and 0 <= asset.decimals <= 18 else 1
+        if not price or not (amount := self.dollars * WAD // price // unit * unit):
             raise BorosError(
                 "API_UNAVAILABLE",
                 "That amount cannot be converted at a known price of this collateral.",

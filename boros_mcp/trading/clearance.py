@@ -37,7 +37,11 @@ class Clearance:
                 await self._recovery.recheck()
         attempt = repeats.failed_attempt(self._journal, request)
         obstacle = attempt or next(iter(proposal.rival_closes or proposal.hoarders), None)
-        failure = await self._recovery.fence(key, obstacle) if obstacle else None
+        failure = (
+            await self._recovery.fence(key, obstacle, buys_gas=proposal.is_way_out)
+            if obstacle
+            else None
+        )
         if attempt:
             self._refuse_if_both_could_land(proposal, failure)
         if obstacle and failure:

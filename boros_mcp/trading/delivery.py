@@ -7,7 +7,7 @@ from typing import Any
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.store.records import Action
+from boros_mcp.store.records import Action, Json
 from boros_mcp.trading.aftermath import note_close
 from boros_mcp.trading.presentation import state_after
 from boros_mcp.trading.preview import Previewer, Rehearsal
@@ -28,11 +28,21 @@ class Courier:
         self._reconciler = reconciler
         self._previewer = previewer
 
-    async def deliver(self, action: Action, rehearsal: Rehearsal) -> int:
-        """Leaves the result in `action`, and gives the chain's time."""
+    async def deliver(
+        self, action: Action, rehearsal: Rehearsal, refused: Json | None = None
+    ) -> int:
+        """Leaves the result in `action`, and gives the chain's time.
+
+        `refused` is what the relay said of these calls before, which stands if it has spent
+        their nonces.
+        """
         started, now = Moment.now(), action.at
         claim = await self._send(action)
         _believe_failures(action, claim.errors, claim.refusal)
+        if refused and claim.nonce_is_spent:
+            action.nonces_spent = True
+            for call in action.calls:
+                call.status, call.error = "failed", refused
         hashes, resends = claim.tx_hashes, 0
         for look, pause in enumerate(PAUSES):
             await asyncio.sleep(pause)

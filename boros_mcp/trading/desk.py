@@ -19,6 +19,7 @@ from boros_mcp.trading.cancels import Cancel
 from boros_mcp.trading.clearance import Clearance
 from boros_mcp.trading.delivery import Courier
 from boros_mcp.trading.follow_up import FollowUp
+from boros_mcp.trading.gas import needs_signing_again
 from boros_mcp.trading.mandate import Mandates
 from boros_mcp.trading.presentation import outcome_data, plain_lines, summary_data
 from boros_mcp.trading.preview import Previewer
@@ -54,7 +55,7 @@ class Trading:
         reconciler = Reconciler(chain)
         courier = Courier(relay, reconciler, previewer)
         self._submitter = Submitter(journal, mandates, previewer, relay, courier)
-        self._recovery = Recovery(journal, mandates, reconciler, self._submitter)
+        self._recovery = Recovery(chain, journal, mandates, previewer, reconciler, self._submitter)
         self._clearance = Clearance(journal, mandates, self._submitter, self._recovery)
         self._may_sign = may_sign
         self.follow_up = FollowUp(journal, lock, mandates, self._recovery)
@@ -126,7 +127,7 @@ class Trading:
             if (refusal := proposal.verdict.refusal) and not proposal.verdict.halt:
                 refusal.details["previewId"] = self._keep(proposal).id
                 raise refusal
-            return outcome_data(await self._submitter.submit(proposal, key))
+            return await self._run(proposal, key)
 
         return await self.exclusively(work)
 
@@ -154,7 +155,15 @@ class Trading:
             if preview.left_out and not proposal.rehearsal.left_out:
                 rehearsal = replace(proposal.rehearsal, left_out=preview.left_out)
                 proposal = replace(proposal, rehearsal=rehearsal)
-            return outcome_data(await self._submitter.submit(proposal, key, preview_id))
+            return await self._run(proposal, key, preview)
+
+        return await self.exclusively(work)
+
+    async def probe(self) -> Json:
+        """Sends a fence for its own sake, to see that the relay lands our calls."""
+
+        async def work(key: AgentKey) -> Json:
+            return outcome_data(await self._recovery.send_fence(key, {}, buys_gas=False))
 
         return await self.exclusively(work)
 
@@ -189,6 +198,26 @@ class Trading:
         """Lets an order in flight reach its outcome."""
         await asyncio.gather(*self._submitter.deliveries, return_exceptions=True)
         await self.follow_up.stop()
+
+    async def _run(self, proposal: Proposal, key: AgentKey, preview: Preview | None = None) -> Json:
+        preview_id, buys_gas = preview.id if preview else None, proposal.is_way_out
+        action = await self._submitter.submit(proposal, key, preview_id, buys_gas=buys_gas)
+        if not needs_signing_again(action):
+            return outcome_data(action)
+        # Like any retry: the first attempt is fenced, and is the answer if it landed after all.
+        request, steps = proposal.request, proposal.rehearsal.plan.steps
+        with suppress(BorosError):
+            again = await self._propose_once(request, steps, key, preview)
+            if isinstance(again, Action):
+                return outcome_data(again)
+            action = self._journal.action(action.id) or action
+            is_cancel = request.fingerprint is None
+            if again.is_way_out and (
+                is_cancel or (action.had_no_effect and not action.can_still_land)
+            ):
+                again = replace(again, rehearsal=replace(again.rehearsal, left_out=action.left_out))
+                action = await self._submitter.submit(again, key, preview_id, buys_gas=True)
+        return outcome_data(action)
 
     async def _settle_before(self, key: AgentKey) -> None:
         # If this fails, the verdict's halt keeps what is in doubt from being added to.

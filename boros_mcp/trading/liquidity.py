@@ -14,6 +14,15 @@ from boros_mcp.trading.step import After, Forecast, Step
 from boros_mcp.trading.view import Pool, View
 
 
+def lp_holder(view: View, market_id: int) -> MarketAcc:
+    return MarketAcc.of(view.owner, view.market(market_id).token_id, market_id, AMM_ACCOUNT)
+
+
+def sweep(view: View, market_id: int) -> Call:
+    """Returns the holder's cash to cross margin."""
+    return view.call("ammCashTransfer", (market_id, 0, True), AMM_ACCOUNT)
+
+
 @dataclass(frozen=True)
 class _Liquidity(Step):
     """Both directions trade the pool's share of position, at the market's rate."""
@@ -63,9 +72,6 @@ class _Liquidity(Step):
             "fee": amount_text(fee),
         }
 
-    def _sweep(self, view: View) -> Call:
-        return view.call("ammCashTransfer", (self.market_id, 0, True), AMM_ACCOUNT)
-
 
 @dataclass(frozen=True)
 class AddLiquidity(_Liquidity):
@@ -75,7 +81,7 @@ class AddLiquidity(_Liquidity):
         return self._with_swap(view, self._pool_side(view), band)
 
     def calls(self, view: View) -> list[Call]:
-        holder = self._holder(view)
+        holder = lp_holder(view, self.market_id)
         enters = view.enter(holder, self.market_id)
         cash_in = self.amount + (view.entrance_fee(holder, self.market_id) if enters else 0)
         request = {
@@ -90,7 +96,7 @@ class AddLiquidity(_Liquidity):
         return [
             view.call("ammCashTransfer", (self.market_id, cash_in, False), AMM_ACCOUNT),
             view.call("addLiquiditySingleCashToAmm", request, AMM_ACCOUNT),
-            self._sweep(view),  # The search for a size leaves a little cash unused.
+            sweep(view, self.market_id),  # The search for a size leaves a little cash unused.
         ]
 
     def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
@@ -103,7 +109,7 @@ class AddLiquidity(_Liquidity):
             "lpOut": amount_text(minted),
             "minLpOut": amount_text(self.minimum or 0),
         }
-        entrance_fee = view.entrance_fee(self._holder(view), self.market_id)
+        entrance_fee = view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
         commitment = Commitment(
             view.market(self.market_id).token_id,
             margin=self.amount,
@@ -117,14 +123,10 @@ class AddLiquidity(_Liquidity):
         )
         return Forecast([], [commitment], details, line)
 
-    def _holder(self, view: View) -> MarketAcc:
-        token_id = view.market(self.market_id).token_id
-        return MarketAcc.of(view.owner, token_id, self.market_id, AMM_ACCOUNT)
-
     def _ask_for_fee(self, view: View) -> None:
         """Asked for early, so that one read brings it along with the pool."""
-        view.want_account(self._holder(view))
-        view.entrance_fee(self._holder(view), self.market_id)
+        view.want_account(lp_holder(view, self.market_id))
+        view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class RemoveLiquidity(_Liquidity):
             "desiredSwapRate": self.swap_rate,
         }
         removal = view.call("removeLiquiditySingleCashFromAmm", request, AMM_ACCOUNT)
-        return [removal, self._sweep(view)]
+        return [removal, sweep(view, self.market_id)]
 
     def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
         """A removal is never refused, so a minimum that is too low is raised instead."""

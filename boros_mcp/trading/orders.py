@@ -14,7 +14,15 @@ from boros_mcp.protocol.state import Position
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import amount_text, percent_text
 from boros_mcp.store.records import Quote
-from boros_mcp.trading.bounds import close_limit, inside, new_leg, refuse_percentage, tighter
+from boros_mcp.trading.bounds import (
+    close_limit,
+    inside,
+    new_leg,
+    refuse_percentage,
+    signed_guard,
+    tighter,
+)
+from boros_mcp.trading.membership import leaving, left_matured, making_room
 from boros_mcp.trading.step import After, Forecast, Step
 from boros_mcp.trading.view import View
 
@@ -66,34 +74,38 @@ class Order(Step):
             "size": self.size,
             "tick": self.tick,
         }
-        # Boros has no reduce-only flag, but leaving the market reverts unless it ends flat.
-        position = self._position(view)
-        flattens = self.size == -position.size * self.side.sign and not position.orders
-        exits = self.closing and flattens and self.tif is TimeInForce.FOK
-        if exits:
-            view.membership[acc, self.market_id] = False
+        limit = tick_to_rate(self.tick or 0, view.market(self.market_id).tick_step)
         request = {
             "order": order,
             "enterMarket": enters,
             "idToStrictCancel": self.replaces,
-            "exitMarket": exits,
+            "exitMarket": False,
             "isolated_cashIn": 0,
             "isolated_cashTransferAll": False,
-            "desiredMatchRate": self.worst_rate,
+            "desiredMatchRate": signed_guard(self.side, self.worst_rate, limit),
         }
-        return [view.call("placeSingleOrder", request)]
+        # Boros has no reduce-only flag, but leaving the market reverts unless it ends flat. That
+        # is a call of its own, because Boros's builder never sets the order's flag for it.
+        position = self._position(view)
+        flattens = self.size == -position.size * self.side.sign and not position.orders
+        exits = self.closing and flattens and self.tif is TimeInForce.FOK
+        return [
+            *(making_room(view, acc) if enters else ()),
+            view.call("placeSingleOrder", request),
+            *leaving(view, acc, [self.market_id] if exits else []),
+        ]
 
     def accepts(self, guess: Self, returns: Sequence[Any]) -> bool:
         """A bound that is a little tighter than today's costs nothing if the order fills."""
         same_order = replace(guess, tick=self.tick, worst_rate=self.worst_rate) == self
         tighter_by = (self.worst_rate - guess.worst_rate) * self.side.sign
         no_looser = ((self.tick or 0) - (guess.tick or 0)) * self.side.sign >= 0
-        filled = abs(Trade.unpack(returns[0][0]).size) == self.size
+        filled = abs(Trade.unpack(returns[_order_call(returns)][0]).size) == self.size
         close_enough = no_looser and 0 <= tighter_by <= (self.slippage or 0) // 2
         return guess == self or (same_order and close_enough and filled)
 
     def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
-        matched, fee, _ = returns[0]
+        matched, fee, _ = returns[call := _order_call(returns)]
         market, acc = view.market(self.market_id), view.acc(self.market_id, self.cross)
         quote = Quote(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
         if self.closing:
@@ -110,6 +122,7 @@ class Order(Step):
             fee,
             slippage=self.slippage or 0,
             closing=self.closing,
+            call=call,
         )
         if self.closing and self.tif.rests and abs(leg.filled.size) < quote.size:
             warn(
@@ -119,12 +132,13 @@ class Order(Step):
             )
         entering = self.market_id not in view.account(acc).positions
         entrance_fee = view.entrance_fee(acc, self.market_id) if entering else 0
+        details = left_matured(view, [acc], after) if call else {}
         if not entrance_fee:
-            return Forecast([leg])
+            return Forecast([leg], details=details)
         return Forecast(
             [leg],
             [Commitment(market.token_id, cost=entrance_fee)],
-            {"entranceFee": amount_text(entrance_fee)},
+            details | {"entranceFee": amount_text(entrance_fee)},
         )
 
     def _position(self, view: View) -> Position:
@@ -215,3 +229,8 @@ class Order(Step):
             f"{'cross' if acc.is_cross else 'isolated'} margin. Nothing was signed.",
             hint=hint,
         )
+
+
+def _order_call(returns: Sequence[Any]) -> int:
+    """The calls around it, which leave markets, return nothing."""
+    return next(index for index, returned in enumerate(returns) if returned)

@@ -25,6 +25,7 @@ from boros_mcp.trading.assessment import Assessment, no_fill
 from boros_mcp.trading.preview import Rehearsal
 from boros_mcp.trading.view import View
 from boros_mcp.venue.refusals import MIN_ORDER_USD
+from boros_mcp.venue.relay import BATCH_ABORTED
 
 _SCENARIO_STEP = 5 * POINT
 _MAX_SEPARATE_LEGS = 10
@@ -36,18 +37,13 @@ def preview_data(rehearsal: Rehearsal, assessment: Assessment) -> Json:
     data = _legs_data(legs, with_ids=False) | step_details(assessment.details)
     if len(legs) == 1 and not legs[0].closing:
         data |= _payoff(view, legs[0])
-    if any(map(_is_below_minimum, legs)):
-        warn("An order is worth under $10, which is Boros's minimum, so its relay may refuse it.")
+    if any(leg.is_below(MIN_ORDER_USD) for leg in legs):
+        warn("An order is worth under $10, which is Boros's minimum, so expect it to be refused.")
     if assessment.cancels:
         data["wouldCancel"] = len(assessment.cancels)
     if rehearsal.left_out:
         data["leftOut"] = [{"entry": i + 1, "error": e} for i, e in rehearsal.left_out.items()]
     return data | state_after(view, legs, rehearsal.trial.after)
-
-
-def _is_below_minimum(leg: Leg) -> bool:
-    price = leg.usd_price
-    return bool(price and any(order.size * price < MIN_ORDER_USD * WAD for order in leg.orders))
 
 
 def state_after(view: View, legs: Sequence[Leg], after: Mapping[MarketAcc, AccountState]) -> Json:
@@ -66,11 +62,16 @@ def state_after(view: View, legs: Sequence[Leg], after: Mapping[MarketAcc, Accou
 
 
 def outcome_data(action: Action) -> Json:
-    status, calls = action.status, action.calls
-    data: Json = {"status": status, "actionId": action.id, "final": action.stage != "open"}
+    status, calls = action.status, action.asked_calls
+    # A top-up that has yet to land keeps the action open, but cannot change its outcome.
+    final = action.stage != "open" or (status == "succeeded" and action.can_still_land)
+    data: Json = {"status": status, "actionId": action.id, "final": final}
+    if action.top_up:
+        paid = action.top_up.model_dump(include={"paid", "collateral"})
+        data["gasTopUp"] = paid | {"status": action.calls[-1].status}
     if proof := next((call.proof for call in reversed(calls) if call.proof), None):
         data["txHash"] = proof.tx_hash
-    proved = [leg for leg in action.legs if calls[leg.call].status == "succeeded"]
+    proved = [leg for leg in action.legs if action.calls[leg.call].status == "succeeded"]
     if proved:
         data |= _legs_data(proved, with_ids=True)
     if all(call.status == "succeeded" for call in calls):
@@ -219,14 +220,18 @@ def _payoff(view: View, leg: Leg) -> Json:
 
 
 def _calls_data(action: Action) -> list[Json]:
-    entries = range(len(action.request.steps) + len(action.left_out))
-    sent = [index for index in entries if index not in action.left_out]
-    rows = [_call_row(sent[call.step], call) for call in action.calls]
+    sent = _sent_entries(action)
+    rows = [_call_row(sent[call.step], call) for call in action.asked_calls]
     rows += [
         {"entry": index + 1, "status": "failed", "sent": False, "error": _brief(error)}
         for index, error in action.left_out.items()
     ]
     return sorted(rows, key=lambda row: row["entry"])
+
+
+def _sent_entries(action: Action) -> list[int]:
+    entries = range(len(action.request.steps) + len(action.left_out))
+    return [index for index in entries if index not in action.left_out]
 
 
 def _call_row(entry: int, call: SignedCall) -> Json:
@@ -248,15 +253,27 @@ def _error(action: Action) -> Json:
             if action.stage == "open"
             else "It will not run again. See get_positions and get_orders for where things stand.",
         ).to_json()
-    errors = [c.error for c in action.calls if c.status == "failed" and c.error]
-    errors += action.left_out.values()
+    calls = action.asked_calls
+    errors = [*_failures(action), *action.left_out.values()]
     if not errors:
         return no_fill(action.legs[0]).to_json()
-    if not (done := sum(call.status == "succeeded" for call in action.calls)):
+    done = sum(call.status == "succeeded" for call in calls)
+    if not done or (action.top_up and action.had_no_effect):
         return errors[0]
     return BorosError(
         "PARTIAL",
-        f"{done} of {len(action.calls) + len(action.left_out)} calls took effect. "
+        f"{done} of {len(calls) + len(action.left_out)} calls took effect. "
         f"The first failure: {errors[0]['message']}",
         hint="data.calls gives each call's outcome. Send again only the entries that failed.",
     ).to_json()
+
+
+def _failures(action: Action) -> list[Json]:
+    """Of a refused atomic batch, only the culprit's, which then names its entry."""
+    failed = [(c.step, c.error) for c in action.asked_calls if c.status == "failed" and c.error]
+    culprits = [(step, error) for step, error in failed if error["code"] != BATCH_ABORTED]
+    if len(culprits) in (0, len(failed)):
+        return [error for _, error in failed]
+    sent = _sent_entries(action)
+    where = "Entry {} was refused. " if len(sent) > 1 else ""
+    return [e | {"message": where.format(sent[step] + 1) + e["message"]} for step, e in culprits]

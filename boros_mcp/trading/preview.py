@@ -20,7 +20,7 @@ from boros_mcp.trading.plans import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.trading.step import Step
 from boros_mcp.trading.view import Facts, Unread, View
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
-from boros_mcp.venue.directory import LIVE_SECONDS, Directory
+from boros_mcp.venue.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
 
 _MAX_READS = 6
 _MAX_FACTS = 512
@@ -70,6 +70,12 @@ class Previewer:
             self.remember({market_id: results})
         return market_state(market_id, results).token_id
 
+    async def listings(self) -> list[Listing]:
+        """The markets that the API has named, the last to mature last."""
+        with suppress(BorosError):
+            await self._directory.markets(max_age=NAMES_SECONDS)
+        return sorted(self._directory.known.markets.values(), key=lambda each: each.maturity)
+
     async def rehearse(
         self,
         steps: Sequence[Step],
@@ -81,7 +87,7 @@ class Previewer:
         prelude: Sequence[Call] = (),
     ) -> Rehearsal:
         """Raises the reason where the plan would fail. `prelude` runs first in the simulation."""
-        rehearsal = await self._converge(steps, owner, limits, agent, prelude)
+        rehearsal = await self.simulate(steps, owner, limits, agent, prelude)
         failures = rehearsal.trial.failures
         if not failures:
             return rehearsal
@@ -94,14 +100,15 @@ class Previewer:
         left_out = {index: error.to_json() for index, error in errors.items()}
         return Rehearsal(again.plan, again.view, again.head, again.trial, left_out)
 
-    async def _converge(
+    async def simulate(
         self,
         steps: Sequence[Step],
         owner: str,
         limits: Limits,
-        agent: str | None,
-        prelude: Sequence[Call],
+        agent: str | None = None,
+        prelude: Sequence[Call] = (),
     ) -> Rehearsal:
+        """A step that would revert is left in the trial's failures."""
         if len(market_ids := markets_of(steps)) > MAX_MARKETS:
             raise InvalidParams(
                 "marketIds", f"one action covers at most {MAX_MARKETS} markets.", hint="Split it."
@@ -199,10 +206,11 @@ def _cash_needed(view: View, order: Order) -> Json:
 
 
 def _report_mismatches(view: View, market_ids: Sequence[int]) -> None:
-
     for market_id in market_ids:
         if (listing := view.labels.markets.get(market_id)) is None:
-            warn(f"Boros's API gave no listing for market {market_id}, so no AMM is used.")
+            warn(
+                f"Boros's API gave no listing for market {market_id}. The chain's values are used."
+            )
             continue
         market = view.market(market_id)
         mark_is_current = listing.mark_apr is not None and listing.fetched.age < LIVE_SECONDS

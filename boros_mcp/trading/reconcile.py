@@ -85,8 +85,8 @@ class Reconciler:
             newest = max(head, await self._chain.head(), key=lambda each: each.number)
             action.decided_by_block, action.decided_by_hash = newest.number, newest.hash
         last = action.decided_by_block or head.number
-        # A fence leaves no event to find.
-        searched = action.is_fence or await self._search(action, last)
+        # A fence may leave no event to find, and what became of it changes nothing.
+        searched = (action.is_fence and not action.top_up) or await self._search(action, last)
         if not _open_calls(action):
             return True
         return searched and action.decided_by_block is not None and _conclude(action, head)
@@ -186,7 +186,8 @@ def _evidence(action: Action) -> list[tuple[int, str]]:
 
 def _conclude(action: Action, head: Head) -> bool:
     for call in _open_calls(action):
-        if call.executed and call.function in _MAY_LEAVE_NO_EVENT and not call.in_unreadable_tx:
+        silent = action.is_fence or call.function in _MAY_LEAVE_NO_EVENT
+        if call.executed and silent and not call.in_unreadable_tx:
             call.status, call.error = "succeeded", None
         elif call.executed or call.in_unreadable_tx:
             call.status = "unknown"

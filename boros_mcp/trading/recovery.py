@@ -1,16 +1,21 @@
 """Brings open actions to an end: after a lost reply, a crash or a reorganisation."""
 
-from boros_mcp.protocol.errors import BorosError
+from collections.abc import Sequence
+
+from boros_mcp.protocol.errors import RETRYABLE, BorosError
 from boros_mcp.store.agent_key import AgentKey
 from boros_mcp.store.journal import Journal
-from boros_mcp.store.records import FENCE, Action, Request
-from boros_mcp.trading.cancels import Cancel
+from boros_mcp.store.records import FENCE, Action, Json, Request
+from boros_mcp.trading import fences
+from boros_mcp.trading.gas import needs_signing_again, refused_for_gas
 from boros_mcp.trading.mandate import Mandates
-from boros_mcp.trading.membership import Membership
 from boros_mcp.trading.presentation import outcome_data
+from boros_mcp.trading.preview import Previewer
 from boros_mcp.trading.reconcile import Reconciler
 from boros_mcp.trading.step import Step
 from boros_mcp.trading.submit import Submitter
+from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.lanes import way_out
 
 FENCE_AFTER_SECONDS = 30
 
@@ -19,8 +24,16 @@ class Recovery:
     """The caller holds the trading lock. Nothing here resends an old call."""
 
     def __init__(
-        self, journal: Journal, mandates: Mandates, reconciler: Reconciler, submitter: Submitter
+        self,
+        chain: Chain,
+        journal: Journal,
+        mandates: Mandates,
+        previewer: Previewer,
+        reconciler: Reconciler,
+        submitter: Submitter,
     ) -> None:
+        self._chain = chain
+        self._previewer = previewer
         self._journal = journal
         self._mandates = mandates
         self._reconciler = reconciler
@@ -36,25 +49,46 @@ class Recovery:
         doubts = [a for a in self.in_doubt() if a.agent == agent and a.can_still_land]
         if not key or not doubts:
             return
-        fences = [action for action in self._journal.in_stage("open") if action.is_fence]
-        waited = min(now - action.changed_at for action in [doubts[0], *fences])
+        sent = [action for action in self._journal.in_stage("open") if action.is_fence]
+        waited = min(now - action.changed_at for action in [doubts[0], *sent])
         # While nobody asks the pause doubles, so a relay that is down is not pestered for ever.
-        if waited >= FENCE_AFTER_SECONDS * (2 ** (len(fences) // 2) if unasked else 1):
-            await self.fence(key, doubts[0])
+        if waited >= FENCE_AFTER_SECONDS * (2 ** (len(sent) // 2) if unasked else 1):
+            # A way out that is in doubt holds up its own retry.
+            buys_gas = not unasked and any(each.verdict.get("reducesRisk") for each in doubts)
+            await self.fence(key, doubts[0], buys_gas=buys_gas)
 
-    async def fence(self, key: AgentKey, action: Action) -> str | None:
+    async def fence(self, key: AgentKey, action: Action, *, buys_gas: bool) -> str | None:
         """Sends a call that does nothing. Once it lands, no earlier call can.
 
         Gives the reason if the action is not ended by it.
         """
         if action.agent != key.identity.agent:
             return "An earlier agent signed it, and only revoke_agent ends that agent's calls."
-        failure = await self._send_fence(key, action)
+        try:
+            with way_out():
+                fence = await self.send_fence(key, {"actionId": action.id}, buys_gas=buys_gas)
+            failure = _failure(fence)
+        except BorosError as refusal:
+            failure = f"{refusal.message} {refusal.hint}"
         try:
             await self._settle_open()
         except BorosError as unread:
             return f"{unread.message} {unread.hint}"
         return failure
+
+    async def send_fence(self, key: AgentKey, arguments: Json, *, buys_gas: bool) -> Action:
+        """If the relay refuses the first kind of fence, or none can be had, there is a second."""
+        request = Request(owner=key.identity.owner, tool=FENCE, arguments=arguments)
+        first = await self._send_one_of(
+            await fences.sweeps(self._previewer), request, key, buys_gas
+        )
+        if first and (first.status != "failed" or refused_for_gas(first)):
+            return first
+        pending = [action for action in self._journal.in_stage("open") if action.can_still_land]
+        steps = await fences.cancels(self._chain, request.owner, pending)
+        if fence := await self._send_one_of(steps, request, key, buys_gas) or first:
+            return fence
+        raise fences.NoFence
 
     async def recheck(self, only: Action | None = None) -> None:
         """Looks for a reorganisation under actions whose blocks are not yet finalized."""
@@ -72,25 +106,27 @@ class Recovery:
                 self._submitter.record(action, head.time)
         return head.time
 
-    async def _send_fence(self, key: AgentKey, action: Action) -> str | None:
-        request = Request(owner=key.identity.owner, tool=FENCE, arguments={"actionId": action.id})
-        mandate = await self._mandates.current(key.identity.owner, key)
-        # Nothing confirms that the live relay takes an empty list of markets, so there is a
-        # second kind.
-        steps: list[Step] = [Membership((), enter=False)]
-        steps += [Cancel(leg.market_id, cross=leg.cross) for leg in action.legs[:1]]
-        steps += [Cancel(market_id) for market_id in action.markets[: 2 - len(steps)]]
-        failures = []
+    async def _send_one_of(
+        self, steps: Sequence[Step], request: Request, key: AgentKey, buys_gas: bool
+    ) -> Action | None:
+        """The first that would succeed."""
+        mandate = await self._mandates.current(request.owner, key)
         for step in steps:
             try:
                 proposal = await self._submitter.propose(request, [step], key.identity, mandate)
-                fence = await self._submitter.submit(proposal, key)
             except BorosError as refusal:
-                failures.append(refusal.to_json())
+                if refusal.code in RETRYABLE:
+                    raise
                 continue
-            if fence.status == "succeeded":
-                return None
-            if fence.status == "unknown":
-                return "The relay does not answer."
-            failures.append(outcome_data(fence)["error"])
-        return f"{failures[0]['message']} {failures[0]['hint']}"
+            fence = await self._submitter.submit(proposal, key, buys_gas=buys_gas)
+            if needs_signing_again(fence):
+                return await self._submitter.submit(proposal, key, buys_gas=buys_gas)
+            return fence
+        return None
+
+
+def _failure(fence: Action) -> str | None:
+    if fence.status == "failed":
+        error = outcome_data(fence)["error"]
+        return f"{error['message']} {error['hint']}"
+    return "The relay does not answer." if fence.status == "unknown" else None

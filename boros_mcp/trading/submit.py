@@ -5,8 +5,10 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from boros_mcp.limits.exposure import Spend
 from boros_mcp.limits.verdict import Verdict, judge
 from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.signing import agent_call_message, next_nonce
@@ -19,6 +21,7 @@ from boros_mcp.trading.accounting import record
 from boros_mcp.trading.assessment import Assessment, assess
 from boros_mcp.trading.cancels import Cancel
 from boros_mcp.trading.delivery import Courier
+from boros_mcp.trading.gas import GasReserve, refused_for_gas, warn_of_top_up
 from boros_mcp.trading.mandate import Mandate, Mandates, ReduceOnly
 from boros_mcp.trading.plans import markets_of
 from boros_mcp.trading.presentation import plain_lines, preview_data, step_details
@@ -27,6 +30,8 @@ from boros_mcp.trading.signer import require_approved, sign
 from boros_mcp.trading.step import Step
 from boros_mcp.venue.budget import RateLimited
 from boros_mcp.venue.chain import Head
+from boros_mcp.venue.lanes import way_out
+from boros_mcp.venue.refusals import MIN_ORDER_USD, too_small
 from boros_mcp.venue.relay import Relay
 
 
@@ -51,6 +56,19 @@ class Proposal:
     def data(self) -> Json:
         return preview_data(self.rehearsal, self.assessment)
 
+    @property
+    def is_way_out(self) -> bool:
+        """A close, a liquidity removal, or a cancel that has something to cancel."""
+        assessment = self.assessment
+        does_something = assessment.exposure.commitments or assessment.cancels
+        return self.verdict.reduces_risk and bool(does_something)
+
+    @property
+    def may_split(self) -> bool:
+        """Whether its calls may land one without another, if nothing else gets it through."""
+        relies_on_exit = self.assessment.closes and (self.lagging or self.rival_closes)
+        return len(self.rehearsal.plan.steps) == 1 and not relies_on_exit
+
 
 class Submitter:
     def __init__(
@@ -66,6 +84,7 @@ class Submitter:
         self._previewer = previewer
         self._relay = relay
         self._courier = courier
+        self._gas = GasReserve(journal, previewer, relay)
         self.deliveries: set[asyncio.Task[object]] = set()  # Tasks that are past their commit.
 
     async def propose(
@@ -121,22 +140,33 @@ class Submitter:
         return None
 
     async def submit(
-        self, proposal: Proposal, key: AgentKey, preview_id: str | None = None
+        self, proposal: Proposal, key: AgentKey, preview_id: str | None = None, *, buys_gas: bool
     ) -> Action:
+        """With `buys_gas`, an empty gas balance is met with a top-up behind the same calls."""
         rehearsal, verdict = proposal.rehearsal, proposal.verdict
         require_approved(rehearsal.agent_expiry(key.identity.agent), rehearsal.head.time)
         if refusal := verdict.refusal:
             raise refusal
+        # A price from the API must not be able to stop a close, so that is left to the relay.
+        legs = proposal.assessment.legs
+        if not verdict.reduces_risk and any(leg.is_below(MIN_ORDER_USD) for leg in legs):
+            raise too_small()
         await self._pay_the_relay(proposal)
         action = self._signed(proposal, key, preview_id)
-        with self._journal.transaction(durable=True):
-            record(self._journal, action, action.at)
-            seen = rehearsal.agent_nonce(action.agent)
-            self._mandates.note_signed(action.agent, seen, action.calls[-1].nonce)
+        if buys_gas and await self._gas.is_known_empty(action.request.owner):
+            await self._add_top_up(action, proposal, key)
+            buys_gas = False
+        self._commit(action, rehearsal)
         # Its task goes on to other work, which a cancel or a shutdown must still be able to stop.
         if not action.is_fence:
             self.see_through()
         now = await self._courier.deliver(action, rehearsal)
+        wants_gas = buys_gas and refused_for_gas(action)
+        if wants_gas and (topped_up := await self._with_top_up(action, proposal, key)):
+            # The same signed calls go again, so their nonces let them land once at most.
+            now = await self._courier.deliver(topped_up, rehearsal, action.calls[0].error)
+            action = topped_up
+        warn_of_top_up(action)
         try:
             self.record(action, now)
         except JournalUnavailable:
@@ -180,17 +210,58 @@ class Submitter:
             elif action.stage == "open" and known in own and known not in landed:
                 self._journal.set_fact(fact, 0)  # A reorganisation took it back.
 
+    def _commit(self, action: Action, rehearsal: Rehearsal) -> None:
+        with self._journal.transaction(durable=True):
+            # A preview names one action, which is its last attempt.
+            earlier = self._journal.of_preview(action.preview_id) if action.preview_id else None
+            if earlier and earlier.id != action.id:
+                self._journal.save(earlier.model_copy(update={"preview_id": None}))
+            record(self._journal, action, action.at)
+            if action.top_up:
+                self._gas.note(action)
+            seen = rehearsal.agent_nonce(action.agent)
+            self._mandates.note_signed(action.agent, seen, action.calls[-1].nonce)
+
+    async def _with_top_up(
+        self, refused: Action, proposal: Proposal, key: AgentKey
+    ) -> Action | None:
+        """The refused action, journalled once more and ready to be sent."""
+        action = refused.model_copy(deep=True)
+        for call in action.calls:
+            call.status, call.error = "unknown", None
+        if not await self._add_top_up(action, proposal, key):
+            return None
+        try:
+            await self._relay.reserve(urgent=True)
+            self._commit(action, proposal.rehearsal)
+        except BorosError as obstacle:
+            warn(f"It could not be sent again with a gas top-up. {obstacle.message}")
+            return None
+        return action
+
+    async def _add_top_up(self, action: Action, proposal: Proposal, key: AgentKey) -> bool:
+        try:
+            with way_out():
+                payment = await self._gas.payment(
+                    action, proposal.rehearsal, may_split=proposal.may_split
+                )
+        except BorosError as obstacle:
+            warn(f"No gas top-up could be added. {obstacle.message}")
+            return False
+        if payment is None:
+            return False
+        call, top_up, atomic = payment
+        last = action.calls[-1]
+        action.calls += _signed_calls(proposal, key, [(last.step, call)], last.nonce + 1)
+        action.top_up, action.reserved = top_up, action.reserved.plus(Spend(gas=top_up.counted))
+        action.request = action.request.model_copy(update={"atomic": atomic})
+        action.lines.append(f"Pay {top_up.paid} {top_up.collateral} to Boros as gas balance")
+        return True
+
     def _signed(self, proposal: Proposal, key: AgentKey, preview_id: str | None) -> Action:
         rehearsal, assessment, agent = proposal.rehearsal, proposal.assessment, key.identity.agent
-        head, calls = rehearsal.head, rehearsal.plan.flat_calls
-        issued = self._mandates.last_nonce(agent)
+        head, issued = rehearsal.head, self._mandates.last_nonce(agent)
         first = next_nonce(head.time, rehearsal.agent_nonce(agent), issued)
-        network = rehearsal.view.contracts.network
-        messages = [
-            agent_call_message(network, call.account, call.data, first + offset)
-            for offset, (_, call) in enumerate(calls)
-        ]
-        signatures = sign(key, proposal.verdict, messages)
         return Action(
             id=new_id("a"),
             at=head.time,
@@ -203,20 +274,7 @@ class Submitter:
             details=step_details(assessment.details),
             markets=markets_of(rehearsal.plan.steps),
             orders=assessment.exposure.orders,
-            calls=[
-                SignedCall(
-                    step=step,
-                    function=call.function.name,
-                    account=to_hex(call.account),
-                    calldata=to_hex(call.data),
-                    connection_id=to_hex(message.values["connectionId"]),
-                    nonce=message.values["nonce"],
-                    signature=to_hex(signature),
-                )
-                for (step, call), message, signature in zip(
-                    calls, messages, signatures, strict=True
-                )
-            ],
+            calls=_signed_calls(proposal, key, rehearsal.plan.flat_calls, first),
             left_out=rehearsal.left_out,
             legs=assessment.legs,
             reserved=proposal.verdict.spend,
@@ -224,6 +282,29 @@ class Submitter:
             signed_at_block=head.number,
             searched_to_block=head.number,
         )
+
+
+def _signed_calls(
+    proposal: Proposal, key: AgentKey, calls: Sequence[tuple[int, Call]], first_nonce: int
+) -> list[SignedCall]:
+    network = proposal.rehearsal.view.contracts.network
+    messages = [
+        agent_call_message(network, call.account, call.data, nonce)
+        for nonce, (_, call) in enumerate(calls, first_nonce)
+    ]
+    signatures = sign(key, proposal.verdict, messages)
+    return [
+        SignedCall(
+            step=step,
+            function=call.function.name,
+            account=to_hex(call.account),
+            calldata=to_hex(call.data),
+            connection_id=to_hex(message.values["connectionId"]),
+            nonce=message.values["nonce"],
+            signature=to_hex(signature),
+        )
+        for (step, call), message, signature in zip(calls, messages, signatures, strict=True)
+    ]
 
 
 def _shrinks_as_well(action: Action, closes: Sequence[Leg]) -> bool:

@@ -115,6 +115,15 @@ class View:
         self.entrance_fee(acc, market_id)
         return True
 
+    def matured(self, acc: MarketAcc) -> list[int]:
+        """Of the markets that the account is in. They are read along with the simulation."""
+        found = []
+        for market_id in self.account(acc).positions:
+            if isinstance(facts := self.want(self.contracts.market(market_id, "descriptor")), list):
+                _, _, _, maturity, _, _, settled_at = facts
+                found += [market_id] if settled_at >= maturity else []
+        return found
+
     def entrance_fee(self, acc: MarketAcc, market_id: int) -> int:
         """0 until it has been read, which happens along with the simulation."""
         paid = self.want(self.contracts.hub("hasEnteredMarketBefore", acc, market_id))
@@ -122,13 +131,17 @@ class View:
         return fees["marketEntranceFee"] if paid is False and isinstance(fees, dict) else 0
 
     def amm_id(self, market_id: int) -> int:
-        """The API's word for it until the Router has been asked, and 0 where they disagree."""
+        """The API's word for it until the Router has been asked, and 0 where they disagree.
+
+        With no word from the API, the id that Boros has always given a market's AMM is tried.
+        """
         listing = self.labels.markets.get(market_id)
-        if not listing or not listing.amm_id or not 0 < listing.amm_id < CROSS:
+        claimed = listing.amm_id if listing else market_id * 10
+        if not claimed or not 0 < claimed < CROSS:
             return 0
-        acc = self.want(self.contracts.router("ammIdToAcc", listing.amm_id))
+        acc = self.want(self.contracts.router("ammIdToAcc", claimed))
         confirmed = isinstance(acc, bytes) and MarketAcc(acc).market_id == market_id
-        return listing.amm_id if acc is None or confirmed else 0
+        return claimed if acc is None or confirmed else 0
 
     def pool(self, market_id: int) -> Pool | None:
         if not (amm_id := self.amm_id(market_id)):

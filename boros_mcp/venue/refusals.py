@@ -28,6 +28,11 @@ _REWORDED = {
     "vault cap hit": "AMMTotalSupplyCapExceeded",
 }
 _RENEW = "See agent_status, then call setup_agent with force to approve a new agent."
+_TOO_SMALL = (
+    "MIN_ORDER_VALUE",
+    "Boros takes no order that is worth under about $10.",
+    "Raise the size. To close a position that small, use emergency_exit.",
+)
 # The backend's own rules: its words, then our code, the cause and the next step.
 _RULES = {
     "gas ?balance|insufficient gas": (
@@ -36,11 +41,7 @@ _RULES = {
         "Top it up with pay_gas, or from the wallet with vault_pay_treasury. A negative balance "
         "must be cleared too; see get_gas_info.",
     ),
-    "order value": (
-        "MIN_ORDER_VALUE",
-        "Boros takes no order that is worth under about $10.",
-        "Raise the size. To close a position that small, use emergency_exit.",
-    ),
+    "order value": _TOO_SMALL,
     "agent expired|invalid agent": ("AGENT_EXPIRED", "The agent is expired or revoked.", _RENEW),
     "disabled agent|agent .*disabled": ("DISABLED_AGENT", "Boros has disabled the agent.", _RENEW),
     "eip ?7702": (
@@ -56,6 +57,11 @@ _RULES = {
 }
 # The contracts have errors of these names too, but bare they are the API's own words.
 _ORDINARY_WORDS = re.compile(r"\b(unauthorized|insufficient_balance|overflow|panic)\b(?!\()", re.I)
+
+
+def too_small() -> BorosError:
+    code, message, hint = _TOO_SMALL
+    return BorosError(code, f"{message} Nothing was signed.", hint=hint)
 
 
 def one_line(said: str) -> str:

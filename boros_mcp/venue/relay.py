@@ -8,11 +8,18 @@ from typing import Any
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.venue.api import Api, ApiRefused, ApiUnavailable
+from boros_mcp.venue.history import gas_balance
 from boros_mcp.venue.http import NoReply
 from boros_mcp.venue.refusals import explained, one_line
 
 COMPUTE_UNITS = 5
 MAX_CALLS = 100
+BATCH_ABORTED = "BATCH_ABORTED"
+_ABORTED = BorosError(
+    BATCH_ABORTED,
+    "It was not sent, because the relay refused another call of its atomic batch.",
+    hint="Preview the action again to see which.",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Claim:
     errors: dict[int, BorosError] = field(default_factory=dict)  # By position in the request.
     refusal: BorosError | None = None  # Of the whole request.
     in_hand: bool = False  # The relay says that it has the calls, so resending is pointless.
+    nonce_is_spent: bool = False  # Whether by these very calls, only the chain can tell.
 
 
 class Relay:
@@ -41,7 +49,8 @@ class Relay:
         except NoReply as error:
             return Claim() if error.maybe_received else Claim(refusal=ApiUnavailable(str(error)))
         except ApiRefused as refused:
-            return Claim(refusal=_explained(refused.said))
+            refusal = _explained(refused.said)
+            return Claim(refusal=refusal, nonce_is_spent=refusal is None)
         except BorosError as limited:
             return Claim(refusal=limited)
         entries = answer if isinstance(answer, list) else []
@@ -53,7 +62,16 @@ class Relay:
             and (cause := _explained(str(entry.get("error", ""))))
         }
         hashes = _tx_hashes(entries)
+        if errors and body["requireSuccess"] and not hashes:
+            errors = dict.fromkeys(range(len(entries), len(datas)), _ABORTED) | errors
         return Claim(hashes, errors, in_hand=bool(hashes))
+
+    async def gas_balance(self, owner: str) -> float:
+        """In dollars, and 0 where the API will not say."""
+        try:
+            return await gas_balance(self._api, owner)
+        except BorosError:
+            return 0
 
     async def trace(self, agent: str, nonce: int) -> Claim:
         try:
@@ -80,6 +98,8 @@ def _tx_hashes(entries: Sequence[Any]) -> list[str]:
 def _explained(said: str) -> BorosError | None:
     """None for a complaint about the nonce, which is what a call that has landed also gets."""
     said = one_line(said)
+    if "batch aborted" in said.lower():
+        return _ABORTED
     known = explained(said)
     # The contract's complaint can come as a bare selector.
     if "nonce" in (known.name if isinstance(known, Revert) else said).lower():

@@ -455,7 +455,11 @@ class Soak:
             if not opening and not landing.gas:
                 continue
             spent = self.witness.spent_by(landing, self.prices)
-            for name in ["daily_gas"] if landing.gas else self.limits:
+            if landing.gas and action.top_up:
+                assert spent["daily_gas"] <= self.limits["daily_gas"] + 10 * WAD, (spent, action)
+                self.tally["top-ups behind a way out"] += 1
+                continue
+            for name in ["daily_gas"] if landing.gas else self.limits.keys() - {"daily_gas"}:
                 assert spent[name] <= self.limits[name], (name, spent, landing, action)
                 self.peaks[name] = max(self.peaks[name], round(spent[name] / self.limits[name], 3))
 

@@ -4,7 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from boros_mcp.sandbox.faults.rpc import _as_of as as_of
+from boros_mcp.sandbox.faults.rpc import as_of
+from boros_mcp.trading.fences import SweepNothing
+from tests.faults.audit import check_everything, query
 from tests.support.trading import close, entry, impatient, limit, market, preview_id, tighten, used
 
 pytestmark = pytest.mark.usefixtures(impatient.__name__)
@@ -21,7 +23,7 @@ async def refused(client, sandbox, tool, arguments):
 
 
 def refuse_fences(sandbox):
-    sandbox.relay.refuse("enterExitMarkets")
+    sandbox.relay.refuse("ammCashTransfer")
     sandbox.relay.refuse("bulkCancels")
 
 
@@ -163,6 +165,32 @@ async def test_a_reorganised_fence_reopens_the_order_that_it_ended(client, sandb
     data = (await client.envelope("get_action", action))["data"]
     assert (data["status"], data["final"]) == (("succeeded", True) if lands else ("unknown", False))
     assert await used(client, "dailyNotional") == 1.5 * 2500
+
+
+@pytest.mark.fault("F7")
+@pytest.mark.parametrize("lands", [False, True])
+async def test_a_journal_with_an_open_empty_fence_settles(connect, sandbox, monkeypatch, lands):
+    """Earlier releases fenced by leaving no markets."""
+    old = await connect()
+    await refused(old, sandbox, "place_order", market())
+    with monkeypatch.context() as patch:
+        empty = ("enterExitMarkets", (True, False, []))
+        patch.setattr(SweepNothing, "calls", lambda _, view: [view.call(*empty)])
+        sandbox.relay.hold_next()
+        assert (await old.fail("place_order", market()))["code"] == "BUSY"
+    await connect.close(old)
+    query(sandbox, "UPDATE actions SET record = json_remove(record, '$.top_up', '$.nonces_spent')")
+    step = '[{"kind": "Membership", "market_ids": [], "enter": false, "cross": null}]'
+    stored = "json_set(record, '$.request.steps', json(?), '$.markets', json('[]'))"
+    query(sandbox, f"UPDATE actions SET record = {stored} WHERE number = 2", step)
+    if lands:
+        await sandbox.relay.release()
+
+    await (await connect()).call("place_order", market())
+
+    order, fence, *_ = await check_everything(sandbox)
+    assert (order.status, fence.status) == ("failed", "succeeded" if lands else "failed")
+    assert await sandbox.position(1) == HALF
 
 
 @pytest.mark.fault("F7", "F22")

@@ -168,7 +168,7 @@ async def test_gas_top_ups_cannot_drain_the_account(client, sandbox):
     before = await sandbox.cash(USDT)
     pay = {"marketId": 5}
 
-    assert await breached(client, "pay_gas", pay | {"amount": str(10 + ONE_UNIT)}) == ["gasTopUp"]
+    assert await breached(client, "pay_gas", pay | {"amount": "10.000001"}) == ["gasTopUp"]
     for number, amount in enumerate((10, 10, 5)):
         await client.call("pay_gas", pay | {"amount": amount, "clientOrderId": number})
 
@@ -262,7 +262,7 @@ async def test_a_close_is_clamped_and_not_refused(client, sandbox):
     reply = await client.envelope("close_position", close(slippage=1))
 
     assert (reply["ok"], await sandbox.position(1)) == (True, 0)
-    assert last_request(sandbox)["desiredMatchRate"] >= to_raw("0.0399")
+    assert last_request(sandbox, 0)["desiredMatchRate"] >= to_raw("0.0399")
     assert any("twice the owner's band" in warning for warning in reply["warnings"])
 
 

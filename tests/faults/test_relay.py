@@ -147,6 +147,19 @@ async def test_the_second_of_three_calls_fails(client, sandbox, atomic):
     assert [await sandbox.position(i) for i in (4, 1, 3)] == ([0, 0, 0] if atomic else [1, 0, 1])
 
 
+@pytest.mark.fault("F4", "F5")
+async def test_a_refused_batch_gives_the_cause_of_its_culprit(client, sandbox):
+    refusal = ["Batch aborted: requireSuccess=true but some calls failed", "Not enough margin"]
+    sandbox.relay.fail_next(201, [{"error": f"[SIMULATE] {said}"} for said in refusal])
+
+    reply = await client.envelope("place_orders", {"entries": THREE[:2]})
+
+    error, calls = reply["error"], reply["data"]["calls"]
+    assert (error["code"], "deposit" in error["hint"]) == ("INSUFFICIENT_MARGIN", True)
+    assert error["message"].startswith("Entry 2")
+    assert [call["error"]["code"] for call in calls] == ["BATCH_ABORTED", "INSUFFICIENT_MARGIN"]
+
+
 @pytest.mark.fault("F5")
 async def test_a_call_missing_from_the_transaction_is_unknown(client, sandbox):
     sandbox.relay.omit_next_call(2)
@@ -241,7 +254,7 @@ async def test_after_the_fence_a_held_call_cannot_land(client, sandbox, first_ki
     action = await held_order(client, sandbox)
     assert (await client.envelope("get_action", action))["data"]["status"] == "unknown"
     if first_kind_refused:
-        sandbox.relay.refuse("enterExitMarkets")
+        sandbox.relay.refuse("ammCashTransfer")
     await sandbox.advance(31)
 
     reply = await client.envelope("get_action", action)
@@ -255,7 +268,7 @@ async def test_after_the_fence_a_held_call_cannot_land(client, sandbox, first_ki
 @pytest.mark.fault("F7")
 async def test_time_alone_settles_nothing_and_revocation_does(client, sandbox):
     action = await held_order(client, sandbox)
-    sandbox.relay.refuse("enterExitMarkets")
+    sandbox.relay.refuse("ammCashTransfer")
     await sandbox.advance(days=2)
 
     assert (await client.envelope("get_action", action))["data"]["status"] == "unknown"

@@ -114,7 +114,7 @@ async def test_the_minute_does_not_start_again_when_the_block_is_finalized(clien
 async def test_a_retry_of_an_unknown_order_is_one_however_late(client, sandbox):
     sandbox.relay.hold_next()
     first = (await client.envelope("place_order", market()))["data"]
-    sandbox.relay.refuse("enterExitMarkets")
+    sandbox.relay.refuse("ammCashTransfer")
     await sandbox.advance(300)
 
     while_unknown = (await client.envelope("place_order", market()))["data"]

@@ -289,3 +289,15 @@ async def test_a_node_that_answers_from_a_later_block_hides_no_fill(client, sand
 
     assert landed
     assert [leg["filledSize"] for leg in outcome["legs"]] == ["1", "1"]
+
+
+@pytest.mark.fault("F3")
+async def test_liquidity_comes_out_while_the_api_lists_no_market(connect, sandbox):
+    adding = {"marketId": 3, "humanCash": 0.5, "mode": "execute"}
+    added = await (await connect()).call("add_liquidity", adding)
+    sandbox.api.fail("/v1/markets", 400)
+
+    removal = {"marketId": 3, "humanLp": added["lpOut"], "mode": "execute"}
+    removed = await (await connect()).call("remove_liquidity", removal)
+
+    assert float(removed["cashOut"]) > 0.49

@@ -5,6 +5,7 @@ import pytest
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import to_raw
+from boros_mcp.sandbox.api.calldata import decode
 from boros_mcp.trading import delivery, follow_up
 from boros_mcp.venue import chain, rpc
 
@@ -62,6 +63,11 @@ def last_request(sandbox, position=-1):
     """The struct that the agent signed, in the relay's last submission."""
     calldata = from_hex(sandbox.relay.submissions[-1]["datas"][position]["calldata"])
     return ROUTER.by_selector[calldata[:4]].decode_input(calldata)[0]
+
+
+def functions(sandbox):
+    """Those that the relay's last submission calls."""
+    return [decode(call["calldata"])[0] for call in sandbox.relay.submissions[-1]["datas"]]
 
 
 def signatures(sandbox):

@@ -160,7 +160,7 @@ async def test_a_full_close_leaves_no_dust(client, sandbox):
 
     await client.call("close_position", close("short"))
 
-    order = last_request(sandbox)["order"]
+    order = last_request(sandbox, 0)["order"]
     assert (order["side"], order["size"]) == (0, 13006825273831940097)
     assert await sandbox.position(1) == 0
 

@@ -170,7 +170,7 @@ async def call_statuses(ctx: Context, receipt: Receipt, calls: int) -> list[Json
 
 
 async def _admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
-    if any(refuses([call.action for call in calls]) for refuses in ctx.relay_switches.refusals):
+    if any(call.action in ctx.relay_switches.refused_functions for call in calls):
         raise ApiError.plain(400, "Calldata is not allowed")
     traces = ctx.state(RelayRecords).traces
     for agent in {call.agent for call in calls}:

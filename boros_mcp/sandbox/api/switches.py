@@ -21,8 +21,7 @@ class Mischief:
 @dataclass
 class RelaySwitches:
     upcoming: Mischief = field(default_factory=Mischief)
-    refusals: list[Callable[[list[str]], bool]] = field(default_factory=list)
-    """Each is shown the functions that a submission calls."""
+    refused_functions: set[str] = field(default_factory=set)
     gas_refusal_spends_nonces: bool = False
     held: list[Callable[[], Awaitable[list[dict[str, Any]]]]] = field(default_factory=list)
 

@@ -67,7 +67,7 @@ class RelayFaults:
 
     def refuse(self, function: str) -> None:
         """From now on, a submission that calls this Router function gets a 400."""
-        self._ctx.relay_switches.refusals.append(lambda functions: function in functions)
+        self._ctx.relay_switches.refused_functions.add(function)
 
     def spend_nonces_on_gas_refusal(self) -> None:
         """Boros does not say whether it notes a submission's nonces before it checks its gas."""
