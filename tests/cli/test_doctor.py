@@ -5,13 +5,16 @@ import pytest
 
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex, to_hex
+from tests.faults.audit import journalled
 from tests.support.guard import NOWHERE
+
+BUILDER = "/v1/calldata-builder/agent"
 
 
 @pytest.fixture
 def doctor(cli):
-    async def doctor(**variables):
-        run = await cli("doctor", "--json", **variables)
+    async def doctor(*options, **variables):
+        run = await cli("doctor", "--json", *options, **variables)
         rows = run.json["data"]["items"]
         failed = {row["check"]: row for row in rows if row["state"] == "failed"}
         assert run.code == (1 if failed else 0)
@@ -48,9 +51,10 @@ async def test_without_a_network_the_local_checks_still_run(doctor):
 
 def another_tick(reply):
     function, (call,) = ROUTER["placeSingleOrder"], reply["calls"]
-    (request,) = function.decode_input(from_hex(call["calldata"]))
-    request["order"]["tick"] += 1
-    call["calldata"] = to_hex(function.encode(request))
+    if from_hex(call["calldata"]).startswith(function.selector):
+        (request,) = function.decode_input(from_hex(call["calldata"]))
+        request["order"]["tick"] += 1
+        call["calldata"] = to_hex(function.encode(request))
 
 
 FAULTS = {
@@ -63,7 +67,10 @@ FAULTS = {
         "market 2's tick step",
     ),
     "replies": (lambda s: s.api.rewrite("/v1/markets/trades", lambda _: {}), "get_market_trades"),
-    "calldata": (lambda s: s.api.rewrite("/v1/calldata-builder", another_tick), "differs in: tick"),
+    "calldata": (
+        lambda s: s.api.rewrite(f"{BUILDER}/place-order", another_tick),
+        "differs in: tick",
+    ),
 }
 
 
@@ -76,6 +83,44 @@ async def test_a_fault_of_boros_fails_its_own_check(doctor, sandbox, check):
 
     assert failed.keys() == {check}
     assert cause in failed[check]["detail"]
+
+
+async def test_every_kind_of_call_is_compared(doctor, sandbox):
+    def flip_last_bit(reply):
+        call = (reply.get("calls") or reply["executeParams"])[-1]
+        call["calldata"] = f"{call['calldata'][:-1]}{int(call['calldata'][-1], 16) ^ 1:x}"
+
+    sandbox.api.rewrite(BUILDER, flip_last_bit)
+
+    _, failed = await doctor()
+
+    kinds = "a bulk order,a cancel in,an entry,an exit,a cash transfer,a gas top-up,removal"
+    assert [kind for kind in kinds.split(",") if kind not in failed["calldata"]["detail"]] == []
+
+
+async def test_the_probe_lands_one_journalled_call_that_changes_nothing(doctor, sandbox):
+    before = [await sandbox.account(token_id) for token_id in sandbox.world.tokens]
+
+    states, _ = await doctor("--probe")
+
+    (action,) = journalled(sandbox)
+    (call,) = action.calls
+    assert (states["probe"], await sandbox.agent_nonce()) == ("ok", call.nonce)
+    assert [await sandbox.account(token_id) for token_id in sandbox.world.tokens] == before
+    assert (call.proof is not None, await sandbox.gas_balance()) == (True, 19.99)
+
+
+@pytest.mark.parametrize("fault", ["no gas", "a false success", "read-only"])
+async def test_the_probe_takes_nobodys_word(doctor, sandbox, fault):
+    if fault == "no gas":
+        await sandbox.set_gas_balance(0)
+    elif fault == "a false success":
+        claim = {"txHash": "0x" + "ab" * 32, "status": "success", "index": 0}
+        sandbox.relay.fail_next(201, [claim], times=3)
+
+    states, _ = await doctor("--probe", BOROS_READ_ONLY=str(fault == "read-only"))
+
+    assert (states["probe"], await sandbox.agent_nonce()) == ("failed", 0)
 
 
 async def test_faults_of_the_account_and_the_computer_are_each_named(doctor, sandbox):

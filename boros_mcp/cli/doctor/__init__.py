@@ -1,1 +1,1 @@
-"""Diagnosis that signs nothing, and whose report holds no secret and no address."""
+"""Diagnosis whose report holds no secret and no address."""

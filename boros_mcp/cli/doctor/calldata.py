@@ -1,73 +1,101 @@
-"""Compares the calldata of our own planner with that of Boros's builder. Nothing is signed."""
+"""Compares each kind of call that we sign with what Boros's builder makes. Nothing is signed."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from eth_abi.exceptions import DecodingError
+
 from boros_mcp.app.app import App
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
+from boros_mcp.cli.doctor.samples import Sample, samples
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER, sample_market
 from boros_mcp.limits.model import Limits
 from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, from_hex, to_hex
-from boros_mcp.protocol.units import WAD, to_raw
-from boros_mcp.trading.orders import Order
+from boros_mcp.protocol.ids import from_hex
 from boros_mcp.trading.view import Facts, Unread
-from boros_mcp.venue.directory import Listing
+from boros_mcp.venue.api import ApiRefused
 
-_SAMPLE_USD = 1000
-_SAMPLE_DISTANCE = 0.002
-# What these hold is the builder's choice, which its documentation leaves open.
-_BUILDERS_CHOICE = ("enterMarket", "desiredMatchRate")
+# Boros does not say how it scales a JSON number, so a difference in the last digits is no fault.
+_ROUNDING = "a rate's last digits"
+_NEGLIGIBLE = 10**6
 
 
 async def agrees_with_builder(app: App) -> Finding:
     market = await sample_market(app)
-    long, short = await asyncio.gather(*(_differences(app, market, side) for side in Side))
-    where = f"a long and a short in market {market.market_id}"
-    if fields := ", ".join(dict.fromkeys(long + short)):
-        return Finding("failed", f"For {where}, Boros's builder differs in: {fields}.", REPORT_IT)
-    return Finding("ok", f"For {where}, it equals that of Boros's builder.")
+    kinds = samples(market, (await app.directory.collaterals())[market.token_id])
+    planned = await _planned(app, kinds)
+    found = await asyncio.gather(*map(_differences, [app] * len(kinds), kinds, planned))
+    where = f"in market {market.market_id}"
+    differing = [
+        f"For {kind.name} {where}, Boros's builder differs in: {', '.join(fields)}."
+        for kind, fields in zip(kinds, found, strict=True)
+        if fields
+    ]
+    if any(field != _ROUNDING for fields in found for field in fields):
+        return Finding("failed", " ".join(differing), REPORT_IT)
+    if differing:
+        return Finding("warning", " ".join(differing), "Run `boros-mcp doctor --probe`.")
+    return Finding("ok", f"For {len(kinds)} kinds of call {where}, it equals Boros's builder's.")
 
 
-async def _differences(app: App, market: Listing, side: Side) -> list[str]:
-    price = (await app.directory.collaterals())[market.token_id].price
-    size = _SAMPLE_USD * WAD * WAD // price
-    rate = round((market.mark_apr or 0) - side.sign * _SAMPLE_DISTANCE, 6)
-    order = Order(market.market_id, side, size, TimeInForce.GTC, limit_rate=to_raw(repr(rate)))
-    acc, ours = await _planned(app, order)
-    body = {
-        "marketAcc": to_hex(acc),
-        "marketId": order.market_id,
-        "side": int(side),
-        "size": str(size),
-        "tif": int(order.tif),
-        "rate": rate,
-    }
-    built = await app.api.get("calldata-builder/agent/place-order", body=body)
-    theirs, function = from_hex(built["calls"][0]["calldata"]), ours.function
-    if theirs[:4] != function.selector:
-        return ["the function"]
-    (own,), (other,) = function.decode_input(ours.data), function.decode_input(theirs)
-    own |= {name: other[name] for name in _BUILDERS_CHOICE}
-    if function.encode(own) == theirs:
-        return []
-    own, other = _flat(own), _flat(other)
-    return [name for name in own if own[name] != other[name]] or ["the encoding"]
-
-
-async def _planned(app: App, order: Order) -> tuple[MarketAcc, Call]:
-    """What a real order would sign, without its simulation: the sample's owner has no margin."""
+async def _planned(app: App, kinds: list[Sample]) -> list[list[Call]]:
+    """What each would sign, without its simulation: the samples' owner has no margin."""
     facts: Facts = {}
     while True:
-        view = app.previewer.view(SAMPLE_OWNER, Limits.defaults({}), facts)
-        with suppress(Unread):
-            (call,) = order.pin(view).calls(view)
-            if view.is_complete:
-                return order.accs(view)[0], call
+        view, planned = app.previewer.view(SAMPLE_OWNER, Limits.defaults({}), facts), []
+        for kind in kinds:
+            view.membership.clear()
+            with suppress(Unread):
+                planned.append(kind.calls(view))
+        if view.is_complete:
+            return planned
         _, results = await app.chain.simulate(list(view.asked.values()))
         facts = facts | dict(zip(view.asked, results, strict=True))
 
 
-def _flat(request: dict[str, Any]) -> dict[str, Any]:
-    return {**request["order"], **{k: v for k, v in request.items() if k != "order"}}
+async def _differences(app: App, kind: Sample, ours: list[Call]) -> list[str]:
+    """There are none if any of the sample's requests gives our calls."""
+    fields: list[str] = []
+    for body in kind.bodies:
+        try:
+            reply = await app.api.get(f"calldata-builder/agent/{kind.route}", body=body)
+        except ApiRefused as refusal:
+            return [f"refusing it ({refusal.code})"]
+        built = reply.get("calls") or reply["executeParams"]
+        if len(built) != len(ours):
+            return ["the number of calls"]
+        pairs = zip(ours, built, strict=True)
+        fields = [name for own, other in pairs for name in _compare(own, other, kind.choices)]
+        if not fields:
+            break
+    return list(dict.fromkeys(fields))
+
+
+def _compare(ours: Call, built: dict[str, Any], choices: tuple[str, ...]) -> list[str]:
+    theirs, function = from_hex(built["calldata"]), ours.function
+    if theirs[:4] != function.selector:
+        return ["the function"]
+    if built["accountId"] != ours.account[-1]:
+        return ["the sub-account"]
+    try:
+        (own,), (other,) = function.decode_input(ours.data), function.decode_input(theirs)
+    except DecodingError:
+        return ["the encoding"]
+    own |= {name: other[name] for name in choices if name in own}
+    if function.encode(own) == theirs:
+        return []
+    return list(_unequal("", own, other)) or ["the encoding"]
+
+
+def _unequal(name: str, own: Any, other: Any) -> Iterator[str]:
+    if isinstance(own, dict):
+        for key in own:
+            yield from _unequal(key, own[key], other[key])
+    elif isinstance(own, list | tuple) and len(own) == len(other):
+        for pair in zip(own, other, strict=True):
+            yield from _unequal(name, *pair)
+    elif own != other:
+        is_rate = name.startswith("desiredMatchRate") and isinstance(own, int)
+        yield _ROUNDING if is_rate and abs(own - other) < _NEGLIGIBLE else name

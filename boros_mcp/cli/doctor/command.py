@@ -12,7 +12,7 @@ from rich.text import Text
 from boros_mcp import __version__
 from boros_mcp.app.app import App
 from boros_mcp.app.settings import MODULES, Settings
-from boros_mcp.cli.doctor import calldata, local, venue
+from boros_mcp.cli.doctor import calldata, local, probe, venue
 from boros_mcp.cli.doctor.findings import Finding, outcome
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.network import on_chosen_network
@@ -37,22 +37,30 @@ _CHECKS = {
     "limits": (venue.limits, ("contracts",)),
     "gas": (venue.gas, ("api",)),
 }
+_PROBE = {"probe": (probe.relay_lands_a_call, ("contracts", "api"))}
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
 @click.command("doctor")
+@click.option(
+    "--probe",
+    "with_probe",
+    is_flag=True,
+    help="Also sign one call that changes nothing, to prove that the relay lands it. It costs "
+    "that call's gas.",
+)
 @server_options
 @json_option
 @click.pass_context
-def command(ctx: click.Context) -> None:
+def command(ctx: click.Context, with_probe: bool) -> None:
     """Check the network, the key and the registrations.
 
-    It signs nothing. The report holds no key, wallet address or RPC address, so it can be pasted
-    into a bug report. It exits with 1 if a check fails.
+    It signs nothing without --probe. The report holds no key, wallet address or RPC address, so it
+    can be pasted into a bug report. It exits with 1 if a check fails.
     """
     settings = load_settings().model_copy(update={"modules": MODULES, "toolset": "full"})
     reserve_stdout()
-    data = asyncio.run(_examine(settings))
+    data = asyncio.run(_examine(settings, with_probe))
     envelope: dict[str, Any] = {"ok": True, "data": data}
     if failed := [row["check"] for row in data["items"] if row["state"] == "failed"]:
         error = BorosError("CHECK_FAILED", f"Failed: {', '.join(failed)}.", hint="See each fix.")
@@ -64,18 +72,19 @@ def command(ctx: click.Context) -> None:
     ctx.exit(exit_code(envelope))
 
 
-async def _examine(settings: Settings) -> dict[str, Any]:
+async def _examine(settings: Settings, with_probe: bool) -> dict[str, Any]:
+    checks = _CHECKS | _PROBE if with_probe else _CHECKS
     async with on_chosen_network(settings) as there, App(there) as app:
         tasks: dict[str, asyncio.Task[Finding]] = {}
 
         async def run(name: str) -> Finding:
-            check, needs = _CHECKS[name]
+            check, needs = checks[name]
             for need in needs:
                 if (await tasks[need]).state in ("failed", "skipped"):
                     return Finding("skipped", f"It needs the {need} check to pass.")
             return await outcome(check(app))
 
-        tasks.update({name: asyncio.create_task(run(name)) for name in _CHECKS})
+        tasks.update({name: asyncio.create_task(run(name)) for name in checks})
         findings = [(name, await task) for name, task in tasks.items()]
     return {
         "version": f"boros-mcp {__version__}, mcp {metadata.version('mcp')}",

@@ -1,0 +1,20 @@
+"""The one check that signs: a call that changes nothing, sent as every order is."""
+
+from boros_mcp.app.app import App
+from boros_mcp.cli.doctor.findings import Finding
+from boros_mcp.protocol.errors import BorosError
+
+
+async def relay_lands_a_call(app: App) -> Finding:
+    if app.settings.read_only:
+        raise BorosError("READ_ONLY", "The probe signs a call.", hint="Leave out --read-only.")
+    outcome = await app.trading.probe()
+    # Its hash would lead a reader of the report to the account. The journal has it.
+    action = f"action {outcome['actionId']}"
+    if outcome["status"] == "succeeded":
+        return Finding("ok", f"The chain shows that the relay landed our signed call ({action}).")
+    if outcome["status"] == "unknown":
+        fix = "Probe again. If it keeps failing, do not trade."
+        return Finding("failed", f"The chain does not show our signed call ({action}).", fix)
+    error = outcome["error"]
+    return Finding("failed", f"{error['code']}: {error['message']} See {action}.", error["hint"])
