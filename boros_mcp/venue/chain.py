@@ -21,7 +21,7 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.signing import recover_signer
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import time_text
-from boros_mcp.venue.lanes import Lane, errand, readers
+from boros_mcp.venue.lanes import Lane, errand, under_way
 from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.pooling import Pool
 from boros_mcp.venue.rpc import Request, Rpc, RpcRefused, RpcTimedOut, RpcUnavailable
@@ -203,7 +203,8 @@ class Chain:
         self, groups: list[_Group], requests: Sequence[Request] = (), block: int | None = None
     ) -> _Answer:
         # Reads in a crowd spare the call. An order always asks anew which chain this is.
-        in_crowd = self._is_right_chain and errand().lane is Lane.READING and readers() > 1
+        is_shared = errand().lane is Lane.READING and under_way(Lane.READING) > 1
+        in_crowd = is_shared and self._is_right_chain
         batch: list[Request] = [] if in_crowd else [("eth_chainId", [])]
         batch += [("eth_getBlockByNumber", ["latest", False]), *requests]
         if groups:

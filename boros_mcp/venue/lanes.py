@@ -57,5 +57,5 @@ def is_way_out() -> bool:
     return errand().lane is Lane.WAY_OUT
 
 
-def readers() -> int:
-    return sum(each.lane is Lane.READING for each in _under_way)
+def under_way(lane: Lane) -> int:
+    return sum(each.lane is lane for each in _under_way)

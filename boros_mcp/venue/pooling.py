@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from boros_mcp.venue.lanes import readers
+from boros_mcp.venue.lanes import Lane, under_way
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -36,7 +36,7 @@ class Pool(Generic[Item, Answer]):
 
     async def _send(self, wanted: dict[Item, None], earlier: set[asyncio.Task[Answer]]) -> Answer:
         # A tool call that runs alone waits for nothing.
-        if readers() > 1:
+        if under_way(Lane.READING) > 1:
             if earlier:
                 await asyncio.wait(earlier, timeout=_LONGEST_WAIT_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS)

@@ -1,6 +1,7 @@
 """JSON-RPC to an Ethereum node. A batch is one round trip."""
 
 import asyncio
+import math
 import random
 import re
 import time
@@ -12,7 +13,7 @@ from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.text import clean
 from boros_mcp.venue.http import Http, NoReply, secrets_in
-from boros_mcp.venue.lanes import is_way_out
+from boros_mcp.venue.lanes import Lane, errand, is_way_out, under_way
 from boros_mcp.venue.rpc_shapes import is_well_formed
 
 Request = tuple[str, Sequence[Any]]
@@ -63,7 +64,7 @@ class Rpc:
         self._batch_size = _LARGEST_BATCH
         self._secrets = secrets_in(url)
         self._throttled_until = 0.0
-        self._ways_out_until = 0.0
+        self._way_out_seen_at = -math.inf
 
     async def call(self, method: str, *params: Any) -> Any:
         return (await self.batch([(method, params)]))[0]
@@ -108,14 +109,17 @@ class Rpc:
                 return [result for piece in pieces for result in await self.batch(piece)]
 
     async def _take_turn(self) -> None:
-        """Where the provider rations calls, the others leave them to a way out."""
-        now = time.monotonic()
-        if is_way_out():
-            self._ways_out_until = now + _RIGHT_OF_WAY_SECONDS
-        elif now < self._throttled_until:
-            latest = now + _LONGEST_YIELD_SECONDS
-            while (left := min(self._ways_out_until, latest) - time.monotonic()) > 0:  # noqa: ASYNC110
-                await asyncio.sleep(left)
+        """Reads leave the provider's calls to a way out, as all do once it rations them."""
+        current, asked_at = errand(), time.monotonic()
+        if current.lane is Lane.WAY_OUT:
+            self._way_out_seen_at = asked_at
+        elif current.lane is Lane.READING or asked_at < self._throttled_until:
+            while under_way(Lane.WAY_OUT):
+                now = time.monotonic()
+                is_idle = now - self._way_out_seen_at > _RIGHT_OF_WAY_SECONDS
+                if is_idle or now - asked_at > _LONGEST_YIELD_SECONDS:
+                    return
+                await asyncio.sleep(0.02)
 
     async def _results(self, payload: list[dict[str, Any]]) -> list[Any]:
         answers = [answer for answer in await self._post(payload) if isinstance(answer, dict)]

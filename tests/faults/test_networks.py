@@ -106,8 +106,11 @@ async def test_under_a_throttle_nine_reads_and_a_close_all_finish(
     client = await connect(**proxy.env)
     proxy.throttle(rpc=allowance)
 
-    await asyncio.gather(reading(client, READS[:9]), client.call("close_position", close()))
+    reads = reading(client, READS[:9])
+    await client.call("close_position", close())
 
+    assert not reads.done()
+    await reads
     assert await sandbox.position(1) == 0
     assert proxy.faults("throttled") or allowance == 25
 
