@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.sandbox.actors import AGENT
 from boros_mcp.sandbox.owner import visit
+from boros_mcp.venue.chain import ARB_SYS
 from tests.support.guard import NOWHERE
 from tests.wallet.helpers import done, opened, outcome, succeeded
 
@@ -73,8 +74,12 @@ async def tall(sandbox):
     chain = TallChain((await sandbox.chain.head()).number)
     await sandbox.node.mine()
     sandbox.rpc.distort(chain)
+    code = await sandbox.ctx.rpc.call("eth_getCode", ARB_SYS, "latest")
+    # It returns NUMBER + HEIGHT.
+    await sandbox.ctx.rpc.call("anvil_setCode", ARB_SYS, f"0x4363{HEIGHT:08x}0160005260206000f3")
     yield chain
     chain.answering.set()
+    await sandbox.ctx.rpc.call("anvil_setCode", ARB_SYS, code)
 
 
 @pytest.fixture
@@ -200,3 +205,13 @@ async def test_a_lower_cap_is_met_with_narrower_spans(client, tall, as_arbitrum,
     preview = await client.call("emergency_exit", {"mode": "simulate"})
 
     assert preview["allAgentsFound"] and AGENT in preview["agents"]
+
+
+async def test_a_throttled_rpc_still_gives_every_agent(connect, proxy, sandbox, tall, as_arbitrum):
+    await sandbox.owner.order(1, "long", "2")
+    proxy.throttle(rpc=25)
+
+    ended = await done(await connect(**proxy.env), "emergency_exit")
+
+    assert sorted(ended["revoked"]) == sorted([AGENT, sandbox.agent]) and ended["allAgentsFound"]
+    assert proxy.faults("throttled") and await sandbox.position(1) == 0
