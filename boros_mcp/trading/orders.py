@@ -174,6 +174,7 @@ class Order(Step):
 
     def _as_close(self, view: View) -> Self:
         market, order = view.market(self.market_id), replace(self, size=self._close_size(view))
+        self._asked_rate(view)  # Without a book it takes a read, which `forecast` cannot make.
         distance = (self.worst_rate - market.mark) * self.side.sign
         if distance <= view.limits.close_band(market.mark):
             return order
@@ -182,11 +183,13 @@ class Order(Step):
             view, tighter(self.side, close_limit(view, market, self.side), allowed)
         )
 
+    def _asked_rate(self, view: View) -> int:
+        if self.limit_rate is not None:
+            return self.limit_rate
+        return view.mid(self.market_id) + self.side.sign * (self.slippage or 0)
+
     def _explain_clamp(self, view: View) -> None:
-        market = view.market(self.market_id)
-        asked = self.limit_rate
-        if asked is None:
-            asked = view.mid(self.market_id) + self.side.sign * (self.slippage or 0)
+        market, asked = view.market(self.market_id), self._asked_rate(view)
         if (asked - market.mark) * self.side.sign > view.limits.close_band(market.mark):
             warn(
                 f"The close's rate is held to {percent_text(self.worst_rate)}, because a close "
