@@ -1,12 +1,12 @@
 """Markets as a plan needs them: the listing, the chain's book and pool, and the trader's terms."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from boros_mcp.analysis import quotes
-from boros_mcp.analysis.coins import Contract
+from boros_mcp.analysis.coins import Contract, legs
 from boros_mcp.analysis.pool import Pool
 from boros_mcp.analysis.quotes import Quote
 from boros_mcp.notices import warn
@@ -14,13 +14,14 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, MarketAcc, MarketStatus, Side
-from boros_mcp.protocol.payoff import break_even
+from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.venue.chain import Chain, market_state, succeeded
 from boros_mcp.venue.directory import Asset, Listing
+from boros_mcp.venue.kinds import Outright, Spread
 
 _LEVELS_PER_CALL = 400  # A side. RPCs cap the gas of one eth_call.
 _SIZE_DIGITS = 8
@@ -97,6 +98,25 @@ class Market:
             return self.collateral.price
         return reported(self.listing, "assetMarkPrice") or None
 
+    @property
+    def is_spread(self) -> bool:
+        return isinstance(self.listing.kind, Spread)
+
+    def elapsed_funding(self, listings: Iterable[Listing]) -> int:
+        """What a spread's next settlement pays on one YU for hours that the perps have settled.
+
+        It settles as seldom as its slower venue. The outrights in `listings` tell each venue's
+        period and its latest rate, which stands for those hours.
+        """
+        outrights = {legs(m)[0].perp: m for m in listings if isinstance(m.kind, Outright)}
+        total = 0
+        for leg in legs(self.listing) if self.is_spread else ():
+            if outright := outrights.get(leg.perp):
+                seconds = self.read_at % max(self.listing.period, 1)
+                seconds -= self.read_at % max(outright.period, 1)
+                total += accrued(leg.sign * WAD, reported(outright, "floatingApr") or 0, seconds)
+        return total
+
     def usd(self, amount: int) -> int:
         return amount * self.collateral.price // WAD
 
@@ -128,7 +148,7 @@ def scaled(number: Any) -> int | None:
 
 
 def reported(listing: Listing, name: str) -> int | None:
-    return scaled((listing.row.get("data") or {}).get(name))
+    return scaled(listing.figure(name))
 
 
 async def read_markets(

@@ -24,6 +24,18 @@ class Exposure(NamedTuple):
     market: MarketState  # With the account's own margin factors.
     size: int
     funding: Funding | None  # Where it is unknown, time stands still for this position.
+    is_outright: bool = True
+
+    def under(self, scenario: "Scenario") -> tuple[int, int | None]:
+        """The move of its mark, and its funding.
+
+        What all venues do together says nothing of the gap between two, so a spread takes both
+        against its holder, and never offsets an outright.
+        """
+        against, funding = -Side.of(self.size).sign, scenario.funding
+        if self.is_outright:
+            return against * abs(scenario.move) if scenario.adverse else scenario.move, funding
+        return against * abs(scenario.move), funding and against * abs(funding)
 
     def carry(self, seconds: int) -> int | None:
         """What settlements add to equity before their fee, while the mark stays put."""
@@ -66,13 +78,14 @@ class Portfolio:
     def after(self, scenario: Scenario) -> Standing:
         """Marks move at once. Funding is paid, and time to maturity falls, once a period."""
         equity, required = self.cash, 0
-        for market, size, funding in self.exposures:
-            move = -Side.of(size).sign * abs(scenario.move) if scenario.adverse else scenario.move
+        for exposure in self.exposures:
+            market, size, funding, _ = exposure
+            move, assumed = exposure.under(scenario)
             elapsed = 0
             if funding and scenario.seconds:
                 periods = (self.now + scenario.seconds - market.settled_at) // funding.period
                 elapsed = min(max(periods, 0) * funding.period, market.time_to_maturity)
-                rate = funding.rate if scenario.funding is None else scenario.funding
+                rate = funding.rate if assumed is None else assumed
                 equity += accrued(size, rate, elapsed)
                 equity -= accrued(abs(size), funding.fee_rate, elapsed)
             moved = replace(market, mark=market.mark + move, settled_at=market.settled_at + elapsed)
@@ -114,7 +127,7 @@ class Portfolio:
     def _turns(self, horizon: int) -> list[int]:
         """Equity and margin are straight lines in time, but for these points."""
         turns = {0, max(horizon, 0)}
-        for market, _, funding in self.exposures:
+        for market, _, funding, _ in self.exposures:
             floor = market.config["tThresh"]
             for left in (floor, ceil_div(floor * market.config["kMM"], WAD), 0):
                 turn = market.maturity - left - self.now

@@ -70,6 +70,7 @@ async def explain(app: App, owner: str, account_id: int, since: int, market_id: 
         return abs(now.usd(token_id, total or 0) or total or 0), {
             "marketId": id_,
             "marketSymbol": position.get("marketSymbol") or labels.market(id_),
+            "isSpreadMarket": position.get("isSpreadMarket", labels.is_spread(id_)),
             "collateral": now.token(token_id),
             "isCross": is_cross,
             **{name: position[name] for name in live},

@@ -25,6 +25,7 @@ from boros_mcp.protocol.units import (
 from boros_mcp.venue import history
 from boros_mcp.venue.directory import Asset
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.kinds import kind_of_symbol
 
 Row = dict[str, Any]
 
@@ -34,6 +35,7 @@ _LOW_HEALTH = 3 * WAD // 2
 _BRIEFLY = (
     "marketId",
     "marketSymbol",
+    "isSpreadMarket",
     "side",
     "size",
     "collateral",
@@ -95,6 +97,7 @@ class Portfolio:
         return {
             "marketId": market_id,
             "marketSymbol": name.symbol,
+            "isSpreadMarket": kind_of_symbol(name.symbol).is_spread,
             "marketName": name.name,
             "collateral": self.token(market.token_id),
             "maturity": time_text(market.maturity),

@@ -46,7 +46,8 @@ async def get_portfolio_summary(app: App, args: GetPortfolioSummary) -> Data:
 
 
 POSITIONS = Columns(
-    shown="marketId marketSymbol side size signedSize collateral isCross isMatured fixedApr "
+    shown="marketId marketSymbol isSpreadMarket "
+    "side size signedSize collateral isCross isMatured fixedApr "
     "markApr liquidationApr unrealisedPnl cumulativePnl",
     optional="sizeUsd settlementPnl maturity initialMargin maintMargin marketAcc",
     unlisted="marketName marketAccDecoded positionValue openOrderCount",
@@ -81,7 +82,8 @@ ACCOUNTS = Columns(
     aliases={f"{name}Formatted": name for name in _AMOUNTS.split()},
 )
 _ENTRIES = Columns(
-    "marketId marketSymbol signedSize positionValue liquidationApr initialMargin maintMargin "
+    "marketId marketSymbol isSpreadMarket "
+    "signedSize positionValue liquidationApr initialMargin maintMargin "
     "openOrderCount"
 )
 
@@ -119,7 +121,7 @@ async def get_collateral(app: App, args: GetCollateral) -> Data:
 
 
 PNL = Columns(
-    shown="marketAcc marketId marketSymbol collateral unrealisedPnl allTimeTradePnl "
+    shown="marketAcc marketId marketSymbol isSpreadMarket collateral unrealisedPnl allTimeTradePnl "
     "allTimeSettlementPnl allTimePnl netPnl",
     optional="marketName syncStatus",
     unlisted="marketAccDecoded",
@@ -175,7 +177,7 @@ def _pnl_row(held: Portfolio, account: AccountState, position: Position) -> Row:
 
 
 ENTERED = Columns(
-    shown="marketId marketSymbol collateral maturity isMatured canExit marketAcc",
+    shown="marketId marketSymbol isSpreadMarket collateral maturity isMatured canExit marketAcc",
     unlisted="marketName",
 )
 

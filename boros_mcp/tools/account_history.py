@@ -27,6 +27,7 @@ def held_in_fields(labels: Labels, acc: MarketAcc, market_id: int) -> Row:
     return acc_fields(acc) | {
         "marketId": market_id,
         "marketSymbol": labels.market(market_id),
+        "isSpreadMarket": labels.is_spread(market_id),
         "marketName": listing and listing.name,
         "collateral": labels.token(acc.token_id),
     }
@@ -43,7 +44,8 @@ class PageOfAccount(OfAccount):
 
 
 SETTLEMENTS = Columns(
-    shown="settledAt marketId marketSymbol side positionSize settlementRate settlement collateral "
+    shown="settledAt marketId marketSymbol isSpreadMarket "
+    "side positionSize settlementRate settlement collateral "
     "cumulativeSettlementPnl",
     optional="yieldPaid yieldReceived fee sinceOpenSettlementPnl positionValue",
     unlisted="id marketName marketAcc timestamp",
@@ -88,7 +90,8 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> Data:
 
 
 FILLS = Columns(
-    shown="tradedAt marketId marketSymbol side tradeSize tradeRate tradeValue pnl fee collateral",
+    shown="tradedAt marketId marketSymbol isSpreadMarket "
+    "side tradeSize tradeRate tradeValue pnl fee collateral",
     optional="txHash orderId isLimitOrderTrade prevPositionS postPositionS",
     unlisted="id marketName marketAcc blockNumber timestamp prevPositionF postPositionF",
     aliases={"sideLabel": "side", "tradeRatePercent": "tradeRate"},

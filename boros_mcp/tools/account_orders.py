@@ -27,7 +27,8 @@ from boros_mcp.venue.history import PastOrder
 from boros_mcp.venue.stops import Stop
 
 ORDERS = Columns(
-    shown="orderId marketId marketSymbol side size unfilled collateral limitApr stopApr orderType "
+    shown="orderId marketId marketSymbol isSpreadMarket "
+    "side size unfilled collateral limitApr stopApr orderType "
     "status",
     optional="isCross placedAt updatedAt placedTxHash marginRequired tick",
     unlisted="marketName marketAcc marketAccDecoded root placedTimestamp blockTimestamp eventIndex "

@@ -46,6 +46,7 @@ def heading(market: Listing, labels: Labels) -> Row:
     return {
         "marketId": market.market_id,
         "marketSymbol": market.symbol,
+        "isSpreadMarket": market.kind.is_spread,
         "collateral": labels.token(market.token_id),
     }
 

@@ -21,8 +21,8 @@ _RATES = "markApr floatingApr lastTradedApr midApr bestBid bestAsk ammImpliedApr
 _SECTIONS = "imData config metadata extConfig data"
 
 MARKETS = Columns(
-    shown="marketId symbol underlyingSymbol collateral tokenId maturity status isMatured "
-    "isIsolatedOnly markApr floatingApr volume24h",
+    shown="marketId symbol isSpreadMarket underlyingSymbol collateral tokenId maturity status "
+    "isMatured isIsolatedOnly markApr floatingApr volume24h",
     optional="platform fundingRateSymbol midApr bestBid bestAsk ammId notionalOI notionalOIUsd "
     "volume24hUsd timeToMaturity paymentPeriod nextSettlementTime rateSensitivity "
     "dailyVolatility assetMarkPrice config",
@@ -60,6 +60,7 @@ def _market_row(market: Listing, labels: Labels) -> Row:
             "marketId": market.market_id,
             "name": market.name,
             "symbol": market.symbol,
+            "isSpreadMarket": market.kind.is_spread,
             "shortName": about.get("name"),
             "address": row.get("address"),
             "platform": market.venue,
@@ -84,7 +85,7 @@ def _market_row(market: Listing, labels: Labels) -> Row:
             "dailyVolatilityState": data.get("dailyVolatilityState"),
             "softOICap": units(row["config"].get("softOICap")),
         }
-        | {name: apr(data.get(name)) for name in _RATES.split()}
+        | {name: apr(market.figure(name)) for name in _RATES.split()}
         | {name: units(size, 4) for name, size in sizes.items()}
         | {f"{name}Usd": usd(labels, market.token_id, to_wad(size)) for name, size in sizes.items()}
         | {name: row.get(name) for name in _SECTIONS.split()}
@@ -95,7 +96,8 @@ def _market_row(market: Listing, labels: Labels) -> Row:
 @from_api
 async def get_markets(app: App, args: GetMarkets) -> Data:
     """List markets, or fetch marketIds (matured ones too). markApr is the fixed rate that the
-    market trades at; floatingApr is the venue's latest funding.
+    market trades at; floatingApr is the venue's latest funding. A spread market pays its symbol's
+    first venue minus its second.
 
     Sizes are in YU, units of each market's collateral: compare markets by the Usd fields.
     """

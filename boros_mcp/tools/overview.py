@@ -1,6 +1,5 @@
 """Boros's own rankings and programmes: strategies, locked value, leaderboard and incentives."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -15,7 +14,8 @@ from boros_mcp.tools.listing import Row
 from boros_mcp.tools.market_rows import apr, from_api, heading, present, units, with_market
 from boros_mcp.tools.paging import Limit, Offset, ResumeToken, first_row, page, paged
 from boros_mcp.tools.params import AccountId, Address, MarketId, Params, TokenId
-from boros_mcp.venue.directory import LIVE_SECONDS, PRICE_SECONDS
+from boros_mcp.venue.directory import LIVE_SECONDS, PRICE_SECONDS, Labels
+from boros_mcp.venue.kinds import Outright
 
 _STRATEGIES_SHOWN = 15
 
@@ -24,8 +24,9 @@ class GetStrategies(Params):
     resume_token: ResumeToken = None
 
 
-def _leg(market: Mapping[str, Any]) -> Row:
+def _leg(market: Mapping[str, Any], labels: Labels) -> Row:
     fields = {name: market.get(name) for name in ("marketId", "name", "platformName")}
+    fields["isSpreadMarket"] = labels.is_spread(market["marketId"])
     return present(fields | {"impliedApr": apr(market["impliedApr"])})
 
 
@@ -36,21 +37,24 @@ async def get_strategies(app: App, args: GetStrategies) -> Data:
     leverage, so they overstate the return: find_arbitrage nets every cost at a size.
     """
     age = PRICE_SECONDS if args.resume_token else LIVE_SECONDS
-    answer, labels = await asyncio.gather(
-        app.api.get("strategies", cost=3, max_age=age), app.directory.labels()
-    )
+    pairs = (await app.api.get("strategies", cost=3, max_age=age))["strategies"]
+    ids = [(pair["longMarket"]["marketId"], pair["shortMarket"]["marketId"]) for pair in pairs]
+    labels = await app.directory.labels([market_id for both in ids for market_id in both])
+    # Two legs hedge two perps only if each leg is one perp's funding.
+    others = {i for i, market in labels.markets.items() if not isinstance(market.kind, Outright)}
     rows = [
         {
             "assetSymbol": pair["longMarket"]["assetSymbol"],
             "collateral": labels.token(pair["longMarket"]["tokenId"]),
             "daysToMaturity": round(pair["daysToMaturity"], 1),
-            "longMarket": _leg(pair["longMarket"]),
-            "shortMarket": _leg(pair["shortMarket"]),
+            "longMarket": _leg(pair["longMarket"], labels),
+            "shortMarket": _leg(pair["shortMarket"], labels),
             "impliedAprSpread": apr(pair["impliedAprSpread"]),
             "maxPerpLeverage": pair["maxPerpLeverage"],
             "aprTimesMaxLeverage": apr(pair["aprTimesMaxLeverage"]),
         }
-        for pair in answer["strategies"]
+        for pair, both in zip(pairs, ids, strict=True)
+        if others.isdisjoint(both)
     ]
     return page(rows, _STRATEGIES_SHOWN, args.resume_token)
 

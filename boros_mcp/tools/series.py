@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
@@ -114,8 +115,8 @@ async def get_market_ohlcv(app: App, args: GetMarketOhlcv) -> Data:
 
 
 def _once_traded(candles: Sequence[Point]) -> list[Point]:
-    """Before a market's first trade Boros sends zeros, which are not rates."""
-    return [candle for candle in candles if candle["v"] or candle["c"]]
+    """Before a market's first trade Boros sends zeros, which are not rates. After it, 0 is one."""
+    return list(dropwhile(lambda candle: not (candle["v"] or candle["c"]), candles))
 
 
 class GetMarketIndicators(_Series):

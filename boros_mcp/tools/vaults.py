@@ -255,7 +255,9 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> Data:
     return ({"vault": rows[0]} if args.market_id else paged(rows, first, len(markets))) | basis
 
 
-REWARDS = Columns(shown="marketId marketSymbol collateral pendleRewards swapFeeRewards")
+REWARDS = Columns(
+    shown="marketId marketSymbol isSpreadMarket collateral pendleRewards swapFeeRewards"
+)
 
 
 class GetAmmUserRewards(Params):

@@ -55,6 +55,7 @@ class Cancel(Step):
 
     def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
         details = {"marketId": self.market_id, "symbol": view.labels.market(self.market_id)}
+        details["isSpreadMarket"] = view.labels.is_spread(self.market_id)
         if self.not_open:
             details["skippedStaleIds"] = [str(order_id) for order_id in self.not_open]
         return Forecast(details=details, line=f"Cancel orders in market {self.market_id}")

@@ -68,6 +68,7 @@ class _Liquidity(Step):
         return {
             "marketId": self.market_id,
             "symbol": view.labels.market(self.market_id),
+            "isSpreadMarket": view.labels.is_spread(self.market_id),
             "collateral": view.labels.token(view.market(self.market_id).token_id),
             "fee": amount_text(fee),
         }

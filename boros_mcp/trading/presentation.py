@@ -24,6 +24,7 @@ from boros_mcp.store.records import Action, Json, Leg, SignedCall
 from boros_mcp.trading.assessment import Assessment, no_fill
 from boros_mcp.trading.preview import Rehearsal
 from boros_mcp.trading.view import View
+from boros_mcp.venue.kinds import kind_of_symbol
 from boros_mcp.venue.refusals import MIN_ORDER_USD
 from boros_mcp.venue.relay import BATCH_ABORTED
 
@@ -173,6 +174,7 @@ def _leg_row(group: Sequence[Leg], with_ids: bool) -> Json:
     row: Json = {
         "marketId": first.market_id,
         "symbol": first.symbol,
+        "isSpreadMarket": kind_of_symbol(first.symbol).is_spread,
         "side": first.side.word,
         "size": amount_text(size),
         "collateral": first.collateral,

@@ -17,6 +17,7 @@ import aiohttp
 from boros_mcp.files import replacing
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.venue.http import TIMEOUT_SECONDS, Http, NoReply, Reply
+from boros_mcp.venue.kinds import Kind, kind_of_symbol
 
 SETTLEMENTS, QUOTES = "settlement", "market-data"
 # A month of one market is some 30 KiB, and 250 KiB unpacked.
@@ -78,6 +79,10 @@ class ArchivedMarket:
     symbol: str
     maturity: int
     files: dict[str, list[File]] = field(default_factory=lambda: {SETTLEMENTS: [], QUOTES: []})
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of_symbol(self.symbol)
 
 
 def _markets(files: Iterable[File]) -> list[ArchivedMarket]:

@@ -7,20 +7,25 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
+from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, time_text
 from boros_mcp.venue.api import Api, ApiUnavailable
 from boros_mcp.venue.cache import Cache
+from boros_mcp.venue.kinds import Kind, Outright, Spread, is_meant, kind_of_row
 
 LIVE_SECONDS = 5  # For rates that are shown as current.
 PRICE_SECONDS = 60
 NAMES_SECONDS = 3600  # For what does not change: symbols, maturities and AMM ids.
 _IDS_PER_REQUEST = 100
+_BOOK_RATES = ("bestBid", "bestAsk", "midApr")
+_FILLERS = {"market", "the", "on", "funding", "minus"}
 
 
 class Asset(BaseModel, frozen=True):
@@ -53,6 +58,9 @@ class Listing(BaseModel, frozen=True):
     period: int = Field(validation_alias=AliasPath("extConfig", "paymentPeriod"))
     settle_fee_rate: int = Field(validation_alias=AliasPath("extConfig", "settleFeeRate"))
     venue: str = Field("", validation_alias=AliasPath("platform", "name"))
+    platform_id: str = Field("", validation_alias=AliasPath("platform", "platformId"))
+    spread_flag: Any = Field(None, validation_alias=AliasPath("metadata", "isSpreadMarket"))
+    short_name: Any = Field(None, validation_alias=AliasPath("metadata", "name"))
     underlying: str | None = Field(None, validation_alias=AliasPath("metadata", "underlyingSymbol"))
     feed: str | None = Field(None, validation_alias=AliasPath("metadata", "fundingRateSymbol"))
     mark_apr: float | None = Field(None, validation_alias=AliasPath("data", "markApr"))
@@ -60,14 +68,26 @@ class Listing(BaseModel, frozen=True):
     row: Mapping[str, Any]
     fetched: Moment
 
+    @cached_property
+    def kind(self) -> Kind:
+        return kind_of_row(self.symbol, self.spread_flag, self.venue, self.platform_id)
+
+    def figure(self, name: str) -> Any:
+        """One of the row's `data`. Boros sends 0 for an empty book, but a spread trades at 0."""
+        value = (self.row.get("data") or {}).get(name)
+        is_blank = value == 0 and name in _BOOK_RATES and isinstance(self.kind, Outright)
+        return None if is_blank else value
+
     def words(self, collateral: str) -> set[str]:
         maturity = datetime.fromtimestamp(self.maturity, UTC)
-        text = f"{self.name} {self.symbol} {self.venue} {self.underlying or ''} {collateral}"
-        return _words(f"{text} {maturity:%B %b %Y %d} {maturity.day}")
+        names = [self.name, self.symbol, self.venue, self.underlying, self.short_name, collateral]
+        names += [plain_symbol(collateral), isinstance(self.kind, Spread) and "spread"]
+        text = " ".join(name for name in names if isinstance(name, str))
+        return set(_words(f"{text} {maturity:%B %b %Y %d} {maturity.day}"))
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall("[a-z0-9]+", text.casefold()))
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.replace("\N{TUGRIK SIGN}", "T").casefold())
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,9 @@ class Labels:
 
     def token(self, token_id: int) -> str:
         return asset.symbol if (asset := self.assets.get(token_id)) else f"token {token_id}"
+
+    def is_spread(self, market_id: int) -> bool | None:
+        return found.kind.is_spread if (found := self.markets.get(market_id)) else None
 
     def usd(self, token_id: int, amount: int) -> int | None:
         return amount * asset.price // WAD if (asset := self.assets.get(token_id)) else None
@@ -172,26 +195,31 @@ class Directory:
             self.markets(max_age=PRICE_SECONDS), self.collaterals(math.inf)
         )
         labels = Labels({}, assets)
-        wanted = _words(text) - {"market", "the", "on", "funding"}
+        wanted = [word for word in _words(text) if word not in _FILLERS]
+        alike = [m for m in listings if wanted and {*wanted} <= m.words(labels.token(m.token_id))]
         fitting = [m for m in listings if m.symbol.casefold() == text.strip().casefold()] or [
-            m for m in listings if wanted and wanted <= m.words(labels.token(m.token_id))
+            m for m in alike if is_meant(m.kind, wanted)
         ]
         if len(fitting) == 1:
             return fitting[0].market_id
-        if not fitting:
+        if not fitting and not alike:
             raise MarketNotFound(text)
         raise InvalidParams(
             "market",
-            f"{text!r} fits {len(fitting)} markets.",
+            f"{text!r} fits {len(fitting)} markets."
+            if fitting
+            else f"{text!r} is like no market of one perp's funding. A spread pays the first "
+            "venue of its symbol minus the second, and is named by both, in that order.",
             hint="Choose a marketId from details.candidates, or ask the user which is meant.",
             candidates=[
                 {
                     "marketId": m.market_id,
                     "symbol": m.symbol,
+                    "isSpreadMarket": m.kind.is_spread,
                     "collateral": labels.token(m.token_id),
                     "maturity": time_text(m.maturity),
                 }
-                for m in fitting[:20]
+                for m in (fitting or alike)[:20]
             ],
         )
 

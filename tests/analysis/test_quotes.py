@@ -79,8 +79,8 @@ def test_the_largest_paying_size_is_where_profit_ends():
     cheap = reference.quoted(0.07, market_id=2)
     outside = OutsideCosts(wad(0.0004), 0, None, wad(0.01))
 
-    best, largest = arbitrage.price(dear, cheap, wad(1000), outside).paying_sizes()
+    best, largest = arbitrage.price([dear, cheap], wad(1000), outside).paying_sizes()
 
     assert best == pytest.approx(wad(100), rel=2e-3)
-    assert Arbitrage(dear, cheap, largest, outside).net > 0
-    assert Arbitrage(dear, cheap, largest * 1001 // 1000, outside).net < 0
+    assert Arbitrage([dear, cheap], Side.SHORT, largest, outside).net > 0
+    assert Arbitrage([dear, cheap], Side.SHORT, largest * 1001 // 1000, outside).net < 0

@@ -221,9 +221,9 @@ def test_liquidation_rates(size, rate):
 def test_arbitrage_net_of_everything():
     outside = OutsideCosts(wad(0.0005), wad(0.0001), wad(5), 0)
     cheap, dear = reference.quoted(0.05), reference.quoted(0.09, market_id=2)
-    trade = arbitrage.price(cheap, dear, wad(100_000), outside)
+    trade = arbitrage.price([cheap, dear], wad(100_000), outside)
     capital = trade.perp_margin + trade.boros_margin
-    assert trade.dear is dear
+    assert trade.sides == [(dear, Side.SHORT), (cheap, Side.LONG)]
     assert reads(trade.gross, "657.53")
     assert reads(trade.boros_fees, "49.32")
     assert trade.costs["perpFees"] + trade.costs["perpSlippage"] == wad(240)

@@ -68,7 +68,12 @@ def quoted(mark=0.07, days=60, *, bids=None, asks=None, price=2500, market_id=1,
     )
     state = replace(market(mark, days, market_id=market_id, **options), bids=bids, asks=asks)
     listing = Listing.model_construct(
-        market_id=market_id, settle_fee_rate=SETTLE_FEE, underlying="ETH", feed="ETHUSDT", row={}
+        market_id=market_id,
+        symbol="BINANCE-ETHUSDT-26MAR2027",
+        settle_fee_rate=SETTLE_FEE,
+        underlying="ETH",
+        feed="ETHUSDT",
+        row={},
     )
     ether = Asset.model_construct(symbol="WETH", usd_price=Decimal(price))
     return Market(listing, state, None, ether, 0, (0, 0), 0)

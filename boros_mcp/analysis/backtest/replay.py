@@ -51,6 +51,7 @@ def replay(question: Question, cases: Sequence[Case]) -> Replay:
         [
             asdict(terms)
             | {"marketId": market.market_id, "maturity": terms.maturity or market.maturity}
+            | {"is_spread": bool(market.kind.is_spread)}
             for market, terms, _ in cases
         ],
         schema_overrides=_MAYBE_UNKNOWN,
@@ -132,7 +133,8 @@ def _with_entries(
     price = c("bestAsk" if question.side is Side.LONG else "bestBid")
     usable = _TIME.is_between(_of(markets, "earliest"), _of(markets, "covered_to"), closed="left")
     if question.fixed_apr is None:
-        usable &= price.is_not_null()
+        # Boros writes 0 for an empty side, but a spread trades at 0.
+        usable &= price.is_not_null() & ((price != 0) | _of(markets, "is_spread"))
     first_quotes = (
         quotes.filter(usable)
         .filter(_OPENS_MARKET)

@@ -12,6 +12,7 @@ from boros_mcp.analysis.books.export import text_cell
 from boros_mcp.files import replacing
 from boros_mcp.protocol.units import DAY, HOUR, WAD, health_number, rounded_text, time_text
 from boros_mcp.venue.archive import ArchivedMarket
+from boros_mcp.venue.kinds import kind_of_symbol
 
 Json = dict[str, Any]
 c = pl.col
@@ -19,6 +20,7 @@ c = pl.col
 _AMOUNTS = ("carry", "unrealised", "fees", "pnl")
 _MOST_CURVE_POINTS = 2000
 _UNKNOWN = "unknown"
+_SPREADS = 'A spread market is replayed only if markets says "spread" or names both its venues.'
 
 
 def report(
@@ -77,6 +79,7 @@ def _market_row(question: Question, outcome: Mapping[str, Any]) -> Json:
     row = {
         "marketId": outcome["marketId"],
         "symbol": outcome["symbol"],
+        "isSpreadMarket": kind_of_symbol(outcome["symbol"]).is_spread,
         "unit": outcome["unit"] or _UNKNOWN,
         "entered": time_text(outcome["entered"]),
         "entryApr": round(outcome["entryApr"], 6),
@@ -184,6 +187,7 @@ def _assumptions(question: Question) -> list[str]:
         "Each market has its own margin"
         + ("." if question.margin else f", {MARGIN_MULTIPLE} times the initial margin.")
         + " Health is hourly, and below 1 is liquidation. PnL runs on past it, without a penalty.",
+        *([] if question.market_ids else [_SPREADS]),
         "Fee and margin parameters are today's. Entrance fees and gas are left out.",
         *([f"Rows with termsAssumed use those of market {like}."] if like is not None else []),
         *(["The collateral's dollar price is held still."] if question.unit == "usd" else []),

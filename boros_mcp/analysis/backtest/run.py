@@ -24,6 +24,7 @@ from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.archive import Archive, ArchivedMarket, Folder
 from boros_mcp.venue.directory import Directory
+from boros_mcp.venue.kinds import is_meant, plain_venue
 
 T = TypeVar("T")
 
@@ -69,12 +70,13 @@ async def run(
     return answer | {"file": str(file), "isStale": isinstance(source, Archive) and source.is_stale}
 
 
-def _fits(words: set[str], market: ArchivedMarket) -> bool:
+def _fits(words: list[str], market: ArchivedMarket) -> bool:
     """BTC fits BTCUSDT, and March 2026 a maturity of 27MAR2026."""
     *names, date = _words(market.symbol)
     known = {*names, *(_QUOTE_CURRENCY.sub("", name) for name in names)}
     known |= {date, date[-4:], date[-7:-4], date[:-7]}
-    return all(word in known or _MONTHS.get(word) in known for word in words)
+    known |= {"spread", "minus"} if market.kind.is_spread else set()
+    return all(known & {word, plain_venue(word), _MONTHS.get(word)} for word in words)
 
 
 def _words(text: str) -> list[str]:
@@ -89,14 +91,16 @@ def _chosen(question: Question, archived: list[ArchivedMarket]) -> list[Archived
             hint="Lay it out as settlement/10-HYPERLIQUID-BTC-31OCT2025/2025-10.ndjson.zip, "
             "with market-data/ beside settlement/.",
         )
-    words, ids = set(_words(question.words)) - _FILLERS, set(question.market_ids)
-    chosen = [m for m in archived if (not ids or m.market_id in ids) and _fits(words, m)]
+    words, ids = [w for w in _words(question.words) if w not in _FILLERS], set(question.market_ids)
+    asked = (m for m in archived if (m.market_id in ids if ids else is_meant(m.kind, words)))
+    chosen = [market for market in asked if _fits(words, market)]
     if (missing := ids - {market.market_id for market in archived}) or not chosen:
         what = f"market {min(missing)}" if missing else "market that fits"
         raise BorosError(
             "MARKET_NOT_FOUND",
             f"The archive has no {what}.",
-            hint="Name a venue and an asset from details.feeds. The archive lags by a few days.",
+            hint="Name a venue and an asset from details.feeds, or for a spread both venues, in "
+            "their order. The archive lags by a few days.",
             feeds=sorted({market.symbol.rpartition("-")[0] for market in archived})[:60],
         )
     return chosen

@@ -20,6 +20,9 @@ TERMS = {
     "shortRateApr": "What a short earns a year at today's funding: fixed less underlying.",
     "settlement": "Each period (1 to 8 hours), a long gains size x (funding - fixed) x the "
     "period, and a short loses it. Both pay a settlement fee.",
+    "isSpreadMarket": "A spread market pays one venue's funding minus another's, in the order of "
+    "its symbol. It hedges opposite perps on the two, never one alone, and 0 is a real rate. "
+    "Where the field is null or absent, the market's kind is unknown.",
     "maturity": "When a market ends. Its positions end with it and need no closing.",
     "breakEvenApr": "The mean funding at which a position held to maturity makes nothing after "
     "fees.",

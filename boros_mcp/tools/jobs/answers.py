@@ -7,6 +7,8 @@ from boros_mcp.analysis.markets import Market
 from boros_mcp.analysis.quotes import Quote
 from boros_mcp.protocol.units import DAY, WAD, amount_text, rounded_text, time_text
 from boros_mcp.tools.definition import Data
+from boros_mcp.venue.directory import Listing
+from boros_mcp.venue.kinds import Spread
 
 UNKNOWN = "unknown"
 
@@ -31,10 +33,18 @@ def dollars(value: int | None) -> str:
     return UNKNOWN if value is None else rounded_text(value, 2)
 
 
+def named(listing: Listing) -> str:
+    """For a sentence. A spread says what it pays."""
+    if isinstance(kind := listing.kind, Spread):
+        return f"the spread {listing.symbol}, on {kind.meaning}"
+    return listing.symbol
+
+
 def market_row(market: Market) -> Data:
     return {
         "marketId": market.id,
         "symbol": market.listing.symbol,
+        "isSpreadMarket": market.listing.kind.is_spread,
         "collateral": market.collateral.symbol,
     }
 

@@ -7,12 +7,13 @@ from pydantic import Field
 
 from boros_mcp.analysis import arbitrage
 from boros_mcp.analysis.arbitrage import Arbitrage, OutsideCosts
-from boros_mcp.analysis.coins import Contract
+from boros_mcp.analysis.coins import legs
 from boros_mcp.analysis.markets import Market, read_markets, tidy_size
 from boros_mcp.analysis.quotes import Quote
 from boros_mcp.analysis.references import order_gas_usd
 from boros_mcp.app.app import App
 from boros_mcp.app.optional import known_owner
+from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import WAD, percent_text, time_text, usd_text
 from boros_mcp.tools.definition import Data, tool
 from boros_mcp.tools.jobs import answers, choice, plans
@@ -42,18 +43,22 @@ class FindArbitrage(Params):
 async def find_arbitrage(app: App, args: FindArbitrage) -> Data:
     """Find the best fixed return between two venues' funding, net of every cost.
 
-    Four legs: short YU and perp where funding is dear, long both where it is cheap. Gives APR on
-    notional and on capital. Boros does not know perp costs or leverage: pass the user's.
-    confirm_action(previewId) places both Boros legs or neither; the perps are the user's to place.
+    Short the perp where funding is dear, long where it is cheap, and fix the gap in two markets or
+    in one spread market. Boros does not know perp costs or leverage: pass the user's.
+    confirm_action(previewId) places all Boros legs or none; the perps are the user's to place.
     """
     everything, assets = await choice.live_markets(app)
     allowed = [m for m in everything if m.market_id in args.market_ids or not args.market_ids]
-    pairs = list(arbitrage.pairs(choice.matching(allowed, args.coin, args.venues)))
-    if not pairs:
+    for listing in allowed if args.market_ids else ():
+        choice.require_known_kind(listing, "marketIds")
+    routes = list(arbitrage.routes(choice.matching(allowed, args.coin, args.venues)))
+    if not routes:
         raise choice.no_market(
-            "No two such markets share coin, maturity and collateral across venues.", everything
+            "No two such markets share coin, maturity and collateral across venues, and no "
+            "spread market fits.",
+            everything,
         )
-    listings = list({listing.market_id: listing for pair in pairs for listing in pair}.values())
+    listings = list({listing.market_id: listing for each in routes for listing in each}.values())
     read, gas = await asyncio.gather(
         read_markets(app.chain, listings, assets, known_owner(app), depth=50),
         order_gas_usd(app.api),
@@ -62,10 +67,10 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> Data:
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage, gas)
     priced = (
         arbitrage.price(
-            markets[one.market_id], markets[other.market_id], args.notional_usd, outside
+            [markets[m.market_id] for m in route], args.notional_usd, outside, everything
         )
-        for one, other in pairs
-        if one.market_id in markets and other.market_id in markets
+        for route in routes
+        if all(m.market_id in markets for m in route)
     )
     ranked = sorted(filter(None, priced), key=lambda a: _merit(a, args.notional_usd), reverse=True)
     closed = [f"Market {m.id} is {m.closed}." for m in read if m.closed]
@@ -84,32 +89,43 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> Data:
         room = min(plans.RATE_ROOM, best.yearly(best.notional) // 4)
         steps = [step for leg in best.legs for step in plans.opening(*leg, room=room)]
         offer = await plans.offer(app, steps)
+    decision, figures = _decision(best, whole), _figures(best) | offer
+    if rival := next((other for other in others if other.terms == best.terms), None):
+        decision += _against(best, rival)
+        figures["routes"] = [_route(best), _route(rival)]
+    if others:
+        figures["alternatives"] = [_summary(other) for other in others[:_ALTERNATIVES]]
+    lead = best.lead
     return answers.answer(
-        _decision(best, whole),
-        _figures(best)
-        | offer
-        | ({"alternatives": [_summary(a) for a in others[:_ALTERNATIVES]]} if others else {}),
+        decision,
+        figures,
         [
-            "All four legs are held to maturity, and the perps are entered and left at one price.",
+            "All legs are held to maturity, and the perps are entered and left at one price.",
             "Only the Boros legs are placed here. Until perpOrders are open too, they are a bet "
             "on the gap between the two funding rates.",
             "Capital is initial margin with no buffer. The Boros margins add up, and each perp "
             "can be liquidated alone.",
-            f"The {best.dear.collateral.symbol} posted on Boros is itself a long in that coin."
-            if best.dear.margined_in_its_coin
+            f"The {lead.collateral.symbol} posted on Boros is itself a long in that coin."
+            if lead.margined_in_its_coin
             else "The YU do not grow with the coin's price, so resize the perps as it moves.",
+            lead.is_spread
+            and "The spread's next settlement includes hours that a perp opened now has missed. "
+            "elapsedFundingUsd estimates them, where that venue has a market of its own.",
         ],
-        [*_unknowns(outside), *closed],
-        best.dear.read_at,
+        [*_unknowns(outside), *closed, choice.of_unknown_kind(allowed)],
+        lead.read_at,
     )
 
 
 def _is_whole(trade: Arbitrage, usd: int) -> bool:
-    return trade.size == trade.dear.size_worth(usd)
+    return trade.size == trade.lead.size_worth(usd)
 
 
 def _merit(trade: Arbitrage, usd: int) -> tuple[bool, int]:
-    return trade.net > 0 and _is_whole(trade, usd), trade.yearly(usd)
+    """The return on the capital that `usd` would take, so that margin counts where it is known."""
+    pays = trade.net > 0
+    base = usd * trade.capital // trade.notional if pays and trade.capital else usd
+    return pays and _is_whole(trade, usd), trade.yearly(base)
 
 
 def _unknowns(outside: OutsideCosts) -> Sequence[str]:
@@ -129,25 +145,47 @@ def _is_exact(trade: Arbitrage) -> bool:
     return None not in trade.costs.values()
 
 
-def _capital(trade: Arbitrage) -> int | None:
-    return None if trade.perp_margin is None else trade.perp_margin + trade.boros_margin
+def _in_words(trade: Arbitrage) -> str:
+    return " and ".join(f"{side.word} {answers.named(m.listing)}" for m, side in trade.sides)
+
+
+def _against(best: Arbitrage, rival: Arbitrage) -> str:
+    way = "the spread market" if rival.lead.is_spread else "the two outright markets"
+    size = "" if rival.size == best.size else f" on {usd_text(rival.notional)}"
+    outcome = f"{'net' if rival.net > 0 else 'lose'} {usd_text(abs(rival.net))}{size}"
+    return (
+        f" On the same terms, {way} would {outcome}, with {usd_text(rival.boros_margin)} of "
+        f"Boros margin against {usd_text(best.boros_margin)}."
+    )
+
+
+def _route(trade: Arbitrage) -> Data:
+    return {
+        "route": _in_words(trade),
+        "isSpreadMarket": trade.lead.is_spread,
+        "notionalUsd": dollars(trade.notional),
+        "impactUsd": dollars(trade.impact),
+        "borosFeesUsd": dollars(trade.boros_fees),
+        "borosMarginUsd": dollars(trade.boros_margin),
+    } | _returns(trade)
 
 
 def _decision(trade: Arbitrage, whole: bool) -> str:
-    legs = f"Short {trade.dear.listing.symbol} and long {trade.cheap.listing.symbol}"
+    words = _in_words(trade)
+    boros = words[0].upper() + words[1:]
     size = usd_text(trade.notional) + ("" if whole else ", which is all that the books hold,")
     if trade.net <= 0:
         loss = f"{'' if _is_exact(trade) else 'at least '}{usd_text(-trade.net)}"
-        return f"Do not trade. {legs} is the best pair, and on {size} it loses {loss}."
+        return f"Do not trade. {boros} is the best trade, and on {size} it loses {loss}."
     yields = f"{percent_text(trade.yearly(trade.notional))} a year on notional"
-    if capital := _capital(trade):
+    if capital := trade.capital:
         yields += f" and {percent_text(trade.yearly(capital))} on {usd_text(capital)} of capital"
     locks = "locks" if _is_exact(trade) else "locks, before the unknown costs,"
-    return f"{legs}, with their perps, on {size} {locks} {usd_text(trade.net)}: {yields}."
+    return f"{boros}, with the perps, on {size} {locks} {usd_text(trade.net)}: {yields}."
 
 
 def _returns(trade: Arbitrage) -> Data:
-    capital = _capital(trade)
+    capital = trade.capital
     known = {
         "netUsd": dollars(trade.net),
         "onNotionalApr": apr(trade.yearly(trade.notional)),
@@ -160,7 +198,7 @@ def _returns(trade: Arbitrage) -> Data:
 
 def _figures(trade: Arbitrage) -> Data:
     sizes, seconds = trade.paying_sizes(), trade.break_even_seconds
-    best, largest = (dollars(trade.dear.usd(size)) for size in sizes) if sizes else (None, None)
+    best, largest = (dollars(trade.lead.usd(size)) for size in sizes) if sizes else (None, None)
     bounded = {
         "breakEvenDays": None if seconds is None else answers.days(seconds),
         "mostProfitableSizeUsd": best,
@@ -168,8 +206,8 @@ def _figures(trade: Arbitrage) -> Data:
     }
     figures = {
         "notionalUsd": dollars(trade.notional),
-        "maturity": time_text(trade.dear.state.maturity),
-        "markSpread": apr(trade.dear.state.mark - trade.cheap.state.mark),
+        "maturity": time_text(trade.lead.state.maturity),
+        "markSpread": apr(trade.mark_spread),
         "tradedSpread": apr(trade.spread),
         "grossUsd": dollars(trade.gross),
         "costs": {f"{name}Usd": dollars(cost) for name, cost in trade.costs.items()},
@@ -177,31 +215,38 @@ def _figures(trade: Arbitrage) -> Data:
         "capital": {
             "borosMarginUsd": dollars(trade.boros_margin),
             "perpMarginUsd": dollars(trade.perp_margin),
-            "totalUsd": dollars(_capital(trade)),
+            "totalUsd": dollars(trade.capital),
         },
         "breakEvenPerpCostFraction": apr(trade.break_even_perp_cost),
         "borosLegs": [answers.leg_row(*leg) for leg in trade.legs],
-        "perpOrders": [_perp_order(*leg) for leg in trade.legs],
+        "perpOrders": [order for leg in trade.legs for order in _perp_orders(*leg)],
     }
     return figures | (bounded if _is_exact(trade) else {"beforeUnknownCosts": bounded})
 
 
-def _perp_order(market: Market, quote: Quote) -> Data:
+def _perp_orders(market: Market, quote: Quote) -> list[Data]:
+    """Each takes the side that the Boros leg has in its funding."""
     usd, price = market.usd(quote.size), market.coin_price
-    return {
-        "venue": market.listing.venue,
-        "perp": "".join(filter(None, Contract.of(market.listing))),
-        "side": quote.side.word,
-        "coins": answers.amount(price and tidy_size(usd * WAD // price)),
-        "sizeUsd": dollars(usd),
-    }
+    return [
+        {
+            "venue": leg.venue,
+            "perp": leg.contract.name,
+            "side": Side.of(leg.sign * quote.side.sign).word,
+            "coins": answers.amount(price and tidy_size(usd * WAD // price)),
+            "sizeUsd": dollars(usd),
+        }
+        for leg in legs(market.listing)
+    ]
 
 
 def _summary(trade: Arbitrage) -> Data:
+    ids = {side: market.id for market, side in trade.sides}
+    lead, *other = (market.listing for market in trade.markets)
     return {
-        "shortMarketId": trade.dear.id,
-        "longMarketId": trade.cheap.id,
-        "pair": f"{trade.dear.listing.symbol} / {trade.cheap.listing.venue}",
+        "shortMarketId": ids.get(Side.SHORT),
+        "longMarketId": ids.get(Side.LONG),
+        "pair": " / ".join([lead.symbol, *(listing.venue for listing in other)]),
+        "isSpreadMarket": trade.lead.is_spread,
         "notionalUsd": dollars(trade.notional),
         "tradedSpread": apr(trade.spread),
         "onNotionalApr" if _is_exact(trade) else "atMostApr": apr(trade.yearly(trade.notional)),

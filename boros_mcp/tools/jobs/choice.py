@@ -1,13 +1,15 @@
 """The markets that a job can choose from."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 
-from boros_mcp.analysis.coins import Contract, is_venue
+from boros_mcp.analysis.coins import Contract, is_venue, legs
 from boros_mcp.app.app import App
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.venue.directory import Asset, Listing
+from boros_mcp.venue.kinds import Outright, Spread, Unknown, is_meant
 
 
 async def live_markets(app: App) -> tuple[list[Listing], dict[int, Asset]]:
@@ -17,13 +19,40 @@ async def live_markets(app: App) -> tuple[list[Listing], dict[int, Asset]]:
 def matching(
     listings: Iterable[Listing], underlying: str | None, venues: Iterable[str] = ()
 ) -> list[Listing]:
+    """A spread must fit with both its perps. A market of unknown kind never fits."""
     wanted, names = Contract.named(underlying) if underlying else None, list(venues)
-    return [
-        listing
-        for listing in listings
-        if (wanted is None or wanted.fits(Contract.of(listing)))
-        and (not names or any(is_venue(name, listing) for name in names))
-    ]
+
+    def fits(listing: Listing) -> bool:
+        if not (perps := legs(listing)):
+            return False
+        if wanted and not all(wanted.fits(perp.contract) for perp in perps):
+            return False
+        at_venues = all(any(is_venue(name, perp.venue) for name in names) for perp in perps)
+        return not names or at_venues or any(names_spread(name, listing) for name in names)
+
+    return list(filter(fits, listings))
+
+
+def names_spread(venue: str, listing: Listing) -> bool:
+    """As in HL-GATE, or just spread."""
+    words = re.findall("[a-z0-9]+", venue.casefold())
+    return isinstance(listing.kind, Spread) and is_meant(listing.kind, words)
+
+
+def require_known_kind(listing: Listing, field: str) -> None:
+    if isinstance(listing.kind, Unknown):
+        raise InvalidParams(
+            field,
+            f"market {listing.market_id} is of a kind that this version does not know, so it "
+            "cannot tell which funding it pays.",
+            hint="Choose another market. place_order can still trade this one by its marketId.",
+        )
+
+
+def of_unknown_kind(listings: Iterable[Listing]) -> str | None:
+    """A line for a job's gaps."""
+    ids = [listing.market_id for listing in listings if isinstance(listing.kind, Unknown)]
+    return f"Markets {ids} are left out: their kind is unknown." if ids else None
 
 
 def is_token(symbol: str, asset: Asset | None) -> bool:
@@ -34,7 +63,10 @@ def no_market(problem: str, listings: Iterable[Listing]) -> BorosError:
     """Says what there is instead."""
     listed: dict[str, set[str]] = {}
     for listing in listings:
-        listed.setdefault(Contract.of(listing).coin, set()).add(listing.venue)
+        if isinstance(listing.kind, Outright):
+            listed.setdefault(Contract.of(listing).coin, set()).add(listing.venue)
+        elif isinstance(listing.kind, Spread):
+            listed.setdefault(f"{Contract.of(listing).coin} spread", set()).add(listing.venue)
     return BorosError(
         "MARKET_NOT_FOUND",
         problem,

@@ -2,12 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from pydantic import Field
 
-from boros_mcp.analysis import hedging
-from boros_mcp.analysis.coins import Contract, feed
+from boros_mcp.analysis import covers, hedging
+from boros_mcp.analysis.coins import Contract, Leg, feed, legs
+from boros_mcp.analysis.covers import Comparison, Cover, Need
 from boros_mcp.analysis.hedging import Hedge, Perp
 from boros_mcp.analysis.markets import Market, read_markets
 from boros_mcp.analysis.quotes import Quote
@@ -17,7 +18,7 @@ from boros_mcp.app.optional import known_owner
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.text import clean, plain_symbol
-from boros_mcp.protocol.units import DAY, amount_text, percent_text, time_text
+from boros_mcp.protocol.units import DAY, amount_text, percent_text, time_text, usd_text
 from boros_mcp.tools.definition import Data, tool
 from boros_mcp.tools.jobs import answers, cash_and_carry, choice, perp_csv, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
@@ -26,9 +27,13 @@ from boros_mcp.tools.jobs.cash_and_carry import CashAndCarry
 from boros_mcp.tools.jobs.horizon import Horizon, Month
 from boros_mcp.tools.params import MarketId, Params, SideParam, SizeParam, one_of
 from boros_mcp.venue.directory import Listing
+from boros_mcp.venue.kinds import Spread
+from boros_mcp.venue.refusals import MIN_ORDER_USD
 
 _MOST_MARKETS = 10
 _MOST_UNHEDGED = 20
+_PAIR_HINT = "A spread covers opposite perps on its two venues. Give both, as csv."
+_NO_MARKET = "Boros has no market for this perp's funding."
 
 
 class PlanHedge(Params):
@@ -55,7 +60,8 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
     """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
 
     Picks the market, side and size, less what is already held, and gives the all-in rate, cost
-    and collateral. confirm_action(previewId) places it.
+    and collateral. Give opposite perps on two venues as csv: a spread market may cover both.
+    confirm_action(previewId) places it.
     """
     one_of(size=args.size, csv=args.csv, csvPath=args.csv_path)
     listed = await _listed_perps(app, args)
@@ -65,33 +71,40 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
     if args.market_id and not named:
         raise choice.no_market(f"marketId: there is no market {args.market_id}.", everything)
     chosen = next(iter(named.values()), None)
-    perps = listed or [_described_perp(args, chosen, everything)]
     if chosen:
-        listings = [chosen, *(m for m in everything if feed(m) == feed(chosen))]
-    else:
-        listings = [m for m in everything if any(perp.is_paid_by(m) for perp in perps)]
-    if not listings:
-        raise choice.no_market(
-            "Boros has no market for that perp's own funding. Another venue's market, named by "
-            "marketId, would leave the difference between the two rates open.",
-            everything,
-        )
-    listings = list({listing.market_id: listing for listing in listings}.values())
+        _check_named(chosen, listed)
+    perps = listed or [_described_perp(args, chosen, everything)]
+    listings, half_fitting = _relevant(perps, chosen, everything)
     markets, means = await asyncio.gather(
-        read_markets(app.chain, listings, assets, known_owner(app), depth=50),
+        read_markets(app.chain, listings + half_fitting, assets, known_owner(app), depth=50),
         mean_funding(app.api, listings),
     )
     until = args.until
     if isinstance(until, Month):
-        until = until.end(markets[0].read_at, (market.state.maturity for market in markets))
+        until = until.end(markets[0].read_at, (listing.maturity for listing in listings))
     if until is not None and until <= markets[0].read_at:
         raise InvalidParams("until", "it is in the past.", hint="Give a date with its year.")
-    hedges, unhedged = _hedges(perps, markets, args, until)
+    usable, watched = markets[: len(listings)], markets[len(listings) :]
+    hedges, unhedged, comparisons = _hedges(perps, usable, args, until)
     move = plans.SURVIVED_MOVE if args.rate_move is None else args.rate_move
     figures: Data = {"items": [_row(hedge, means, until, move) for hedge in hedges]}
     decision = " ".join(map(_in_words, hedges)) or "None of these perps can be hedged."
+    if comparisons:
+        decision += "".join(map(_why, comparisons))
+        figures["covers"] = [
+            _cover_row(cover, move) | {"isChosen": cover is each.chosen}
+            for each in comparisons
+            for cover in (each.chosen, each.rejected)
+        ]
     gaps = [gap for hedge in hedges for gap in _gaps(hedge, means)]
-    if chosen and not perps[0].is_paid_by(chosen):
+    gaps += [
+        f"{amount(m.held)} YU of the spread market {m.id} are held, and not counted. If they "
+        "cover this perp, give it with its opposite one, as csv."
+        for m in watched
+        if m.held and args.count_held
+    ]
+    gaps += [f"The spread {m.id} is {m.closed}." for m in usable if m.is_spread and m.closed]
+    if chosen and not listed and not perps[0].is_paid_by(chosen):
         gaps.append("This market follows other funding than the perp's. The difference stays open.")
     if unhedged:
         figures["unhedged"] = unhedged[:_MOST_UNHEDGED]
@@ -110,8 +123,8 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
 async def _listed_perps(app: App, args: PlanHedge) -> list[Perp]:
     if args.size:
         return []
-    single = {"coin": args.coin, "side": args.side, "marketId": args.market_id}
-    for name, value in (single | {"cashAndCarry": args.cash_and_carry}).items():
+    single = {"coin": args.coin, "side": args.side, "cashAndCarry": args.cash_and_carry}
+    for name, value in single.items():
         if value is not None:
             raise InvalidParams(name, "it is for one perp, not a CSV.", hint=f"Leave out {name}.")
     text = args.csv or ""
@@ -136,8 +149,12 @@ def _described_perp(args: PlanHedge, chosen: Listing | None, everything: list[Li
             "coin" if contract is None else "venue",
             "it is required, as each venue's perp pays its own funding.",
             hint="Give venue and coin, or a marketId. Ask the user where the perp is.",
-            venues=sorted({m.venue for m in choice.matching(everything, name)}),
+            venues=sorted(
+                {leg.venue for m in choice.matching(everything, name) for leg in legs(m)}
+            ),
         )
+    if any(choice.names_spread(venue, listing) for listing in everything):
+        raise InvalidParams("venue", "it names a spread, where no perp trades.", hint=_PAIR_HINT)
     if chosen and contract.coin != Contract.of(chosen).coin:
         raise InvalidParams("marketId", "that market is of another coin.", hint="Leave it out.")
     in_dollars |= plain_symbol(unit) in ("USDT", "USDC")
@@ -147,48 +164,140 @@ def _described_perp(args: PlanHedge, chosen: Listing | None, everything: list[Li
     return Perp(clean(venue), contract, 0 if in_dollars else signed, signed if in_dollars else 0)
 
 
+def _check_named(market: Listing, listed: Sequence[Perp]) -> None:
+    """A marketId is an outright for one perp, or a spread for a pair."""
+    choice.require_known_kind(market, "marketId")
+    if not isinstance(market.kind, Spread):
+        if listed:
+            hint = "Leave out marketId."
+            raise InvalidParams("marketId", "with a CSV, it can only name a spread.", hint=hint)
+    elif not any(
+        all(side.sign * leg.sign in _signs(listed, leg) for leg in legs(market)) for side in Side
+    ):
+        problem = f"it is a spread, on {market.kind.meaning}, and hedges no perp alone."
+        raise InvalidParams("marketId", problem, hint=_PAIR_HINT)
+
+
+def _signs(perps: Sequence[Perp], leg: Leg) -> set[int]:
+    return {Side.of(perp.coins or perp.usd).sign for perp in perps if perp.is_leg(leg)}
+
+
+def _relevant(
+    perps: Sequence[Perp], chosen: Listing | None, everything: list[Listing]
+) -> tuple[list[Listing], list[Listing]]:
+    """The markets to hedge in, and the spreads that have only one of the perps as a leg."""
+    if chosen and not isinstance(chosen.kind, Spread):
+        return [chosen, *(m for m in everything if feed(m) == feed(chosen) and m != chosen)], []
+    known = {m.market_id: m for m in (*everything, *filter(None, [chosen]))}.values()
+    touching = [m for m in known if any(_signs(perps, leg) for leg in legs(m))]
+    whole = [m for m in touching if all(_signs(perps, leg) for leg in legs(m))]
+    if not whole:
+        raise choice.no_market(
+            "Boros has no market for that perp's own funding. Another venue's market, named by "
+            "marketId, would leave the difference between the two rates open."
+            + (f" {_PAIR_HINT}" if touching else ""),
+            everything,
+        )
+    return whole, [listing for listing in touching if listing not in whole]
+
+
+def _needs(
+    perps: Sequence[Perp], markets: Sequence[Market], args: PlanHedge, until: int | None
+) -> dict[Hashable, Need]:
+    """Perps that pay the same funding are netted."""
+    named = [m for m in markets if m.id == args.market_id and not m.is_spread]
+    listed = [leg for market in markets for leg in legs(market.listing)]
+    groups: dict[Hashable, list[Perp]] = {}
+    for perp in perps:
+        fitting = {leg.perp for leg in listed if perp.is_leg(leg)}
+        groups.setdefault(fitting.pop() if len(fitting) == 1 else perp, []).append(perp)
+
+    def need(group: list[Perp], *, is_one_perp: bool) -> Need:
+        candidates = named or [m for m in markets if group[0].is_paid_by(m.listing)]
+        if not candidates:
+            return Need(group, None, _NO_MARKET)
+        if len({feed(m.listing) for m in candidates}) > 1 or not (is_one_perp or named):
+            reason = "The venue has several perps of this coin. Name it in full, as in ETHUSDT."
+            return Need(group, None, reason)
+        market = hedging.choose(candidates, until)
+        sizes = [perp.size_in(market) for perp in group]
+        if None in sizes:
+            return Need(group, None, "Boros gave no price for the coin. Give the size in dollars.")
+        others = hedging.same_feed(market, markets)
+        hedge = Hedge(market, sum(filter(None, sizes)), others, args.count_held)
+        return Need(group, hedge, market.closed and f"Market {market.id} is {market.closed}.")
+
+    return {key: need(each, is_one_perp=key != each[0]) for key, each in groups.items()}
+
+
 def _hedges(
     perps: Sequence[Perp], markets: Sequence[Market], args: PlanHedge, until: int | None
-) -> tuple[list[Hedge], list[Data]]:
-    """Perps that pay the same funding are netted."""
-    targets: dict[int, int] = {}
+) -> tuple[list[Hedge], list[Data], list[Comparison]]:
+    hedges, needs, comparisons = covers.with_spreads(
+        _needs(perps, markets, args, until),
+        markets,
+        until,
+        counts_held=args.count_held,
+        named=args.market_id,
+    )
     unhedged = []
-    for perp in perps:
-        paying = (m for m in markets if perp.is_paid_by(m.listing))
-        candidates = [m for m in markets if m.id == args.market_id] or list(paying)
-        market = hedging.choose(candidates, until) if candidates else None
-        if market is None:
-            reason = "Boros has no market for this perp's funding."
-        elif len({feed(candidate.listing) for candidate in candidates}) > 1:
-            reason = "The venue has several perps of this coin. Name it in full, as in ETHUSDT."
-        elif market.closed:
-            reason = f"Market {market.id} is {market.closed}."
-        elif (size := perp.size_in(market)) is None:
-            reason = "Boros gave no price for the coin. Give the size in dollars."
-        else:
-            targets[market.id] = targets.get(market.id, 0) + size
-            continue
-        name = "".join(filter(None, perp.contract))
-        unhedged.append({"venue": perp.venue, "perp": name, "reason": reason})
-    if len(targets) > _MOST_MARKETS:
+    for key, need in needs.items():
+        spreads = (h.market for h in hedges if key in [leg.perp for leg in legs(h.market.listing)])
+        spread = next(spreads, None) if need.share else None
+        if hedge := need.hedge:
+            if not spread or hedge.held or hedge.market.usd(abs(hedge.gap)) >= MIN_ORDER_USD:
+                hedges.append(hedge)
+        elif not spread or (left := spread.usd(need.gap_in(spread))) >= MIN_ORDER_USD:
+            rest = f"The spread leaves {usd_text(left)} of it. " if spread else ""
+            unhedged += [
+                {
+                    "venue": perp.venue,
+                    "perp": perp.contract.name,
+                    "reason": f"{rest}{need.obstacle}",
+                }
+                for perp in need.perps[: 1 if spread else None]
+            ]
+    if len(hedges) > _MOST_MARKETS:
         raise InvalidParams("csv", "it needs over 10 markets.", hint="Split it into smaller files.")
-    return [
-        Hedge(market, targets[market.id], hedging.same_feed(market, markets), args.count_held)
-        for market in markets
-        if market.id in targets
-    ], unhedged
+    return (
+        sorted(hedges, key=lambda h: (not h.market.is_spread, h.market.id)),
+        unhedged,
+        comparisons,
+    )
+
+
+def _cover_row(cover: Cover, move: int) -> Data:
+    trades = (f"{q.side.word} {amount_text(q.wanted)} YU of market {m.id}" for m, q in cover.legs)
+    return {
+        "cover": ", ".join(trades) or "nothing",
+        "isSpreadMarket": cover.spread.quote is not None,
+        "netFixedCostUsd": dollars(cover.cost),
+        "collateralUsd": dollars(sum(m.usd(plans.collateral(m, q, move)) for m, q in cover.legs)),
+        "uncoveredUsd": dollars(cover.uncovered),
+        "coverEnds": min((time_text(m.state.maturity) for m, _ in cover.legs), default=None),
+    }
+
+
+def _why(compared: Comparison) -> str:
+    spread = f"the spread market {compared.chosen.spread.market.id}"
+    if compared.chosen.spread.quote:
+        return f" The pair is covered by {spread}, because {compared.reason}."
+    return f" The pair is covered without {spread}, because {compared.reason}: see covers."
 
 
 def _row(hedge: Hedge, means: Mapping[str, MeanFunding], until: int | None, move: int) -> Data:
     market, quote = hedge.market, hedge.quote
     row = answers.leg_row(market, quote) if quote else answers.market_row(market) | {"size": "0"}
     row |= {"perpInYu": amount_text(hedge.target), "alreadyHeld": amount(hedge.held)}
+    if hedge.by_spread:
+        row["spreadCoverYu"] = amount(hedge.by_spread)
     if quote and quote.size:
         row |= _costs(hedge, quote, means[feed(market.listing)], move)
     row["coverEnds"] = time_text(market.state.maturity)
     if until is not None and abs(left := until - market.state.maturity) >= DAY:
         row["uncoveredDays" if left > 0 else "closeEarlyByDays"] = answers.days(abs(left))
-        if left < 0 and quote and quote.size and (mean := means[feed(market.listing)].month):
+        mean = means[feed(market.listing)].month
+        if left < 0 and quote and quote.size and mean is not None:
             row["breakEvenExitApr"] = apr(hedge.break_even_exit(quote, mean, -left))
     if others := [other for other in hedge.others if not other.closed]:
         row["otherMarkets"] = ", ".join(
@@ -218,9 +327,9 @@ def _costs(hedge: Hedge, quote: Quote, means: MeanFunding, move: int) -> Data:
 
 def _in_words(hedge: Hedge) -> str:
     market, quote = hedge.market, hedge.quote
-    name = f"{market.listing.symbol} (market {market.id})"
+    name = f"{answers.named(market.listing)} (market {market.id})"
     if quote is None:
-        excess = hedge.side.sign * (hedge.held - hedge.target)
+        excess = -hedge.gap
         advice = f", and {amount(excess)} YU too many are held" if excess > 0 else ""
         return f"Nothing to add in {name}: under $10 is uncovered{advice}."
     if not quote.size:
@@ -264,6 +373,8 @@ async def _offer(app: App, hedges: Sequence[Hedge], move: int) -> Data:
 def _assumptions(args: PlanHedge, hedges: Sequence[Hedge], until: int | None) -> Iterator[str]:
     move = plans.SURVIVED_MOVE if args.rate_move is None else args.rate_move
     yield "The hedge takes the perp's own side, and is held to maturity with the perp unchanged."
+    if any(hedge.market.is_spread for hedge in hedges):
+        yield "A spread takes the side of its first venue's perp, and covers only both together."
     if not args.market_id:
         rule = "the latest" if until is None else f"the nearest to {time_text(until)[:10]}"
         yield f"The maturity is {rule}. Pass marketId for one of otherMarkets."

@@ -114,7 +114,8 @@ async def _candidates(app: App, args: QuoteLadder) -> tuple[Sequence[Listing], M
     elif unit == "yu":
         raise InvalidParams("margin", "it needs a unit.", hint="Write '2 ETH' or '$5000'.")
     else:
-        listings, assets = await choice.live_markets(app)
+        everything, assets = await choice.live_markets(app)
+        listings = choice.matching(everything, None)
     fitting = [
         listing
         for listing in listings
@@ -148,7 +149,7 @@ def _decision(ladder: Ladder) -> str:
     replacing = f", in place of {len(ladder.replaced)} resting orders" if ladder.replaced else ""
     return (
         f"Rest {len(ladder.rungs)} orders of {amount_text(ladder.rungs[0].size)} YU in "
-        f"{market.listing.symbol} (market {market.id}){replacing}, {earns}."
+        f"{answers.named(market.listing)} (market {market.id}){replacing}, {earns}."
     )
 
 

@@ -15,6 +15,7 @@ from boros_mcp.app.optional import if_available
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side
 from boros_mcp.protocol.state import AccountState
+from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import (
     DAY,
     POINT,
@@ -33,6 +34,7 @@ from boros_mcp.tools.params import AccountId, Params, Rate, UserAddress
 from boros_mcp.venue.directory import LIVE_SECONDS, Listing
 from boros_mcp.venue.history import gas_balance
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.kinds import Kind, Outright, Unknown, kind_of_symbol
 
 _DEFAULT_MOVE = 5 * POINT
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
@@ -103,6 +105,9 @@ async def assess_risk(app: App, args: AssessRisk) -> Data:
             f"health at {amount_text(target)} through it; the cut is priced at the mark.",
             "liquidationApr moves one mark and holds the others. The stress rows move all marks "
             "together, at once.",
+            not all(exposure.is_outright for exposure in exposures)
+            and "A spread, or a market of unknown kind, does not follow the others. It takes each "
+            "move, and the scenario's funding, with the sign that hurts its position.",
             "Carry is funding less the mark, before settlement fees. daysToLiquidation keeps "
             "marks and funding as now; null is never.",
             resting and "Resting orders are left out. Boros may cancel them before it liquidates.",
@@ -144,6 +149,11 @@ async def _rescue_blockers(app: App, owner: str) -> list[str]:
     return [found for found in await asyncio.gather(gas(), agent()) if found]
 
 
+def _kind(held: Holdings, market_id: int, listing: Listing | None) -> Kind:
+    name = held.names.get(market_id)
+    return listing.kind if listing else kind_of_symbol(name.symbol) if name else Unknown()
+
+
 def _accounts(held: Holdings, listings: dict[int, Listing]) -> Iterator[_Account]:
     def funding(market_id: int) -> Funding | None:
         listing = listings.get(market_id)
@@ -153,7 +163,12 @@ def _accounts(held: Holdings, listings: dict[int, Listing]) -> Iterator[_Account
 
     for acc, state in held.accounts.items():
         exposures = [
-            Exposure(margin.as_charged(held.markets[i], position), position.size, funding(i))
+            Exposure(
+                margin.as_charged(held.markets[i], position),
+                position.size,
+                funding(i),
+                isinstance(_kind(held, i, listings.get(i)), Outright),
+            )
             for i, position in state.positions.items()
             if position.maintenance_margin
         ]
@@ -211,11 +226,12 @@ def _account_row(
 def _position_row(
     account: AccountState, exposure: Exposure, held: Holdings, listing: Listing | None
 ) -> Data:
-    market, size, funding = exposure
+    market, size, funding, _ = exposure
     name = held.names.get(market.market_id)
     row: Data = {
         "marketId": market.market_id,
         "symbol": name and name.symbol,
+        "isSpreadMarket": _kind(held, market.market_id, listing).is_spread,
         "side": Side.of(size).word,
         "size": amount_text(abs(size)),
         "markApr": apr(market.mark),
@@ -230,14 +246,15 @@ def _position_row(
         return row
     health = min(account.health or 0, WAD)
     distance = abs(nearest - market.mark) if health == WAD else 0
-    daily_range = listing and reported(listing, "dailyVolatility")
+    daily_range = (listing and reported(listing, "dailyVolatility")) or 0
+    has_moved = daily_range >= tick_to_rate(1, market.tick_step)
     at_liquidation = replace(market, mark=nearest) if distance else market
     others = [root for root in roots if root not in (None, nearest)]
     return row | {
         "liquidationApr": apr(nearest),
         **({"otherLiquidationApr": apr(others[0])} if others else {}),
         "distancePoints": ratio(distance * 100),
-        "distanceInDailyRanges": round(distance / daily_range, 1) if daily_range else None,
+        "distanceInDailyRanges": round(distance / daily_range, 1) if has_moved else None,
         "liquidationPenalty": amount(risk.liquidation_penalty(at_liquidation, size, health)),
     }
 

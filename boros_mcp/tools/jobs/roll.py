@@ -42,6 +42,7 @@ async def roll_position(app: App, args: RollPosition) -> Data:
     listing, (everything, assets) = await asyncio.gather(
         app.directory.market(market_id), choice.live_markets(app)
     )
+    choice.require_known_kind(listing, "marketId")
     later = rolling.successors(listing, everything)
     wanted = [m for m in later if args.to_market_id in (None, m.market_id)][:1]
     if args.to_market_id and not wanted:
@@ -96,7 +97,14 @@ async def _first_to_mature(app: App, trader: str | None) -> int:
 
 
 def _choices(listings: Sequence[Listing]) -> list[Data]:
-    return [{"marketId": m.market_id, "maturity": time_text(m.maturity)} for m in listings]
+    return [
+        {
+            "marketId": m.market_id,
+            "isSpreadMarket": m.kind.is_spread,
+            "maturity": time_text(m.maturity),
+        }
+        for m in listings
+    ]
 
 
 async def _position(

@@ -74,10 +74,13 @@ async def screen_markets(app: App, args: ScreenMarkets) -> Data:
             f"bidApr and askApr are average fills for {usd_text(usd)}, or for fillsUsd if less.",
             "Edges are after trading and settlement fees, held to maturity. Rank and profitUsd "
             "use the less favourable of the two; gas is left out.",
+            any(row.market.is_spread for row in shown)
+            and "A spread's rates and means are its first venue's funding minus its second's.",
         ],
         [
             unknown and f"Mean funding is missing, in whole or part, for markets {unknown}.",
             unpriced and f"Markets {unpriced} are left out: their collateral has no price.",
+            choice.of_unknown_kind(everything),
             len(rows) > len(shown) and f"{len(rows) - len(shown)} lower rows need a larger limit.",
         ],
         markets[0].read_at,
@@ -92,8 +95,8 @@ def _decision(rows: Sequence[Screened], usd: int) -> str:
         return f"At {usd_text(usd)}, no market beats both means of past funding after fees."
     size = usd_text(top.market.usd(best.size))
     return (
-        f"The widest edge is {best.side.word} {top.market.listing.symbol} (market {top.market.id})"
-        f": {percent_text(edge)} a year after fees on {size}"
+        f"The widest edge is {best.side.word} {answers.named(top.market.listing)} "
+        f"(market {top.market.id}): {percent_text(edge)} a year after fees on {size}"
         f"{'' if best.complete else ', which is all that its book holds'}."
     )
 
@@ -130,7 +133,7 @@ def _term_structure(rows: Sequence[Screened]) -> charts.Chart:
     for alike, colour in zip(list(by_feed.values())[: len(charts.COLOURS)], cycle(charts.COLOURS)):
         listing, week = alike[0].market.listing, alike[0].means.week
         marks = sorted((row.market.days_left, row.market.state.mark / WAD) for row in alike)
-        name = f"{listing.venue} {Contract.of(listing).coin}"
+        name = f"{listing.venue} {Contract.of(listing).coin}{' spread' * alike[0].market.is_spread}"
         series.append(charts.Series(name, marks, "dots", colour))
         if week is not None:
             series.append(charts.Series("", [(0, week / WAD), marks[0]], "dashed", colour))

@@ -7,6 +7,7 @@ from boros_mcp.store.records import Json
 from boros_mcp.store.stop_log import StopAction
 from boros_mcp.trading.stops.plans import StopPlan
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.kinds import kind_of_symbol
 from boros_mcp.venue.stops import Stop
 
 UNPROTECTED = "The position is not protected by this stop order."
@@ -19,6 +20,7 @@ def plan_data(plan: StopPlan, held: Holdings) -> Json:
         "orderType": plan.kind.word,
         "marketId": market.market_id,
         "symbol": held.names[market.market_id].symbol,
+        "isSpreadMarket": kind_of_symbol(held.names[market.market_id].symbol).is_spread,
         "positionSide": Side.of(size).word,
         "size": amount_text(abs(size)),
         "closesWholePosition": plan.size is None,

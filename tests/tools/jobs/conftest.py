@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+from boros_mcp.protocol.ids import FIndex
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.default_world import Blueprint
 from tests.support.trading import grant
@@ -43,6 +44,11 @@ async def confirm(client, plan):
     outcome = await client.call("confirm_action", {"previewId": plan["previewId"]})
     assert outcome["status"] == "succeeded"
     return outcome
+
+
+async def funding_index(sandbox, market_id):
+    packed = await sandbox.read(sandbox.contracts.market(market_id, "getLatestFIndex"))
+    return FIndex.unpack(packed).floating
 
 
 def near(figure, tolerance):

@@ -43,7 +43,7 @@ async def test_a_losing_spread_is_not_offered(client):
 
 
 async def test_a_thin_book_is_not_extended(client):
-    plan = await client.call("find_arbitrage", KNOWN | {"notionalUsd": "5m"})
+    plan = await client.call("find_arbitrage", KNOWN | {"notionalUsd": "5m", "marketIds": [1, 3]})
     assert (plan["notionalUsd"], plan["notPreviewed"]["code"]) == ("975000", "THIN_BOOK")
 
 

@@ -91,7 +91,7 @@ async def test_a_stop_for_a_loss(client, list_markets):
 
 
 async def test_a_roll(client, sandbox, list_markets):
-    near_id, far_id = await list_markets(("Gate", 30, "0.05"), ("Gate", 90, "0.06"))
+    near_id, far_id = await list_markets(("Bybit", 30, "0.05"), ("Bybit", 90, "0.06"))
     await market_order(client, near_id, "long", 100, mode="execute")
 
     plan = await client.call("roll_position", {"marketId": near_id})

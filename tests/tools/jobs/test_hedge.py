@@ -3,17 +3,12 @@ from decimal import Decimal
 
 import pytest
 
-from boros_mcp.protocol.ids import FIndex, MarketStatus
+from boros_mcp.protocol.ids import MarketStatus
 from boros_mcp.protocol.units import DAY, WAD, time_text
 from tests.support.harness import exact
-from tests.tools.jobs.conftest import confirm, near
+from tests.tools.jobs.conftest import confirm, funding_index, near
 
 ETH_PERP = {"venue": "Binance", "coin": "ETH", "side": "long", "size": "10"}
-
-
-async def funding_index(sandbox, market_id):
-    packed = await sandbox.read(sandbox.contracts.market(market_id, "getLatestFIndex"))
-    return FIndex.unpack(packed).floating
 
 
 @pytest.mark.parametrize(

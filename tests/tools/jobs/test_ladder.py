@@ -74,7 +74,7 @@ async def test_the_market_that_pays_most_is_chosen(client, sandbox):
     fix_campaign(sandbox, f"{CAMPAIGNS}/campaigns/3", currentCappedDistributionPerHour=500)
     plan = await client.call("quote_ladder", {"margin": "0.1 ETH"})
     assert plan["marketId"] == 3
-    assert {row["marketId"] for row in plan["alternatives"]} == {1, 4}
+    assert {row["marketId"] for row in plan["alternatives"]} == {1, 4, 8, 9}
 
 
 async def test_a_narrow_range_gets_fewer_levels_instead_of_merged_ones(client, sandbox):

@@ -24,7 +24,7 @@ async def test_the_edge_is_net_of_the_fill_and_both_fees(client, sandbox):
 
     data = await client.call("screen_markets", {"notionalUsd": "$37,500", "coin": "eth"})
 
-    top, _, last = data["items"]
+    top, last = data["items"][1], data["items"][-1]  # The spread, at 2.5%, leads.
     assert (top["marketId"], top["side"], last["marketId"], last["side"]) == (4, "long", 3, "long")
     assert top["askApr"] == pytest.approx(ask, abs=1e-6)
     assert top["edge7dApr"] == pytest.approx(0.12 - ask - 0.0015, abs=1e-6)
@@ -33,7 +33,7 @@ async def test_the_edge_is_net_of_the_fill_and_both_fees(client, sandbox):
     assert float(top["profitUsd"]) == pytest.approx(
         top["edge30dApr"] * 37_500 * years - 0.1, abs=0.02
     )
-    assert "long BINANCE-ETHUSDT" in data["decision"]
+    assert "long the spread HYPERLIQUID-ETH-GATE-ETHUSDT" in data["decision"]
 
 
 async def test_a_thin_book_is_priced_for_what_it_holds(client, sandbox):
@@ -67,7 +67,7 @@ async def test_a_closed_market_is_shown_last_and_not_recommended(client, sandbox
 
 async def test_an_unknown_coin_is_answered_with_those_listed(client):
     error = await client.fail("screen_markets", {"coin": "DOGE"})
-    assert error["details"]["listed"]["ETH"] == ["Binance", "Hyperliquid"]
+    assert error["details"]["listed"]["ETH"] == ["Binance", "Gate", "Hyperliquid"]
 
 
 async def test_forty_markets_take_at_most_three_round_trips(sandbox, connect, proxy):
@@ -95,5 +95,5 @@ async def test_the_term_structure_comes_as_an_image(client):
 async def test_without_matplotlib_the_figures_still_come(client, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     envelope = await client.envelope("screen_markets", {"chart": True})
-    assert len(envelope["data"]["items"]) == 7
+    assert len(envelope["data"]["items"]) == 8
     assert "boros-mcp[analysis]" in envelope["warnings"][0]
