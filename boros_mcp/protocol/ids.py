@@ -11,6 +11,11 @@ AMM_ACCOUNT = 255
 ZERO_ADDRESS = "0x" + "00" * 20
 
 
+def usual_amm_id(market_id: int) -> int:
+    """Every AMM of Boros has been numbered so. Only the Router can confirm it."""
+    return market_id * 10
+
+
 class Side(IntEnum):
     LONG = 0
     SHORT = 1

@@ -12,7 +12,7 @@ from boros_mcp.limits.model import Limits
 from boros_mcp.protocol.abi import AMM, Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, pack_account
+from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, pack_account, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import POINT
@@ -136,7 +136,7 @@ class View:
         With no word from the API, the id that Boros has always given a market's AMM is tried.
         """
         listing = self.labels.markets.get(market_id)
-        claimed = listing.amm_id if listing else market_id * 10
+        claimed = listing.amm_id if listing else usual_amm_id(market_id)
         if not claimed or not 0 < claimed < CROSS:
             return 0
         acc = self.want(self.contracts.router("ammIdToAcc", claimed))

@@ -7,7 +7,7 @@ from typing import Any
 
 from boros_mcp.limits.model import Limits
 from boros_mcp.protocol.abi import MARKET, ROUTER, Call
-from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, to_hex
+from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, to_hex, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.ticks import limit_tick
@@ -17,7 +17,6 @@ from boros_mcp.wallet.proof import Proof
 from boros_mcp.wallet.revocation import revoking
 
 _NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
-_AMM_IDS_PER_MARKET = 10  # Boros numbers a pool so. The Router refuses one of another market.
 
 
 @dataclass(frozen=True)
@@ -123,13 +122,14 @@ async def plan(
 ) -> list[Step]:
     """Each step with what a trial run made of it. The revocation comes first.
 
-    A close takes from the AMM as well as the book, unless the book alone does better.
+    A close takes from the AMM as well as the book, unless the book alone does better. The Router
+    refuses an AMM that is missing or belongs to another market.
     """
     steps = [Step("revoke", *revoking(chain, owner, agents))] if agents else []
     steps += [_cancel(chain, each) for each in open_ if each.position.orders]
     held = [each for each in open_ if each.position.size]
     on_book = [_close(chain, each, 0) for each in held]
-    with_amm = [_close(chain, each, each.market.market_id * _AMM_IDS_PER_MARKET) for each in held]
+    with_amm = [_close(chain, each, usual_amm_id(each.market.market_id)) for each in held]
     trials = await asyncio.gather(
         *(_tried(chain, owner, steps + way) for way in (on_book, with_amm))
     )
