@@ -47,7 +47,7 @@ class Relay:
         try:
             answer = await self._api.send("POST", "send-txs/bulk-calls", json=body)
         except NoReply as error:
-            return Claim() if error.maybe_received else Claim(refusal=ApiUnavailable(str(error)))
+            return Claim() if error.maybe_received else Claim(refusal=ApiUnavailable(error))
         except ApiRefused as refused:
             refusal = _explained(refused.said)
             return Claim(refusal=refusal, nonce_is_spent=refusal is None)
