@@ -186,9 +186,9 @@ def _relevant(
     perps: Sequence[Perp], chosen: Listing | None, everything: list[Listing]
 ) -> tuple[list[Listing], list[Listing]]:
     """The markets to hedge in, and the spreads that have only one of the perps as a leg."""
-    if chosen and not isinstance(chosen.kind, Spread):
-        return [chosen, *(m for m in everything if feed(m) == feed(chosen) and m != chosen)], []
     known = {m.market_id: m for m in (*everything, *filter(None, [chosen]))}.values()
+    if chosen and not isinstance(chosen.kind, Spread):
+        return [m for m in known if feed(m) == feed(chosen)], []
     touching = [m for m in known if any(_signs(perps, leg) for leg in legs(m))]
     whole = [m for m in touching if all(_signs(perps, leg) for leg in legs(m))]
     if not whole:

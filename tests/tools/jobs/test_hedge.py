@@ -206,3 +206,9 @@ async def test_a_future_of_unknown_cost_stays_in_the_ranking(client):
 async def test_the_decision_says_when_the_owner_must_approve(client, size, is_beyond):
     plan = await client.call("plan_hedge", ETH_PERP | {"size": size})
     assert ("beyond the owner's limits" in plan["decision"]) is is_beyond
+
+
+async def test_a_named_markets_position_is_counted_once(client, sandbox):
+    await sandbox.owner.order(1, "long", 3)
+    (row,) = (await client.call("plan_hedge", ETH_PERP | {"marketId": 1}))["items"]
+    assert (row["alreadyHeld"], row["size"]) == ("3", "7")
