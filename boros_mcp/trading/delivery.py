@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
@@ -22,6 +22,11 @@ _MAX_RESENDS = 2
 _FIRST_TRACE = 1  # The chain is free to ask, and a trace costs as much as an order.
 
 
+class Delivered(NamedTuple):
+    chain_time: int
+    lacks_gas: Json | None = None  # The refusal of a resent copy, which leaves the action unknown.
+
+
 class Courier:
     def __init__(self, relay: Relay, reconciler: Reconciler, previewer: Previewer) -> None:
         self._relay = relay
@@ -30,8 +35,8 @@ class Courier:
 
     async def deliver(
         self, action: Action, rehearsal: Rehearsal, refused: Json | None = None
-    ) -> int:
-        """Leaves the result in `action`, and gives the chain's time.
+    ) -> Delivered:
+        """Leaves the result in `action`.
 
         `refused` is what the relay said of these calls before, which stands if it has spent
         their nonces.
@@ -40,21 +45,21 @@ class Courier:
         claim = await self._send(action)
         _believe_failures(action, claim.errors, claim.refusal)
         if refused and claim.nonce_is_spent:
-            action.nonces_spent = True
-            for call in action.calls:
-                call.status, call.error = "failed", refused
-        hashes, resends = claim.tx_hashes, 0
+            _let_stand(action, refused)
+        hashes, resends, lacks_gas = claim.tx_hashes, 0, None
         for look, pause in enumerate(PAUSES):
             await asyncio.sleep(pause)
             with suppress(BorosError):
                 now = await self._look(action, hashes, rehearsal)
-            if action.status != "unknown" or started.age > GIVE_UP_SECONDS:
+            if action.status != "unknown" or lacks_gas or started.age > GIVE_UP_SECONDS:
                 break
             # A named transaction gets time to appear before the relay is asked again.
             if look < _FIRST_TRACE or (hashes and look != len(PAUSES) - 2):
                 continue
             traced = await self._relay.trace(action.agent, action.calls[0].nonce)
             hashes = list(dict.fromkeys(hashes + traced.tx_hashes))
+            if refused and traced.refusal:
+                _let_stand(action, refused)
             _believe_failures(action, {}, traced.refusal)
             if not traced.in_hand and resends < _MAX_RESENDS and started.age < GIVE_UP_SECONDS:
                 resends += 1
@@ -63,7 +68,9 @@ class Courier:
                 again = await self._send(action)
                 _believe_failures(action, again.errors, None)
                 hashes = list(dict.fromkeys(hashes + again.tx_hashes))
-        return now
+                if again.refusal and again.refusal.code == "INSUFFICIENT_GAS":
+                    lacks_gas = again.refusal.to_json()
+        return Delivered(now, lacks_gas if action.status == "unknown" else None)
 
     async def _send(self, action: Action) -> Claim:
         datas: list[dict[str, Any]] = [
@@ -112,6 +119,13 @@ def _holdings(accounts: After) -> list[object]:
         (account.cash, {market_id: held.size for market_id, held in account.positions.items()})
         for account in accounts.values()
     ]
+
+
+def _let_stand(action: Action, refused: Json) -> None:
+    action.nonces_spent = True
+    for call in action.calls:
+        if call.status == "unknown":
+            call.status, call.error = "failed", refused
 
 
 def _believe_failures(

@@ -160,11 +160,11 @@ class Submitter:
         # Its task goes on to other work, which a cancel or a shutdown must still be able to stop.
         if not action.is_fence:
             self.see_through()
-        now = await self._courier.deliver(action, rehearsal)
-        wants_gas = buys_gas and refused_for_gas(action)
-        if wants_gas and (topped_up := await self._with_top_up(action, proposal, key)):
+        now, lacks_gas = await self._courier.deliver(action, rehearsal)
+        refused = action.calls[0].error if refused_for_gas(action) else lacks_gas
+        if buys_gas and refused and (topped_up := await self._with_top_up(action, proposal, key)):
             # The same signed calls go again, so their nonces let them land once at most.
-            now = await self._courier.deliver(topped_up, rehearsal, action.calls[0].error)
+            now, _ = await self._courier.deliver(topped_up, rehearsal, refused)
             action = topped_up
         warn_of_top_up(action)
         try:

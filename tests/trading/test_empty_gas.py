@@ -7,6 +7,7 @@ import pytest
 from boros_mcp.protocol.units import WAD, amount_text
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.default_world import USDT, WBTC, WETH
+from boros_mcp.sandbox.faults.api import hang_up
 from tests.faults.audit import check_everything
 from tests.support.trading import (
     close,
@@ -151,6 +152,33 @@ async def test_a_partial_close_lands_once(client, sandbox, spends_nonces, previe
         1,
     )
     assert await used(client, "dailyGas") == 1
+
+
+@pytest.mark.fault("F7", "F22")
+@pytest.mark.parametrize("spends_nonces", [False, True])
+@pytest.mark.parametrize("topped_up", [False, True])
+async def test_a_close_whose_request_is_cut_off_lands_once(
+    client, sandbox, spends_nonces, topped_up
+):
+    async def cut_once(request, proceed):
+        if cuts or (len(functions(sandbox)) > 1) != topped_up:
+            return await proceed()
+        cuts.append(request)
+        return hang_up(request)
+
+    await client.call("place_order", market("1"))
+    await sandbox.set_gas_balance(0)
+    if spends_nonces:
+        sandbox.relay.spend_nonces_on_gas_refusal()
+    cuts = []
+    sandbox.api.intercept("/v1/send-txs/bulk-calls", cut_once)
+
+    await client.call("close_position", close(size="0.3"))
+    for index in range(len(sandbox.relay.submissions)):
+        await sandbox.relay.replay(index)
+
+    assert cuts and await sandbox.position(1) == Decimal("0.7")
+    assert len(await sandbox.events("PayTreasury")) == 1
 
 
 async def lose_this_reply(sandbox):
