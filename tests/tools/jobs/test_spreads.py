@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from boros_mcp.protocol.ids import MarketStatus
-from boros_mcp.protocol.units import DAY, time_text
+from boros_mcp.protocol.units import time_text
 from boros_mcp.sandbox.default_world import WBTC, WETH, Blueprint
 from tests.support.harness import exact
 from tests.tools.jobs.conftest import confirm, funding_index, near
@@ -24,47 +24,49 @@ def trades(plan):
     return [(row["marketId"], row.get("side"), row["size"]) for row in plan["items"]]
 
 
+async def brief_markets(sandbox, spread_rate):
+    """Hyperliquid, Gate and their spread again, with a few days left, just after a settlement."""
+    hyperliquid = Blueprint("Hyperliquid", "ETH", WETH, 5, "0.11", hours=1)
+    spread = Blueprint("Hyperliquid", "ETH", WETH, 5, spread_rate, minus="Gate ETHUSDT")
+    gate = Blueprint("Gate", "ETHUSDT", WETH, 5, "0.085")
+    market_ids = await sandbox.add_markets([hyperliquid, gate, spread])
+    await sandbox.settle(GATE)
+    return market_ids
+
+
 async def funding_received(sandbox, perps):
     """Runs to maturity while both venues' funding swings, and adds up what the perps earn."""
     before = {i: await funding_index(sandbox, i) for i in perps}
-    for hyperliquid, gate in (("0.6", "-0.1"), ("-0.2", "0.1")):
-        await sandbox.set_funding(HL, hyperliquid)
-        await sandbox.set_funding(GATE, gate)
-        await sandbox.advance(days=20)
-    await sandbox.set_funding(HL, "0.45")
-    await sandbox.advance(sandbox.world.markets[SPREAD].maturity - await sandbox.now() + 60)
+    for rates in (("0.9", "-0.4"), ("-0.2", "0.1"), ("0.7", "0.1")):
+        for market_id, rate in zip(perps, rates, strict=True):
+            await sandbox.set_funding(market_id, rate)
+        await sandbox.advance(days=1)
+    await sandbox.advance(days=2)
     paid = [size * exact(await funding_index(sandbox, i) - before[i]) for i, size in perps.items()]
-    assert abs(sum(paid)) > Decimal("0.3")
+    assert abs(sum(paid)) > Decimal("0.03")
     return -sum(paid)
 
 
 @pytest.mark.parametrize(
     ("spread_rate", "sides", "held"),
-    [("0.04", ["short", "long"], -20), ("-0.04", ["long", "short"], 20)],
+    [("0.06", ["short", "long"], -20), ("-0.06", ["long", "short"], 20)],
 )
 async def test_a_one_leg_arbitrage_earns_what_it_promised(
     client, sandbox, spread_rate, sides, held
 ):
-    market_id = SPREAD
-    if held < 0:
-        await sandbox.move_rate(SPREAD, spread_rate)
-    else:
-        days = sandbox.world.markets[SPREAD].maturity // DAY - await sandbox.now() // DAY
-        below_zero = Blueprint("Hyperliquid", "ETH", WETH, days, spread_rate, minus="Gate ETHUSDT")
-        (market_id,) = await sandbox.add_markets([below_zero])
-    await sandbox.settle(GATE)
+    hyperliquid, gate, spread = market_ids = await brief_markets(sandbox, spread_rate)
     cash = await sandbox.cash()
 
-    plan = await client.call("find_arbitrage", BOTH_VENUES)
+    plan = await client.call("find_arbitrage", COSTS | {"marketIds": market_ids})
     await confirm(client, plan)
 
     orders = [(o["venue"], o["perp"], o["side"], o["coins"]) for o in plan["perpOrders"]]
     assert orders == [("Hyperliquid", "ETH", sides[0], "20"), ("Gate", "ETHUSDT", sides[1], "20")]
-    assert (await sandbox.position(market_id), await sandbox.position(HL)) == (held, 0)
-    on_perps = await funding_received(sandbox, {HL: held, GATE: -held})
+    assert (await sandbox.position(spread), await sandbox.position(hyperliquid)) == (held, 0)
+    on_perps = await funding_received(sandbox, {hyperliquid: held, gate: -held})
     earned = (on_perps + await sandbox.cash() - cash) * 2500
     outside = Decimal(plan["costs"]["perpFeesUsd"]) + Decimal(plan["costs"]["gasUsd"])
-    assert earned - outside == near(plan["netUsd"], 0.03)
+    assert earned - outside == near(plan["netUsd"], 0.02)
 
 
 async def test_hours_that_a_new_perp_has_missed_are_a_cost_of_the_spread(client, sandbox):
@@ -99,25 +101,26 @@ async def test_a_spread_is_never_one_side_of_a_pair(client):
 @pytest.mark.parametrize(
     ("perps", "spread_rate", "expected"),
     [
-        ((-20, 20), "0.035", [(SPREAD, "short", "20")]),
-        ((-20, 12), "0.035", [(SPREAD, "short", "12"), (HL, "short", "8")]),
-        ((15, -20), "0.015", [(SPREAD, "long", "15"), (GATE, "short", "5")]),
+        ((-20, 20), "0.035", [("spread", "short", "20")]),
+        ((-20, 12), "0.035", [("spread", "short", "12"), ("first", "short", "8")]),
+        ((15, -20), "0.015", [("spread", "long", "15"), ("second", "short", "5")]),
     ],
 )
 async def test_a_covered_pair_costs_what_was_quoted_whatever_funding_does(
     client, sandbox, perps, spread_rate, expected
 ):
-    await sandbox.move_rate(SPREAD, spread_rate)
-    await sandbox.settle(GATE)
+    first, second, spread = await brief_markets(sandbox, spread_rate)
+    asked = pair(*perps, until=time_text(sandbox.world.markets[spread].maturity))
     cash = await sandbox.cash()
 
-    plan = await client.call("plan_hedge", pair(*perps))
+    plan = await client.call("plan_hedge", asked)
     await confirm(client, plan)
-    again = await client.call("plan_hedge", pair(*perps))
+    again = await client.call("plan_hedge", asked)
 
-    assert trades(plan) == expected
+    names = {first: "first", second: "second", spread: "spread"}
+    assert [(names[market_id], *order) for market_id, *order in trades(plan)] == expected
     assert ({row["size"] for row in again["items"]}, "previewId" in again) == ({"0"}, False)
-    on_perps = await funding_received(sandbox, dict(zip((HL, GATE), perps, strict=True)))
+    on_perps = await funding_received(sandbox, dict(zip((first, second), perps, strict=True)))
     paid = (cash - await sandbox.cash() - on_perps) * 2500
     assert paid == near(plan["covers"][0]["netFixedCostUsd"], 0.01)
 
