@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, to_raw
 from boros_mcp.sandbox import deploy
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
-from boros_mcp.sandbox.node import Node
+from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.sandbox.specs import (
     AmmSeedSpec,
     AmmSpec,
@@ -187,7 +186,8 @@ async def list_markets(
 
 async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:
     """The admin's cross account seeds every pool, so it must leave the markets that are over."""
-    hub, router, token_id = chain.contracts.hub, chain.contracts.router, market.token_id
+    hub, router = chain.contracts.hub, Contract("router", chain.network.router)
+    token_id = market.token_id
     token, entered = await chain.read(
         hub("tokenIdToAddress", token_id), hub("getEnteredMarkets", MarketAcc.of(ADMIN, token_id))
     )
@@ -195,7 +195,7 @@ async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:
     over = [market_id for market_id, state in states.items() if not state.time_to_maturity]
     cash = COLLATERALS[token_id].unscaled(_POOL_USD)
     for call in (
-        TOKEN.call(token, "approve", chain.network.router, cash),
+        Contract("token", token)("approve", router.address, cash),
         router("vaultDeposit", MAIN_ACCOUNT, token_id, CROSS, cash),
         *([router("enterExitMarkets", (True, False, over))] if over else []),
         router("enterExitMarkets", (True, True, [market.market_id])),

@@ -7,7 +7,7 @@ from boros_mcp.protocol.ids import FIndex, to_hex
 from boros_mcp.protocol.units import HOUR, YEAR, to_raw, trunc_div
 from boros_mcp.sandbox.actors import KEEPER
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Node
+from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.sandbox.world import Market
 from boros_mcp.venue.chain import succeeded
 
@@ -57,8 +57,8 @@ class Keeper:
             last = FIndex.unpack(index).time
             if last < upcoming <= now:
                 funding = self._funding(market, last, upcoming)
-                update = FINDEX_ORACLE.call(market.oracle, "updateFloatingIndex", funding, upcoming)
-                await self._node.send(keeper, update)
+                oracle = Contract("findex_oracle", market.oracle)
+                await self._node.send(keeper, oracle("updateFloatingIndex", funding, upcoming))
                 last = upcoming
             times[market.market_id] = last
 
@@ -81,7 +81,8 @@ class Keeper:
             if status["unscaled"]:
                 if status["start"] + cooldown > head.time:
                     continue
-                await self._node.send(KEEPER, hub("finalizeVaultWithdrawal", root, token_id))
+                vault = Contract("market_hub", ctx.network.market_hub)
+                await self._node.send(KEEPER, vault("finalizeVaultWithdrawal", root, token_id))
             withdrawals.pending.discard((root, token_id))
 
     def _funding(self, market: Market, start: int, end: int) -> int:

@@ -65,6 +65,11 @@ class Contract(NamedTuple):
         return Call(self.address, Entry(function.abi[0]), data)
 
 
+def router_calldata(name: str, *arguments: Any) -> bytes:
+    """For a call that goes inside another."""
+    return Contract("router", "")(name, *arguments).data
+
+
 class Node:
     def __init__(self, rpc: Rpc) -> None:
         self._rpc = rpc
@@ -128,10 +133,6 @@ def _checksummed(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(map(_checksummed, value))
     return _checksum(value) if isinstance(value, str) else value
-
-
-def request(sender: str, call: Call) -> dict[str, str]:
-    return {"from": sender, "to": call.target, "data": "0x" + call.data.hex(), "gas": hex(_GAS)}
 
 
 def logged(receipt: Receipt, abi: str, name: str) -> list[tuple[Any, ...]]:

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.events import CallLog, decode_logs, split_by_call
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
@@ -18,7 +17,7 @@ from boros_mcp.sandbox.api.order_value import TOO_SMALL, is_too_small, usd_value
 from boros_mcp.sandbox.api.params import Account, Address, Hash, Hex, Params
 from boros_mcp.sandbox.api.routes import Json
 from boros_mcp.sandbox.api.switches import Mischief
-from boros_mcp.sandbox.node import Node, Receipt, request, succeeded
+from boros_mcp.sandbox.node import Contract, Node, Receipt, router_calldata, succeeded
 
 Nonce = Annotated[str, StringConstraints(pattern=r"^\d{1,20}$")]
 _MOST_CALLS = 100
@@ -74,7 +73,7 @@ class SignedCall(Params):
     def encode(self) -> bytes:
         message = (from_hex(self.message.account), from_hex(self.message.connection_id), self.nonce)
         signed = (self.agent, message, from_hex(self.signature), from_hex(self.calldata))
-        return ROUTER["agentExecute"].encode(*signed)
+        return router_calldata("agentExecute", *signed)
 
 
 class Submission(Params):
@@ -138,17 +137,15 @@ async def deliver(ctx: Context, submission: Submission, mischief: Mischief) -> l
 
 
 async def broadcast(ctx: Context, calls: Sequence[bytes], *, require_success: bool) -> Receipt:
-    batch = ctx.contracts.router("tryAggregate", require_success, calls)
+    batch = Contract("router", ctx.network.router)("tryAggregate", require_success, calls)
     return await Node(ctx.rpc).submit(RELAYER, batch)
 
 
 async def simulation_errors(ctx: Context, calls: Sequence[bytes]) -> dict[int, str]:
     """By position, why each call that would fail would."""
-    batch = ctx.contracts.router("tryAggregate", False, calls)
-    answer = await ctx.rpc.call("eth_call", request(RELAYER, batch), "latest")
-    results, _ = batch.function.decode_output(from_hex(answer))
-    failed = ((i, result) for i, result in enumerate(results) if not result["success"])
-    return {i: _error_text(result["returnData"]) for i, result in failed}
+    batch = Contract("router", ctx.network.router)("tryAggregate", False, calls)
+    results, _ = await Node(ctx.rpc).read(RELAYER, batch)
+    return {i: _error_text(data) for i, (success, data) in enumerate(results) if not success}
 
 
 def call_logs(ctx: Context, receipt: Receipt) -> list[CallLog]:
@@ -177,7 +174,8 @@ async def _admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
         nonces = [call.nonce for call in calls if call.agent == agent]
         if nonces != sorted(set(nonces)) or nonces[-1] >= 2**64:
             raise ApiError.plain(400, "Nonces must be 64-bit and in ascending order")
-        (executed,) = await ctx.chain.read(ctx.contracts.router("signerNonce", agent))
+        last_nonce = Contract("router", ctx.network.router)("signerNonce", agent)
+        (executed,) = await Node(ctx.rpc).read(RELAYER, last_nonce)
         # A call that failed its simulation counts too, although the chain never saw it.
         if nonces[0] <= max([executed, *traces.get(agent, ())]):
             raise ApiError.plain(400, f"Nonce {nonces[0]} has already been used")

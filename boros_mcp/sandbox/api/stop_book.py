@@ -7,16 +7,16 @@ from eth_abi.abi import encode
 from eth_hash.auto import keccak
 from pydantic import BaseModel, Field
 
-from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, from_hex, pack_account
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.protocol.stops import StopOrder, is_met
-from boros_mcp.sandbox.actors import VALIDATOR
+from boros_mcp.sandbox.actors import VALIDATOR, signer
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.gas import USD_PER_CALL, gas_ledger, record_gas
 from boros_mcp.sandbox.api.params import Params
 from boros_mcp.sandbox.api.relay import broadcast, call_logs, simulation_errors
+from boros_mcp.sandbox.node import router_calldata
 
 _NO_RATE_LIMIT = 2**127 - 1
 _RELEASE_SECONDS = 600
@@ -92,9 +92,9 @@ async def _execute(ctx: Context, stop: Waiting, expiry: int) -> OrderStatus:
         "ExecuteConditionalOrderMessage(bytes32 orderHash,bytes execParams,uint64 expiry)",
         {"orderHash": order.hash, "execParams": how, "expiry": expiry},
     )
-    signature = await ctx.rpc.call("eth_signTypedData_v4", VALIDATOR, release.to_json())
-    signed = (stop.agent, from_hex(stop.signature), VALIDATOR, expiry, from_hex(signature))
-    call = ROUTER["executeConditionalOrder"].encode((order, how, *signed))
+    signature = signer(VALIDATOR).sign_typed_data(full_message=release.to_json()).signature
+    signed = (stop.agent, from_hex(stop.signature), VALIDATOR, expiry, bytes(signature))
+    call = router_calldata("executeConditionalOrder", (order, how, *signed))
     async with ctx.locks["relay"]:
         if await simulation_errors(ctx, [call]):
             return OrderStatus.FAILED
