@@ -14,7 +14,7 @@ from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox.actors import ADMIN, KEEPER, RELAYER, TREASURY, VALIDATOR
 from boros_mcp.sandbox.compile import BYTECODE_FILE
-from boros_mcp.sandbox.node import OFFLINE, Contract, Node
+from boros_mcp.sandbox.node import CODEC, Contract, Node
 from boros_mcp.sandbox.specs import AmmSpec, HubSpec, MarketSpec, TokenSpec
 from boros_mcp.venue.rpc import Rpc
 
@@ -32,7 +32,7 @@ def calldata(signature: str, *arguments: Any) -> bytes:
 
 def _encode(signature: str, arguments: Sequence[Any]) -> bytes:
     types = signature[signature.index("(") :]
-    return OFFLINE.codec.encode([part.to_type_str() for part in parse(types).components], arguments)
+    return CODEC.encode([part.to_type_str() for part in parse(types).components], arguments)
 
 
 @cache

@@ -6,13 +6,18 @@ web3 codes the sandbox's calls, so that a mistake in the product's coder is not 
 import asyncio
 import json
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
-from eth_utils.abi import event_abi_to_log_topic, get_abi_input_types, get_abi_output_types
 from web3 import AsyncWeb3, Web3
 from web3.providers import AsyncBaseProvider
 from web3.types import RPCEndpoint, RPCResponse, TxParams
+from web3.utils import (
+    event_abi_to_log_topic,
+    function_abi_to_4byte_selector,
+    get_abi_input_types,
+    get_abi_output_types,
+)
 
 from boros_mcp.assets import ABI_DIR
 from boros_mcp.protocol.abi import Call, Entry
@@ -39,30 +44,29 @@ class _Provider(AsyncBaseProvider):
         return {"jsonrpc": "2.0", "id": 1, "result": await self._rpc.call(method, *params)}
 
 
-OFFLINE = AsyncWeb3(AsyncBaseProvider(), middleware=[])
+# A contract object's `encode_abi` ends here too, after checks that take eight times as long.
+CODEC = AsyncWeb3(AsyncBaseProvider(), middleware=[]).codec
 
 
 @cache
-def _interface(abi: str, name: str) -> Any:
-    """One name of a file in contracts_abi/, because web3 searches a whole ABI on every use."""
+def _overloads(abi: str, name: str) -> list[Any]:
     entries = json.loads((ABI_DIR / f"{abi}.json").read_bytes())
-    return OFFLINE.eth.contract(abi=[entry for entry in entries if entry["name"] == name])
+    return [entry for entry in entries if entry["name"] == name]
 
 
 class Contract(NamedTuple):
-    """Builds calls: `Contract("token", address)("approve", spender, amount)`."""
+    """Builds calls from a file in contracts_abi/: `Contract("token", address)("decimals")`."""
 
     abi: str
     address: str
 
     def __call__(self, name: str, *arguments: Any) -> Call:
-        return self._encode(name, _checksummed(arguments))
-
-    @lru_cache(256)  # noqa: B019
-    def _encode(self, name: str, arguments: tuple[Any, ...]) -> Call:
-        function = _interface(self.abi, name)
-        data = from_hex(function.encode_abi(name, arguments))
-        return Call(self.address, Entry(function.abi[0]), data)
+        for function in _overloads(self.abi, name):
+            types = get_abi_input_types(function)
+            if len(types) == len(arguments) and all(map(CODEC.is_encodable, types, arguments)):
+                data = function_abi_to_4byte_selector(function) + CODEC.encode(types, arguments)
+                return Call(self.address, Entry(function), data)
+        raise TypeError(f"The {self.abi} has no {name} that takes {arguments}.")
 
 
 def router_calldata(name: str, *arguments: Any) -> bytes:
@@ -89,7 +93,7 @@ class Node:
         """What the call would return, with structs as tuples. Nothing is sent."""
         answer = await self.eth.call(_transaction(sender, call.target, call.data), "latest")
         described: Any = {"type": "function", "outputs": call.function.outputs}
-        return OFFLINE.codec.decode(get_abi_output_types(described), answer)
+        return CODEC.decode(get_abi_output_types(described), answer)
 
     async def submit(self, sender: str, call: Call) -> Receipt:
         """The receipt, whether or not the transaction reverted."""
@@ -128,19 +132,12 @@ def _transaction(sender: str, target: str | None, data: bytes) -> TxParams:
     return {**transaction, "to": _checksum(target)} if target else transaction
 
 
-def _checksummed(value: Any) -> Any:
-    """web3 refuses an address in lower case, which is how the rest of the code holds them."""
-    if isinstance(value, list | tuple):
-        return tuple(map(_checksummed, value))
-    return _checksum(value) if isinstance(value, str) else value
-
-
 def logged(receipt: Receipt, abi: str, name: str) -> list[tuple[Any, ...]]:
     """The arguments of each event of that name, which must have no indexed ones."""
-    (event,) = _interface(abi, name).abi
+    (event,) = _overloads(abi, name)
     topic, types = Web3.to_hex(event_abi_to_log_topic(event)), get_abi_input_types(event)
     found = (log["data"] for log in receipt["logs"] if log["topics"][0] == topic)
-    return [OFFLINE.codec.decode(types, from_hex(data)) for data in found]
+    return [CODEC.decode(types, from_hex(data)) for data in found]
 
 
 def succeeded(receipt: Receipt) -> bool:
