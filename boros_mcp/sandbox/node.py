@@ -6,22 +6,22 @@ web3 codes the sandbox's calls, so that a mistake in the product's coder is not 
 import asyncio
 import json
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from eth_abi.exceptions import EncodingError
 from web3 import AsyncWeb3, Web3
 from web3.providers import AsyncBaseProvider
 from web3.types import RPCEndpoint, RPCResponse, TxParams
 from web3.utils import (
-    event_abi_to_log_topic,
-    function_abi_to_4byte_selector,
+    abi_to_signature,
     get_abi_input_types,
     get_abi_output_types,
 )
 
 from boros_mcp.assets import ABI_DIR
 from boros_mcp.protocol.abi import Call, Entry
-from boros_mcp.protocol.ids import from_hex
+from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.venue.rpc import Rpc, RpcRefused
 
@@ -48,10 +48,21 @@ class _Provider(AsyncBaseProvider):
 CODEC = AsyncWeb3(AsyncBaseProvider(), middleware=[]).codec
 
 
+@lru_cache(4)
+def _connect(rpc: Rpc) -> AsyncWeb3[_Provider]:
+    # The default middleware would ask for the chain's id and fees with every transaction.
+    return AsyncWeb3(_Provider(rpc), middleware=[])
+
+
 @cache
-def _overloads(abi: str, name: str) -> list[Any]:
+def _overloads(abi: str, name: str) -> list[tuple[Entry, bytes, list[str]]]:
+    """Each with the hash of its signature and the types of its arguments."""
     entries = json.loads((ABI_DIR / f"{abi}.json").read_bytes())
-    return [entry for entry in entries if entry["name"] == name]
+    return [
+        (Entry(entry), Web3.keccak(text=abi_to_signature(entry)), get_abi_input_types(entry))
+        for entry in entries
+        if entry["name"] == name
+    ]
 
 
 class Contract(NamedTuple):
@@ -61,11 +72,11 @@ class Contract(NamedTuple):
     address: str
 
     def __call__(self, name: str, *arguments: Any) -> Call:
-        for function in _overloads(self.abi, name):
-            types = get_abi_input_types(function)
-            if len(types) == len(arguments) and all(map(CODEC.is_encodable, types, arguments)):
-                data = function_abi_to_4byte_selector(function) + CODEC.encode(types, arguments)
-                return Call(self.address, Entry(function), data)
+        for function, hashed, types in _overloads(self.abi, name):
+            if len(types) == len(arguments):
+                with suppress(EncodingError):
+                    data = bytes(hashed[:4]) + CODEC.encode(types, arguments)
+                    return Call(self.address, function, data)
         raise TypeError(f"The {self.abi} has no {name} that takes {arguments}.")
 
 
@@ -77,8 +88,7 @@ def router_calldata(name: str, *arguments: Any) -> bytes:
 class Node:
     def __init__(self, rpc: Rpc) -> None:
         self._rpc = rpc
-        # The default middleware would ask for the chain's id and fees with every transaction.
-        self.eth = AsyncWeb3(_Provider(rpc), middleware=[]).eth
+        self.eth = _connect(rpc).eth
 
     async def mine(self, at: int | None = None) -> int:
         """Mines a block and returns its time. From `at`, the clock runs on."""
@@ -91,7 +101,8 @@ class Node:
 
     async def read(self, sender: str, call: Call) -> tuple[Any, ...]:
         """What the call would return, with structs as tuples. Nothing is sent."""
-        answer = await self.eth.call(_transaction(sender, call.target, call.data), "latest")
+        asked = {"from": sender, "to": call.target, "data": to_hex(call.data), "gas": hex(_GAS)}
+        answer = from_hex(await self._rpc.call("eth_call", asked, "latest"))
         described: Any = {"type": "function", "outputs": call.function.outputs}
         return CODEC.decode(get_abi_output_types(described), answer)
 
@@ -134,9 +145,8 @@ def _transaction(sender: str, target: str | None, data: bytes) -> TxParams:
 
 def logged(receipt: Receipt, abi: str, name: str) -> list[tuple[Any, ...]]:
     """The arguments of each event of that name, which must have no indexed ones."""
-    (event,) = _overloads(abi, name)
-    topic, types = Web3.to_hex(event_abi_to_log_topic(event)), get_abi_input_types(event)
-    found = (log["data"] for log in receipt["logs"] if log["topics"][0] == topic)
+    ((_, topic, types),) = _overloads(abi, name)
+    found = (log["data"] for log in receipt["logs"] if log["topics"][0] == to_hex(bytes(topic)))
     return [CODEC.decode(types, from_hex(data)) for data in found]
 
 
