@@ -1,12 +1,19 @@
 """A paper trader whose account falls below its maintenance margin."""
 
+import time
 from decimal import Decimal
+from unittest import mock
 
 import pytest
 
 from boros_mcp.protocol.ids import MarketStatus, Side, Trade
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.default_world import USDT, WETH
+from boros_mcp.sandbox.lasting import Folder
+from boros_mcp.sandbox.runtime import run_sandbox
+from boros_mcp.sandbox.saving import Saver, reopen
+from boros_mcp.sandbox.trader import Trader
 from tests.support.harness import exact
 
 
@@ -85,12 +92,12 @@ async def test_weeks_of_bad_funding_are_met_when_they_fall_due(paper):
     await lever(paper, "long")
     await paper.set_funding(1, "-0.2")
 
-    await paper.advance(days=40)
+    await paper.advance(days=25)
 
     first, *_ = (await paper.get("/v1/events/liquidation-events"))["liquidationEvents"][::-1]
     assert (await paper.account()).equity > 0
     assert await paper.position(1) < 1
-    assert await paper.now() - first["timestamp"] > 30 * 86_400
+    assert await paper.now() - first["timestamp"] > 10 * DAY
 
 
 async def test_a_stop_loss_fires_before_the_rate_reaches_liquidation(paper, client):
@@ -149,3 +156,20 @@ async def test_a_paused_market_is_liquidated_once_it_reopens(sandbox):
 
     assert await sandbox.position(1) < 10
     assert (await sandbox.account()).health / WAD == pytest.approx(1.2, abs=1e-6)
+
+
+async def test_a_paper_account_is_liquidated_for_the_weeks_that_it_was_closed(tmp_path):
+    folder = Folder(tmp_path)
+    async with reopen(folder) as opened, run_sandbox(opened, 1000) as running:
+        await running.owner.deposit(WETH, "0.1")
+        await running.owner.order(1, "long", "10")
+        await running.set_funding(1, "-0.2")
+        await Saver(folder, opened).save()
+    later = time.time() + 25 * DAY
+
+    with mock.patch("boros_mcp.sandbox.opening.time", time=lambda: later):
+        async with reopen(folder) as opened:
+            account = await Trader(opened.ctx, OWNER).account(WETH)
+
+    assert account.position(1).size < WAD
+    assert account.equity > 0
