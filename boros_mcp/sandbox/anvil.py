@@ -1,13 +1,16 @@
 """Runs anvil, the local chain, for as long as a `async with` block lasts."""
 
 import asyncio
+import json
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -78,7 +81,8 @@ async def run_anvil(
         # The accounts are unlocked, so no web page may reach them.
         "--no-cors",
         # Older states would be written to disk, which makes each block several times slower.
-        "--prune-history=256",
+        # Each one in memory is a whole copy.
+        "--prune-history=64",
         *(f"{name}={value}" for name, value in options.items() if value is not None),
     ]
     with tempfile.TemporaryDirectory(prefix="boros-anvil-") as folder:
@@ -101,6 +105,34 @@ async def run_anvil(
             assert watchdog.stdin is not None
             watchdog.stdin.close()
             await watchdog.wait()
+
+
+class Anvil:
+    """An anvil that can be restarted on another state, at the same URL."""
+
+    def __init__(self, **options: Any) -> None:
+        """The `options` are those of `run_anvil`."""
+        self.url = ""
+        self._options = options
+        self._running = AsyncExitStack()
+
+    async def restart(self, state: dict[str, Any] | None = None) -> None:
+        """`state` is a chain as anvil dumps it. It is emptied, to free its memory."""
+        await self.stop()
+        options: dict[str, Any] = self._options | {"port": urlsplit(self.url).port or 0}
+        with tempfile.TemporaryDirectory(prefix="boros-chain-") as folder:
+            if state:
+                (state_file := Path(folder) / "state.json").write_text(json.dumps(state))
+                # Left to itself, anvil would go on from the wall clock, not the last block.
+                options |= {
+                    "state_file": state_file,
+                    "timestamp": int(state["block"]["timestamp"], 16),
+                }
+                state.clear()
+            self.url = await self._running.enter_async_context(run_anvil(**options))
+
+    async def stop(self) -> None:
+        await self._running.aclose()
 
 
 async def _listening_url(watchdog: asyncio.subprocess.Process, log: Path) -> str:

@@ -29,10 +29,14 @@ class Crowd:
         self._ctx = ctx
 
     async def join(self, market_ids: Iterable[int]) -> None:
+        """Deposits margin and enters, unless that has been done."""
         for market_id in market_ids:
             token_id = self._ctx.world.markets[market_id].token_id
             margin = amount_text(self._size(market_id, _MARGIN_USD) // WAD * WAD)
             for trader in (self.maker, self.taker):
+                entered = self._ctx.contracts.hub("getEnteredMarkets", trader.acc(market_id))
+                if any(await self._ctx.chain.read(entered)):
+                    continue
                 await trader.deposit(token_id, margin, market_id)
                 await trader.send(trader.enter_call(market_id))
 
@@ -45,14 +49,17 @@ class Crowd:
 
     async def refill(self) -> None:
         """Quotes afresh wherever half of one side has been taken."""
-        snapshot = await self._ctx.chain.snapshot(self._ctx.world.markets, depth=LEVELS)
-        await self.quote(
+        world = self._ctx.world
+        quoted = sorted(world.markets.keys() - world.bookless - world.emptied)
+        thin = [
             market.market_id
-            for market in snapshot.markets.values()
+            for market in (await self._ctx.chain.snapshot(quoted, depth=LEVELS)).markets.values()
             if market.time_to_maturity
             and market.status is MarketStatus.GOOD
             and min(len(market.bids), len(market.asks)) <= LEVELS // 2
-        )
+        ]
+        await self.join(thin)
+        await self.quote(thin)
 
     async def trade(self, ticks: Mapping[int, int], taker_side: Mapping[int, Side]) -> None:
         """One trade in each market at its tick. The books must be empty."""
@@ -77,12 +84,8 @@ class Crowd:
         So the chain's clock moves on by those minutes for each step.
         """
         ctx, node = self._ctx, Node(self._ctx.rpc)
-        implied, entered = await ctx.chain.read(
-            ctx.contracts.market(market_id, "getImpliedRate"),
-            ctx.contracts.hub("getEnteredMarkets", self.maker.acc(market_id)),
-        )
-        if not entered:
-            await self.join([market_id])
+        (implied,) = await ctx.chain.read(ctx.contracts.market(market_id, "getImpliedRate"))
+        await self.join([market_id])
         mark_window = implied[-1]
         await self.maker.cancel_all(market_id)
         step = None

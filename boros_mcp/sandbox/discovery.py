@@ -19,14 +19,16 @@ _AMM_IDS_PER_MARKET = 10  # How far to look. Pool ids are sparse, and no view li
 _VENUES = {"OKX": "OKX", "KUCOIN": "KuCoin"}
 
 
-async def discover(chain: Chain, known: World | None = None) -> World:
-    """Prices and feeds that `known` already has are kept."""
+async def discover(chain: Chain, known: World | None = None, *, afresh: bool = False) -> World:
+    """Adds to `known` the markets after its last, or all `afresh`. Its prices and feeds stay."""
     world = known or World(network=chain.network, tokens={}, markets={}, feeds={}, usd_prices={})
     world.tokens = await _tokens(chain)
-    marks = await _markets(chain, world)
-    await _amms(chain, world)
+    first = 1 if afresh else max(world.markets, default=0) + 1
+    markets, marks = await _markets(chain, first)
+    await _amms(chain, markets, marks)
+    world.markets = world.markets | markets
     # Outrights first, so that a spread makes up a feed only for a leg that has no market.
-    for market in sorted(world.markets.values(), key=lambda market: bool(market.legs)):
+    for market in sorted(markets.values(), key=lambda market: bool(market.legs)):
         mark = round(rate_number(marks[market.market_id]), 3)
         sources: list[Market | Perp] = [market, *(market.legs or ())]
         for source, mean in zip(sources, (mark, mark, 0), strict=False):
@@ -57,10 +59,12 @@ async def _answers(chain: Chain, groups: dict[int, list[Call]]) -> dict[int, lis
     return {id_: result for id_, result in pairs if not isinstance(result, Revert)}
 
 
-async def _scan(chain: Chain, reads: Callable[[int], list[Call]]) -> dict[int, list[Any]]:
+async def _scan(
+    chain: Chain, start: int, reads: Callable[[int], list[Call]]
+) -> dict[int, list[Any]]:
     """No view lists ids, so they are tried in turn until a whole run of them is unused."""
     found: dict[int, list[Any]] = {}
-    for first in count(1, _IDS_AT_ONCE):
+    for first in count(start, _IDS_AT_ONCE):
         more = await _answers(chain, {i: reads(i) for i in range(first, first + _IDS_AT_ONCE)})
         if not more:
             break
@@ -83,10 +87,12 @@ async def _tokens(chain: Chain) -> dict[int, Token]:
     return tokens
 
 
-async def _markets(chain: Chain, world: World) -> dict[int, int]:
-    """Lists the markets, and returns their marks."""
+async def _markets(chain: Chain, first: int) -> tuple[dict[int, Market], dict[int, int]]:
+    """The markets from that id on, and their marks."""
     views = ("descriptor", "getMarketConfig", "name", "symbol", "getMarkRateView")
-    found = await _scan(chain, lambda id_: [chain.contracts.market(id_, view) for view in views])
+    found = await _scan(
+        chain, first, lambda id_: [chain.contracts.market(id_, view) for view in views]
+    )
     configs = await _answers(
         chain,
         {
@@ -94,11 +100,11 @@ async def _markets(chain: Chain, world: World) -> dict[int, int]:
             for market_id, reads in found.items()
         },
     )
-    world.markets = {
+    markets = {
         market_id: _market(chain.contracts.market_address(market_id), found[market_id], period)
         for market_id, ((_, period, _),) in configs.items()
     }
-    return {market_id: reads[-1] for market_id, reads in found.items()}
+    return markets, {market_id: reads[-1] for market_id, reads in found.items()}
 
 
 def _market(address: str, reads: Sequence[Any], period: int) -> Market:
@@ -141,13 +147,19 @@ def _spread(first: Perp, second: Perp) -> Perp:
     return Perp(venue=venues, pair=f"{first.asset} Spread", asset=first.asset, feed=feed)
 
 
-async def _amms(chain: Chain, world: World) -> None:
-    ids = range(1, (max(world.markets, default=0) + 1) * _AMM_IDS_PER_MARKET)
+async def _amms(chain: Chain, markets: dict[int, Market], marks: dict[int, int]) -> None:
+    if not markets:
+        return
+    ids = range(
+        (min(markets) - 1) * _AMM_IDS_PER_MARKET + 1, (max(markets) + 1) * _AMM_IDS_PER_MARKET
+    )
     found = await _answers(chain, {i: [chain.contracts.router("ammIdToAcc", i)] for i in ids})
-    for amm_id, (packed,) in found.items():
-        acc = MarketAcc(packed)
-        if acc.market_id in world.markets:
-            (rate,) = await chain.read(AMM.call(acc.root, "impliedRate"))
-            world.markets[acc.market_id].amm = Amm(
-                amm_id=amm_id, address=acc.root, market_acc=to_hex(acc), is_positive=rate > 0
-            )
+    pools = {amm_id: MarketAcc(packed) for amm_id, (packed,) in found.items()}
+    pools = {amm_id: acc for amm_id, acc in pools.items() if acc.market_id in markets}
+    rates = await _answers(chain, {i: [AMM.call(a.root, "impliedRate")] for i, a in pools.items()})
+    for amm_id, acc in pools.items():
+        # A pool that has ended gives no rate, and no other view gives its sign.
+        (rate,) = rates.get(amm_id, [marks[acc.market_id]])
+        markets[acc.market_id].amm = Amm(
+            amm_id=amm_id, address=acc.root, market_acc=to_hex(acc), is_positive=rate > 0
+        )

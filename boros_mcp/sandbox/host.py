@@ -1,6 +1,7 @@
 """The process that runs a lasting sandbox, from its first user's arrival to its last's leaving."""
 
 import asyncio
+import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,11 +14,12 @@ from filelock import FileLock
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.controls import controls
+from boros_mcp.sandbox.housekeeping import Housekeeper
 from boros_mcp.sandbox.lasting import Folder
 from boros_mcp.sandbox.runtime import Sandbox, run_sandbox
 from boros_mcp.sandbox.saving import Saver, reopen
 
-# Every block is kept for good, and a request that finds the head old gets a new one anyway.
+# A request that finds the head old gets a new one anyway.
 _IDLE_SECONDS = 300
 _FIRST_USER_SECONDS = 10
 
@@ -58,17 +60,18 @@ async def host(folder: Folder, cu_per_minute: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(users.gone.set))
     async with reopen(folder) as opened:
         saver = Saver(folder, opened)
-        extensions = [controls, users.extension, saver.extension]
+        housekeeper = Housekeeper(opened, saver)
+        extensions = [housekeeper.extension, controls, users.extension, saver.extension]
         async with run_sandbox(
             opened, cu_per_minute, idle_seconds=_IDLE_SECONDS, extensions=extensions
         ) as sandbox:
             await saver.save()
             folder.address.write_text(sandbox.url)
             loop.call_later(_FIRST_USER_SECONDS, users.end_if_none)
-            await users.gone.wait()
-            folder.address.unlink(missing_ok=True)
-            async with sandbox.lock:
-                await saver.save()
+            try:
+                await housekeeper.run(sandbox, until=users.gone)
+            finally:
+                folder.address.unlink(missing_ok=True)
 
 
 def main(path: str, cu_per_minute: str) -> None:
@@ -77,7 +80,7 @@ def main(path: str, cu_per_minute: str) -> None:
         try:
             asyncio.run(host(folder, int(cu_per_minute)))
         except BorosError as error:
-            sys.exit(error.message)
+            sys.exit(json.dumps(error.to_json()))
 
 
 if __name__ == "__main__":

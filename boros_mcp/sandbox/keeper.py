@@ -15,7 +15,7 @@ SETTLEMENT_DELAY = 30
 MOST_HOURS_IN_DETAIL = 4 * 24
 
 
-class Withdrawals(BaseModel):
+class Withdrawals(BaseModel, title="withdrawals"):
     next_block: int = 0
     pending: set[tuple[str, int]] = set()
 

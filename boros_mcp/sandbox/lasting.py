@@ -1,16 +1,20 @@
 """Joins the one lasting sandbox of a home folder, and starts it if nobody has yet.
 
 It runs in a process of its own (`host`), which stays for as long as anyone holds a connection to
-it. A connection closes however its process ends, so nothing is left behind.
+it. A connection closes however its process ends, so nothing is left behind. A user
+reaches it through a port of its own, which stays the same if the host dies and is started again.
 """
 
 import asyncio
+import json
+import logging
 import subprocess
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
 from filelock import AsyncFileLock, FileLock, Timeout
@@ -20,6 +24,7 @@ from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
 
 _FAREWELL_SECONDS = 20
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ class Folder:
     @property
     def saved(self) -> Path:
         return self.path / "chain.zip"
+
+    @property
+    def past(self) -> Path:
+        return self.path / "past"
 
     @property
     def address(self) -> Path:
@@ -70,14 +79,84 @@ async def attach(settings: Settings) -> AsyncIterator[Settings]:
     folder = Folder.of(settings.home)
     private_directory(folder.path)
     async with aiohttp.ClientSession() as session:
-        async with AsyncFileLock(folder.path / "attach.lock"):
-            joined = await _join(session, folder) or await _start(session, folder, settings)
-        connection, env = joined
+        stay = _Stay(session, folder, settings)
         try:
-            yield _pointed_at(settings, env)
+            env = await stay.env()
+            server = await asyncio.start_server(stay.forward, "127.0.0.1", 0)
+            try:
+                theirs, ours = _host_port(env), server.sockets[0].getsockname()[1]
+                yield _pointed_at(
+                    settings, {k: v.replace(f".1:{theirs}/", f".1:{ours}/") for k, v in env.items()}
+                )
+            finally:
+                server.close()
         finally:
-            with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):
-                await _leave(connection, folder)
+            await stay.leave()
+
+
+class _Stay:
+    """One user's hold on the host."""
+
+    def __init__(self, session: aiohttp.ClientSession, folder: Folder, settings: Settings) -> None:
+        self._session = session
+        self._folder = folder
+        self._settings = settings
+        self._joined: _Joined | None = None
+        self._farewell: asyncio.Task[aiohttp.WSMessage] | None = None
+        self._joining = asyncio.Lock()
+        self._forwarding: set[asyncio.Task[None]] = set()
+
+    async def env(self) -> dict[str, str]:
+        """The host's variables. If it has gone, another is joined or started first."""
+        session, folder = self._session, self._folder
+        async with self._joining:
+            if not self._joined or not self._farewell or self._farewell.done():
+                async with AsyncFileLock(folder.path / "attach.lock"):
+                    joined = await _join(session, folder)
+                    self._joined = joined or await _start(session, folder, self._settings)
+                self._farewell = asyncio.create_task(self._joined[0].receive())
+            return self._joined[1]
+
+    def forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._forward(reader, writer))
+        self._forwarding.add(task)
+        task.add_done_callback(self._forwarding.discard)
+
+    async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError):
+            try:
+                port = _host_port(await self.env())
+            except BorosError as error:
+                _log.warning("%s %s", error.message, error.hint)
+                return
+            from_host, to_host = await asyncio.open_connection("127.0.0.1", port)
+            await asyncio.gather(_pipe(reader, to_host), _pipe(from_host, writer))
+
+    async def leave(self) -> None:
+        """The last to leave waits until the host has saved and gone."""
+        for task in self._forwarding:
+            task.cancel()
+        await asyncio.gather(*self._forwarding, return_exceptions=True)
+        if not self._joined or not self._farewell:
+            return
+        with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):
+            await self._joined[0].send_str("leaving")
+            was_last = (await asyncio.wait_for(self._farewell, _FAREWELL_SECONDS)).data == "last"
+            await self._joined[0].close()
+            if was_last:
+                async with AsyncFileLock(self._folder.host_lock, timeout=_FAREWELL_SECONDS):
+                    pass
+
+
+async def _pipe(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    with closing(sink), suppress(OSError):
+        while data := await source.read(1 << 16):
+            sink.write(data)
+            await sink.drain()
+
+
+def _host_port(env: dict[str, str]) -> int | None:
+    return urlsplit(env["ARBITRUM_RPC"]).port
 
 
 def _pointed_at(settings: Settings, env: dict[str, str]) -> Settings:
@@ -116,19 +195,10 @@ async def _start(session: aiohttp.ClientSession, folder: Folder, settings: Setti
         await asyncio.sleep(0.05)
         if folder.address.exists() and (joined := await _join(session, folder)):
             return joined
-    raise BorosError(
-        "SANDBOX_UNAVAILABLE",
-        "The sandbox did not start.",
-        hint=f"See {folder.log}. `boros-mcp sandbox reset` starts afresh.",
-        cause=folder.log.read_text(errors="replace").strip().rpartition("\n")[2],
-    )
-
-
-async def _leave(connection: aiohttp.ClientWebSocketResponse, folder: Folder) -> None:
-    """The last to leave waits until the host has saved and gone."""
-    await connection.send_str("leaving")
-    was_last = (await connection.receive(_FAREWELL_SECONDS)).data == "last"
-    await connection.close()
-    if was_last:
-        async with AsyncFileLock(folder.host_lock, timeout=_FAREWELL_SECONDS):
-            pass
+    cause = folder.log.read_text(errors="replace").strip().rpartition("\n")[2]
+    hint = f"See {folder.log}. `boros-mcp sandbox reset` starts afresh."
+    # The host's own account of a failure has its own next step, which may not be a reset.
+    with suppress(ValueError, KeyError, TypeError):
+        told = json.loads(cause)
+        cause, hint = told["message"], told["hint"]
+    raise BorosError("SANDBOX_UNAVAILABLE", "The sandbox did not start.", hint=hint, cause=cause)

@@ -12,7 +12,7 @@ from boros_mcp.sandbox.discovery import discover
 from boros_mcp.sandbox.world import Market
 
 
-class Successors(BaseModel):
+class Successors(BaseModel, title="successors"):
     newest: dict[int, int] = {}
     """For each of the opening markets, the id of the last one listed in its place."""
 
@@ -20,8 +20,12 @@ class Successors(BaseModel):
 async def add_markets(ctx: Context, blueprints: Sequence[Blueprint], *, quoted: bool) -> list[int]:
     """They get the next ids."""
     new = dict(enumerate(blueprints, max(ctx.world.markets) + 1))
-    await list_markets(ctx.rpc, ctx.network, new, (await ctx.chain.head()).time)
-    await discover(ctx.chain, ctx.world)
+    # The index would pass over the first events of a market that the world does not have yet.
+    async with ctx.locks["index"]:
+        try:
+            await list_markets(ctx.rpc, ctx.network, new, (await ctx.chain.head()).time)
+        finally:
+            await discover(ctx.chain, ctx.world)
     ctx.world.bookless |= {id_ for id_, each in new.items() if not (quoted and each.book)}
     if quoted:
         await Crowd(ctx).join(new)

@@ -2,12 +2,10 @@
 
 import gzip
 import json
-import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from eth_abi.abi import encode
@@ -17,7 +15,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox import actors
-from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID, run_anvil
+from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID, Anvil
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.default_world import (
     HOUSE_USD,
@@ -48,18 +46,24 @@ _VALIDATORS_SLOT = 0xDA57E91253D607E7578E3CE3C97F6418B759566A2B7382AAF0878C3A700
 
 @dataclass(frozen=True)
 class Opened:
-    url: str
+    anvil: Anvil
     http: Http
     ctx: Context
     is_fork: bool = False
 
+    @property
+    def url(self) -> str:
+        return self.anvil.url
+
 
 @asynccontextmanager
-async def _anvil(**options: Any) -> AsyncIterator[tuple[str, Http, Rpc]]:
-    http = Http()
+async def _anvil(
+    state: dict[str, Any] | None = None, **options: Any
+) -> AsyncIterator[tuple[Anvil, Http, Rpc]]:
+    anvil, http = Anvil(**options), Http()
     try:
-        async with run_anvil(**options) as url:
-            yield url, http, Rpc(http, url, timeout=_PATIENCE_SECONDS)
+        await anvil.restart(state)
+        yield anvil, http, Rpc(http, anvil.url, timeout=_PATIENCE_SECONDS)
     except ToolUnavailable as error:
         said = str(error)
         if "fork_url" in options:
@@ -72,19 +76,8 @@ async def _anvil(**options: Any) -> AsyncIterator[tuple[str, Http, Rpc]]:
         hint = "The sandbox needs Foundry's anvil on PATH, or Node to install it with."
         raise BorosError("SANDBOX_UNAVAILABLE", " ".join(said.split()), hint=hint) from None
     finally:
+        await anvil.stop()
         await http.close()
-
-
-@asynccontextmanager
-async def _anvil_from(dump: bytes, chain_id: int) -> AsyncIterator[tuple[str, Http, Rpc]]:
-    with tempfile.TemporaryDirectory(prefix="boros-chain-") as folder:
-        state_file = Path(folder) / "state.json"
-        state_file.write_bytes(state := gzip.decompress(dump))
-        # Left to itself, anvil would go on from the wall clock and not from the last block.
-        stopped = int(json.loads(state)["block"]["timestamp"], 16)
-        del state
-        async with _anvil(chain_id=chain_id, state_file=state_file, timestamp=stopped) as started:
-            yield started
 
 
 async def dump_chain(http: Http, url: str) -> bytes:
@@ -103,8 +96,8 @@ async def _with_history(rpc: Rpc, network: Network) -> Context:
 
 @asynccontextmanager
 async def new_chain() -> AsyncIterator[Opened]:
-    async with _anvil(timestamp=history_start()) as (url, http, rpc):
-        yield Opened(url, http, await _with_history(rpc, await deploy_world(rpc)))
+    async with _anvil(timestamp=history_start()) as (anvil, http, rpc):
+        yield Opened(anvil, http, await _with_history(rpc, await deploy_world(rpc)))
 
 
 @asynccontextmanager
@@ -115,27 +108,31 @@ async def copied_chain(source_url: str, network: Network) -> AsyncIterator[Opene
         dump = await dump_chain(source, source_url)
     finally:
         await source.close()
-    async with _anvil_from(dump, network.chain_id) as (url, http, rpc):
-        yield Opened(url, http, await _with_history(rpc, network))
+    async with _anvil(json.loads(gzip.decompress(dump)), chain_id=network.chain_id) as (
+        anvil,
+        http,
+        rpc,
+    ):
+        yield Opened(anvil, http, await _with_history(rpc, network))
 
 
 @asynccontextmanager
 async def saved_chain(
-    dump: bytes, world: World, states: dict[str, Any], seconds_ahead: int
+    state: dict[str, Any], world: World, states: dict[str, Any], seconds_ahead: int
 ) -> AsyncIterator[Opened]:
     """Funding is settled for the time that the sandbox was not running."""
-    async with _anvil_from(dump, world.network.chain_id) as (url, http, rpc):
+    async with _anvil(state, chain_id=world.network.chain_id) as (anvil, http, rpc):
         ctx = Context(rpc, world, states)
         now = int(time.time()) + seconds_ahead
         await Liquidator(ctx).watch_until(now)
         await Keeper(ctx).travel(now)
-        yield Opened(url, http, ctx)
+        yield Opened(anvil, http, ctx)
 
 
 @asynccontextmanager
 async def forked_chain(source_url: str, network: Network) -> AsyncIterator[Opened]:
     """The contracts and books of `network` as they are now, under a chain id of our own."""
-    async with _anvil(chain_id=FORK_CHAIN_ID, fork_url=source_url) as (url, http, rpc):
+    async with _anvil(chain_id=FORK_CHAIN_ID, fork_url=source_url) as (anvil, http, rpc):
         if await rpc.call("eth_getCode", network.router, "latest") == "0x":
             raise BorosError(
                 "WRONG_CHAIN",
@@ -148,7 +145,7 @@ async def forked_chain(source_url: str, network: Network) -> AsyncIterator[Opene
         await _take_over(rpc, world)
         # One jump, because the indexer has yet to read the state of the fork's first block.
         await Node(rpc).mine(int(time.time()))
-        yield Opened(url, http, Context(rpc, world), is_fork=True)
+        yield Opened(anvil, http, Context(rpc, world), is_fork=True)
 
 
 async def _take_over(rpc: Rpc, world: World) -> None:

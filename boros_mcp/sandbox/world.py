@@ -114,6 +114,8 @@ class World(BaseModel):
     """Where indexing starts. On a fork, the first block of our own."""
     bookless: set[int] = set()
     """The markets that the maker does not quote."""
+    emptied: set[int] = set()
+    """The matured markets whose books and positions are no longer on the chain."""
 
     def link_spreads(self) -> None:
         for market in self.markets.values():

@@ -25,13 +25,6 @@ from tests.support.processes import all_end, processes_with
 ACC = MarketAcc.of(OWNER, 2)
 
 
-@pytest.fixture
-async def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("BOROS_HOME", str(tmp_path / "home"))
-    yield tmp_path / "home"
-    await all_end(tmp_path / "home")
-
-
 @asynccontextmanager
 async def user():
     async with attach(Settings.load()) as settings, App(settings) as app:
@@ -59,7 +52,7 @@ async def cash(app):
 async def test_users_share_it_and_it_outlasts_a_restart_and_a_kill(home):
     both = user(), user()
     first, second = await asyncio.gather(*(each.__aenter__() for each in both))
-    assert first.settings.rpc_url == second.settings.rpc_url
+    assert sum("sandbox.host" in line for line in processes_with(home).values()) == 1
     assert first.settings.home != home
     await deposit_and_pay_gas(first)
     await both[0].__aexit__(None, None, None)

@@ -11,7 +11,7 @@ from boros_mcp.protocol.ids import FIndex
 from boros_mcp.protocol.units import DAY, POINT, WAD, YEAR, to_raw
 from boros_mcp.sandbox.anvil import run_anvil
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint, deploy_world, history_start
-from boros_mcp.sandbox.opening import copied_chain
+from boros_mcp.sandbox.opening import copied_chain, forked_chain
 from boros_mcp.venue.rpc import Rpc
 
 
@@ -229,6 +229,33 @@ async def test_left_alone_it_replaces_a_market_that_has_matured(sandbox):
     assert (len(sandbox.world.markets), new.feed) == (11, old.feed)
     assert new.maturity == old.maturity + 28 * DAY
     assert (await sandbox.market(11)).bids
+
+
+@pytest.mark.parametrize("steps", [(55, 2, 28), (90,)])
+async def test_markets_and_pools_are_replaced_as_they_end(sandbox, steps):
+    sandbox.running.automatic = True
+
+    for days in steps:
+        now = await sandbox.advance(days=days)
+
+    live = {
+        m.symbol.rpartition("-")[0]: m for m in sandbox.world.markets.values() if m.maturity > now
+    }
+    assert sum(m.maturity > now for m in sandbox.world.markets.values()) == 10
+    family = [live[s] for s in ("HYPERLIQUID-ETH", "GATE-ETHUSDT", "HYPERLIQUID-ETH-GATE-ETHUSDT")]
+    assert len({market.maturity for market in family}) == 1
+    pooled = {name: m for name, m in live.items() if m.amm and m.amm.amm_id == m.market_id * 10}
+    assert len(pooled) == 4
+    assert not pooled["BYBIT-SOLUSDT"].amm.is_positive
+    assert not (await sandbox.market(pooled["KUCOIN-BNBUSDT"].market_id)).bids
+    assert (await sandbox.market(family[2].market_id)).bids
+
+
+async def test_a_chain_with_an_ended_pool_can_be_forked(sandbox):
+    await sandbox.advance(days=55)
+
+    async with forked_chain(sandbox.env["ARBITRUM_RPC"], sandbox.network) as fork:
+        assert fork.ctx.world.markets == sandbox.world.markets
 
 
 async def test_another_deployment_is_copied_and_left_as_it_was(http):

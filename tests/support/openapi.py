@@ -23,6 +23,8 @@ def _spec() -> dict:
     for name, fields in _UNTYPED.items():
         for field in fields:
             schemas[name]["properties"][field] = {"nullable": True}
+    # The file is of August 2026. Boros's rows of October have this field too.
+    schemas["MarketListItemMetadataResponse"]["properties"]["isSpreadMarket"] = {"type": "boolean"}
     for schema in schemas.values():
         if token := schema.get("properties", {}).get("resumeToken"):
             token["nullable"] = True

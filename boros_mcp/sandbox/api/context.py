@@ -37,8 +37,11 @@ class Context:
         return self.world.markets[market_id]
 
     def state(self, model: type[_Model]) -> _Model:
-        """The one instance of a module's own records, which a lasting sandbox saves as JSON."""
-        name = model.__name__
+        """The one instance of a module's own records, which a lasting sandbox saves as JSON.
+
+        They are saved under the model's `title`, so that and its fields are a stored format.
+        """
+        name = str(model.model_config["title"])
         if name not in self._states:
             self._states[name] = model.model_validate(self._saved.get(name, {}))
         return cast(_Model, self._states[name])

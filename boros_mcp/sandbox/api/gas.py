@@ -12,7 +12,7 @@ from boros_mcp.sandbox.api.routes import Json
 USD_PER_CALL = 0.01
 
 
-class GasLedger(BaseModel):
+class GasLedger(BaseModel, title="gas"):
     next_block: int = 0
     balances: dict[str, float] = {}
     entries: dict[str, list[Json]] = {}

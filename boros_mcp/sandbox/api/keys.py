@@ -28,7 +28,7 @@ class Key(BaseModel):
         return self.expires_at is None or self.expires_at > time.time()
 
 
-class ApiKeys(BaseModel):
+class ApiKeys(BaseModel, title="api-keys"):
     keys: dict[str, Key] = {}
     nonces: set[str] = set()
 

@@ -87,7 +87,7 @@ class Trace(BaseModel):
     tx_hash: str | None = None
 
 
-class RelayRecords(BaseModel):
+class RelayRecords(BaseModel, title="relay"):
     traces: dict[str, dict[int, Trace]] = {}
     """By agent and nonce."""
 

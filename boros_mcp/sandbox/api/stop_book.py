@@ -58,7 +58,7 @@ class Waiting(BaseModel):
         return MarketAcc.of(self.root, market.token_id, where)
 
 
-class StopBook(BaseModel):
+class StopBook(BaseModel, title="stops"):
     orders: dict[str, Waiting] = {}
     """By order hash, oldest first."""
 

@@ -36,13 +36,11 @@ class Holders:
 
 def _holders(index: Index, pool: Pool) -> Holders:
     holders, nobody = Holders(), bytes(21)
-    for at in index.events:
+    for at in index.pool_events.get(pool.amm.amm_id, ()):
         name, args = at.event.name, at.event.args
-        if name in _DEPOSITS and args["ammId"] == pool.amm.amm_id:
+        if name in _DEPOSITS:
             holders.bought[args["user"][:21]] += args["netLpOut"]
             holders.paid[args["user"][:21]] += args["netCashIn"]
-        elif at.event.emitter != pool.amm.address:
-            continue
         elif name == "BOROS20Transfer":
             holders.lp[args["from"][:21]] -= args["value"]
             holders.lp[args["to"][:21]] += args["value"]

@@ -42,11 +42,13 @@ class Index:
         self.time = 0
         self.frozen = False
         self.events: list[Logged] = []
+        self.pool_events: dict[int, list[Logged]] = {}
+        """By AMM id."""
         self.markets: dict[int, MarketLog] = {}
         self.accounts: dict[bytes, AccountLog] = {}
         self._market_at: dict[str, MarketLog] = {}
         self._others: set[str] = set()
-        self._pools: set[str] = set()
+        self._pools: dict[str, int] = {}
         self._scale: dict[int, int] = {}
 
     @property
@@ -57,13 +59,15 @@ class Index:
         """By the 21 bytes of wallet and sub-account. Empty for one that has done nothing."""
         return self.accounts.get(account) or AccountLog()
 
-    def start(self, world: World) -> None:
-        """Forgets everything, to follow the markets that `world` has now."""
-        vars(self).update(vars(Index()), block=world.first_block - 1)
+    def follow(self, world: World) -> None:
+        """Takes on the markets that are new in `world`. None of their events may have passed."""
+        if len(self.markets) == len(world.markets):
+            return
         for market_id, market in world.markets.items():
-            log = MarketLog(market_id, market.maturity, market.tick_step)
-            self.markets[market_id] = self._market_at[market.address] = log
-        self._pools = {market.amm.address for market in world.markets.values() if market.amm}
+            if market_id not in self.markets:
+                log = MarketLog(market_id, market.maturity, market.tick_step)
+                self.markets[market_id] = self._market_at[market.address] = log
+        self._pools = {m.amm.address: m.amm.amm_id for m in world.markets.values() if m.amm}
         self._others = {world.network.router, world.network.market_hub, *self._pools}
         self._scale = {i: 10 ** (18 - token.decimals) for i, token in world.tokens.items()}
 
@@ -77,6 +81,8 @@ class Index:
         elif on_other := self._ON_OTHER.get(event.name):
             on_other(self, at, event.args)
         self.events.append(at)
+        if amm_id := self._pools.get(event.emitter) or event.args.get("ammId"):
+            self.pool_events.setdefault(amm_id, []).append(at)
 
     def _log_of(self, acc: MarketAcc) -> AccountLog:
         if (log := self.accounts.get(acc[:21])) is None:
