@@ -91,4 +91,4 @@ async def test_a_new_journal_is_for_its_user_alone(children, sandbox):
 
     files = list(journal_path(sandbox).parent.glob("journal.db*"))
     assert [stat.S_IMODE(path.stat().st_mode) for path in files] == [0o600] * 3
-    assert signatures(sandbox) == {journalled(sandbox)[0].calls[0].signature}
+    assert signatures(sandbox) == {call.signature for call in journalled(sandbox)[0].calls}

@@ -77,6 +77,18 @@ async def test_a_cancel_and_a_removal_get_through_a_spent_budget(client, sandbox
     assert await used(client, "dailyGas") == 12
 
 
+async def test_an_isolated_account_pays_for_its_own_close_on_the_command_line(cli, sandbox):
+    await sandbox.owner.deposit(USDT, 500, 6)
+    await sandbox.owner.order(6, "long", "1000")
+    await sandbox.set_gas_balance(0)
+    cross = await sandbox.cash(USDT)
+
+    run = await cli("close-position", "--market-id=6", "--side=long", "--yes")
+
+    assert (run.code, await sandbox.position(6), await sandbox.cash(USDT)) == (0, 0, cross)
+    assert "1 USDT0 was paid" in " ".join((run.stdout + run.stderr).split())
+
+
 async def test_another_collateral_pays_below_initial_margin(client, sandbox):
     await fall_below_initial_margin(sandbox, other_cash=True)
 
