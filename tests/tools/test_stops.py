@@ -209,9 +209,33 @@ async def test_a_lost_reply_is_settled_by_reading_the_order_back(client, sandbox
     assert stops_at_boros(sandbox) == {placed["orderId"]: "pending"}
 
 
+@pytest.mark.fault("F1")
+async def test_a_stop_or_its_cancel_that_is_cut_off_is_sent_again(client, sandbox, long):
+    sandbox.api.drop(PLACE, times=1)
+    placed = await client.call("place_stop_order", STOP)
+    assert stops_at_boros(sandbox) == {placed["orderId"]: "pending"}
+    assert len({body["placeSignature"] for body in sent(sandbox)}) == 1
+
+    sandbox.api.drop("/v1/stop-orders/cancel", times=1)
+    cancelled = await client.call("cancel_stop_orders", {"orderIds": [placed["orderId"]]})
+    assert cancelled["cancelledOrderIds"] == [placed["orderId"]]
+    assert stops_at_boros(sandbox) == {placed["orderId"]: "cancelled"}
+
+
+@pytest.mark.fault("F1")
+async def test_a_refused_resend_does_not_call_an_unlisted_stop_failed(client, sandbox, long):
+    sandbox.api.drop(PLACE, times=1)
+    sandbox.api.fail(PLACE, status=400)
+    sandbox.api.fail("/v1/stop-orders/detail", status=404)
+
+    lost = await client.envelope("place_stop_order", STOP)
+
+    assert (len(sent(sandbox)), lost["data"]["status"]) == (2, "unknown")
+
+
 @pytest.mark.fault("F22")
 async def test_repeating_an_unknown_or_live_stop_signs_nothing_new(client, sandbox, long):
-    sandbox.api.fail(PLACE, status=502, times=1)
+    sandbox.api.fail(PLACE, status=502, times=2)
 
     lost = await client.envelope("place_stop_order", STOP)
     retry = await client.call("place_stop_order", STOP)

@@ -61,12 +61,12 @@ class StopCourier:
         self, key: AgentKey, service: StopService, action: StopAction, *, resent: bool = False
     ) -> StopAction:
         self._trading.see_through()
-        rejection = None
-        for body in action.bodies:
+        rejection, unanswered = None, []
+        for position, body in enumerate(action.bodies):
             try:
-                await (service.place if action.places else service.cancel)(body)
-                action.acknowledged += body.get("orderIds", [])
+                await _send(service, action, body)
             except ApiUnavailable:
+                unanswered = action.bodies[position:]
                 break
             except BorosError as refusal:
                 if isinstance(refusal, ApiKeyRejected) and not (resent or action.acknowledged):
@@ -80,13 +80,24 @@ class StopCourier:
                 rejection = None if refusal.code in RETRYABLE else refusal
         # Boros's list can lag. If it fails, the outcome stays unknown and the lock is freed.
         with suppress(BorosError):
-            for pause in _READ_BACK_PAUSES:
-                await asyncio.sleep(pause)
-                if (await self.read_back(key, service, action)).status != "unknown":
-                    return action
-            if rejection:
+            if await self._is_settled(key, service, action):
+                return action
+            if unanswered:
+                # The same bytes can take effect only once, and their refusal proves nothing.
+                with suppress(BorosError):
+                    for body in unanswered:
+                        await _send(service, action, body)
+                await self._is_settled(key, service, action)
+            elif rejection:
                 self._conclude(action, rejection)
         return action
+
+    async def _is_settled(self, key: AgentKey, service: StopService, action: StopAction) -> bool:
+        for pause in _READ_BACK_PAUSES:
+            await asyncio.sleep(pause)
+            if (await self.read_back(key, service, action)).status != "unknown":
+                return True
+        return False
 
     async def read_back(
         self, key: AgentKey, service: StopService, action: StopAction
@@ -147,6 +158,11 @@ class StopCourier:
         except JournalUnavailable:
             warn("The outcome could not be written to the journal. It is read again later.")
         return action
+
+
+async def _send(service: StopService, action: StopAction, body: Json) -> None:
+    await (service.place if action.places else service.cancel)(body)
+    action.acknowledged += body.get("orderIds", [])
 
 
 def _ended(stop: Stop) -> BorosError:
