@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
+
 from boros_mcp.notices import warn
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
@@ -176,16 +178,15 @@ class Api:
         **options: Any,
     ) -> Any:
         """One request whose units are already taken. Raises NoReply where its fate is open."""
-        # A token is good for one request.
-        repeatable = is_read and headers is None
+        if headers:
+            options["middlewares"] = [partial(_with_new_token, headers)]
         patience: float = _THROTTLED_SECONDS if is_read or is_way_out() else 0
         while True:
             try:
                 reply = await self._http.request(
                     method,
                     f"{self.base_url}/v1/{path}",
-                    headers=headers() if headers else None,
-                    repeatable=repeatable,
+                    repeatable=is_read,
                     **options,
                 )
                 reply.raise_if_blocked()
@@ -246,3 +247,11 @@ class Api:
                 raise ApiUnavailable(error) from None
             self._failures = 0
             return answer
+
+
+async def _with_new_token(
+    headers: Headers, request: ClientRequest, handler: ClientHandlerType
+) -> ClientResponse:
+    """A token is good for one request, and aiohttp itself repeats a GET whose connection broke."""
+    request.headers.update(headers())
+    return await handler(request)

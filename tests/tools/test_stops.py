@@ -209,6 +209,14 @@ async def test_a_lost_reply_is_settled_by_reading_the_order_back(client, sandbox
     assert stops_at_boros(sandbox) == {placed["orderId"]: "pending"}
 
 
+async def test_a_read_whose_reply_is_lost_is_repeated_with_a_new_token(client, sandbox, long):
+    sandbox.api.drop("/v1/stop-orders/detail", times=1, after=True)
+
+    await client.call("place_stop_order", STOP)
+
+    assert 401 not in [exchange.status for exchange in sandbox.api.exchanges]
+
+
 @pytest.mark.fault("F1")
 async def test_a_stop_or_its_cancel_that_is_cut_off_is_sent_again(client, sandbox, long):
     sandbox.api.drop(PLACE, times=1)
