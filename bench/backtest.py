@@ -25,14 +25,14 @@ from unittest.mock import patch
 
 import polars as pl
 
-from boros_mcp.analysis.backtest import run
-from boros_mcp.analysis.backtest.question import Terms
-from boros_mcp.analysis.backtest.tables import SCHEMAS
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
 from boros_mcp.protocol.units import DAY, HOUR
-from boros_mcp.tools.definition import load
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import Settings
+from boros_mcp.strategies.backtest import run
+from boros_mcp.strategies.backtest.question import Terms
+from boros_mcp.strategies.backtest.tables import SCHEMAS
+from boros_mcp.tools.framework.definition import load
+from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.wiring import App
 
 FIRST_MATURITY = 1_767_225_600
 TERMS = Terms(

@@ -9,7 +9,7 @@ from bench.product import Server
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import DAY, to_raw
-from boros_mcp.tools.catalog import Effect, catalog
+from boros_mcp.tools.framework.catalog import Effect, catalog
 from tests.support.trading import close, limit, market
 
 Prepare = Callable[[Server, Random], Awaitable[dict]]

@@ -17,13 +17,13 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from boros_mcp.app.settings import Settings
-from boros_mcp.limits.exposure import Spend
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.risk.commitments import Spend
+from boros_mcp.risk.usage import Charge, Ledger
 from boros_mcp.sandbox import ready
-from boros_mcp.store.agent_key import AgentKey
+from boros_mcp.settings import Settings
 from boros_mcp.store.journal import Journal
-from boros_mcp.store.ledger import Charge, Ledger
 from tests.support.client import in_memory, over_stdio
 from tests.support.processes import processes_with
 from tests.support.trading import market

@@ -19,8 +19,8 @@ import psutil
 from bench.product import Server, serving
 from bench.report import console
 from boros_mcp.protocol.units import DAY
-from boros_mcp.sandbox.lasting import Folder
 from boros_mcp.sandbox.owner import complete_link
+from boros_mcp.sandbox.persistent import Folder
 from tests.support.processes import processes_with
 
 _STEP_DAYS = 2

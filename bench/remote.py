@@ -20,7 +20,7 @@ from pathlib import Path
 
 import aiohttp
 
-from boros_mcp.venue.directory import LIVE_SECONDS
+from boros_mcp.venue.api.directory import LIVE_SECONDS
 from tests.support.client import COMMAND
 from tests.support.proxy import counting_proxy
 

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from boros_mcp.limits.model import RULES
 from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import HOUR, WAD
+from boros_mcp.risk.limits import RULES
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.index.records import Payment
 from boros_mcp.sandbox.default_world import WETH, Blueprint

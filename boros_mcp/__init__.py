@@ -1,3 +1,1 @@
 """Trade on Boros from an AI assistant."""
-
-__version__ = "0.1.0"

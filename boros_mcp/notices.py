@@ -20,6 +20,7 @@ class Asked(NamedTuple):
 class Notices:
     asked: Asked
     on_progress: Progress | None = None
+    whole: bool = False
     warnings: list[str] = field(default_factory=list)
     images: list[tuple[str, bytes]] = field(default_factory=list)
 
@@ -28,8 +29,10 @@ _current: ContextVar[Notices | None] = ContextVar("notices", default=None)
 
 
 @contextmanager
-def collecting(asked: Asked, on_progress: Progress | None = None) -> Iterator[Notices]:
-    notices = Notices(asked, on_progress)
+def collecting(
+    asked: Asked, on_progress: Progress | None = None, *, whole: bool = False
+) -> Iterator[Notices]:
+    notices = Notices(asked, on_progress, whole)
     token = _current.set(notices)
     try:
         yield notices
@@ -39,6 +42,11 @@ def collecting(asked: Asked, on_progress: Progress | None = None) -> Iterator[No
 
 def asked() -> Asked:
     return notices.asked if (notices := _current.get()) else Asked("boros-mcp", {})
+
+
+def wants_whole() -> bool:
+    """Whether the caller is a program, which wants all of a list and not a model's page of it."""
+    return bool((notices := _current.get()) and notices.whole)
 
 
 def warn(message: str) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from boros_mcp import __version__
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.options import (
     expect_json,
@@ -18,7 +17,8 @@ from boros_mcp.cli.options import (
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.cli.tool_command import command_name, summary, tool_command
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
+from boros_mcp.version import __version__
 
 # Where each command is, and its line in --help.
 COMMANDS = {

@@ -5,7 +5,7 @@ import importlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from boros_mcp.app.settings import Settings
+from boros_mcp.settings import Settings
 
 
 @asynccontextmanager
@@ -14,6 +14,6 @@ async def on_chosen_network(settings: Settings) -> AsyncIterator[Settings]:
         yield settings
         return
     # In a thread, so that a server goes on answering meanwhile.
-    lasting = await asyncio.to_thread(importlib.import_module, "boros_mcp.sandbox.lasting")
+    lasting = await asyncio.to_thread(importlib.import_module, "boros_mcp.sandbox.persistent")
     async with lasting.attach(settings) as there:
         yield there

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from boros_mcp.app.settings import Settings
+    from boros_mcp.settings import Settings
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _CHOSEN = "boros_mcp.options"
@@ -56,7 +56,7 @@ def expect_json(ctx: click.Context) -> None:
 
 def load_settings() -> "Settings":
     """The environment, overridden by the options on the command line."""
-    from boros_mcp.app.settings import Settings
+    from boros_mcp.settings import Settings
 
     return Settings.load(**{name: value for name, value in _chosen().items() if name != "json"})
 

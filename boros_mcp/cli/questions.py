@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
-from boros_mcp.app.app import App
 from boros_mcp.cli.options import wants_json
 from boros_mcp.cli.output import console
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.wiring import App
 
 
 def can_ask() -> bool:
@@ -25,7 +25,7 @@ async def ask_to_go_ahead(app: App, preview: dict[str, Any]) -> None:
     from boros_mcp.cli.tables import show_envelope
 
     show_envelope(preview, console(stderr=True), console(stderr=True))
-    click.echo(f"\nGo ahead on {app.network.name}? [y/N] ", nl=False, err=True)
+    click.echo(f"\nGo ahead on {app.venue.network.name}? [y/N] ", nl=False, err=True)
     if (await _typed_line()).strip().lower() not in (b"y", b"yes"):
         raise BorosError("USER_CANCELLED", "Nothing was signed.", hint="")
 
@@ -33,7 +33,11 @@ async def ask_to_go_ahead(app: App, preview: dict[str, Any]) -> None:
 async def unlock_key(app: App) -> None:
     """A tool would answer a locked key with a link, which would die with this process."""
     settings = app.settings
-    if settings.read_only or settings.key_password or app.keystore.protection() != "password":
+    if (
+        settings.read_only
+        or settings.key_password
+        or app.profile.keystore.protection() != "password"
+    ):
         return
     if not can_ask():
         raise BorosError(
@@ -49,7 +53,7 @@ async def unlock_key(app: App) -> None:
         password = ""
     finally:
         signal.signal(signal.SIGINT, handler)
-    from boros_mcp.app.agent_setup import unlock
+    from boros_mcp.wallet.actions.agent_approval import unlock
 
     await unlock(app, password)
 

@@ -16,14 +16,14 @@ from urllib.parse import urljoin
 import aiohttp
 import click
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.options import json_option, load_settings, wants_json
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID
-from boros_mcp.sandbox.lasting import Folder, attach
 from boros_mcp.sandbox.owner import sign_link
+from boros_mcp.sandbox.persistent import Folder, attach
+from boros_mcp.settings import Settings
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(s|m|h|d|w)(?:ec(?:ond)?|in(?:ute)?|ou?r|r|ay|eek)?s?")

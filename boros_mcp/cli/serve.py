@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import json_option, load_settings, server_options
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.protocol.errors import ExtraMissing, InvalidParams
 from boros_mcp.protocol.units import time_text
+from boros_mcp.settings import Settings
 
 
 @click.group("serve", invoke_without_command=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.cli.clients.known import CLIENTS, standard_entry
 from boros_mcp.cli.clients.launch import Launch, lasting_command
 from boros_mcp.cli.clients.registry import Change, registrations
 from boros_mcp.cli.options import load_settings, server_options
+from boros_mcp.settings import Settings
 
 # An address may carry an access key, so these count as secrets too.
 _NEVER_WRITTEN = ("ARBITRUM_RPC", "BOROS_API_URL", "BOROS_KEY_PASSWORD")

@@ -12,7 +12,7 @@ from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.cli.setup import carried_options, registration_name
 from boros_mcp.cli.tool_command import command_name, summary
 from boros_mcp.files import write_atomically
-from boros_mcp.tools.catalog import offered
+from boros_mcp.tools.framework.catalog import offered
 from boros_mcp.tools.guidance import INSTRUCTIONS
 
 _FOLDERS = {name: client.skills for name, client in CLIENTS.items() if client.skills}

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from boros_mcp.cli.options import json_option, server_options
-from boros_mcp.tools.catalog import Effect, ToolInfo
+from boros_mcp.tools.framework.catalog import Effect, ToolInfo
 
 _WATCHED_TOOL = "assess_risk"
 _METAVARS = {"integer": "N", "number": "NUMBER", "object": "JSON"}

@@ -11,8 +11,6 @@ from typing import Any
 
 import click
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import MODULES, Settings
 from boros_mcp.cli.exits import Exit, exit_code
 from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import load_settings
@@ -22,8 +20,10 @@ from boros_mcp.cli.watch import watch_health
 from boros_mcp.notices import Progress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import clean
-from boros_mcp.tools.catalog import Effect, ToolInfo, offered
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import MODULES, Settings
+from boros_mcp.tools.framework.catalog import Effect, ToolInfo, offered
+from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.wiring import App
 
 Envelope = dict[str, Any]
 _WAIT_SECONDS = 2  # Short, so that the spinner follows the page's steps.

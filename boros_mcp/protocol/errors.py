@@ -1,8 +1,27 @@
 """The one exception that reaches users, with a stable code and a next step."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 RETRYABLE = frozenset({"API_UNAVAILABLE", "BUSY", "RATE_LIMITED", "RPC_UNAVAILABLE", "TIMEOUT"})
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error as a value, which an outcome carries and the journal keeps."""
+
+    code: str
+    message: str
+    hint: str
+    details: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def retryable(self) -> bool:
+        return self.code in RETRYABLE
+
+    def error(self) -> "BorosError":
+        return BorosError(self.code, self.message, hint=self.hint, **self.details)
 
 
 class BorosError(Exception):
@@ -14,6 +33,10 @@ class BorosError(Exception):
         self.message = message
         self.hint = hint
         self.details = details
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.code, self.message, self.hint, self.details)
 
     def to_json(self) -> dict[str, Any]:
         error = {

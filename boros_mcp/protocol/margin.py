@@ -8,16 +8,16 @@ from typing import NamedTuple
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder, Position
 from boros_mcp.protocol.ticks import MAX_TICK, tick_to_rate
-from boros_mcp.protocol.units import WAD, YEAR, ceil_div
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, ceil_div
 
 
 class LiquidationRates(NamedTuple):
     """The last marks at which health is still 1. None where no tick goes that far."""
 
-    below: int | None
-    above: int | None
+    below: Rate | None
+    above: Rate | None
 
-    def nearest(self, mark: int) -> int | None:
+    def nearest(self, mark: Rate) -> Rate | None:
         roots = [root for root in self if root is not None]
         return min(roots, key=lambda root: abs(root - mark), default=None)
 
@@ -42,24 +42,25 @@ def order_weight(market: MarketState, size: int, orders: Iterable[OpenOrder] = (
     return max(map(if_filled, Side))
 
 
-def initial_margin(market: MarketState, size: int, orders: Iterable[OpenOrder] = ()) -> int:
+def initial_margin(market: MarketState, size: int, orders: Iterable[OpenOrder] = ()) -> Cash:
     return _margin(market, order_weight(market, size, orders), market.config["kIM"])
 
 
-def maintenance_margin(market: MarketState, size: int) -> int:
+def maintenance_margin(market: MarketState, size: int) -> Cash:
     mark, floor, left = market.mark, market.rate_floor, market.time_to_maturity
     last_stretch = ceil_div(market.config["tThresh"] * market.config["kMM"], WAD)
     if 0 < left < last_stretch and abs(mark) > floor and size * mark > 0:
         # Otherwise a move in the holder's favour would add more margin than value.
-        return ceil_div(abs(size) * (abs(mark) * left + floor * (last_stretch - left)), WAD * YEAR)
+        accrued = abs(mark) * left + floor * (last_stretch - left)
+        return Cash(ceil_div(abs(size) * accrued, WAD * YEAR))
     return _margin(market, weight(market, size, mark), market.config["kMM"])
 
 
-def _margin(market: MarketState, weighted: int, factor: int) -> int:
+def _margin(market: MarketState, weighted: int, factor: int) -> Cash:
     if not market.time_to_maturity:
-        return 0
+        return Cash(0)
     horizon = max(market.time_to_maturity, market.config["tThresh"])
-    return ceil_div(weighted * factor * horizon, WAD * YEAR)
+    return Cash(ceil_div(weighted * factor * horizon, WAD * YEAR))
 
 
 def with_factors(market: MarketState, initial: int, maintenance: int) -> MarketState:
@@ -80,7 +81,7 @@ def as_charged(market: MarketState, position: Position) -> MarketState:
     def priced(factor: int) -> MarketState:
         return with_factors(market, market.config["kIM"], factor)
 
-    def margin(factor: int) -> int:
+    def margin(factor: int) -> Cash:
         return maintenance_margin(priced(factor), position.size)
 
     # Several factors round to one margin. The largest never puts liquidation too far away.
@@ -102,7 +103,7 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
     )
 
     def is_safe(rate: int) -> bool:
-        required = maintenance_margin(replace(market, mark=rate), position.size)
+        required = maintenance_margin(replace(market, mark=Rate(rate)), position.size)
         return rest + market.value(position.size, rate) >= required
 
     # Equity less margin is concave in the mark and bends only at the floor, so the safe
@@ -114,12 +115,12 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
     return LiquidationRates(_last(is_safe, inside, -reach), _last(is_safe, inside, reach))
 
 
-def liquidation_rate(account: AccountState, market: MarketState) -> int | None:
+def liquidation_rate(account: AccountState, market: MarketState) -> Rate | None:
     """The nearest mark beyond which the account can be liquidated."""
     return liquidation_rates(account, market).nearest(market.mark)
 
 
-def _last(holds: Callable[[int], bool], inside: int, outside: int) -> int | None:
+def _last(holds: Callable[[int], bool], inside: int, outside: int) -> Rate | None:
     if holds(outside):
         return None
     while abs(outside - inside) > 1:
@@ -128,4 +129,4 @@ def _last(holds: Callable[[int], bool], inside: int, outside: int) -> int | None
             inside = middle
         else:
             outside = middle
-    return inside
+    return Rate(inside)

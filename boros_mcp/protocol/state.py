@@ -8,14 +8,14 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.ids import MarketAcc, MarketStatus, Side, order_side
 from boros_mcp.protocol.ticks import MAX_TICK, MIN_TICK, tick_to_rate
-from boros_mcp.protocol.units import WAD, YEAR, ceil_div, trunc_div
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, ceil_div, trunc_div
 
 _BASIS = 10_000
 
 
 class Level(NamedTuple):
-    rate: int
-    size: int
+    rate: Rate
+    size: Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +25,10 @@ class MarketState:
     isolated_only: bool
     maturity: int
     tick_step: int
-    rate_floor: int
+    rate_floor: Rate
     settled_at: int
     config: Mapping[str, Any]  # getMarketConfig(), under the ABI's names.
-    mark: int
+    mark: Rate
     bids: tuple[Level, ...]  # Best first, without the AMM, as deep as was asked for.
     asks: tuple[Level, ...]
 
@@ -74,40 +74,40 @@ class MarketState:
         """Counted from the last settlement, not from the clock."""
         return max(0, self.maturity - self.settled_at)
 
-    def value(self, size: int, rate: int) -> int:
+    def value(self, size: int, rate: int) -> Cash:
         """What `size` at `rate` comes to by maturity, in cash."""
-        return size * rate * self.time_to_maturity // (WAD * YEAR)
+        return Cash(size * rate * self.time_to_maturity // (WAD * YEAR))
 
-    def fee(self, size: int, fee_rate: int) -> int:
-        return ceil_div(abs(size) * fee_rate * self.time_to_maturity, WAD * YEAR)
+    def fee(self, size: int, fee_rate: int) -> Cash:
+        return Cash(ceil_div(abs(size) * fee_rate * self.time_to_maturity, WAD * YEAR))
 
-    def initial_margin(self, size: int, rate: int) -> int:
+    def initial_margin(self, size: int, rate: int) -> Cash:
         """For a position or an order on its own."""
         weight = abs(size) * max(abs(rate), self.rate_floor) // WAD
         horizon = max(self.time_to_maturity, self.config["tThresh"])
-        return ceil_div(weight * self.config["kIM"] * horizon, WAD * YEAR)
+        return Cash(ceil_div(weight * self.config["kIM"] * horizon, WAD * YEAR))
 
-    def rate_bound(self, side: Side) -> int:
+    def rate_bound(self, side: Side) -> Rate:
         """The worst rate that the unfilled part of an order may have."""
         sign = -1 if self.mark < 0 else 1
         edge = "Upper" if side.sign == sign else "Lower"
         mark = abs(self.mark)
         if mark >= self.rate_floor:
-            return sign * trunc_div(mark * self.config[f"lo{edge}SlopeBase1e4"], _BASIS)
+            return Rate(sign * trunc_div(mark * self.config[f"lo{edge}SlopeBase1e4"], _BASIS))
         offset: int = self.config[f"lo{edge}ConstBase1e4"] * WAD // _BASIS
-        return sign * (mark + offset)
+        return Rate(sign * (mark + offset))
 
     @property
-    def max_deviation(self) -> int:
+    def max_deviation(self) -> Rate:
         """How far from the mark a fill on the book may lie."""
         factor: int = self.config["maxRateDeviationFactorBase1e4"]
-        return max(abs(self.mark), self.rate_floor) * factor // _BASIS
+        return Rate(max(abs(self.mark), self.rate_floor) * factor // _BASIS)
 
 
 class OpenOrder(NamedTuple):
     id: int
-    size: int
-    rate: int
+    size: Size
+    rate: Rate
 
     @property
     def side(self) -> Side:
@@ -119,20 +119,20 @@ class Position:
     """One entered market of a margin account. Its signed size may be zero."""
 
     market_id: int
-    size: int = 0
-    value: int = 0
-    liquidation_rate: int = 0  # The Explorer's estimate; 0 where it found none.
-    initial_margin: int = 0
-    maintenance_margin: int = 0
+    size: Size = Size(0)
+    value: Cash = Cash(0)
+    liquidation_rate: Rate = Rate(0)  # The Explorer's estimate; 0 where it found none.
+    initial_margin: Cash = Cash(0)
+    maintenance_margin: Cash = Cash(0)
     orders: tuple[OpenOrder, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class AccountState:
     acc: MarketAcc
-    cash: int  # Not a balance: a long pays its whole fixed leg up front.
+    cash: Cash  # Not a balance: a long pays its whole fixed leg up front.
     positions: Mapping[int, Position]
-    free_margin: int
+    free_margin: Cash
 
     @classmethod
     def from_user_info(cls, acc: MarketAcc, info: Mapping[str, Any]) -> Self:
@@ -154,16 +154,16 @@ class AccountState:
         return self.positions.get(market_id) or Position(market_id)
 
     @property
-    def equity(self) -> int:
-        return self.cash + sum(position.value for position in self.positions.values())
+    def equity(self) -> Cash:
+        return Cash(self.cash + sum(position.value for position in self.positions.values()))
 
     @property
-    def initial_margin(self) -> int:
-        return sum(position.initial_margin for position in self.positions.values())
+    def initial_margin(self) -> Cash:
+        return Cash(sum(position.initial_margin for position in self.positions.values()))
 
     @property
-    def maintenance_margin(self) -> int:
-        return sum(position.maintenance_margin for position in self.positions.values())
+    def maintenance_margin(self) -> Cash:
+        return Cash(sum(position.maintenance_margin for position in self.positions.values()))
 
     @property
     def health(self) -> int | None:

@@ -5,7 +5,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Rate
 
 MIN_TICK = -32768
 MAX_TICK = 32767
@@ -16,10 +16,10 @@ _BASE = Decimal("1.00005")
 
 
 @lru_cache(maxsize=8192)
-def tick_to_rate(tick: int, tick_step: int) -> int:
+def tick_to_rate(tick: int, tick_step: int) -> Rate:
     growth = _EXACT.power(_BASE, abs(tick) * tick_step)
     rate = int(_EXACT.to_integral_value(_EXACT.multiply(growth, WAD))) - WAD
-    return -rate if tick < 0 else rate
+    return Rate(-rate if tick < 0 else rate)
 
 
 def limit_tick(rate: int, side: Side, tick_step: int) -> int:

@@ -7,6 +7,12 @@ vault use the token's own decimals.
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
+from typing import NewType
+
+Rate = NewType("Rate", int)  # A yearly rate. It may be negative.
+Size = NewType("Size", int)  # In YU. Where it is signed, a long is positive.
+Cash = NewType("Cash", int)  # Of one collateral token.
+Usd = NewType("Usd", int)
 
 WAD = 10**18
 POINT = WAD // 100  # One point of APR.

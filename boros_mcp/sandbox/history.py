@@ -7,8 +7,8 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import HOUR
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.crowd import Crowd
 from boros_mcp.sandbox.keeper import Keeper
+from boros_mcp.sandbox.market_makers import Crowd
 
 _TRADE_INTERVAL = 4 * HOUR
 _LAST_TRADE_AGO = 600  # Long enough for each mark to have reached it.

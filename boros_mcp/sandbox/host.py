@@ -15,7 +15,7 @@ from filelock import FileLock
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.controls import controls
 from boros_mcp.sandbox.housekeeping import Housekeeper
-from boros_mcp.sandbox.lasting import Folder
+from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import Sandbox, run_sandbox
 from boros_mcp.sandbox.saving import Saver, reopen
 

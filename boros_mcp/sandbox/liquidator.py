@@ -10,12 +10,12 @@ from boros_mcp.protocol.ids import MarketAcc, MarketStatus, from_hex, to_hex
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
-from boros_mcp.protocol.units import HOUR, POINT, WAD, YEAR, ceil_div
+from boros_mcp.protocol.units import HOUR, POINT, WAD, YEAR, Cash, ceil_div
 from boros_mcp.sandbox.actors import ADMIN
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.crowd import Crowd
 from boros_mcp.sandbox.deploy import calldata
 from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL, SETTLEMENT_DELAY, Keeper
+from boros_mcp.sandbox.market_makers import Crowd
 from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.venue.rpc import Rpc
 
@@ -90,7 +90,7 @@ class Liquidator:
                     market = replace(markets[market_id], settled_at=hour)
                     carry = round(world.feeds[listed.feed].apr(hour) * WAD) - market.mark
                     yearly = (size * carry - abs(size) * _SETTLEMENT_FEE) // WAD
-                    equity += yearly * listed.period // YEAR
+                    equity = Cash(equity + yearly * listed.period // YEAR)
                     margins[market_id] = maintenance_margin(market, size)
             if margins and equity < sum(margins.values()):
                 return hour

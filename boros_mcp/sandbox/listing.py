@@ -6,9 +6,9 @@ from pydantic import BaseModel
 
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.crowd import Crowd
 from boros_mcp.sandbox.default_world import MARKETS, Blueprint, list_markets
 from boros_mcp.sandbox.discovery import discover
+from boros_mcp.sandbox.market_makers import Crowd
 from boros_mcp.sandbox.world import Market
 
 

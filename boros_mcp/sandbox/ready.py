@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.runtime import Sandbox
-from boros_mcp.store.agent_key import AgentKey
+from boros_mcp.settings import Settings
+from boros_mcp.wiring import App
 
 CROSS_USD = 50_000
 GAS_USD = 20

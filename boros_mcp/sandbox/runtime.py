@@ -15,7 +15,6 @@ from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.api.app import Api
 from boros_mcp.sandbox.api.routes import API_PREFIX, ARCHIVE_PREFIX
-from boros_mcp.sandbox.crowd import Crowd
 from boros_mcp.sandbox.faults.api import ApiFaults
 from boros_mcp.sandbox.faults.relay import RelayFaults
 from boros_mcp.sandbox.faults.rpc import RpcFront
@@ -23,6 +22,7 @@ from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.listing import replace_matured
 from boros_mcp.sandbox.loopback import serve
+from boros_mcp.sandbox.market_makers import Crowd
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.opening import Opened
 from boros_mcp.sandbox.trader import Number, Trader

@@ -20,9 +20,9 @@ from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.api.index import PastLogs
 from boros_mcp.sandbox.discovery import discover
-from boros_mcp.sandbox.lasting import Folder
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.opening import Opened, dump_chain, new_chain, saved_chain
+from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import Sandbox
 from boros_mcp.sandbox.world import World
 

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.notices import Progress
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.tools.catalog import ToolInfo, offered
-from boros_mcp.tools.envelope import Reply
+from boros_mcp.settings import Settings
+from boros_mcp.tools.framework.catalog import ToolInfo, offered
+from boros_mcp.tools.framework.envelope import Reply
 
 if TYPE_CHECKING:
-    from boros_mcp.app.app import App
+    from boros_mcp.wiring import App
 
 Prepare = Callable[[Settings], AbstractAsyncContextManager[Settings]]
 
@@ -70,7 +70,7 @@ class Backend:
         async with self._opening:
             if self._app is None:
                 await asyncio.to_thread(self._import_tools)
-                from boros_mcp.app.app import App
+                from boros_mcp.wiring import App
 
                 settings = await self._stack.enter_async_context(self._prepare(self.settings))
                 app = await self._stack.enter_async_context(App(settings, **self._app_options))
@@ -85,7 +85,7 @@ class Backend:
             app = await self.app()
         except BorosError as error:
             return Reply.of_error(error)
-        from boros_mcp.tools.dispatch import call_tool
+        from boros_mcp.tools.framework.dispatch import call_tool
 
         return await call_tool(app, name, arguments, on_progress)
 
@@ -107,5 +107,8 @@ class Backend:
             logger.debug("Ready.")
 
     def _import_tools(self) -> None:
-        for source in {"boros_mcp.tools.dispatch", *(tool.source for tool in self.tools.values())}:
+        for source in {
+            "boros_mcp.tools.framework.dispatch",
+            *(tool.source for tool in self.tools.values()),
+        }:
             importlib.import_module(source)

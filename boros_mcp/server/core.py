@@ -10,12 +10,12 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from boros_mcp import __version__
 from boros_mcp.notices import Progress
 from boros_mcp.server.backend import Backend
 from boros_mcp.tools import guidance
-from boros_mcp.tools.catalog import Effect, ToolInfo
-from boros_mcp.tools.envelope import Reply, output_schema
+from boros_mcp.tools.framework.catalog import Effect, ToolInfo
+from boros_mcp.tools.framework.envelope import Reply, output_schema
+from boros_mcp.version import __version__
 
 Context = ServerRequestContext[Any]
 _MARKDOWN = "text/markdown"

@@ -5,9 +5,9 @@ from contextlib import nullcontext, redirect_stdout
 
 from mcp.server.stdio import stdio_server
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.server.backend import Backend, Prepare
 from boros_mcp.server.core import create_server
+from boros_mcp.settings import Settings
 
 
 async def serve_stdio(settings: Settings, prepare: Prepare = nullcontext) -> None:

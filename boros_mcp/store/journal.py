@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from boros_mcp.execution.records import Action, Preview
 from boros_mcp.store.database import Database, parsed
-from boros_mcp.store.records import Action, Preview
 
 _KEEP_PREVIEWS_SECONDS = 3600
 _FINAL_AT_EACH_END = 20

@@ -5,17 +5,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.app import portfolio
-from boros_mcp.app.app import App
-from boros_mcp.app.portfolio import Portfolio, acc_fields
+from boros_mcp.portfolio import positions
+from boros_mcp.portfolio.positions import Portfolio, acc_fields
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
 from boros_mcp.protocol.state import AccountState, Position
 from boros_mcp.protocol.units import rounded_text
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Filter, Include, Row, Sort, arrange
-from boros_mcp.tools.paging import ResumeToken, page
-from boros_mcp.tools.params import (
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Filter, Include, Row, Sort, arrange
+from boros_mcp.tools.framework.paging import ResumeToken, page
+from boros_mcp.tools.framework.params import (
     AccountId,
     MarketAccParam,
     MarketId,
@@ -23,6 +22,7 @@ from boros_mcp.tools.params import (
     TokenId,
     UserAddress,
 )
+from boros_mcp.wiring import App
 
 
 class OfAccount(Params):
@@ -42,7 +42,7 @@ async def get_portfolio_summary(app: App, args: GetPortfolioSummary) -> Data:
     below health 1. Amounts are in the row's collateral. AMM liquidity is in get_vault_info.
     """
     owner = app.owner(args.user_address)
-    return await portfolio.overview(app, owner, args.account_id, with_pnl=args.include_pnl)
+    return await positions.overview(app, owner, args.account_id, with_pnl=args.include_pnl)
 
 
 POSITIONS = Columns(
@@ -69,7 +69,7 @@ async def get_positions(app: App, args: GetPositions) -> Data:
     liquidationApr is the mark that would liquidate the account; null if none would.
     cumulativePnl is from trades alone: explain_pnl has the whole. A matured position is settled.
     """
-    held = await portfolio.load(app, app.owner(args.user_address), args.account_id)
+    held = await positions.load(app, app.owner(args.user_address), args.account_id)
     rows = [held.position_row(*pair) for pair in held.held.positions()]
     chosen = POSITIONS.select(arrange(rows, args.filter, args.sort), args.include)
     return page(chosen, 30, args.resume_token)
@@ -105,11 +105,11 @@ async def get_collateral(app: App, args: GetCollateral) -> Data:
     availableInitialMargin is the most that can be withdrawn or moved.
     """
     reading = (
-        app.holdings.read_only(args.market_accs)
+        app.venue.holdings.read_only(args.market_accs)
         if args.market_accs
-        else app.holdings.read(app.owner(args.user_address), args.account_id)
+        else app.venue.holdings.read(app.owner(args.user_address), args.account_id)
     )
-    held = Portfolio(*await asyncio.gather(reading, portfolio.collaterals(app)))
+    held = Portfolio(*await asyncio.gather(reading, positions.collaterals(app)))
 
     def row(account: AccountState) -> Row:
         in_use = (each for each in account.positions.values() if each.size or each.orders)
@@ -142,8 +142,8 @@ async def get_pnl_by_market(app: App, args: GetPnlByMarket) -> Data:
     """
     acc = args.market_acc
     owner, account_id = (acc.root, acc.account_id) if acc else (app.owner(), MAIN_ACCOUNT)
-    held = await portfolio.load(app, owner, account_id)
-    if args.market_id not in app.holdings.markets:
+    held = await positions.load(app, owner, account_id)
+    if args.market_id not in app.venue.holdings.markets:
         raise MarketNotFound(args.market_id)
     found = [
         (account, position)
@@ -197,8 +197,8 @@ async def get_entered_markets(app: App, args: GetEnteredMarkets) -> Data:
     """
     acc = args.market_acc
     owner = acc.root if acc else app.owner(args.user_address)
-    reading = app.holdings.read(owner, acc.account_id if acc else args.account_id)
-    held = Portfolio(*await asyncio.gather(reading, portfolio.collaterals(app)))
+    reading = app.venue.holdings.read(owner, acc.account_id if acc else args.account_id)
+    held = Portfolio(*await asyncio.gather(reading, positions.collaterals(app)))
 
     def is_wanted(each: MarketAcc) -> bool:
         return each == acc if acc else each.is_cross and args.token_id in (None, each.token_id)

@@ -4,20 +4,20 @@ import asyncio
 import re
 from typing import Annotated, Any, Literal
 
-from boros_mcp.app.app import App
-from boros_mcp.app.portfolio import acc_fields
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.positions import acc_fields
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import amount_text, rate_number, rounded_text, time_text, to_wad
 from boros_mcp.tools.account import OfAccount
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Include, Row
-from boros_mcp.tools.paging import Limit, ResumeToken, upstream_page
-from boros_mcp.tools.params import MarginMode, MarketId, Params, TokenId, UserAddress
-from boros_mcp.venue import history
-from boros_mcp.venue.directory import Labels
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Include, Row
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, upstream_page
+from boros_mcp.tools.framework.params import MarginMode, MarketId, Params, TokenId, UserAddress
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.directory import Labels
+from boros_mcp.wiring import App
 
 _MOST_MARKETS = 20  # Each costs a compute unit.
 
@@ -33,7 +33,7 @@ def held_in_fields(labels: Labels, acc: MarketAcc, market_id: int) -> Row:
     }
 
 
-def _listed(rows: list[Row], found: history.Page[Any]) -> Data:
+def _listed(rows: list[Row], found: indexer.Page[Any]) -> Data:
     upto = {"indexedUntil": time_text(found.sync_status.timestamp)} if found.sync_status else {}
     return upstream_page(rows, found.resume_token) | upto
 
@@ -64,9 +64,9 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> Data:
 
     Do not add up pages: explain_pnl has the totals, and export_history every row.
     """
-    feed = history.settlements(app.owner(args.user_address), args.account_id)
-    found = await feed.read(app.api, args.limit, args.resume_token, marketId=args.market_id)
-    labels = await app.directory.labels({each.market_id for each in found.results})
+    feed = indexer.settlements(app.owner(args.user_address), args.account_id)
+    found = await feed.read(app.venue.api, args.limit, args.resume_token, marketId=args.market_id)
+    labels = await app.venue.directory.labels({each.market_id for each in found.results})
     rows = (
         held_in_fields(labels, each.market_acc, each.market_id)
         | {
@@ -114,14 +114,14 @@ async def get_transaction_history(app: App, args: GetTransactionHistory) -> Data
     if args.market_id is None:
         found = await _fills_everywhere(app, owner, args)
     else:
-        listing = await app.directory.market(args.market_id)
+        listing = await app.venue.directory.market(args.market_id)
         isolated = listing.isolated_only or args.margin_mode == "isolated"
         where = args.market_id if isolated else CROSS
         acc = MarketAcc.of(owner, listing.token_id, where, args.account_id)
-        found = await history.fills(acc, args.market_id).read(
-            app.api, args.limit, args.resume_token
+        found = await indexer.fills(acc, args.market_id).read(
+            app.venue.api, args.limit, args.resume_token
         )
-    labels = await app.directory.labels({each.market_id for each in found.results})
+    labels = await app.venue.directory.labels({each.market_id for each in found.results})
     rows = (
         held_in_fields(labels, each.market_acc, each.market_id)
         | {
@@ -150,7 +150,7 @@ async def get_transaction_history(app: App, args: GetTransactionHistory) -> Data
 
 async def _fills_everywhere(
     app: App, owner: str, args: GetTransactionHistory
-) -> history.Page[history.Fill]:
+) -> indexer.Page[indexer.Fill]:
     """Boros lists one market at a time. The token is a block, and how much of it was shown."""
     token = re.fullmatch("block-([0-9]{1,15})-([0-9]{1,3})", args.resume_token or "")
     if args.resume_token and not token:
@@ -160,20 +160,22 @@ async def _fills_everywhere(
             hint="Pass data.resumeToken back with the same arguments, or leave it out.",
         )
     block, skip = (int(token[1]), int(token[2])) if token else (None, 0)
-    pairs = await app.holdings.ever_entered(owner, args.account_id)
-    pairs.sort(key=lambda pair: -app.holdings.markets[pair[1]].maturity)
+    pairs = await app.venue.holdings.ever_entered(owner, args.account_id)
+    pairs.sort(key=lambda pair: -app.venue.holdings.markets[pair[1]].maturity)
     if older := sorted({market_id for _, market_id in pairs[_MOST_MARKETS:]}):
         warn(f"Earlier markets are left out: {older}. Pass marketId, or use export_history.")
     end = skip + args.limit
-    feeds = (history.fills(*pair) for pair in pairs[:_MOST_MARKETS])
-    pages = await asyncio.gather(*(feed.read(app.api, end, toBlockNumber=block) for feed in feeds))
+    feeds = (indexer.fills(*pair) for pair in pairs[:_MOST_MARKETS])
+    pages = await asyncio.gather(
+        *(feed.read(app.venue.api, end, toBlockNumber=block) for feed in feeds)
+    )
     fills = sorted((f for each in pages for f in each.results), key=lambda f: -f.block_number)
     shown, resume = fills[:end], None
     if shown and (len(fills) > end or any(each.resume_token for each in pages)):
         last = shown[-1].block_number
         resume = f"block-{last}-{sum(fill.block_number == last for fill in shown)}"
     sync = pages[0].sync_status if pages else None
-    return history.Page.model_construct(results=shown[skip:], resume_token=resume, sync_status=sync)
+    return indexer.Page.model_construct(results=shown[skip:], resume_token=resume, sync_status=sync)
 
 
 TRANSFERS = Columns(
@@ -194,10 +196,10 @@ async def get_transfer_logs(app: App, args: GetTransferLogs) -> Data:
 
     A withdrawal is pending during its cooldown, and failed once cancelled.
     """
-    feed = history.transfers(app.owner(args.user_address), args.account_id)
+    feed = indexer.transfers(app.owner(args.user_address), args.account_id)
     found, labels = await asyncio.gather(
-        feed.read(app.api, args.limit, args.resume_token, tokenId=args.token_id),
-        app.directory.labels(),
+        feed.read(app.venue.api, args.limit, args.resume_token, tokenId=args.token_id),
+        app.venue.directory.labels(),
     )
     rows = (
         {
@@ -245,13 +247,13 @@ def _dollars(amount: float) -> str:
 
 
 async def _gas_balance(app: App, args: GetGasInfo) -> Data:
-    balance = await history.gas_balance(app.api, app.owner(args.user_address))
-    return {"balanceInUSD": _dollars(balance), "low": balance < history.LOW_GAS_USD}
+    balance = await indexer.gas_balance(app.venue.api, app.owner(args.user_address))
+    return {"balanceInUSD": _dollars(balance), "low": balance < indexer.LOW_GAS_USD}
 
 
 async def _gas_history(app: App, args: GetGasInfo) -> Data:
-    feed = history.gas_entries(app.owner(args.user_address))
-    found = await feed.read(app.api, args.limit, args.resume_token)
+    feed = indexer.gas_entries(app.owner(args.user_address))
+    found = await feed.read(app.venue.api, args.limit, args.resume_token)
     rows = [
         {
             "at": time_text(each.block_timestamp),
@@ -265,7 +267,7 @@ async def _gas_history(app: App, args: GetGasInfo) -> Data:
 
 
 async def _gas_price(app: App, _: GetGasInfo) -> Data:
-    price = await history.gas_price(app.api)
+    price = await indexer.gas_price(app.venue.api)
     wei, order, sampled = price.gas_price_wei, price.estimated_order_gas_cost_usd, price.timestamp
     return {
         "gwei": None if wei is None else amount_text(wei, 9),

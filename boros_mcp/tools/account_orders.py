@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from boros_mcp.app import portfolio
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import if_available
-from boros_mcp.app.portfolio import Portfolio, acc_fields
+from boros_mcp.execution.stops.presentation import stop_row
 from boros_mcp.notices import warn
+from boros_mcp.portfolio import positions
+from boros_mcp.portfolio.positions import Portfolio, acc_fields
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, order_tick
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
@@ -17,14 +16,15 @@ from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.units import amount_text, rate_number, rounded_text, time_text
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.account_history import held_in_fields
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Include, Row
-from boros_mcp.tools.paging import Limit, ResumeToken, page, upstream_page
-from boros_mcp.tools.params import MarketId
-from boros_mcp.trading.stops.presentation import stop_row
-from boros_mcp.venue import history
-from boros_mcp.venue.history import PastOrder
-from boros_mcp.venue.stops import Stop
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Include, Row
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, page, upstream_page
+from boros_mcp.tools.framework.params import MarketId
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.indexer import PastOrder
+from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.wiring import App
 
 ORDERS = Columns(
     shown="orderId marketId marketSymbol isSpreadMarket "
@@ -86,12 +86,12 @@ async def get_orders(app: App, args: GetOrders) -> Data:
 async def _open(app: App, owner: str, args: GetOrders) -> list[Row]:
     if OrderType.LIMIT not in args.kinds:
         return []
-    feed = history.orders(owner, args.account_id)
+    feed = indexer.orders(owner, args.account_id)
     query: Row = {"marketId": args.market_id, "isActive": True}
     held, assets, listed = await asyncio.gather(
-        app.holdings.read(owner, args.account_id),
-        portfolio.collaterals(app),
-        if_available(feed.read(app.api, history.ROWS_PER_UNIT, **query), _UNLISTED),
+        app.venue.holdings.read(owner, args.account_id),
+        positions.collaterals(app),
+        if_available(feed.read(app.venue.api, indexer.ROWS_PER_UNIT, **query), _UNLISTED),
     )
     resting = [
         (account.acc, position.market_id, order)
@@ -102,8 +102,10 @@ async def _open(app: App, owner: str, args: GetOrders) -> list[Row]:
     ]
     indexed = listed.results if listed else []
     if listed and listed.resume_token and len(resting) > len(indexed):
-        rest = min(len(resting) - len(indexed), history.LARGEST_PAGE)
-        more = await if_available(feed.read(app.api, rest, listed.resume_token, **query), _UNLISTED)
+        rest = min(len(resting) - len(indexed), indexer.LARGEST_PAGE)
+        more = await if_available(
+            feed.read(app.venue.api, rest, listed.resume_token, **query), _UNLISTED
+        )
         indexed = indexed + (more.results if more else [])
     known = {(each.market_id, each.order_id): each for each in indexed}
     names = Portfolio(held, assets)
@@ -155,8 +157,10 @@ async def _past_orders(app: App, owner: str, args: GetOrders) -> tuple[list[Row]
     by_placement = args.sort == "placed"
     is_active = args.asked_state
     query = {"marketId": args.market_id, "isActive": is_active, "orderType": kinds}
-    feed = history.orders(owner, args.account_id, by_placement=by_placement)
-    found = await feed.read(app.api, args.limit, args.resume_token, **{} if by_placement else query)
+    feed = indexer.orders(owner, args.account_id, by_placement=by_placement)
+    found = await feed.read(
+        app.venue.api, args.limit, args.resume_token, **{} if by_placement else query
+    )
     # The list by placement takes no filters.
     orders = [
         each
@@ -165,7 +169,7 @@ async def _past_orders(app: App, owner: str, args: GetOrders) -> tuple[list[Row]
         and is_active in (None, each.status.is_active)
         and each.order_type in kinds
     ]
-    labels = await app.directory.labels({each.market_id for each in orders})
+    labels = await app.venue.directory.labels({each.market_id for each in orders})
     rows = [held_in_fields(labels, o.market_acc, o.market_id) | _past_row(o) for o in orders]
     return rows, found.resume_token
 
@@ -237,7 +241,7 @@ def _leave_out_stops(args: GetOrders, error: BorosError) -> None:
 async def _stop_rows(app: App, owner: str, args: GetOrders, stops: list[Stop]) -> list[Row]:
     chosen = [stop for stop in stops if stop.order_type in args.kinds]
     labels, void = await asyncio.gather(
-        app.directory.labels({stop.market_id for stop in chosen}),
+        app.venue.directory.labels({stop.market_id for stop in chosen}),
         app.stop_reader.voided(owner, chosen),
     )
     if void:

@@ -2,15 +2,15 @@
 
 from pydantic import Field
 
-from boros_mcp.app import stops
-from boros_mcp.app.activity import recent
-from boros_mcp.app.app import App
-from boros_mcp.app.approvals import confirm
+from boros_mcp.execution.stops import orphans
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import Params
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.writes import offering_unlock
+from boros_mcp.wallet.actions.trade_approval import confirm
+from boros_mcp.wallet.activity import recent
+from boros_mcp.wiring import App
 
 MAX_WAIT_SECONDS = 45
 _RECENT = 20
@@ -29,8 +29,8 @@ async def confirm_action(app: App, args: ConfirmAction) -> Data:
     preview_id = args.preview_id.lower()
     async with offering_unlock(app):
         if preview_id.startswith("sp_"):
-            return await stops.confirm(app, preview_id)
-        return await stops.with_stops_left(app, await confirm(app, preview_id))
+            return await orphans.confirm(app, preview_id)
+        return await orphans.with_stops_left(app, await confirm(app, preview_id))
 
 
 class GetAction(Params):
@@ -48,7 +48,7 @@ async def get_action(app: App, args: GetAction) -> Data:
         rows = recent(app, _RECENT + 1)
         return {"items": rows[:_RECENT], "hasMore": len(rows) > _RECENT}
     action_id, wait = args.action_id.lower(), min(args.wait_seconds, MAX_WAIT_SECONDS)
-    source = app.wallet if action_id.startswith("w_") else app.trading.follow_up
+    source = app.wallet if action_id.startswith("w_") else app.engine.follow_up
     looking = (
         app.stop_desk.action(action_id)
         if action_id.startswith("s_")

@@ -8,18 +8,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from boros_mcp.app.app import App
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import AMM, MARKET, MARKET_HUB, ROUTER
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import ceil_div, rounded_text, time_text, to_wad
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Filter, Row, Sort, arrange
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Filter, Row, Sort, arrange
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, page, upstream_page
+from boros_mcp.tools.framework.params import Address, MarketId, Params, Time, folded
 from boros_mcp.tools.market_rows import apr, from_api, market_fields, units, with_market
-from boros_mcp.tools.paging import Limit, ResumeToken, page, upstream_page
-from boros_mcp.tools.params import Address, MarketId, Params, Time, folded
-from boros_mcp.venue.directory import PRICE_SECONDS, Labels, Listing
+from boros_mcp.venue.api.directory import PRICE_SECONDS, Labels, Listing
+from boros_mcp.wiring import App
 
 _GENESIS = 1_753_334_471
 _ROWS_PER_UNIT = 10
@@ -56,8 +56,8 @@ class GetSettlementSummary(_Window):
 
 async def _settling_markets(app: App, args: GetSettlementSummary) -> list[Listing]:
     if args.market_ids is None:
-        return await app.directory.markets(matured=True, max_age=PRICE_SECONDS)
-    found = await app.directory.by_ids(args.market_ids)
+        return await app.venue.directory.markets(matured=True, max_age=PRICE_SECONDS)
+    found = await app.venue.directory.by_ids(args.market_ids)
     if missing := set(args.market_ids) - found.keys():
         raise MarketNotFound(min(missing))
     return list(found.values())
@@ -101,7 +101,7 @@ async def get_settlement_summary(app: App, args: GetSettlementSummary) -> Data:
             "get_market_indicators with select u and timeFrame 1d.",
         )
     body: Data = {"fromTimestamp": args.from_timestamp, "toTimestamp": end}
-    answer = await app.api.get(
+    answer = await app.venue.api.get(
         "funding-rate/settlement-summary",
         body=body | ({"marketIds": args.market_ids} if args.market_ids else {}),
         cost=max(1, ceil_div(expected, _ROWS_PER_UNIT)),
@@ -123,7 +123,7 @@ async def get_settlement_summary(app: App, args: GetSettlementSummary) -> Data:
     rows = arrange(rows, args.filter, args.sort)
     data = page(rows, _SETTLEMENTS_SHOWN, args.resume_token)
     if args.resume_token is None:
-        labels = await app.directory.labels({row["marketId"] for row in rows})
+        labels = await app.venue.directory.labels({row["marketId"] for row in rows})
         data["byMarket"] = _settlement_totals(rows, labels)
     return data
 
@@ -162,10 +162,10 @@ async def get_liquidation_events(app: App, args: GetLiquidationEvents) -> Data:
         "toTimestamp": args.to_timestamp,
         "limit": args.limit + 1,
     }
-    read = app.api.get("events/liquidation-events", query)
+    read = app.venue.api.get("events/liquidation-events", query)
     answer = (await with_market(app, args.market_id, read))[2] if args.market_id else await read
     events = answer["liquidationEvents"]
-    labels = await app.directory.labels({event["marketId"] for event in events})
+    labels = await app.venue.directory.labels({event["marketId"] for event in events})
     data: Data = {"items": [_liquidation_row(event, labels) for event in events[: args.limit]]}
     if older := events[args.limit :]:
         data["leftOut"] = f"Older ones: set toTimestamp to {older[0]['timestamp']}."
@@ -202,7 +202,7 @@ async def get_on_chain_events(app: App, args: GetOnChainEvents) -> Data:
     known["settlement"] = "PaymentFromSettlement"
     name = args.event_name and known.get(folded(args.event_name), args.event_name)
     query = args.model_dump(by_alias=True) | {"eventName": name}
-    answer = await app.api.get("on-chain-events", query, cost=3)
+    answer = await app.venue.api.get("on-chain-events", query, cost=3)
     if name and not answer["events"] and name not in known.values():
         warn("No event of that name is known here. Check the spelling of eventName.")
     rows = [

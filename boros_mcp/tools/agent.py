@@ -4,15 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.app import checklist
-from boros_mcp.app.agent_setup import DEFAULT_DAYS, MOST_DAYS
-from boros_mcp.app.app import App
-from boros_mcp.app.owner_actions import request
+from boros_mcp.agent import readiness
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import AccountId, Address, Params, UserAddress
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
 from boros_mcp.tools.writes import Write
+from boros_mcp.wallet.actions.agent_approval import DEFAULT_DAYS, MOST_DAYS
+from boros_mcp.wallet.route import request
+from boros_mcp.wiring import App
 
 
 class SetupAgent(Write):
@@ -40,15 +40,15 @@ async def agent_status(app: App, args: AgentStatus) -> Data:
     """Start here. A checklist of agent, collateral, gas balance and expiry, with the next step."""
     if args.agent_address:
         owner = app.owner(args.user_address)
-        found = await checklist.approval(app, owner, args.agent_address, args.account_id)
+        found = await readiness.approval(app, owner, args.agent_address, args.account_id)
         return {"mode": "lookup", "userAddress": owner, **found}
-    if args.user_address not in (None, app.keystore.owner()):
+    if args.user_address not in (None, app.profile.keystore.owner()):
         raise InvalidParams(
             "agentAddress",
             "it is needed to look up another wallet's agent.",
             hint="Give agentAddress too, or leave out userAddress for the local agent.",
         )
-    return await checklist.status(app) | {"mode": "local"}
+    return await readiness.status(app) | {"mode": "local"}
 
 
 class RevokeAgent(Write):

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from pydantic import Field
 
-from boros_mcp.analysis import charts
-from boros_mcp.analysis.backtest.jobs import Progress
-from boros_mcp.analysis.backtest.question import Question
-from boros_mcp.app.app import App
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError, ExtraMissing, InvalidParams
 from boros_mcp.protocol.units import DAY, WAD
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.paging import ResumeToken, page
-from boros_mcp.tools.params import MarketId, Params, Rate, SideParam, SizeParam, Time
+from boros_mcp.strategies.backtest.jobs import Progress
+from boros_mcp.strategies.backtest.question import Question
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.paging import ResumeToken, page
+from boros_mcp.tools.framework.params import MarketId, Params, Rate, SideParam, SizeParam, Time
 from boros_mcp.venue.archive import Archive, Folder
+from boros_mcp.wiring import App
 
 _MARKETS_SHOWN = 12
 _SKIPPED_SHOWN = 50
@@ -64,18 +64,18 @@ async def _answer(app: App, question: Question, progress: Progress) -> Data:
         await asyncio.to_thread(importlib.import_module, "polars")
     except ImportError:
         raise ExtraMissing("backtest", "analysis") from None
-    from boros_mcp.analysis.backtest.run import run
+    from boros_mcp.strategies.backtest.run import run
 
     settings = app.settings
     cache = settings.network_dir / "archive"
     source = (
         Folder(Path(question.folder))
         if question.folder
-        else Archive(app.http, settings.archive_url, cache / "files")
+        else Archive(app.venue.http, settings.archive_url, cache / "files")
     )
     try:
         return await run(
-            question, source, app.directory, cache, settings.home / "exports", progress
+            question, source, app.venue.directory, cache, settings.home / "exports", progress
         )
     except OSError as error:
         raise BorosError(

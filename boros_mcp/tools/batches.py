@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from boros_mcp.app.app import App
+from boros_mcp.execution.steps.bulk import Bulk, Group
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ticks import MAX_TICK, MIN_TICK
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.orders import MAX_CANCEL_IDS
-from boros_mcp.tools.params import (
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import (
     MarketId,
     OrderId,
     OrderRate,
@@ -20,11 +21,10 @@ from boros_mcp.tools.params import (
     Slippage,
     TimeInForceParam,
 )
+from boros_mcp.tools.orders import MAX_CANCEL_IDS
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, run
-from boros_mcp.trading.batch import Bulk, Group
-from boros_mcp.trading.orders import Order
-from boros_mcp.trading.step import Step
+from boros_mcp.wiring import App
 
 MAX_ORDERS = 100
 Tick = Annotated[int, Field(ge=MIN_TICK, le=MAX_TICK)]

@@ -1,9 +1,9 @@
 """The owner's overview page."""
 
-from boros_mcp.app.app import App
-from boros_mcp.app.dashboard import Dashboard
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import Params
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import Params
+from boros_mcp.wallet.dashboard.content import Dashboard
+from boros_mcp.wiring import App
 
 
 @tool("account", core=True)

@@ -4,15 +4,15 @@ from typing import Any
 
 from pydantic import create_model
 
-from boros_mcp.app.app import App
-from boros_mcp.app.owner_actions import request
-from boros_mcp.limits.model import RULES
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import Dollars, Params, Rate, Ratio
+from boros_mcp.risk.limits import RULES
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import Dollars, Params, Rate, Ratio
 from boros_mcp.tools.writes import Write
+from boros_mcp.wallet.route import request
+from boros_mcp.wiring import App
 
 _TYPES = {"usd": Dollars, "rate": Rate, "ratio": Ratio, "count": Ratio}
 _FIGURES: dict[str, Any] = {name: (_TYPES[rule.unit] | None, None) for name, rule in RULES.items()}
@@ -22,7 +22,7 @@ ChangeLimits = create_model("ChangeLimits", __base__=Write, **_FIGURES)
 @tool("wallet", core=True)
 async def get_limits(app: App, args: Params) -> Data:
     """The owner's limits on what the agent signs, and what is left of each budget."""
-    return await app.mandates.report()
+    return await app.profile.policy.report()
 
 
 def _check(name: str, figure: int) -> None:

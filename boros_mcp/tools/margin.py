@@ -4,17 +4,25 @@ from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.analysis.vaults import read_vaults
-from boros_mcp.app.app import App
+from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
+from boros_mcp.execution.steps.cash import GasTopUp, Transfer
+from boros_mcp.execution.steps.market_entry import Membership
+from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import Amount, Dollars, MarginMode, MarketId, Mode, RawAmount, one_of
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import (
+    Amount,
+    Dollars,
+    MarginMode,
+    MarketId,
+    Mode,
+    RawAmount,
+    one_of,
+)
 from boros_mcp.tools.writes import Acknowledgement, Repeatable, Write, run
-from boros_mcp.trading.cash import GasTopUp, Transfer
-from boros_mcp.trading.liquidity import AddLiquidity, RemoveLiquidity
-from boros_mcp.trading.membership import Membership
+from boros_mcp.wiring import App
 
 _RAW = "The same as an 18-decimal integer"
 _DERIVED = "18-decimal integer. Default: 99% of the preview"
@@ -45,9 +53,9 @@ async def cash_transfer(app: App, args: CashTransfer) -> Data:
 
 async def _idle_cash(app: App, args: CashTransfer) -> int:
     """With a position open, taking all that is free would leave it no buffer."""
-    token_id = await app.previewer.token_id(args.market_id)
+    token_id = await app.simulator.token_id(args.market_id)
     acc = MarketAcc.of(app.owner(), token_id, args.market_id)
-    account = (await app.chain.snapshot(accs=[acc])).accounts[acc]
+    account = (await app.venue.chain.snapshot(accs=[acc])).accounts[acc]
     if args.direction != "isolated_to_cross" or account.initial_margin or account.cash <= 0:
         raise InvalidParams(
             "all",
@@ -127,9 +135,9 @@ async def remove_liquidity(app: App, args: Remove) -> Data:
 
 
 async def _held_lp(app: App, market_id: int) -> int:
-    listing = await app.directory.market(market_id)
+    listing = await app.venue.directory.market(market_id)
     with_pool = [listing] if listing.amm_id else []
-    vaults = await read_vaults(app.chain, with_pool, app.owner(), AMM_ACCOUNT)
+    vaults = await read_vaults(app.venue.chain, with_pool, app.owner(), AMM_ACCOUNT)
     if held := sum(vault.held for vault in vaults):
         return held
     raise InvalidParams(

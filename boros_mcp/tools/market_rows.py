@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from boros_mcp.app.app import App
 from boros_mcp.protocol.units import rounded_or_none, rounded_text, to_wad
-from boros_mcp.tools.listing import Row
-from boros_mcp.venue.api import ApiUnavailable
-from boros_mcp.venue.directory import Labels, Listing
+from boros_mcp.tools.framework.listing import Row
+from boros_mcp.venue.api.client import ApiUnavailable
+from boros_mcp.venue.api.directory import Labels, Listing
+from boros_mcp.wiring import App
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -31,7 +31,10 @@ def from_api(handler: Callable[_P, Awaitable[_T]]) -> Callable[_P, Awaitable[_T]
 async def with_market(app: App, market_id: int, read: Awaitable[_T]) -> tuple[Listing, Labels, _T]:
     """Looks the market up during the read. An unknown market outranks the read's own error."""
     market, labels, answer = await asyncio.gather(
-        app.directory.market(market_id), app.directory.labels(), read, return_exceptions=True
+        app.venue.directory.market(market_id),
+        app.venue.directory.labels(),
+        read,
+        return_exceptions=True,
     )
     return _unless_failed(market), _unless_failed(labels), _unless_failed(answer)
 

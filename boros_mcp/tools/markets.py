@@ -6,16 +6,22 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.app.app import App
 from boros_mcp.notices import warn
 from boros_mcp.protocol.ids import MarketStatus
 from boros_mcp.protocol.units import DAY, amount_text, time_text, to_wad
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Filter, Include, Row, Sort, arrange
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Filter, Include, Row, Sort, arrange
+from boros_mcp.tools.framework.paging import Limit, Offset, ResumeToken, page
+from boros_mcp.tools.framework.params import MarketId, Params
 from boros_mcp.tools.market_rows import apr, from_api, present, units, usd
-from boros_mcp.tools.paging import Limit, Offset, ResumeToken, page
-from boros_mcp.tools.params import MarketId, Params
-from boros_mcp.venue.directory import LIVE_SECONDS, NAMES_SECONDS, PRICE_SECONDS, Labels, Listing
+from boros_mcp.venue.api.directory import (
+    LIVE_SECONDS,
+    NAMES_SECONDS,
+    PRICE_SECONDS,
+    Labels,
+    Listing,
+)
+from boros_mcp.wiring import App
 
 _RATES = "markApr floatingApr lastTradedApr midApr bestBid bestAsk ammImpliedApr longYieldApr"
 _SECTIONS = "imData config metadata extConfig data"
@@ -104,14 +110,15 @@ async def get_markets(app: App, args: GetMarkets) -> Data:
     include = MARKETS.everything if args.full_detail else args.include
     if args.market_ids is None:
         listings, assets = await asyncio.gather(
-            app.directory.markets(matured=args.include_matured), app.directory.collaterals()
+            app.venue.directory.markets(matured=args.include_matured),
+            app.venue.directory.collaterals(),
         )
         rows = [_market_row(market, Labels({}, assets)) for market in listings]
         rows = arrange(rows, args.filter, args.sort)
         return page(MARKETS.select(rows, include), args.limit, args.resume_token, skip=args.skip)
 
     found, assets = await asyncio.gather(
-        app.directory.by_ids(args.market_ids, LIVE_SECONDS), app.directory.collaterals()
+        app.venue.directory.by_ids(args.market_ids, LIVE_SECONDS), app.venue.directory.collaterals()
     )
     if missing := sorted(set(args.market_ids) - found.keys()):
         warn("Some of these markets do not exist: see data.missing.")
@@ -135,7 +142,7 @@ async def get_assets(app: App, args: GetAssets) -> Data:
     """List the tokens that can be deposited as collateral, with tokenId and usdPrice."""
     rows = [
         asset.model_dump(by_alias=True) | {"usdPrice": amount_text(asset.price)}
-        for asset in await app.directory.all_assets(PRICE_SECONDS)
+        for asset in await app.venue.directory.all_assets(PRICE_SECONDS)
         if asset.is_collateral or args.include_non_collateral
     ]
     return page(ASSETS.select(arrange(rows, args.filter, args.sort)), 50, args.resume_token)
@@ -155,6 +162,6 @@ async def get_funding_rate_symbols(app: App, args: GetFundingRateSymbols) -> Dat
     """List the perp funding feeds (fundingRateSymbol, assetSymbol, exchange). A feed is not a
     market: filter get_markets by fundingRateSymbol for its maturities.
     """
-    answer = await app.api.get("funding-rate/all-funding-rate-symbols", max_age=NAMES_SECONDS)
+    answer = await app.venue.api.get("funding-rate/all-funding-rate-symbols", max_age=NAMES_SECONDS)
     rows = arrange(FEEDS.select(answer["fundingRateSymbols"]), args.filter)
     return page(rows, 100, args.resume_token)

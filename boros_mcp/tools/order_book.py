@@ -6,18 +6,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from boros_mcp.analysis import charts
-from boros_mcp.app.app import App
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
-from boros_mcp.protocol.units import WAD, rate_number, rounded_text, time_text, to_raw, to_wad
-from boros_mcp.tools import parsing
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Row
+from boros_mcp.protocol.units import (
+    WAD,
+    Rate,
+    Size,
+    rate_number,
+    rounded_text,
+    time_text,
+    to_raw,
+    to_wad,
+)
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework import parsing
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Row
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, up_to, upstream_page
+from boros_mcp.tools.framework.params import MarketId, Params
 from boros_mcp.tools.market_rows import apr, from_api, heading, units, with_market
-from boros_mcp.tools.paging import Limit, ResumeToken, up_to, upstream_page
-from boros_mcp.tools.params import MarketId, Params
-from boros_mcp.venue.directory import LIVE_SECONDS
+from boros_mcp.venue.api.directory import LIVE_SECONDS
+from boros_mcp.wiring import App
 
 _LEVELS_SENT = 50
 
@@ -39,7 +48,7 @@ class GetOrderbook(Params):
 def _levels(side: Mapping[str, Any], tick_size: float) -> list[Level]:
     width = to_raw(Decimal(str(tick_size)))
     pairs = zip(side["ia"], side["sz"], strict=True)
-    return [Level(round(bucket) * width, int(size)) for bucket, size in pairs]
+    return [Level(Rate(round(bucket) * width), Size(int(size))) for bucket, size in pairs]
 
 
 def _level_rows(levels: list[Level], smallest: int) -> list[Row]:
@@ -63,14 +72,14 @@ async def get_orderbook(app: App, args: GetOrderbook) -> Data:
     """
     query = {"marketId": args.market_id, "tickSize": args.tick_size, "includeAmm": args.include_amm}
     market, labels, book = await with_market(
-        app, args.market_id, app.api.get("markets/order-book", query, cost=2)
+        app, args.market_id, app.venue.api.get("markets/order-book", query, cost=2)
     )
     data = heading(market, labels) | {"tickSize": args.tick_size}
     data["asOf"] = time_text(book["syncStatus"]["timestamp"])
     sides, left_out = [_levels(book[side.word], args.tick_size) for side in Side], []
     if args.chart:
         bids, asks = ([(rate / WAD, size / WAD) for rate, size in side] for side in sides)
-        mark = (await app.directory.market(args.market_id, LIVE_SECONDS)).mark_apr
+        mark = (await app.venue.directory.market(args.market_id, LIVE_SECONDS)).mark_apr
         depth = charts.book_depth(market.symbol, bids, asks, mark or 0, data["collateral"])
         await charts.attach("depth", depth)
     for side, levels in zip(Side, sides, strict=True):
@@ -95,7 +104,7 @@ async def get_market_trades(app: App, args: GetMarketTrades) -> Data:
     """Everyone's latest trades in a market, newest first. direction is the taker's; size is YU."""
     query = {"marketId": args.market_id, "limit": args.limit, "resumeToken": args.resume_token}
     market, labels, answer = await with_market(
-        app, args.market_id, app.api.get("markets/trades", query)
+        app, args.market_id, app.venue.api.get("markets/trades", query)
     )
     rows = [
         {

@@ -4,12 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.app.app import App
+from boros_mcp.execution.quotes import quote
+from boros_mcp.execution.steps.cancel import Cancel
+from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import (
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import (
     Address,
     MarketId,
     Mode,
@@ -22,12 +24,10 @@ from boros_mcp.tools.params import (
     TimeInForceParam,
     one_of,
 )
-from boros_mcp.tools.parsing import Size
+from boros_mcp.tools.framework.parsing import Size
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, Write, run
-from boros_mcp.trading.cancels import Cancel
-from boros_mcp.trading.orders import Order
-from boros_mcp.trading.quotes import quote
+from boros_mcp.wiring import App
 
 OrderType = Literal["market", "limit"]
 MAX_CANCEL_IDS = 1000
@@ -134,7 +134,7 @@ class SimulatePlaceOrder(_Terms):
 async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Data:
     """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even."""
     order = await args.order(app, args.order_type, args.side, args.size)
-    return await quote(app.previewer, order, args.user_address)
+    return await quote(app.simulator, order, args.user_address)
 
 
 class CancelOrders(Write, InMarginAccount):

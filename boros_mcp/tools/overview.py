@@ -5,17 +5,17 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from boros_mcp.app.app import App
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side
 from boros_mcp.protocol.units import amount_text, rounded_text, time_text
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Row
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Row
+from boros_mcp.tools.framework.paging import Limit, Offset, ResumeToken, first_row, page, paged
+from boros_mcp.tools.framework.params import AccountId, Address, MarketId, Params, TokenId
 from boros_mcp.tools.market_rows import apr, from_api, heading, present, units, with_market
-from boros_mcp.tools.paging import Limit, Offset, ResumeToken, first_row, page, paged
-from boros_mcp.tools.params import AccountId, Address, MarketId, Params, TokenId
-from boros_mcp.venue.directory import LIVE_SECONDS, PRICE_SECONDS, Labels
-from boros_mcp.venue.kinds import Outright
+from boros_mcp.venue.api.directory import LIVE_SECONDS, PRICE_SECONDS, Labels
+from boros_mcp.venue.api.kinds import Outright
+from boros_mcp.wiring import App
 
 _STRATEGIES_SHOWN = 15
 
@@ -37,9 +37,9 @@ async def get_strategies(app: App, args: GetStrategies) -> Data:
     leverage, so they overstate the return: find_arbitrage nets every cost at a size.
     """
     age = PRICE_SECONDS if args.resume_token else LIVE_SECONDS
-    pairs = (await app.api.get("strategies", cost=3, max_age=age))["strategies"]
+    pairs = (await app.venue.api.get("strategies", cost=3, max_age=age))["strategies"]
     ids = [(pair["longMarket"]["marketId"], pair["shortMarket"]["marketId"]) for pair in pairs]
-    labels = await app.directory.labels([market_id for both in ids for market_id in both])
+    labels = await app.venue.directory.labels([market_id for both in ids for market_id in both])
     # Two legs hedge two perps only if each leg is one perp's funding.
     others = {i for i, market in labels.markets.items() if not isinstance(market.kind, Outright)}
     rows = [
@@ -63,7 +63,7 @@ async def get_strategies(app: App, args: GetStrategies) -> Data:
 @from_api
 async def get_tvl(app: App, args: Params) -> Data:
     """The collateral that Boros holds, in USD and by token."""
-    answer = await app.api.get("total-value-locked")
+    answer = await app.venue.api.get("total-value-locked")
     rows = [
         {
             "symbol": token["symbol"],
@@ -98,7 +98,7 @@ def _standing(entry: Mapping[str, Any]) -> Row:
 @from_api
 async def get_leaderboard(app: App, args: GetLeaderboard) -> Data:
     """Traders of one collateral token ranked by return, from a daily snapshot."""
-    assets = await app.directory.collaterals()
+    assets = await app.venue.directory.collaterals()
     if args.token_id not in assets:
         raise InvalidParams(
             "tokenId", f"{args.token_id} is not a collateral.", hint="List them with get_assets."
@@ -107,10 +107,10 @@ async def get_leaderboard(app: App, args: GetLeaderboard) -> Data:
     data: Data = board | {"amountSymbol": assets[args.token_id].symbol}
     if args.user_address:
         who = {"userAddress": args.user_address, "accountId": args.account_id}
-        entry = await app.api.get("leaderboard/search", board | who)
+        entry = await app.venue.api.get("leaderboard/search", board | who)
         return data | who | {"userInLeaderboard": entry.get("rank") is not None} | _standing(entry)
     first = first_row(args.resume_token, args.offset)
-    answer = await app.api.get(
+    answer = await app.venue.api.get(
         "leaderboard", board | {"limit": args.limit, "offset": first}, cost=2
     )
     rows = [_standing(entry) for entry in answer["entries"]]
@@ -131,7 +131,7 @@ async def get_maker_incentives(app: App, args: GetMakerIncentives) -> Data:
     quote_ladder plans the orders.
     """
     path = f"incentives/maker-incentives/campaigns/{args.market_id}"
-    read = app.api.get(path, {"maker": args.maker}, cost=2 if args.maker else 1)
+    read = app.venue.api.get(path, {"maker": args.maker}, cost=2 if args.maker else 1)
     market, labels, answer = await with_market(app, args.market_id, read)
 
     def amounts(source: Mapping[str, Any], everyones: str, makers: str) -> Row:

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from boros_mcp.analysis import charts
-from boros_mcp.app.app import App
 from boros_mcp.notices import warn
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import DAY, time_text
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Row
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Row
+from boros_mcp.tools.framework.paging import fitting, up_to
+from boros_mcp.tools.framework.params import MarketId, Params, Time
 from boros_mcp.tools.market_rows import apr, from_api, heading, present, units, with_market
-from boros_mcp.tools.paging import fitting, up_to
-from boros_mcp.tools.params import MarketId, Params, Time
+from boros_mcp.wiring import App
 
 _WIDTHS = {"5m": 300, "1h": 3600, "1d": DAY, "1w": 7 * DAY}
 _USUAL_CHARACTERS = 7_000
@@ -49,7 +49,7 @@ class _Series(Params):
             start = max(0, int(end) - (self.limit + 1) * _WIDTHS[self.time_frame])
         window = {"startTimestamp": start, "endTimestamp": self.end_timestamp}
         query |= {"marketId": self.market_id, "timeFrame": self.time_frame, **window}
-        return await app.api.get(path, query, cost=cost)
+        return await app.venue.api.get(path, query, cost=cost)
 
     def within(self, points: Sequence[Point], most: int) -> Sequence[Point]:
         """Boros drops the start of a window of over `most` buckets without a word."""

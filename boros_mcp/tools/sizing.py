@@ -2,12 +2,12 @@
 
 import asyncio
 
-from boros_mcp.app.app import App
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, usd_text
-from boros_mcp.tools.parsing import Size
-from boros_mcp.venue.directory import Asset
+from boros_mcp.tools.framework.parsing import Size
+from boros_mcp.venue.api.directory import Asset
+from boros_mcp.wiring import App
 
 _SIGNIFICANT_DIGITS = 8
 _IMPLAUSIBLE_FALL = 3
@@ -17,7 +17,7 @@ async def size_in_yu(app: App, market_id: int, size: Size) -> int:
     if size.unit == "yu":
         return size.amount
     token_id, assets = await asyncio.gather(
-        app.previewer.token_id(market_id), app.directory.collaterals()
+        app.simulator.token_id(market_id), app.venue.directory.collaterals()
     )
     asset = assets.get(token_id)
     if asset is None or not asset.price:
@@ -43,7 +43,7 @@ async def size_in_yu(app: App, market_id: int, size: Size) -> int:
 
 def _refuse_implausible(app: App, asset: Asset) -> None:
     """A price that is falsely low would make the order that many times too large."""
-    signed = None if app.public else app.mandates.signed_price(asset.token_id)
+    signed = None if app.public else app.profile.policy.signed_price(asset.token_id)
     if signed and asset.price * _IMPLAUSIBLE_FALL < signed:
         raise BorosError(
             "PRICE_MISMATCH",

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.app import stops
-from boros_mcp.app.app import App
+from boros_mcp.execution.stops import orphans
+from boros_mcp.execution.stops.plans import AnyRequest, CancelRequest, StopRequest
 from boros_mcp.protocol.order_codes import OrderType
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import (
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import (
     Amount,
     MarginMode,
     MarketId,
@@ -20,14 +20,14 @@ from boros_mcp.tools.params import (
 )
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Write, offering_unlock
-from boros_mcp.trading.stops.plans import AnyRequest, CancelRequest, StopRequest
+from boros_mcp.wiring import App
 
 
 async def _run(app: App, args: Write, request: AnyRequest) -> Data:
     async with offering_unlock(app):
         if args.mode == "simulate":
             return await app.stop_desk.preview(request)
-        return await stops.execute(app, request)
+        return await orphans.execute(app, request)
 
 
 class PlaceStopOrder(Write):

@@ -6,21 +6,28 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from boros_mcp.analysis.vaults import Vault, read_vaults
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.amm_shares import Vault, read_vaults
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MAIN_ACCOUNT, ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import WAD, amount_text, rate_number, rounded_text, time_text
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.listing import Columns, Filter, Include, Row, Sort, arrange
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.listing import Columns, Filter, Include, Row, Sort, arrange
+from boros_mcp.tools.framework.paging import ResumeToken, first_row, paged, up_to
+from boros_mcp.tools.framework.params import (
+    AccountId,
+    Address,
+    MarketId,
+    Params,
+    SizeParam,
+    UserAddress,
+)
 from boros_mcp.tools.market_rows import apr, from_api, heading, market_fields, present, units, usd
-from boros_mcp.tools.paging import ResumeToken, first_row, paged, up_to
-from boros_mcp.tools.params import AccountId, Address, MarketId, Params, SizeParam, UserAddress
 from boros_mcp.tools.sizing import size_in_yu
-from boros_mcp.venue.directory import PRICE_SECONDS, Labels, Listing
+from boros_mcp.venue.api.directory import PRICE_SECONDS, Labels, Listing
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 _IDS_PER_REQUEST = 100
 _NO_CAP = 2**126
@@ -36,7 +43,7 @@ def _no_pool(what: str) -> BorosError:
 
 
 async def _pooled(app: App, market_id: int) -> Listing:
-    market = await app.directory.market(market_id)
+    market = await app.venue.directory.market(market_id)
     if not market.amm_id:
         raise _no_pool(f"Market {market_id} has no AMM")
     return market
@@ -45,7 +52,7 @@ async def _pooled(app: App, market_id: int) -> Listing:
 async def _states(app: App, market_ids: Sequence[int]) -> dict[int, State]:
     if not market_ids:
         return {}
-    answer = await app.api.get(
+    answer = await app.venue.api.get(
         "amm/states", {"marketIds": market_ids}, cost=min(2, len(market_ids))
     )
     return {state["marketId"]: state for state in answer["results"]}
@@ -68,7 +75,7 @@ class GetAmmInfo(Params):
 
 async def _market_of_pool(app: App, amm_id: int) -> Listing:
     for matured in (False, True):
-        for market in await app.directory.markets(matured=matured, max_age=PRICE_SECONDS):
+        for market in await app.venue.directory.markets(matured=matured, max_age=PRICE_SECONDS):
             if market.amm_id == amm_id:
                 return market
     raise _no_pool(f"There is no AMM {amm_id}")
@@ -86,7 +93,9 @@ async def get_amm_info(app: App, args: GetAmmInfo) -> Data:
         market = await _market_of_pool(app, args.amm_id)
     else:
         raise InvalidParams("marketId", "it or ammId is needed.", hint="Give one of the two.")
-    states, labels = await asyncio.gather(_states(app, [market.market_id]), app.directory.labels())
+    states, labels = await asyncio.gather(
+        _states(app, [market.market_id]), app.venue.directory.labels()
+    )
     if (pool := states.get(market.market_id)) is None:
         raise _no_pool(f"Boros lists no AMM for market {market.market_id}")
     inner = pool["state"]
@@ -129,7 +138,7 @@ async def _paid_prices(app: App, holder: str, account_ids: Sequence[int]) -> dic
     for account_id in account_ids:
         query = {"account": to_hex(pack_account(holder, account_id))}
         try:
-            rows = (await app.api.get("accounts/amm-states", query))["results"]
+            rows = (await app.venue.api.get("accounts/amm-states", query))["results"]
         except BorosError:
             break
         if rows:
@@ -220,7 +229,9 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> Data:
             "deposit", "vaults differ in their token.", hint="Give dollars, or a marketId."
         )
     else:
-        listed = await app.directory.markets(matured=args.include_matured, max_age=PRICE_SECONDS)
+        listed = await app.venue.directory.markets(
+            matured=args.include_matured, max_age=PRICE_SECONDS
+        )
         markets = sorted((m for m in listed if m.amm_id), key=lambda m: -m.maturity)
     holder = known_owner(app, args.user_address)
     # The main account's liquidity is held by account 255.
@@ -228,9 +239,9 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> Data:
     first = first_row(args.resume_token) if args.market_id is None else 0
     chosen = markets[first : first + args.limit]
     vaults, states, labels = await asyncio.gather(
-        read_vaults(app.chain, chosen, holder, lp_account),
+        read_vaults(app.venue.chain, chosen, holder, lp_account),
         _states(app, [market.market_id for market in chosen]),
-        app.directory.labels(),
+        app.venue.directory.labels(),
     )
     paid = {}
     if holder and any(vault.held for vault in vaults):
@@ -280,8 +291,8 @@ async def get_amm_user_rewards(app: App, args: GetAmmUserRewards) -> Data:
     collateral). Claim them in Boros's app.
     """
     user = app.owner(args.user_address)
-    answer = await app.api.get("incentives/amm-incentives", {"user": user})
-    labels = await app.directory.labels([row["marketId"] for row in answer["perMarket"]])
+    answer = await app.venue.api.get("incentives/amm-incentives", {"user": user})
+    labels = await app.venue.directory.labels([row["marketId"] for row in answer["perMarket"]])
     rows = [
         market_fields(labels, row["marketId"])
         | {name: units(row["allTimeRewards"][name]) for name in ("pendleRewards", "swapFeeRewards")}

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.app.app import App
-from boros_mcp.app.owner_actions import request
-from boros_mcp.app.transfers import withdrawable
 from boros_mcp.protocol.ids import CROSS
-from boros_mcp.tools.catalog import Effect
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.params import Amount, Mode, RawAmount, TokenId, one_of
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import Amount, Mode, RawAmount, TokenId, one_of
 from boros_mcp.tools.writes import Write
+from boros_mcp.wallet.actions.transfer_requests import withdrawable
+from boros_mcp.wallet.route import request
+from boros_mcp.wiring import App
 
 _EXAMPLE = {"tokenId": 2, "humanAmount": 0.5}
 

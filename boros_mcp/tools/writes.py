@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.app.app import App
-from boros_mcp.app.stops import with_stops_left
+from boros_mcp.execution.steps.step import Step
+from boros_mcp.execution.stops.orphans import with_stops_left
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.tools.definition import Data
-from boros_mcp.tools.params import MarginMode, Mode, Params
-from boros_mcp.trading.step import Step
+from boros_mcp.tools.framework.definition import Data
+from boros_mcp.tools.framework.params import MarginMode, Mode, Params
+from boros_mcp.wiring import App
 
 ClientOrderId = Annotated[
     str | None,
@@ -56,7 +56,7 @@ async def run(app: App, args: Write, steps: Sequence[Step], *, atomic: bool = Tr
     # From the arguments, because a size in dollars gives other steps as the price moves.
     ignored = ("mode", "client_order_id", "acknowledge")
     identity = [type(args).__name__, [repr(p) for p in args if not p[0].startswith(ignored)]]
-    act = app.trading.preview if args.mode == "simulate" else app.trading.execute
+    act = app.engine.preview if args.mode == "simulate" else app.engine.execute
     client_order_id = args.client_order_id if isinstance(args, Repeatable) else None
     async with offering_unlock(app):
         data = await act(steps, atomic=atomic, client_order_id=client_order_id, identity=identity)

@@ -16,8 +16,8 @@ import aiohttp
 
 from boros_mcp.files import replacing
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.venue.api.kinds import Kind, kind_of_symbol
 from boros_mcp.venue.http import TIMEOUT_SECONDS, Http, NoReply, Reply
-from boros_mcp.venue.kinds import Kind, kind_of_symbol
 
 SETTLEMENTS, QUOTES = "settlement", "market-data"
 # A month of one market is some 30 KiB, and 250 KiB unpacked.

@@ -13,10 +13,10 @@ from urllib.parse import unquote, urlsplit
 
 import aiohttp
 
-from boros_mcp import __version__
 from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.venue.no_reply import Blocked, NoReply, explain, proxy_refusal
-from boros_mcp.venue.route import Route
+from boros_mcp.venue.proxy import Route
+from boros_mcp.version import __version__
 
 __all__ = ["TIMEOUT_SECONDS", "Http", "NoReply", "Reply", "secrets_in"]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.venue.api import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.history import gas_balance
+from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
+from boros_mcp.venue.api.indexer import gas_balance
+from boros_mcp.venue.api.refusals import explained, one_line
 from boros_mcp.venue.http import NoReply
-from boros_mcp.venue.refusals import explained, one_line
 
 COMPUTE_UNITS = 5
 MAX_CALLS = 100

@@ -7,9 +7,9 @@ from contextlib import suppress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import time_text
-from boros_mcp.store.wallet_log import Record
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import outcomes
+from boros_mcp.wallet.action_log import Record
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link, trail_entry
 from boros_mcp.wallet.proof import Landing, Proof
 from boros_mcp.wallet.task import Data, Outcome
@@ -54,7 +54,7 @@ def row(record: Record, link: Link | None) -> Data:
 def lapse(record: Record) -> Record:
     """Ends an action whose process died without ending it."""
     if record.status == WAITING and time.time() - record.created > LIFETIME_SECONDS:
-        _end(record, endings.UNKNOWN if record.proof else endings.EXPIRED)
+        _end(record, outcomes.UNKNOWN if record.proof else outcomes.EXPIRED)
     return record
 
 
@@ -71,9 +71,9 @@ async def recheck(record: Record, chain: Chain) -> bool:
     with suppress(BorosError):
         stands = await landing.stands(chain)
         if stands is False and record.status == "succeeded":
-            _end(record, endings.UNDONE)
+            _end(record, outcomes.UNDONE)
             record.proof, record.data = landing.proof.model_dump(), landing.facts
-            record.trail.append(trail_entry(endings.UNDONE.headline))
+            record.trail.append(trail_entry(outcomes.UNDONE.headline))
         elif stands and record.status != "succeeded":
             _succeed_late(record, landing)
         elif stands:

@@ -16,10 +16,10 @@ from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import time_text
 from boros_mcp.venue.lanes import way_out
-from boros_mcp.wallet import endings
-from boros_mcp.wallet.flight import Flight, Mined, Prepared, Replaced
+from boros_mcp.wallet import outcomes
+from boros_mcp.wallet.pages.screen import Screen
+from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import Landing, Proof
-from boros_mcp.wallet.screen import Screen
 from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task, obstacle
 
 LIFETIME_SECONDS = 600
@@ -45,7 +45,7 @@ class Link:
         self.url = f"{origin}/w/{self.token}"
         self.opened = Moment.now()
         self.outcome: Outcome | None = None
-        self.flight: Flight | None = None
+        self.flight: PendingTx | None = None
         self.landing: Landing | None = None
         self.phase: Phase = "ready"
         self.step = ""
@@ -133,7 +133,7 @@ class Link:
                 typed = json.dumps(asked.message.to_json())
                 request = {"method": "eth_signTypedData_v4", "params": [account, typed]}
             else:
-                self._fly(await Flight.prepare(self.task.chain, account, asked))
+                self._fly(await PendingTx.prepare(self.task.chain, account, asked))
                 assert self.flight
                 request = self.flight.request(chain_id)
             self.task.owner, self.step, self.note = account, asked.step, ""
@@ -162,12 +162,12 @@ class Link:
             if self.phase == "asked" and not self._signature and (rejected or withheld):
                 self._unanswered = max(0, self._unanswered - 1)
             if rejected and self.phase in ("ready", "asked"):
-                await self._close(endings.DECLINED)
+                await self._close(outcomes.DECLINED)
             elif self.phase == "asked":
                 self._signature = None
                 self._move("ready", "The wallet did not carry out the request")
 
-    async def close(self, ending: Outcome = endings.EXPIRED) -> None:
+    async def close(self, ending: Outcome = outcomes.EXPIRED) -> None:
         async with self._busy:
             await self._close(ending)
 
@@ -176,7 +176,7 @@ class Link:
             with contextlib.suppress(BorosError):
                 await self._look()
             if not self.is_open:
-                await self._close(endings.EXPIRED)
+                await self._close(outcomes.EXPIRED)
 
     def _check_wallet(self, account: str, chain_id: int) -> None:
         network, owner = self.task.chain.network, self.task.owner
@@ -189,7 +189,7 @@ class Link:
             message = "This is not the owner's wallet."
             raise obstacle("WRONG_ACCOUNT", message, "Switch accounts, then try again.")
 
-    def _fly(self, flight: Flight) -> None:
+    def _fly(self, flight: PendingTx) -> None:
         if self.may_land and self.flight and self.flight.proof and flight.proof:
             # The earlier request may yet be confirmed, and its event must not be passed over.
             flight.first_block = self.flight.first_block
@@ -215,7 +215,7 @@ class Link:
             self._move("ready", "The signature was not used")
             raise
         if isinstance(result, Proof):
-            self._fly(Flight(account, request.step, result, result.from_block))
+            self._fly(PendingTx(account, request.step, result, result.from_block))
             self._move("confirming", "Sent to Boros's relay")
             with contextlib.suppress(BorosError):
                 await self._look()
@@ -239,7 +239,7 @@ class Link:
             self._move("ready", f"Confirmed: {flight.step}")
         elif isinstance(seen, Replaced):
             self._unanswered = 0
-            await self._end(endings.CANCELLED)
+            await self._end(outcomes.CANCELLED)
         elif isinstance(seen, Mined):
             await self._explain(flight, seen)
         elif self.phase == "confirming" and flight.is_overdue:
@@ -247,21 +247,21 @@ class Link:
             self._move("ready", self.note)
             flight.began = Moment.now()
 
-    async def _succeed(self, flight: Flight, event: Event) -> None:
+    async def _succeed(self, flight: PendingTx, event: Event) -> None:
         assert flight.proof
         outcome = await self.task.proved(flight.account, event)
         self.flight, self.landing = None, Landing.of(flight.proof, event, self.facts)
         await self._end(replace(outcome, data={"txHash": event.tx_hash, **outcome.data}))
 
-    async def _explain(self, flight: Flight, mined: Mined) -> None:
+    async def _explain(self, flight: PendingTx, mined: Mined) -> None:
         proof = flight.proof
         others = [e for e in mined.events if proof and proof.is_of_kind(e) and not proof.fits(e)]
         stray = await self.task.stray(others[0]) if others else None
         data, flight.tx_hash = {"txHash": flight.tx_hash}, None
         if stray and stray.account == flight.account and self._claim(self, others[0]):
-            ending = endings.mismatch(stray.happened)
+            ending = outcomes.mismatch(stray.happened)
         elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
-            ending = endings.REVERTED
+            ending = outcomes.REVERTED
         else:
             self.note = (
                 "The transaction that the wallet named did not carry out this step"
@@ -278,7 +278,7 @@ class Link:
         if not self.outcome:
             if not self.may_land:
                 self.flight = None
-            await self._end(endings.UNKNOWN if self.may_land else ending)
+            await self._end(outcomes.UNKNOWN if self.may_land else ending)
 
     async def _end(self, outcome: Outcome) -> None:
         self.outcome = outcome

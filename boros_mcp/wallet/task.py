@@ -9,8 +9,8 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.venue.chain import Chain
+from boros_mcp.wallet.pages.screen import Guidance, Screen, Section
 from boros_mcp.wallet.proof import Proof
-from boros_mcp.wallet.screen import Guidance, Screen, Section
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
 Data = dict[str, Any]

@@ -9,8 +9,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boros_mcp.analysis.books.totals import add_up
-from boros_mcp.store.history_copy import Entry, HistoryCopy, Progress
+from boros_mcp.portfolio.history.cache import Entry, HistoryCache, Progress
+from boros_mcp.portfolio.history.totals import add_up
 
 ROWS = 700
 TIMES = st.integers(0, ROWS)
@@ -47,7 +47,7 @@ def test_each_row_is_kept_once_exactly_and_in_order(seed, rows_a_second, pages, 
     rows, since = history(seed, rows_a_second), since // rows_a_second
     given_rows = {row for start, length in pages for row in rows[start : start + length]}
 
-    with tempfile.TemporaryDirectory() as folder, closing(HistoryCopy(Path(folder))) as copy:
+    with tempfile.TemporaryDirectory() as folder, closing(HistoryCache(Path(folder))) as copy:
         copy.extend("another", Progress(), Progress(), rows[::-1])
         for start, length in pages:
             copy.extend("own", Progress(), Progress(), rows[start : start + length][::-1])
@@ -62,7 +62,7 @@ def test_each_row_is_kept_once_exactly_and_in_order(seed, rows_a_second, pages, 
 def test_like_charges_without_an_id_all_count(tmp_path):
     charge = Entry(5, "gas_fee", 0, -1, 1, tx_hash="0xab")
 
-    with closing(HistoryCopy(tmp_path)) as copy:
+    with closing(HistoryCache(tmp_path)) as copy:
         copy.extend("gas", Progress(), Progress(), [charge, charge])
         copy.extend("gas", Progress(), Progress(), [charge])
 

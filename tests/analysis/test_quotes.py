@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from boros_mcp.analysis import arbitrage
-from boros_mcp.analysis.arbitrage import Arbitrage, OutsideCosts
-from boros_mcp.analysis.markets import read_markets
-from boros_mcp.analysis.pool import Pool
 from boros_mcp.protocol.ids import Side, TimeInForce, Trade, pack_account
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD
+from boros_mcp.strategies import arbitrage
+from boros_mcp.strategies.amm import Pool
+from boros_mcp.strategies.arbitrage import Arbitrage, OutsideCosts
+from boros_mcp.strategies.markets import read_markets
 from tests.support import reference
 from tests.support.reference import wad
 
@@ -46,9 +46,12 @@ def test_a_pools_depth_matches_the_contracts():
 @pytest.mark.parametrize("market_id", [1, 3, 7])
 async def test_a_quote_is_what_the_router_fills(client, sandbox, market_id):
     app, draw = await client.backend.app(), random.Random(market_id)
-    listing, assets = await app.directory.market(market_id), await app.directory.collaterals()
+    listing, assets = (
+        await app.venue.directory.market(market_id),
+        await app.venue.directory.collaterals(),
+    )
     await sandbox.owner.deposit(listing.token_id, 100 if listing.token_id == 2 else 100_000)
-    (market,) = await read_markets(app.chain, [listing], assets)
+    (market,) = await read_markets(app.venue.chain, [listing], assets)
     for side in [*Side] * 6:
         quote = market.quote(side, int(market.depth(side) * draw.random() ** 3))
         tick = limit_tick(quote.worst, side.opposite, listing.tick_step)

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boros_mcp.analysis.risk import Exposure, Funding, Portfolio, Scenario
 from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.strategies.stress import Exposure, Funding, Portfolio, Scenario
 from tests.support import reference
 from tests.support.reference import SETTLE_FEE, wad
 

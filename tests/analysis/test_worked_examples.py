@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import pytest
 
-from boros_mcp.analysis import arbitrage, carry, risk
-from boros_mcp.analysis.arbitrage import OutsideCosts
-from boros_mcp.analysis.coins import Contract
-from boros_mcp.analysis.hedging import Hedge, Perp
-from boros_mcp.analysis.risk import Exposure, Funding, Portfolio, Scenario
-from boros_mcp.analysis.rolling import Roll
 from boros_mcp.protocol import margin, payoff
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import DAY, WAD, YEAR, rounded_text
+from boros_mcp.strategies import arbitrage, carry, stress
+from boros_mcp.strategies.arbitrage import OutsideCosts
+from boros_mcp.strategies.coins import Contract
+from boros_mcp.strategies.hedge import Hedge, Perp
+from boros_mcp.strategies.roll import Roll
+from boros_mcp.strategies.stress import Exposure, Funding, Portfolio, Scenario
 from tests.support import reference
 from tests.support.reference import SETTLE_FEE, TAKER_FEE, wad
 
@@ -103,7 +103,7 @@ def test_o9_a_month_later():
 
 def test_o10_liquidation():
     standing = lite_paper_after_a_month()
-    penalty = risk.liquidation_penalty(A_MONTH_ON, wad(10), standing.health)
+    penalty = stress.liquidation_penalty(A_MONTH_ON, wad(10), standing.health)
     assert reads(penalty * WAD // standing.margin, "0.196000")
     assert reads(penalty, "0.020417")
     assert reads(standing.equity - penalty, "0.071250")

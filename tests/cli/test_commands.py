@@ -19,9 +19,9 @@ from boros_mcp.cli.main import COMMANDS
 from boros_mcp.cli.main import cli as root
 from boros_mcp.cli.tool_command import command_name, example_line, tool_command
 from boros_mcp.sandbox.owner import complete_link
-from boros_mcp.tools.arguments import parse_arguments
-from boros_mcp.tools.catalog import catalog
-from boros_mcp.tools.definition import load
+from boros_mcp.tools.framework.arguments import parse_arguments
+from boros_mcp.tools.framework.catalog import catalog
+from boros_mcp.tools.framework.definition import load
 from tests.support.client import COMMAND, run_cli, spawn
 from tests.support.guard import NOWHERE
 
@@ -44,7 +44,7 @@ def test_help_imports_no_heavy_library():
 
     imports = subprocess.run(traced, capture_output=True, text=True, check=True).stderr
 
-    assert "boros_mcp.tools.catalog" in imports
+    assert "boros_mcp.tools.framework.catalog" in imports
     assert not re.search(r"\| +(mcp|pydantic|aiohttp|rich|asyncio)$", imports, re.MULTILINE)
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from boros_mcp import __version__
 from boros_mcp.cli.main import COMMANDS, cli
 from boros_mcp.server.http.settings import HttpSettings
+from boros_mcp.version import __version__
 
 ROOT = Path(__file__).parents[2]
 VARIABLES = {field.alias for field in HttpSettings.model_fields.values()}

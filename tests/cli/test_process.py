@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from boros_mcp.app.settings import Settings
+from boros_mcp.settings import Settings
 from tests.support.client import run_cli, spawn
 from tests.support.guard import NOWHERE
 

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from boros_mcp.cli.tool_command import command_name
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from boros_mcp.tools.guidance import INSTRUCTIONS
 
 

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from boros_mcp.store.records import Action
+from boros_mcp.execution.records import Action
 from tests.faults.witness import Witness
 
 

@@ -18,7 +18,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 
 # Each trap springs as this function returns. "write" is inside the journal's transaction.
 STEPS = {
@@ -44,7 +44,7 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
         *("pytest", __name__, "boros_mcp.cli.main", "boros_mcp.server.stdio"),
-        *("boros_mcp.tools.dispatch", "boros_mcp.trading.desk"),
+        *("boros_mcp.tools.framework.dispatch", "boros_mcp.execution.engine"),
         *(tool.source for tool in catalog().values() if tool.module == "trading"),
     ]
 )

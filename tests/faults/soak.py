@@ -121,8 +121,8 @@ class Soak:
             figures[name] = round(a_day * each * (1 if name == binding else 3))
         async with in_memory(sandbox.env) as client:
             await grant(client, sandbox, **figures)
-            mandates = (await client.backend.app()).mandates
-            prices = (await mandates.current(sandbox.owner.address, None)).limits.prices
+            policy = (await client.backend.app()).profile.policy
+            prices = (await policy.current(sandbox.owner.address, None)).limits.prices
         self.limits = {name: figure * WAD for name, figure in figures.items()}
         self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in MARKETS}
         self._binding = binding

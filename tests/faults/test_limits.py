@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import boros_mcp
-from boros_mcp.limits.exposure import Spend
-from boros_mcp.limits.verdict import Breach, Verdict
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.signer import sign
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import POINT, WAD, amount_text, ceil_div, to_raw
+from boros_mcp.risk.checks import Breach, Verdict
+from boros_mcp.risk.commitments import Spend
 from boros_mcp.sandbox.default_world import USDT
-from boros_mcp.store.agent_key import AgentKey
-from boros_mcp.trading.approval import NeedsApproval
-from boros_mcp.trading.signer import sign
 from tests.support.trading import (
     close,
     entry,
@@ -55,7 +55,7 @@ def test_one_function_is_the_only_way_to_an_agent_signature():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Attribute) and node.attr == "sign_unchecked"
     }
-    assert users == {"trading/signer.py"}
+    assert users == {"execution/signer.py"}
 
 
 @pytest.mark.fault("F25")
@@ -285,7 +285,7 @@ async def test_amm_minimums_are_never_below_the_limit(client, sandbox):
 
 
 async def test_the_owner_approves_one_exact_action_once(client, sandbox):
-    trading = (await client.backend.app()).trading
+    trading = (await client.backend.app()).engine
     await tighten(client, daily_notional=0)
     shown = await client.call("place_order", market(mode="simulate"))
     assert (shown["withinLimits"], shown["breaches"][0]["over"]) == (False, "$1,250")
@@ -309,24 +309,24 @@ async def test_the_owner_approves_one_exact_action_once(client, sandbox):
 
 
 async def test_only_the_owners_signature_loosens_a_limit(client, sandbox):
-    mandates, owner = (await client.backend.app()).mandates, sandbox.owner.address
+    policy, owner = (await client.backend.app()).profile.policy, sandbox.owner.address
     await tighten(client, order_notional=1000)
     await tighten(client, order_notional=10**6)
     assert await breached(client, "place_order", market()) == ["orderNotional"]
-    wider = (await mandates.offer(owner)).changed({"order_notional": 200_000 * WAD})
-    message = mandates.grant_message(owner, wider)
+    wider = (await policy.offer(owner)).changed({"order_notional": 200_000 * WAD})
+    message = policy.grant_message(owner, wider)
     with pytest.raises(BorosError):
-        await mandates.install_signed(owner, wider, sandbox.key.sign_unchecked(message))
+        await policy.install_signed(owner, wider, sandbox.key.sign_unchecked(message))
     with pytest.raises(BorosError):
-        mandates.install_for_agent(AgentKey(owner), wider)
+        policy.install_for_agent(AgentKey(owner), wider)
 
     signature = await owner_signature(sandbox, message)
-    await mandates.install_signed(owner, wider, signature)
+    await policy.install_signed(owner, wider, signature)
     await client.call("place_order", limit("50"))
 
     await tighten(client, order_notional=1000)
     with pytest.raises(BorosError):
-        await mandates.install_signed(owner, wider, signature)
+        await policy.install_signed(owner, wider, signature)
 
 
 def _edit(path, change):
@@ -432,11 +432,11 @@ async def test_an_order_that_shrinks_a_position_is_free_only_as_a_close_would_be
 
 @pytest.mark.fault("F25")
 async def test_a_collateral_with_no_signed_price_is_not_free(client, sandbox):
-    mandates, owner = (await client.backend.app()).mandates, sandbox.owner.address
-    limits = await mandates.offer(owner)
+    policy, owner = (await client.backend.app()).profile.policy, sandbox.owner.address
+    limits = await policy.offer(owner)
     del limits.prices[2]
-    signature = await owner_signature(sandbox, mandates.grant_message(owner, limits))
-    await mandates.install_signed(owner, limits, signature)
+    signature = await owner_signature(sandbox, policy.grant_message(owner, limits))
+    await policy.install_signed(owner, limits, signature)
 
     assert (await client.fail("place_order", market()))["details"]["limit"] == "prices"
     await grant(client, sandbox)

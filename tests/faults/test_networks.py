@@ -5,7 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from boros_mcp.venue import api, chain, history, http
+from boros_mcp.venue import chain, http
+from boros_mcp.venue.api import client as api
+from boros_mcp.venue.api import indexer
 from tests.support.trading import close, limit, market, preview_id
 from tests.wallet.helpers import DEPOSIT, done
 
@@ -33,7 +35,7 @@ async def sizes(client):
 
 
 async def spend_the_share(client):
-    await (await client.backend.app()).api.budget.block(60)
+    await (await client.backend.app()).venue.api.budget.block(60)
     assert (await client.fail("get_tvl"))["code"] == "RATE_LIMITED"
 
 
@@ -207,10 +209,10 @@ async def test_a_figure_in_flight_from_the_api_is_not_shared_after_a_receipt(cli
 
     sandbox.api.intercept("/v1/accounts/gas-balance", hold, times=1)
     app = await client.backend.app()
-    early = asyncio.create_task(history.gas_balance(app.api, app.owner()))
+    early = asyncio.create_task(indexer.gas_balance(app.venue.api, app.owner()))
     await answered.wait()
     await client.call("pay_gas", {"amount": 5, "marketId": 1})
-    late = asyncio.create_task(history.gas_balance(app.api, app.owner()))
+    late = asyncio.create_task(indexer.gas_balance(app.venue.api, app.owner()))
     await asyncio.sleep(0)
     release.set()
 

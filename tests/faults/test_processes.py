@@ -6,11 +6,11 @@ from decimal import Decimal
 
 import pytest
 
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.agent.keystore import Keystore
+from boros_mcp.execution.relay import sender
 from boros_mcp.store import lock
-from boros_mcp.store.agent_key import AgentKey
-from boros_mcp.store.keystore import Keystore
-from boros_mcp.tools.catalog import catalog
-from boros_mcp.trading import delivery
+from boros_mcp.tools.framework.catalog import catalog
 from tests.faults.audit import check_everything, journal_path, query
 from tests.support.trading import close, limit, market, tighten
 
@@ -84,7 +84,7 @@ async def test_behind_a_paused_holder_a_waiter_is_told_the_way_out(children, san
 
 @pytest.mark.fault("F14")
 async def test_a_holder_that_wakes_late_resends_nothing_and_frees_the_lock(children, sandbox):
-    assert (delivery.GIVE_UP_SECONDS, lock.WAIT_SECONDS) == (25, 30)
+    assert (sender.GIVE_UP_SECONDS, lock.WAIT_SECONDS) == (25, 30)
     holder = await children.start({"trading.delivery:GIVE_UP_SECONDS": 0.2})
     waiter = await children.start()
     assert (await waiter.call("place_order", limit()))["ok"]

@@ -72,7 +72,7 @@ async def test_a_crash_in_the_signer_shows_where_but_not_what(client, sandbox, m
     def crash(key, _):
         raise ValueError(key.reveal().hex())
 
-    monkeypatch.setattr("boros_mcp.store.agent_key.AgentKey.sign_unchecked", crash)
+    monkeypatch.setattr("boros_mcp.agent.key.AgentKey.sign_unchecked", crash)
     caplog.set_level("DEBUG", "boros_mcp")
 
     error = await client.fail("place_order", market())

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from boros_mcp.protocol.units import DAY, WAD
-from boros_mcp.venue import api
+from boros_mcp.venue.api import client as api
 from tests.support.trading import (
     close,
     entry,

@@ -1,6 +1,6 @@
 """An account with something of everything, and a working call of every tool on it."""
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from tests.support.stops import give_api_key
 from tests.support.trading import limit, market
 

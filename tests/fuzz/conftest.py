@@ -4,9 +4,9 @@ import logging
 
 import pytest
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import Settings
+from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.wiring import App
 from tests.support.trading import impatient  # noqa: F401
 
 _HANG_SECONDS = 55  # Most clients give up on a call after 60.
@@ -51,7 +51,7 @@ class Trials(logging.Handler):
 @pytest.fixture
 def trials(record_property, impatient, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.chdir(tmp_path)  # Some generated arguments are paths.
-    monkeypatch.setattr("boros_mcp.venue.api._RETRY_AFTER_SECONDS", ())
+    monkeypatch.setattr("boros_mcp.venue.api.client._RETRY_AFTER_SECONDS", ())
     trials, logger = Trials(), logging.getLogger("boros_mcp")
     logger.addHandler(trials)
     yield trials

@@ -14,7 +14,7 @@ class Visit:
     @classmethod
     async def of(cls, sandbox, app, url: str, form: dict | None = None) -> "Visit":
         origin, _, token = url.partition("/w/")
-        page = (await app.http.request("GET", url)).body.decode()
+        page = (await app.venue.http.request("GET", url)).body.decode()
         watch = page.partition("/r/")[2][: len(token)]
         step = {"account": sandbox.owner.address, "chainId": sandbox.network.chain_id}
         body = json.dumps(step | {"form": form or {}}).encode()
@@ -27,7 +27,7 @@ class Visit:
     async def ask(self, trials, method: str, route: str, given, **options):
         _, kind, name = route.split("/")
         url = f"{self.origin}/{kind}/{self.tokens[kind]}/{name}"
-        reply = await self.app.http.request(method, url, **options)
+        reply = await self.app.venue.http.request(method, url, **options)
         trials.count += 1
         trials.check_log(route, *given)
         if reply.status >= 500:

@@ -3,7 +3,7 @@ import json
 import pytest
 from aiohttp import web
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from tests.fuzz.account import busy_account
 from tests.fuzz.inputs import SCALE, edits, examples, replaced
 from tests.support import openapi

@@ -1,6 +1,6 @@
 from hypothesis import strategies as st
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from tests.fuzz.account import busy_account
 from tests.fuzz.inputs import edits, examples, odd_values
 

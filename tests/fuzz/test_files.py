@@ -8,10 +8,10 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from hypothesis import strategies as st
 
+from boros_mcp.agent.key_file import Scrypt
+from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
-from boros_mcp.store.key_file import Scrypt
-from boros_mcp.store.keystore import Keystore
 from tests.fuzz.inputs import edits, examples, odd_values, splices, spoilt
 from tests.support.trading import market
 from tests.tools.test_backtest import history, write, zipped
@@ -26,7 +26,7 @@ async def test_a_damaged_key_file_gives_an_error_or_the_right_key(sandbox, new_a
         path.write_bytes(spoilt(whole, change))
         async with new_app() as app:
             await trials.call(app, "agent_status", {}, change)
-            await _opens_rightly(app.keystore, sandbox.key)
+            await _opens_rightly(app.profile.keystore, sandbox.key)
 
 
 async def _opens_rightly(keystore, key):

@@ -9,6 +9,7 @@ from eth_account.messages import encode_typed_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.abi import MARKET_HUB, ROUTER, TOKEN
 from boros_mcp.protocol.contracts import market_address
 from boros_mcp.protocol.ids import (
@@ -27,7 +28,6 @@ from boros_mcp.protocol.signing import BOROS_MCP, TypedData, agent_call_message,
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
 from boros_mcp.protocol.units import amount_text, to_raw
-from boros_mcp.store.agent_key import AgentKey
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 LOCAL = ARBITRUM_ONE.model_copy(

@@ -18,9 +18,9 @@ from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.gas import GasLedger
 from boros_mcp.sandbox.default_world import MARKETS, WETH
-from boros_mcp.sandbox.lasting import Folder
 from boros_mcp.sandbox.opening import dump_chain, new_chain
 from boros_mcp.sandbox.owner import complete_link
+from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import run_sandbox
 from tests.sandbox.test_lasting import cash, deposit_and_pay_gas, user
 from tests.support.client import over_stdio
@@ -95,9 +95,9 @@ async def test_after_months_it_is_as_small_as_at_first_and_has_its_history(home,
 
         async with user() as app:
             # A narrow search ends its runs on blocks that the chain has dropped.
-            app.chain.log_span, head = 250, await app.chain.head()
+            app.venue.chain.log_span, head = 250, await app.venue.chain.head()
             approval = [to_hex(ROUTER["AgentApproved"].topic)]
-            found = await app.chain.events([], approval, 0, head.number)
+            found = await app.venue.chain.events([], approval, 0, head.number)
             assert [event.args["account"][-1] for event in found] == [MAIN_ACCOUNT, AMM_ACCOUNT]
 
 

@@ -6,16 +6,16 @@ from functools import partial
 import jwt
 import pytest
 
-from boros_mcp.store.agent_key import AgentKey
-from boros_mcp.trading.signer import sign_key_action
-from boros_mcp.venue.api import ApiRefused
-from boros_mcp.venue.api_keys import KeyService
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.execution.signer import sign_key_action
+from boros_mcp.venue.api.client import ApiRefused
+from boros_mcp.venue.api.keys import KeyService
 from tests.support.stops import issue_api_key
 
 
 @pytest.fixture
 async def api(client):
-    return (await client.backend.app()).api
+    return (await client.backend.app()).venue.api
 
 
 async def status(sandbox, token):

@@ -60,14 +60,14 @@ async def test_a_fork_trades_on_the_books_that_it_copied(sandbox, tmp_path):
             order = {"marketId": 1, "side": "long", "size": "0.5", "orderType": "market"}
             bought = await client.call("place_order", order | {"mode": "execute"})
             app = await client.backend.app()
-            sent = await app.chain.rpc.call("eth_getTransactionByHash", bought["txHash"])
+            sent = await app.venue.chain.rpc.call("eth_getTransactionByHash", bought["txHash"])
         moved = await run_cli(up["env"], "sandbox", "move-rate", "--market-id=3", "--fixed=0.12")
 
     assert {row["symbol"] for row in markets["items"]} == {
         market.symbol for market in sandbox.world.markets.values()
     }
     assert bought["averageApr"] == pytest.approx(best.rate / 10**18)
-    assert (app.network.chain_id, moved.code) == (FORK_CHAIN_ID, 0)
+    assert (app.venue.network.chain_id, moved.code) == (FORK_CHAIN_ID, 0)
     assert (await sandbox.market(1)).asks[0] == best
     assert await sandbox.position(1) == Decimal(0)
     # The fork's signed call means nothing on the chain that was forked.

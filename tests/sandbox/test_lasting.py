@@ -10,15 +10,15 @@ from contextlib import asynccontextmanager
 import pytest
 from filelock import FileLock
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import CROSS, MarketAcc, to_hex
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.actors import OWNER
-from boros_mcp.sandbox.lasting import Folder, attach
 from boros_mcp.sandbox.owner import complete_link
+from boros_mcp.sandbox.persistent import Folder, attach
+from boros_mcp.settings import Settings
+from boros_mcp.wiring import App
 from tests.support.client import over_stdio, run_cli
 from tests.support.processes import all_end, processes_with
 
@@ -32,21 +32,21 @@ async def user():
 
 
 async def deposit_and_pay_gas(app):
-    router = app.chain.contracts.router
-    (token,) = await app.chain.read(app.chain.contracts.hub("tokenIdToAddress", 2))
+    router = app.venue.chain.contracts.router
+    (token,) = await app.venue.chain.read(app.venue.chain.contracts.hub("tokenIdToAddress", 2))
     for call in (
-        TOKEN.call(token, "approve", app.network.router, 4 * WAD),
+        TOKEN.call(token, "approve", app.venue.network.router, 4 * WAD),
         router("vaultDeposit", 0, 2, CROSS, 3 * WAD),
         router("vaultPayTreasury", 2, WAD // 100),
     ):
         sent = {"to": call.target, "data": to_hex(call.data)}
         body = {"id": 1, "method": "eth_sendTransaction", "params": [sent]}
-        reply = await app.http.request("POST", app.settings.sandbox_wallet, json=body)
+        reply = await app.venue.http.request("POST", app.settings.sandbox_wallet, json=body)
     return reply.json()["result"]
 
 
 async def cash(app):
-    return (await app.chain.snapshot(accs=[ACC])).accounts[ACC].cash
+    return (await app.venue.chain.snapshot(accs=[ACC])).accounts[ACC].cash
 
 
 async def test_users_share_it_and_it_outlasts_a_restart_and_a_kill(home):
@@ -63,17 +63,19 @@ async def test_users_share_it_and_it_outlasts_a_restart_and_a_kill(home):
     async with user() as app:
         assert await cash(app) == 3 * WAD
         tx_hash = await deposit_and_pay_gas(app)
-        receipt = await app.chain.rpc.call("eth_getTransactionReceipt", tx_hash)
+        receipt = await app.venue.chain.rpc.call("eth_getTransactionReceipt", tx_hash)
         (host,) = [pid for pid, line in processes_with(home).items() if "sandbox.host" in line]
         os.kill(host, signal.SIGKILL)
         await all_end(home)
 
     async with user() as app:
         assert await cash(app) == 6 * WAD
-        again = await app.chain.rpc.call("eth_getTransactionReceipt", tx_hash)
+        again = await app.venue.chain.rpc.call("eth_getTransactionReceipt", tx_hash)
         assert (again["blockHash"], again["logs"]) == (receipt["blockHash"], receipt["logs"])
-        assert await app.api.get("accounts/gas-balance", {"root": OWNER}) == {"balanceInUSD": 50}
-        assert not (await app.chain.head()).is_stale
+        assert await app.venue.api.get("accounts/gas-balance", {"root": OWNER}) == {
+            "balanceInUSD": 50
+        }
+        assert not (await app.venue.chain.head()).is_stale
 
 
 async def test_a_paper_trader_finds_the_account_again_after_a_restart(home, tmp_path):
@@ -129,10 +131,10 @@ async def test_the_owner_moves_time_and_rates_and_starts_afresh(home):
     assert (moved.code, advanced.json["ok"]) == (0, True), (moved, advanced)
 
     async with user() as app:
-        (info,) = await app.chain.read(app.chain.contracts.explorer("getMarketInfo", 1))
+        (info,) = await app.venue.chain.read(app.venue.chain.contracts.explorer("getMarketInfo", 1))
         assert info["markApr"] / WAD == pytest.approx(0.1, abs=0.0002)
         assert info["underlyingApr"] / WAD == pytest.approx(0.3)
-        assert (await app.chain.head()).time > time.time() + DAY
+        assert (await app.venue.chain.head()).time > time.time() + DAY
         unknown = await run_cli({}, "sandbox", "move-rate", "--market-id=99", "--fixed=0.1")
         percent = await run_cli({}, "sandbox", "move-rate", "--market-id=1", "--fixed=8")
         busy = await run_cli({}, "sandbox", "reset", "--yes")

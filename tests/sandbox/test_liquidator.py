@@ -10,7 +10,7 @@ from boros_mcp.protocol.ids import MarketStatus, Side, Trade
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.default_world import USDT, WETH
-from boros_mcp.sandbox.lasting import Folder
+from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import run_sandbox
 from boros_mcp.sandbox.saving import Saver, reopen
 from boros_mcp.sandbox.trader import Trader

@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.signing import approve_agent_message
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.actors import private_key
-from boros_mcp.store.agent_key import AgentKey
 from boros_mcp.venue.http import NoReply
 
 BULK_CALLS = "/v1/send-txs/bulk-calls"

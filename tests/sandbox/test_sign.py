@@ -97,10 +97,11 @@ async def test_a_step_that_cannot_be_taken_exits_with_its_cause(sign, client, sa
 
 
 async def test_an_action_that_ends_badly_is_no_success(client, monkeypatch):
-    from boros_mcp.wallet import deposits, endings
+    from boros_mcp.wallet import outcomes
+    from boros_mcp.wallet.actions import deposits
 
     async def reverted(*_):
-        return endings.REVERTED
+        return outcomes.REVERTED
 
     started = await client.call("deposit", DEPOSIT)
     monkeypatch.setattr(deposits.Deposit, "next", reverted)
@@ -160,9 +161,7 @@ async def test_a_script_sets_up_the_paper_account(tmp_path):
 
 
 def test_a_client_of_a_running_sandbox_does_not_load_web3():
-    clients = (
-        "boros_mcp.cli.sandbox, boros_mcp.cli.stdio, boros_mcp.cli.tool_run, boros_mcp.app.app"
-    )
+    clients = "boros_mcp.cli.sandbox, boros_mcp.cli.stdio, boros_mcp.cli.tool_run, boros_mcp.wiring"
     script = f"import sys, {clients}; print(sorted({{'web3', 'eth_account'}} & set(sys.modules)))"
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -12,9 +12,9 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
+from boros_mcp.settings import Settings
 
 COMMAND = (sys.executable, "-m", "boros_mcp")
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, pack_account, to_hex
@@ -23,7 +24,6 @@ from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
 from boros_mcp.sandbox.keeper import SETTLEMENT_DELAY
 from boros_mcp.sandbox.runtime import Sandbox
 from boros_mcp.sandbox.trader import Trader
-from boros_mcp.store.agent_key import AgentKey
 
 # Tests make more requests a minute than a person does. `set_budget` restores Boros's figure.
 AMPLE_BUDGET = 1_000_000

@@ -4,13 +4,13 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
-from boros_mcp.analysis.markets import Market
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, MarketStatus
 from boros_mcp.protocol.state import AccountState, Level, MarketState, Position
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import DAY, WAD
-from boros_mcp.venue.directory import Asset, Listing
+from boros_mcp.strategies.markets import Market
+from boros_mcp.venue.api.directory import Asset, Listing
 
 
 def wad(value):

@@ -6,7 +6,7 @@ import time
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.stops import api_key_message
 from boros_mcp.sandbox.api.stop_book import StopBook
-from boros_mcp.venue.api_keys import ApiKey
+from boros_mcp.venue.api.keys import ApiKey
 
 
 def stops_at_boros(sandbox) -> dict[str, str]:
@@ -26,6 +26,6 @@ async def issue_api_key(sandbox, api):
 async def give_api_key(sandbox, client):
     """As one that the profile has had for long."""
     app = await client.backend.app()
-    key = await issue_api_key(sandbox, app.api)
+    key = await issue_api_key(sandbox, app.venue.api)
     await app.api_keys.keep(sandbox.owner.address, key, created=0)
     return key

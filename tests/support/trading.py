@@ -2,11 +2,12 @@
 
 import pytest
 
+from boros_mcp.execution import follow_up
+from boros_mcp.execution.relay import sender
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox.api.calldata import decode
-from boros_mcp.trading import delivery, follow_up
 from boros_mcp.venue import chain, rpc
 
 
@@ -35,12 +36,12 @@ async def preview_id(client, tool, arguments):
 
 async def tighten(client, **figures):
     app = await client.backend.app()
-    await app.mandates.tighten({name: to_raw(figure) for name, figure in figures.items()})
+    await app.profile.policy.tighten({name: to_raw(figure) for name, figure in figures.items()})
 
 
 async def used(client, name):
     """How much of one limit is taken, in dollars or as a count."""
-    report = await (await client.backend.app()).mandates.report()
+    report = await (await client.backend.app()).profile.policy.report()
     return next(float(row["used"]) for row in report["items"] if row["limit"] == name)
 
 
@@ -53,10 +54,10 @@ async def owner_signature(sandbox, message):
 
 async def grant(client, sandbox, **figures):
     """The owner signs the limits, with these figures changed."""
-    mandates, owner = (await client.backend.app()).mandates, sandbox.owner.address
-    limits = (await mandates.offer(owner)).changed({n: to_raw(f) for n, f in figures.items()})
-    signature = await owner_signature(sandbox, mandates.grant_message(owner, limits))
-    await mandates.install_signed(owner, limits, signature)
+    policy, owner = (await client.backend.app()).profile.policy, sandbox.owner.address
+    limits = (await policy.offer(owner)).changed({n: to_raw(f) for n, f in figures.items()})
+    signature = await owner_signature(sandbox, policy.grant_message(owner, limits))
+    await policy.install_signed(owner, limits, signature)
 
 
 def last_request(sandbox, position=-1):
@@ -77,7 +78,7 @@ def signatures(sandbox):
 @pytest.fixture
 def impatient(monkeypatch):
     """Waits are short, and open actions are settled only when the test asks."""
-    monkeypatch.setattr(delivery, "PAUSES", (0, 0.01, 0.01, 0.01, 0.01, 0.01))
+    monkeypatch.setattr(sender, "PAUSES", (0, 0.01, 0.01, 0.01, 0.01, 0.01))
     monkeypatch.setattr(chain, "LAG_PAUSES", (0.01,) * len(chain.LAG_PAUSES))
     monkeypatch.setattr(rpc, "THROTTLED_PAUSES", (0.01,))
     monkeypatch.setattr(follow_up.FollowUp, "start", lambda _: None)

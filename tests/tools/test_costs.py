@@ -9,7 +9,7 @@ import pytest
 from bench.cases import batch, cases
 from bench.stage import Stage
 from boros_mcp.protocol.clock import Moment
-from boros_mcp.tools.catalog import Effect, catalog
+from boros_mcp.tools.framework.catalog import Effect, catalog
 from tests.support.trading import limit, market
 
 # Round trips and compute units of a second call, where either is above 1.

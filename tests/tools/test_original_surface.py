@@ -12,9 +12,9 @@ import pytest
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import CROSS
 from boros_mcp.tools import guidance
-from boros_mcp.tools.arguments import parse_arguments
-from boros_mcp.tools.catalog import catalog
-from boros_mcp.tools.definition import load
+from boros_mcp.tools.framework.arguments import parse_arguments
+from boros_mcp.tools.framework.catalog import catalog
+from boros_mcp.tools.framework.definition import load
 
 ORIGINAL = json.loads(Path(__file__).with_name("original_surface.json").read_text())
 ADDED = """confirm_action get_action get_limits change_limits place_stop_order cancel_stop_orders

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from boros_mcp.tools.catalog import CATALOG_PATH
-from boros_mcp.tools.reference import defined_tools, render_catalog, render_page
+from boros_mcp.tools.framework.catalog import CATALOG_PATH
+from boros_mcp.tools.framework.generate import defined_tools, render_catalog, render_page
 
 PAGE = Path(__file__).parents[2] / "docs" / "tools.md"
 

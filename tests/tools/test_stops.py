@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import pytest
 
+from boros_mcp.execution.stops import sender
 from boros_mcp.protocol.ids import Trade
 from boros_mcp.protocol.units import WAD, YEAR
 from boros_mcp.sandbox.default_world import USDT
-from boros_mcp.trading.stops import delivery
 from tests.support.stops import give_api_key, stops_at_boros
 
 STOP = {"marketId": 1, "type": "stop_loss", "stopApr": 0.07}
@@ -20,7 +20,7 @@ PLACE = "/v1/stop-orders/place"
 
 @pytest.fixture(autouse=True)
 def _read_back_at_once(monkeypatch):
-    monkeypatch.setattr(delivery, "_READ_BACK_PAUSES", (0,))
+    monkeypatch.setattr(sender, "_READ_BACK_PAUSES", (0,))
 
 
 @pytest.fixture
@@ -335,7 +335,7 @@ async def test_stops_are_placed_and_cancelled_with_every_budget_at_zero(client, 
         "daily_cost",
         "orders_per_minute",
     )
-    await (await client.backend.app()).mandates.tighten(dict.fromkeys(budgets, 0))
+    await (await client.backend.app()).profile.policy.tighten(dict.fromkeys(budgets, 0))
     opening = {"marketId": 1, "side": "long", "size": "1", "orderType": "market", "mode": "execute"}
 
     assert (await client.fail("place_order", opening))["code"] == "LIMIT_EXCEEDED"

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from boros_mcp.execution.steps.bounds import as_json_number
 from boros_mcp.protocol.ids import CROSS, MarketAcc, to_hex
 from boros_mcp.sandbox.api.calldata import decode
-from boros_mcp.trading.bounds import as_json_number
 from tests.support.trading import close, entry, impatient, limit, market
 
 pytestmark = pytest.mark.usefixtures(impatient.__name__)

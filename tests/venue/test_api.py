@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from boros_mcp.protocol.units import DAY
-from boros_mcp.venue import budget as budget_module
-from boros_mcp.venue.budget import LocalBudget, RateLimited
+from boros_mcp.venue.api import budget as budget_module
+from boros_mcp.venue.api.budget import LocalBudget, RateLimited
 
 
 async def test_steady_reading_leaves_a_tenth_of_the_week_for_getting_out(monkeypatch):

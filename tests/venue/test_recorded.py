@@ -17,7 +17,7 @@ def recorded(name):
 async def test_a_market(sandbox, client, name):
     market = recorded(name)
     sandbox.api.rewrite("/v1/markets", lambda _: {"results": [market]})
-    listing = await (await client.backend.app()).directory.market(market["marketId"])
+    listing = await (await client.backend.app()).venue.directory.market(market["marketId"])
     assert (listing.symbol, listing.mark_apr, listing.period, listing.amm_id) == (
         market["imData"]["symbol"],
         market["data"]["markApr"],

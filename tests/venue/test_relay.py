@@ -4,7 +4,7 @@ import pytest
 
 from boros_mcp.protocol.abi import ERRORS
 from boros_mcp.protocol.ids import to_hex
-from boros_mcp.venue.refusals import explained
+from boros_mcp.venue.api.refusals import explained
 from boros_mcp.venue.relay import Claim, Relay
 from tests.support.trading import entry, impatient, market  # noqa: F401
 
@@ -60,7 +60,7 @@ async def test_a_failed_simulation_in_the_relay_s_words_names_its_cause(sandbox,
 
 async def test_a_used_nonce_named_by_its_selector_is_no_failure(sandbox, client):
     sandbox.relay.fail_next(201, [{"error": by_selector("AuthInvalidNonce")}])
-    relay = Relay((await client.backend.app()).api)
+    relay = Relay((await client.backend.app()).venue.api)
     assert await relay.send([{}], atomic=True) == Claim()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from tests.support.gateway import HOST, run_gateway
 from tests.support.guard import NOWHERE
 from tests.support.trading import market

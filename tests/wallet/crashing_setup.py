@@ -7,11 +7,11 @@ import pkgutil
 import signal
 import sys
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
+from boros_mcp.agent import key_file
 from boros_mcp.sandbox.owner import complete_link
-from boros_mcp.store import key_file
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import Settings
+from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.wiring import App
 
 
 def die_after(path: str) -> None:

@@ -11,7 +11,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.actors import AGENT, OTHER
 from boros_mcp.sandbox.owner import complete_link, visit
-from boros_mcp.wallet import flight
+from boros_mcp.wallet import pending_tx
 from tests.wallet.helpers import ORDER, done, limit, outcome, succeeded
 
 RENEW = {"force": True}
@@ -136,7 +136,7 @@ async def test_a_form_with_a_mistake_stages_no_key(client, sandbox, form):
 async def test_without_the_relay_the_wallet_sends_the_approval(
     client, sandbox, monkeypatch, trouble
 ):
-    monkeypatch.setattr(flight, "RELAY_SECONDS", 0.2)
+    monkeypatch.setattr(pending_tx, "RELAY_SECONDS", 0.2)
     pretence = {"approveAgentResult": {"txHash": "0x" + "ab" * 32, "status": "success"}}
     reply = {"refuses": (400,), "is down": (503,), "pretends": (201, pretence)}[trouble]
     sandbox.api.fail("/v1/send-txs/approve", *reply)

@@ -86,7 +86,7 @@ async def tall(sandbox):
 def as_arbitrum(sandbox, monkeypatch):
     """The search takes the sandbox's Router for the real one, whose age it knows."""
     arbitrum = ARBITRUM_ONE.model_copy(update={"router": sandbox.network.router})
-    monkeypatch.setattr("boros_mcp.wallet.agent_search.ARBITRUM_ONE", arbitrum)
+    monkeypatch.setattr("boros_mcp.wallet.actions.agent_search.ARBITRUM_ONE", arbitrum)
 
 
 @pytest.fixture
@@ -188,7 +188,7 @@ async def test_the_page_that_revokes_a_lost_key_fills_in_as_it_searches(
 
 
 async def test_a_search_that_hangs_does_not_hold_up_the_exit(client, sandbox, tall, monkeypatch):
-    monkeypatch.setattr("boros_mcp.wallet.agent_search._PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("boros_mcp.wallet.actions.agent_search._PATIENCE_SECONDS", 0.1)
     await sandbox.owner.order(1, "long", "2")
     tall.answering.clear()
 
@@ -199,7 +199,7 @@ async def test_a_search_that_hangs_does_not_hold_up_the_exit(client, sandbox, ta
 
 
 async def test_a_lower_cap_is_met_with_narrower_spans(client, tall, as_arbitrum, monkeypatch):
-    monkeypatch.setattr("boros_mcp.wallet.agent_search._PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("boros_mcp.wallet.actions.agent_search._PATIENCE_SECONDS", 60)
     tall.cap = 2_000_000
 
     preview = await client.call("emergency_exit", {"mode": "simulate"})

@@ -107,7 +107,7 @@ async def test_a_new_key_that_is_accepted_and_then_refused_still_places_the_stop
 
 
 async def test_a_key_that_is_slower_than_the_wait_is_kept(client, sandbox, delay, monkeypatch):
-    monkeypatch.setattr("boros_mcp.trading.stops.keys._NEW_KEY_SECONDS", 0)
+    monkeypatch.setattr("boros_mcp.execution.stops.api_key._NEW_KEY_SECONDS", 0)
     delay(3600)
 
     errors = [await client.fail("place_stop_order", STOP) for _ in range(2)]
@@ -166,7 +166,7 @@ async def test_a_lost_reply_to_the_creation_leaves_one_key(client, sandbox):
 
 
 async def test_at_the_cap_only_a_dead_agents_key_of_ours_is_freed(client, sandbox):
-    api = (await client.backend.app()).api
+    api = (await client.backend.app()).venue.api
     for _ in range(6):
         await issue_api_key(sandbox, api)
     bots, neighbours, orphan, *_ = sandbox.ctx.state(ApiKeys).keys.values()

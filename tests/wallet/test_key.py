@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boros_mcp.agent import key_file
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.actors import ADMIN, OWNER, RELAYER
 from boros_mcp.sandbox.owner import visit
 from boros_mcp.sandbox.trader import Trader
-from boros_mcp.store import key_file
-from boros_mcp.store.agent_key import AgentKey
-from boros_mcp.store.keystore import Keystore
 from tests.wallet.helpers import ORDER, USDT, WETH, done, give, limit
 
 _ANY_BACKEND = "keyring.backends.chainer.ChainerBackend"
@@ -123,7 +123,7 @@ async def test_wrong_passwords_earn_a_growing_pause(connect, sandbox):
     client = await connect(BOROS_KEY_PASSWORD="wrong")
     locked = await client.fail("place_order", ORDER)
     assert "wrong, or the key file is damaged" in locked["message"]
-    keystore, pauses = (await client.backend.app()).keystore, []
+    keystore, pauses = (await client.backend.app()).profile.keystore, []
 
     async with visit(locked["details"]["url"]) as page:
         for attempt in range(5):
@@ -240,8 +240,8 @@ async def test_a_second_import_of_a_key_leaves_the_first_copy_openable(tmp_path,
     async def read(entry):
         return ring[entry]
 
-    monkeypatch.setattr("boros_mcp.store.keychain.write", write)
-    monkeypatch.setattr("boros_mcp.store.keychain.read", read)
+    monkeypatch.setattr("boros_mcp.agent.keychain.write", write)
+    monkeypatch.setattr("boros_mcp.agent.keychain.read", read)
     key = await keep(tmp_path, "")
 
     await Keystore(tmp_path, 1).stage(key)

@@ -9,14 +9,14 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import CROSS, to_hex
 from boros_mcp.sandbox.actors import OTHER, OWNER
 from boros_mcp.sandbox.owner import complete_link, visit
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import Settings
+from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.wallet import link
+from boros_mcp.wiring import App
 from tests.support.client import spawn
 from tests.support.guard import NOWHERE
 from tests.wallet.helpers import (
@@ -286,7 +286,7 @@ async def test_no_secret_reaches_a_page_a_result_a_log_or_a_file(
         with pytest.raises(BorosError) as wrong:
             await page.next({"password": "planted-password"})
         with monkeypatch.context() as patch, pytest.raises(aiohttp.ClientResponseError):
-            patch.setattr((await client.backend.app()).keystore, "unlock", break_down)
+            patch.setattr((await client.backend.app()).profile.keystore, "unlock", break_down)
             await page.next({"password": secrets[1]})
         await page.next({"password": sandbox.env["BOROS_KEY_PASSWORD"]})
         seen += [str(wrong.value.to_json()), str(await page.state())]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from boros_mcp import __version__
+from boros_mcp.version import __version__
 
 PROGRAM = "boros-mcp"
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from eth_abi.exceptions import DecodingError
 
-from boros_mcp.app.app import App
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.cli.doctor.samples import Sample, samples
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER, sample_market
-from boros_mcp.limits.model import Limits
+from boros_mcp.execution.snapshot import Facts, Unread
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import from_hex
-from boros_mcp.trading.view import Facts, Unread
-from boros_mcp.venue.api import ApiRefused
+from boros_mcp.risk.limits import Limits
+from boros_mcp.venue.api.client import ApiRefused
+from boros_mcp.wiring import App
 
 # Boros does not say how it scales a JSON number, so a difference in the last digits is no fault.
 _ROUNDING = "a rate's last digits"
@@ -24,7 +24,7 @@ _NEGLIGIBLE = 10**6
 
 async def agrees_with_builder(app: App) -> Finding:
     market = await sample_market(app)
-    kinds = samples(market, (await app.directory.collaterals())[market.token_id])
+    kinds = samples(market, (await app.venue.directory.collaterals())[market.token_id])
     planned = await _planned(app, kinds)
     found = await asyncio.gather(*map(_differences, [app] * len(kinds), kinds, planned))
     where = f"in market {market.market_id}"
@@ -44,14 +44,14 @@ async def _planned(app: App, kinds: list[Sample]) -> list[list[Call]]:
     """What each would sign, without its simulation: the samples' owner has no margin."""
     facts: Facts = {}
     while True:
-        view, planned = app.previewer.view(SAMPLE_OWNER, Limits.defaults({}), facts), []
+        view, planned = app.simulator.view(SAMPLE_OWNER, Limits.defaults({}), facts), []
         for kind in kinds:
             view.membership.clear()
             with suppress(Unread):
                 planned.append(kind.calls(view))
         if view.is_complete:
             return planned
-        _, results = await app.chain.simulate(list(view.asked.values()))
+        _, results = await app.venue.chain.simulate(list(view.asked.values()))
         facts = facts | dict(zip(view.asked, results, strict=True))
 
 
@@ -60,7 +60,7 @@ async def _differences(app: App, kind: Sample, ours: list[Call]) -> list[str]:
     fields: list[str] = []
     for body in kind.bodies:
         try:
-            reply = await app.api.get(f"calldata-builder/agent/{kind.route}", body=body)
+            reply = await app.venue.api.get(f"calldata-builder/agent/{kind.route}", body=body)
         except ApiRefused as refusal:
             return [f"refusing it ({refusal.code})"]
         built = reply.get("calls") or reply["executeParams"]

@@ -9,9 +9,6 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from boros_mcp import __version__
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import MODULES, Settings
 from boros_mcp.cli.doctor import calldata, local, probe, venue
 from boros_mcp.cli.doctor.findings import Finding, outcome
 from boros_mcp.cli.exits import exit_code
@@ -20,6 +17,9 @@ from boros_mcp.cli.options import json_option, load_settings, server_options, wa
 from boros_mcp.cli.output import console, print_json, reserve_stdout
 from boros_mcp.cli.tables import in_command_terms
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.settings import MODULES, Settings
+from boros_mcp.version import __version__
+from boros_mcp.wiring import App
 
 # In order, each with the checks that must not have failed before it.
 _CHECKS = {
@@ -89,7 +89,7 @@ async def _examine(settings: Settings, with_probe: bool) -> dict[str, Any]:
     return {
         "version": f"boros-mcp {__version__}, mcp {metadata.version('mcp')}",
         "system": f"Python {platform.python_version()} on {platform.system()} {platform.machine()}",
-        "network": app.network.name,
+        "network": app.venue.network.name,
         "items": [finding.to_json(name) for name, finding in [*findings, *local.clients()]],
     }
 

@@ -5,14 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from boros_mcp.app.app import App
+from boros_mcp.agent import keychain
+from boros_mcp.agent.key_errors import AgentLocked
 from boros_mcp.cli.clients.config_file import UnusableFile
 from boros_mcp.cli.clients.known import CLIENTS
 from boros_mcp.cli.clients.registry import registrations
 from boros_mcp.cli.doctor.findings import Finding
 from boros_mcp.files import private_directory
-from boros_mcp.store import keychain
-from boros_mcp.store.key_errors import AgentLocked
+from boros_mcp.wiring import App
 
 
 async def home(app: App) -> Finding:
@@ -34,15 +34,15 @@ async def keychain_or_password(app: App) -> Finding:
 
 
 async def key(app: App) -> Finding:
-    protection = app.keystore.protection()
+    protection = app.profile.keystore.protection()
     if protection is None:
         return Finding("warning", "There is none yet. Market data needs none.", "Run setup_agent.")
     if app.settings.read_only:
         return Finding("skipped", "--read-only never opens it.")
-    if not app.keystore.path.exists():
+    if not app.profile.keystore.path.exists():
         return Finding("ok", "The key of Pendle's server is here, and is imported on first use.")
     try:
-        await app.keystore.key()
+        await app.profile.keystore.key()
     except AgentLocked as locked:
         if app.settings.key_password:
             raise

@@ -1,14 +1,14 @@
 """The one check that signs: a call that changes nothing, sent as every order is."""
 
-from boros_mcp.app.app import App
 from boros_mcp.cli.doctor.findings import Finding
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.wiring import App
 
 
 async def relay_lands_a_call(app: App) -> Finding:
     if app.settings.read_only:
         raise BorosError("READ_ONLY", "The probe signs a call.", hint="Leave out --read-only.")
-    outcome = await app.trading.probe()
+    outcome = await app.engine.probe()
     # Its hash would lead a reader of the report to the account. The journal has it.
     action = f"action {outcome['actionId']}"
     if outcome["status"] == "succeeded":

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER
+from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
+from boros_mcp.execution.steps.bounds import as_json_number
+from boros_mcp.execution.steps.bulk import Bulk, Group
+from boros_mcp.execution.steps.cancel import Cancel
+from boros_mcp.execution.steps.cash import GasTopUp, Transfer
+from boros_mcp.execution.steps.market_entry import entering, leaving
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, TimeInForce, to_hex
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD, to_raw
-from boros_mcp.trading.batch import Bulk, Group
-from boros_mcp.trading.bounds import as_json_number
-from boros_mcp.trading.cancels import Cancel
-from boros_mcp.trading.cash import GasTopUp, Transfer
-from boros_mcp.trading.liquidity import AddLiquidity, RemoveLiquidity
-from boros_mcp.trading.membership import entering, leaving
-from boros_mcp.trading.orders import Order
-from boros_mcp.trading.step import Step
-from boros_mcp.trading.view import View
-from boros_mcp.venue.directory import Asset, Listing
+from boros_mcp.venue.api.directory import Asset, Listing
 
 _USD = 1000
 _DISTANCE = 0.002

@@ -3,15 +3,15 @@
 import asyncio
 from typing import Any
 
-from boros_mcp.app.app import App
-from boros_mcp.app.settings import Settings
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.units import DAY, time_text
-from boros_mcp.tools.dispatch import call_tool
+from boros_mcp.settings import Settings
+from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
+from boros_mcp.venue.api.indexer import gas_balance
 from boros_mcp.venue.chain import STALE_AFTER_SECONDS
-from boros_mcp.venue.directory import PRICE_SECONDS, Listing
-from boros_mcp.venue.history import gas_balance
+from boros_mcp.wiring import App
 
 # Nobody holds its key. It stands in for an owner, so that the samples need no account.
 SAMPLE_OWNER = "0x000000000000000000000000000000000000dead"
@@ -21,30 +21,32 @@ _NO_AGENT = Finding("skipped", "There is no agent.")
 
 
 async def rpc(app: App) -> Finding:
-    head = await app.chain.head()
+    head = await app.venue.chain.head()
     whose = "The public RPC" if app.settings.rpc_url == Settings().rpc_url else "Your RPC"
-    return Finding("ok", f"{whose} is on chain {app.network.chain_id}, at block {head.number}.")
+    return Finding(
+        "ok", f"{whose} is on chain {app.venue.network.chain_id}, at block {head.number}."
+    )
 
 
 async def clock(app: App) -> Finding:
-    head = await app.chain.head()
+    head = await app.venue.chain.head()
     if head.is_stale:
         fix = "Set this computer's clock, or ARBITRUM_RPC to a node that is in sync."
         return Finding("failed", f"{head.clocks}, so only closes and cancels are signed.", fix)
-    if app.network.is_live and head.time - head.local_time > STALE_AFTER_SECONDS:
+    if app.venue.network.is_live and head.time - head.local_time > STALE_AFTER_SECONDS:
         return Finding("warning", f"{head.clocks}.", "Set this computer's clock.")
     return Finding("ok", f"It is {abs(head.local_time - head.time)} s from the latest block.")
 
 
 async def contracts(app: App) -> Finding:
-    pinned, call = app.network, app.chain.contracts
+    pinned, call = app.venue.network, app.venue.chain.contracts
     expected = {
         "MarketHub's Router": (call.hub("ROUTER"), pinned.router),
         "MarketHub's factory": (call.hub("MARKET_FACTORY"), pinned.market_factory),
         "Explorer's Router": (call.explorer("ROUTER"), pinned.router),
         "Explorer's MarketHub": (call.explorer("MARKET_HUB"), pinned.market_hub),
     }
-    answers = await app.chain.read(*(read for read, _ in expected.values()))
+    answers = await app.venue.chain.read(*(read for read, _ in expected.values()))
     pairs = zip(expected.items(), answers, strict=True)
     if wrong := [name for (name, (_, address)), answer in pairs if answer != address]:
         return Finding("failed", f"Not the pinned address: {', '.join(wrong)}.", REPORT_IT)
@@ -52,7 +54,7 @@ async def contracts(app: App) -> Finding:
 
 
 async def api(app: App) -> Finding:
-    markets, assets = await asyncio.gather(live_markets(app), app.directory.collaterals())
+    markets, assets = await asyncio.gather(live_markets(app), app.venue.directory.collaterals())
     if not markets or not assets:
         return Finding(
             "failed", "It lists no live market or no collateral.", "Check BOROS_API_URL."
@@ -61,7 +63,7 @@ async def api(app: App) -> Finding:
 
 
 async def live_markets(app: App) -> list[Listing]:
-    return await app.directory.markets(max_age=PRICE_SECONDS)
+    return await app.venue.directory.markets(max_age=PRICE_SECONDS)
 
 
 async def sample_market(app: App) -> Listing:
@@ -70,12 +72,12 @@ async def sample_market(app: App) -> Listing:
 
 
 async def listings(app: App) -> Finding:
-    markets, assets = await live_markets(app), (await app.directory.collaterals()).values()
-    call, ids = app.chain.contracts, [market.market_id for market in markets]
+    markets, assets = await live_markets(app), (await app.venue.directory.collaterals()).values()
+    call, ids = app.venue.chain.contracts, [market.market_id for market in markets]
     snapshot, tokens, decimals = await asyncio.gather(
-        app.chain.snapshot(ids, extra=[call.hub("marketIdToAddress", id_) for id_ in ids]),
-        app.chain.read(*(call.hub("tokenData", asset.token_id) for asset in assets)),
-        app.chain.read(*(TOKEN.call(asset.address.lower(), "decimals") for asset in assets)),
+        app.venue.chain.snapshot(ids, extra=[call.hub("marketIdToAddress", id_) for id_ in ids]),
+        app.venue.chain.read(*(call.hub("tokenData", asset.token_id) for asset in assets)),
+        app.venue.chain.read(*(TOKEN.call(asset.address.lower(), "decimals") for asset in assets)),
     )
     wrong = []
     for market, address in zip(markets, snapshot.extra, strict=True):
@@ -95,7 +97,7 @@ async def listings(app: App) -> Finding:
 
 async def replies(app: App) -> Finding:
     market = {"marketId": (await sample_market(app)).market_id}
-    account = {"userAddress": app.keystore.owner() or SAMPLE_OWNER}
+    account = {"userAddress": app.profile.keystore.owner() or SAMPLE_OWNER}
     samples: dict[str, dict[str, Any]] = {
         "get_markets": {},
         "get_orderbook": market,
@@ -114,10 +116,10 @@ async def replies(app: App) -> Finding:
 
 
 async def agent(app: App) -> Finding:
-    if not (identity := app.keystore.identity()):
+    if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    read = app.chain.contracts.agent_expiry(identity.owner, identity.agent)
-    snapshot = await app.chain.snapshot(extra=[read])
+    read = app.venue.chain.contracts.agent_expiry(identity.owner, identity.agent)
+    snapshot = await app.venue.chain.snapshot(extra=[read])
     (expiry,), renew = snapshot.extra, "Run setup_agent to approve a new one."
     if not expiry:
         return Finding("failed", "It is revoked, or was never approved.", renew)
@@ -131,17 +133,17 @@ async def agent(app: App) -> Finding:
 
 
 async def limits(app: App) -> Finding:
-    if not (identity := app.keystore.identity()):
+    if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    if problem := (await app.mandates.current(identity.owner, None)).problem:
+    if problem := (await app.profile.policy.current(identity.owner, None)).problem:
         raise problem
     return Finding("ok", "The owner's limits and the journal can be read.")
 
 
 async def gas(app: App) -> Finding:
-    if not (identity := app.keystore.identity()):
+    if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    usd = await gas_balance(app.api, identity.owner)
+    usd = await gas_balance(app.venue.api, identity.owner)
     if usd >= _LOW_GAS_USD:
         return Finding("ok", f"The balance is about ${usd:.0f}.")
     fix = "Top it up with pay_gas or vault_pay_treasury."

@@ -11,7 +11,7 @@ from pydantic import AnyHttpUrl, SecretStr
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from boros_mcp.tools.catalog import Effect, ToolInfo
+from boros_mcp.tools.framework.catalog import Effect, ToolInfo
 
 LoadToken = Callable[[str], Awaitable[AccessToken | None]]
 

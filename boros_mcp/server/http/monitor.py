@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from boros_mcp.notices import Progress
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.http.throttle import caller_of
-from boros_mcp.tools.envelope import Reply
+from boros_mcp.tools.framework.envelope import Reply
 
 _REQUESTS = Counter("boros_http_requests", "HTTP requests answered.", ["route", "status"])
 _IN_FLIGHT = Gauge("boros_http_requests_in_flight", "HTTP requests being answered.")

@@ -14,7 +14,7 @@ from redis.commands.core import AsyncScript
 from redis.exceptions import RedisError
 
 from boros_mcp.server.http.throttle import LocalCounters
-from boros_mcp.venue.budget import WINDOW_SECONDS, LocalBudget, RateLimited, ordinary_share
+from boros_mcp.venue.api.budget import WINDOW_SECONDS, LocalBudget, RateLimited, ordinary_share
 
 _TIMEOUT_SECONDS = 1
 _PAUSE_SECONDS = 2

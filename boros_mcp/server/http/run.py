@@ -10,15 +10,15 @@ import uvicorn
 from sse_starlette.sse import AppStatus
 
 from boros_mcp.server.backend import Prepare
-from boros_mcp.server.http.crowd import PublicBackend
 from boros_mcp.server.http.health import Health
 from boros_mcp.server.http.logs import log_as_json
 from boros_mcp.server.http.monitor import MonitoredBackend
 from boros_mcp.server.http.replicas import RedisBudget, RedisCounters, SharedCounts
+from boros_mcp.server.http.response_cache import PublicBackend
 from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
 from boros_mcp.server.http.site import Site
 from boros_mcp.server.http.throttle import Counters, FairBudget, LocalCounters
-from boros_mcp.venue.budget import Budget, LocalBudget
+from boros_mcp.venue.api.budget import Budget, LocalBudget
 
 # Longer than an order's wait for the lock and its resending together.
 _DRAIN_SECONDS = 60
@@ -50,7 +50,7 @@ async def serve_http(settings: HttpSettings, prepare: Prepare = nullcontext) -> 
         app = await (await stack.enter_async_context(backend)).app()
         site = Site(settings, origin, backend, counters, stack)
         config = uvicorn.Config(
-            await site.build(Health(app.chain, shared)),
+            await site.build(Health(app.venue.chain, shared)),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -64,7 +64,7 @@ async def serve_http(settings: HttpSettings, prepare: Prepare = nullcontext) -> 
         fields = {
             "url": origin + MCP_PATH,
             "port": listener.getsockname()[1],
-            "network": app.network.name,
+            "network": app.venue.network.name,
             "public": settings.public,
             "owner": site.signs_in,
         }

@@ -13,8 +13,8 @@ from pydantic import (
     field_validator,
 )
 
-from boros_mcp.app.settings import Settings
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.settings import Settings
 
 MCP_PATH = "/mcp"
 _TOKEN_LENGTH = 24

@@ -14,8 +14,6 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, request_response
 from starlette.types import ASGIApp
 
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
 from boros_mcp.server.http.access import (
@@ -36,6 +34,8 @@ from boros_mcp.server.http.oauth.store import TokenStore
 from boros_mcp.server.http.pages import PageProxy
 from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
 from boros_mcp.server.http.throttle import Counters, Throttle
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 # Room for the largest arguments that a tool takes, however a client escapes them.
 _MCP_BODY_BYTES = 256 * 1024

@@ -9,7 +9,7 @@ from typing import Protocol
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from boros_mcp.venue.budget import WINDOW_SECONDS, Budget, RateLimited, ordinary_share
+from boros_mcp.venue.api.budget import WINDOW_SECONDS, Budget, RateLimited, ordinary_share
 
 _MAX_COUNTERS = 50_000
 

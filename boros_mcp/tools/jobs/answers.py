@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from boros_mcp.analysis.markets import Market
-from boros_mcp.analysis.quotes import Quote
 from boros_mcp.protocol.units import DAY, WAD, amount_text, rounded_text, time_text
-from boros_mcp.tools.definition import Data
-from boros_mcp.venue.directory import Listing
-from boros_mcp.venue.kinds import Spread
+from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.tools.framework.definition import Data
+from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.api.kinds import Spread
 
 UNKNOWN = "unknown"
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from boros_mcp.analysis import arbitrage
-from boros_mcp.analysis.arbitrage import Arbitrage, OutsideCosts
-from boros_mcp.analysis.coins import legs
-from boros_mcp.analysis.markets import Market, read_markets, tidy_size
-from boros_mcp.analysis.quotes import Quote
-from boros_mcp.analysis.references import order_gas_usd
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import WAD, percent_text, time_text, usd_text
-from boros_mcp.tools.definition import Data, tool
+from boros_mcp.strategies import arbitrage
+from boros_mcp.strategies.arbitrage import Arbitrage, OutsideCosts
+from boros_mcp.strategies.coins import legs
+from boros_mcp.strategies.markets import Market, read_markets, tidy_size
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.strategies.references import order_gas_usd
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import MarketId, Params
 from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import apr, dollars
 from boros_mcp.tools.jobs.bounded import Multiple, Notional, Share
-from boros_mcp.tools.params import MarketId, Params
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 _ALTERNATIVES = 5
 
@@ -60,8 +60,8 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> Data:
         )
     listings = list({listing.market_id: listing for each in routes for listing in each}.values())
     read, gas = await asyncio.gather(
-        read_markets(app.chain, listings, assets, known_owner(app), depth=50),
-        order_gas_usd(app.api),
+        read_markets(app.venue.chain, listings, assets, known_owner(app), depth=50),
+        order_gas_usd(app.venue.api),
     )
     markets = {market.id: market for market in read if not market.closed}
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage, gas)

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from boros_mcp.protocol.units import WAD
-from boros_mcp.tools.params import Dollars, Rate, Ratio
+from boros_mcp.tools.framework.params import Dollars, Rate, Ratio
 
 
 def _at_least(floor: int, complaint: str) -> AfterValidator:

@@ -2,17 +2,17 @@
 
 from pydantic import Field
 
-from boros_mcp.analysis import carry
-from boros_mcp.analysis.carry import Yield
-from boros_mcp.analysis.markets import Market
-from boros_mcp.analysis.quotes import Quote
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.units import WAD, percent_text
-from boros_mcp.tools.definition import Data
+from boros_mcp.strategies import carry
+from boros_mcp.strategies.carry import Yield
+from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.tools.framework.definition import Data
+from boros_mcp.tools.framework.params import Params, Rate
 from boros_mcp.tools.jobs.answers import UNKNOWN, apr
 from boros_mcp.tools.jobs.bounded import Multiple, Price, Share
-from boros_mcp.tools.params import Params, Rate
 
 
 class CashAndCarry(Params):

@@ -4,16 +4,16 @@ import asyncio
 import re
 from collections.abc import Iterable
 
-from boros_mcp.analysis.coins import Contract, is_venue, legs
-from boros_mcp.app.app import App
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.venue.directory import Asset, Listing
-from boros_mcp.venue.kinds import Outright, Spread, Unknown, is_meant
+from boros_mcp.strategies.coins import Contract, is_venue, legs
+from boros_mcp.venue.api.directory import Asset, Listing
+from boros_mcp.venue.api.kinds import Outright, Spread, Unknown, is_meant
+from boros_mcp.wiring import App
 
 
 async def live_markets(app: App) -> tuple[list[Listing], dict[int, Asset]]:
-    return await asyncio.gather(app.directory.markets(), app.directory.collaterals())
+    return await asyncio.gather(app.venue.directory.markets(), app.venue.directory.collaterals())
 
 
 def matching(

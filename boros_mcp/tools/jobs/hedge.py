@@ -6,29 +6,30 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from pydantic import Field
 
-from boros_mcp.analysis import covers, hedging
-from boros_mcp.analysis.coins import Contract, Leg, feed, legs
-from boros_mcp.analysis.covers import Comparison, Cover, Need
-from boros_mcp.analysis.hedging import Hedge, Perp
-from boros_mcp.analysis.markets import Market, read_markets
-from boros_mcp.analysis.quotes import Quote
-from boros_mcp.analysis.references import MeanFunding, mean_funding
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.text import clean, plain_symbol
 from boros_mcp.protocol.units import DAY, amount_text, percent_text, time_text, usd_text
-from boros_mcp.tools.definition import Data, tool
-from boros_mcp.tools.jobs import answers, cash_and_carry, choice, perp_csv, plans
+from boros_mcp.strategies import covers, perp_csv
+from boros_mcp.strategies import hedge as hedging
+from boros_mcp.strategies.coins import Contract, Leg, feed, legs
+from boros_mcp.strategies.covers import Comparison, Cover, Need
+from boros_mcp.strategies.hedge import Hedge, Perp
+from boros_mcp.strategies.markets import Market, read_markets
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.strategies.references import MeanFunding, mean_funding
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import MarketId, Params, SideParam, SizeParam, one_of
+from boros_mcp.tools.jobs import answers, cash_and_carry, choice, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
 from boros_mcp.tools.jobs.bounded import Share
 from boros_mcp.tools.jobs.cash_and_carry import CashAndCarry
 from boros_mcp.tools.jobs.horizon import Horizon, Month
-from boros_mcp.tools.params import MarketId, Params, SideParam, SizeParam, one_of
-from boros_mcp.venue.directory import Listing
-from boros_mcp.venue.kinds import Spread
-from boros_mcp.venue.refusals import MIN_ORDER_USD
+from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.api.kinds import Spread
+from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 _MOST_MARKETS = 10
 _MOST_UNHEDGED = 20
@@ -66,7 +67,7 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
     one_of(size=args.size, csv=args.csv, csvPath=args.csv_path)
     listed = await _listed_perps(app, args)
     (everything, assets), named = await asyncio.gather(
-        choice.live_markets(app), app.directory.by_ids(filter(None, [args.market_id]))
+        choice.live_markets(app), app.venue.directory.by_ids(filter(None, [args.market_id]))
     )
     if args.market_id and not named:
         raise choice.no_market(f"marketId: there is no market {args.market_id}.", everything)
@@ -76,8 +77,8 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
     perps = listed or [_described_perp(args, chosen, everything)]
     listings, half_fitting = _relevant(perps, chosen, everything)
     markets, means = await asyncio.gather(
-        read_markets(app.chain, listings + half_fitting, assets, known_owner(app), depth=50),
-        mean_funding(app.api, listings),
+        read_markets(app.venue.chain, listings + half_fitting, assets, known_owner(app), depth=50),
+        mean_funding(app.venue.api, listings),
     )
     until = args.until
     if isinstance(until, Month):

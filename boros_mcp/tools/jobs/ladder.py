@@ -6,24 +6,24 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from boros_mcp.analysis.ladder import Ladder, read_campaign
-from boros_mcp.analysis.markets import Market, read_markets
-from boros_mcp.analysis.references import order_gas_usd
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.units import WAD, amount_text, health_number, rounded_text
-from boros_mcp.tools.definition import Data, tool
+from boros_mcp.strategies.ladder import Ladder, read_campaign
+from boros_mcp.strategies.markets import Market, read_markets
+from boros_mcp.strategies.references import order_gas_usd
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.paging import up_to
+from boros_mcp.tools.framework.params import MarketId, Params, SizeParam
+from boros_mcp.tools.framework.parsing import Size
 from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
 from boros_mcp.tools.jobs.bounded import Share
-from boros_mcp.tools.paging import up_to
-from boros_mcp.tools.params import MarketId, Params, SizeParam
-from boros_mcp.tools.parsing import Size
-from boros_mcp.venue.directory import LIVE_SECONDS, Asset, Listing
-from boros_mcp.venue.refusals import MIN_ORDER_USD
+from boros_mcp.venue.api.directory import LIVE_SECONDS, Asset, Listing
+from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 _MOST_CAMPAIGNS = 60  # A compute unit each.
 _ALTERNATIVES = 5
@@ -48,9 +48,9 @@ async def quote_ladder(app: App, args: QuoteLadder) -> Data:
     listings, assets = await _candidates(app, args)
     asked = sorted(listings, key=lambda listing: -listing.market_id)[:_MOST_CAMPAIGNS]
     markets, gas, campaigns = await asyncio.gather(
-        read_markets(app.chain, asked, assets, known_owner(app), depth=5),
-        order_gas_usd(app.api),
-        asyncio.gather(*(read_campaign(app.api, listing.market_id) for listing in asked)),
+        read_markets(app.venue.chain, asked, assets, known_owner(app), depth=5),
+        order_gas_usd(app.venue.api),
+        asyncio.gather(*(read_campaign(app.venue.api, listing.market_id) for listing in asked)),
     )
     sides = [side for side in Side if args.sides in ("both", side.word)]
     ladders = [
@@ -72,7 +72,9 @@ async def quote_ladder(app: App, args: QuoteLadder) -> Data:
             "no market is known to pay makers now, so there is none to prefer.",
             hint="Give a marketId to quote there all the same.",
         )
-    prices = (a.price for a in await app.directory.all_assets() if a.symbol.upper() == "PENDLE")
+    prices = (
+        a.price for a in await app.venue.directory.all_assets() if a.symbol.upper() == "PENDLE"
+    )
     pendle = next(filter(None, prices), None)
     daily_gas = None if gas is None else gas * len(best.rungs) * args.requotes_per_day
     figures = _figures(best, pendle, daily_gas) | await plans.offer(app, plans.quoting(best))
@@ -108,7 +110,8 @@ async def _candidates(app: App, args: QuoteLadder) -> tuple[Sequence[Listing], M
     unit = args.margin.unit
     if args.market_id:
         listing, assets = await asyncio.gather(
-            app.directory.market(args.market_id, LIVE_SECONDS), app.directory.collaterals()
+            app.venue.directory.market(args.market_id, LIVE_SECONDS),
+            app.venue.directory.collaterals(),
         )
         listings = [listing]
     elif unit == "yu":

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from boros_mcp.analysis.ladder import Ladder
-from boros_mcp.analysis.markets import Market
-from boros_mcp.analysis.quotes import Quote
-from boros_mcp.analysis.risk import collateral_to_survive, depositable
-from boros_mcp.analysis.rolling import Roll
-from boros_mcp.app.app import App
+from boros_mcp.execution.steps.bulk import Bulk, Group
+from boros_mcp.execution.steps.cancel import Cancel
+from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.market_entry import Membership
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import POINT
-from boros_mcp.tools.definition import Data
-from boros_mcp.trading.batch import Bulk, Group
-from boros_mcp.trading.cancels import Cancel
-from boros_mcp.trading.cash import Transfer
-from boros_mcp.trading.membership import Membership
-from boros_mcp.trading.orders import Order
-from boros_mcp.trading.step import Step
+from boros_mcp.strategies.ladder import Ladder
+from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.strategies.roll import Roll
+from boros_mcp.strategies.stress import collateral_to_survive, depositable
+from boros_mcp.tools.framework.definition import Data
+from boros_mcp.wiring import App
 
 RATE_ROOM = POINT // 20  # How much worse than quoted a leg may fill, as books move.
 SURVIVED_MOVE = 5 * POINT
@@ -30,7 +30,7 @@ _ISOLATED_HEALTH = 2
 async def offer(app: App, steps: Sequence[Step]) -> Data:
     if app.public:
         return declined("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
-    preview = dict(await app.trading.offer(steps))
+    preview = dict(await app.engine.offer(steps))
     if "notPreviewed" in preview:
         return preview
     return {"previewId": preview.pop("previewId"), "preview": preview}
@@ -79,7 +79,7 @@ def rolling(roll: Roll) -> list[Step]:
     whole = roll.size == abs(near.position.size)
     leaving = Membership((near.id,), False, near.is_cross)
     steps: list[Step] = [leaving]
-    cash = account.cash
+    cash: int = account.cash
     if quote := roll.closing:
         worst = quote.rate + quote.side.sign * 2 * RATE_ROOM
         cash -= near.state.value(quote.signed_size, worst)

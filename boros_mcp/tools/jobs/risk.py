@@ -7,11 +7,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.analysis import charts, risk
-from boros_mcp.analysis.markets import reported, scaled
-from boros_mcp.analysis.risk import Exposure, Funding, Portfolio, Scenario
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import if_available
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side
 from boros_mcp.protocol.state import AccountState
@@ -25,16 +20,22 @@ from boros_mcp.protocol.units import (
     percent_text,
     time_text,
 )
-from boros_mcp.tools.definition import Data, tool
+from boros_mcp.strategies import stress
+from boros_mcp.strategies.markets import reported, scaled
+from boros_mcp.strategies.stress import Exposure, Funding, Portfolio, Scenario
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.paging import fitting, up_to
+from boros_mcp.tools.framework.params import AccountId, Params, Rate, UserAddress
 from boros_mcp.tools.jobs import answers
 from boros_mcp.tools.jobs.answers import amount, apr, ratio
 from boros_mcp.tools.jobs.bounded import Multiple
-from boros_mcp.tools.paging import fitting, up_to
-from boros_mcp.tools.params import AccountId, Params, Rate, UserAddress
-from boros_mcp.venue.directory import LIVE_SECONDS, Listing
-from boros_mcp.venue.history import gas_balance
+from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
+from boros_mcp.venue.api.indexer import gas_balance
+from boros_mcp.venue.api.kinds import Kind, Outright, Unknown, kind_of_symbol
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.holdings import Holdings
-from boros_mcp.venue.kinds import Kind, Outright, Unknown, kind_of_symbol
+from boros_mcp.wiring import App
 
 _DEFAULT_MOVE = 5 * POINT
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
@@ -124,23 +125,23 @@ async def assess_risk(app: App, args: AssessRisk) -> Data:
 
 async def _read(app: App, owner: str, account_id: int) -> tuple[Holdings, dict[int, Listing]]:
     """The chain alone gives health and liquidation rates, so the API may fail."""
-    held = await app.holdings.read(owner, account_id)
-    return held, await if_available(app.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
+    held = await app.venue.holdings.read(owner, account_id)
+    return held, await if_available(app.venue.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
 
 
 async def _rescue_blockers(app: App, owner: str) -> list[str]:
     async def gas() -> str | None:
-        if (balance := scaled(await if_available(gas_balance(app.api, owner)))) is None:
+        if (balance := scaled(await if_available(gas_balance(app.venue.api, owner)))) is None:
             return "The gas balance is unknown. Without Boros's API, only emergency_exit closes."
         low = f"The gas balance is ${answers.dollars(balance)}. Top it up with pay_gas."
         return low if balance < _LOW_GAS_USD else None
 
     async def agent() -> str | None:
-        identity = None if app.public else app.keystore.identity()
+        identity = None if app.public else app.profile.keystore.identity()
         if identity is None or identity.owner != owner:
             return None
-        call = app.chain.contracts.agent_expiry(owner, identity.agent)
-        read = await app.chain.snapshot(extra=[call])
+        call = app.venue.chain.contracts.agent_expiry(owner, identity.agent)
+        read = await app.venue.chain.snapshot(extra=[call])
         if (expiry := read.extra[0]) > read.head.time + _EXPIRY_NOTICE:
             return None
         when = f"ends at {time_text(expiry)}" if expiry > read.head.time else "has ended"
@@ -178,7 +179,7 @@ def _accounts(held: Holdings, listings: dict[int, Listing]) -> Iterator[_Account
 
 
 def _top_up(account: _Account, scenario: Scenario, target: int) -> str:
-    return amount_text(risk.depositable(account.portfolio.top_up(scenario, target)))
+    return amount_text(stress.depositable(account.portfolio.top_up(scenario, target)))
 
 
 def _lowest_health(account: _Account, scenario: Scenario) -> int:
@@ -255,7 +256,7 @@ def _position_row(
         **({"otherLiquidationApr": apr(others[0])} if others else {}),
         "distancePoints": ratio(distance * 100),
         "distanceInDailyRanges": round(distance / daily_range, 1) if has_moved else None,
-        "liquidationPenalty": amount(risk.liquidation_penalty(at_liquidation, size, health)),
+        "liquidationPenalty": amount(stress.liquidation_penalty(at_liquidation, size, health)),
     }
 
 

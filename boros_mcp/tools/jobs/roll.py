@@ -6,20 +6,20 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from boros_mcp.analysis import rolling
-from boros_mcp.analysis.markets import Market, read_markets
-from boros_mcp.analysis.rolling import Roll
-from boros_mcp.app.app import App
-from boros_mcp.app.optional import known_owner
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import amount_text, percent_text, time_text
-from boros_mcp.tools.definition import Data, tool
+from boros_mcp.strategies import roll as rolling
+from boros_mcp.strategies.markets import Market, read_markets
+from boros_mcp.strategies.roll import Roll
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.params import MarketId, Params, SideParam, SizeParam, UserAddress
 from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
-from boros_mcp.tools.params import MarketId, Params, SideParam, SizeParam, UserAddress
 from boros_mcp.tools.sizing import size_in_yu
-from boros_mcp.venue.directory import Listing
+from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.best_effort import known_owner
+from boros_mcp.wiring import App
 
 
 class RollPosition(Params):
@@ -40,7 +40,7 @@ async def roll_position(app: App, args: RollPosition) -> Data:
     trader = known_owner(app, args.user_address)
     market_id = args.market_id or await _first_to_mature(app, trader)
     listing, (everything, assets) = await asyncio.gather(
-        app.directory.market(market_id), choice.live_markets(app)
+        app.venue.directory.market(market_id), choice.live_markets(app)
     )
     choice.require_known_kind(listing, "marketId")
     later = rolling.successors(listing, everything)
@@ -52,7 +52,7 @@ async def roll_position(app: App, args: RollPosition) -> Data:
             hint="Choose from details.candidates, or leave it out.",
             candidates=_choices(later),
         )
-    near, *far = await read_markets(app.chain, [listing, *wanted], assets, trader)
+    near, *far = await read_markets(app.venue.chain, [listing, *wanted], assets, trader)
     side, size = await _position(app, args, near, trader)
     ends = time_text(near.state.maturity)
     if not far or far[0].closed:
@@ -83,7 +83,7 @@ async def _first_to_mature(app: App, trader: str | None) -> int:
     """A position that has matured is not revived unless it is named."""
     live = {}
     if trader:
-        held = await app.holdings.read(trader)
+        held = await app.venue.holdings.read(trader)
         markets = (held.markets[position.market_id] for _, position in held.positions())
         live = {market.market_id: market.maturity for market in markets if market.time_to_maturity}
     first = sorted(market for market, ends in live.items() if ends == min(live.values()))

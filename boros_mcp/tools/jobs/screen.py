@@ -8,19 +8,20 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.analysis import charts, screening
-from boros_mcp.analysis.coins import Contract, feed
-from boros_mcp.analysis.markets import read_markets, reported
-from boros_mcp.analysis.references import MeanFunding, mean_funding
-from boros_mcp.analysis.screening import Screened
-from boros_mcp.app.app import App
 from boros_mcp.protocol.units import WAD, percent_text, usd_text
-from boros_mcp.tools.definition import Data, tool
+from boros_mcp.strategies import screen
+from boros_mcp.strategies.coins import Contract, feed
+from boros_mcp.strategies.markets import read_markets, reported
+from boros_mcp.strategies.references import MeanFunding, mean_funding
+from boros_mcp.strategies.screen import Screened
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.paging import up_to
+from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.jobs import answers, choice
 from boros_mcp.tools.jobs.answers import apr, dollars
 from boros_mcp.tools.jobs.bounded import Notional
-from boros_mcp.tools.paging import up_to
-from boros_mcp.tools.params import Params
+from boros_mcp.wiring import App
 
 _BOOK_LEVELS = 50
 
@@ -51,12 +52,12 @@ async def screen_markets(app: App, args: ScreenMarkets) -> Data:
     if not priced:
         raise choice.no_market("No live market fits that coin, venue and collateral.", everything)
     markets, means = await asyncio.gather(
-        read_markets(app.chain, priced, assets, depth=_BOOK_LEVELS),
-        mean_funding(app.api, screening.shortlist(priced)),
+        read_markets(app.venue.chain, priced, assets, depth=_BOOK_LEVELS),
+        mean_funding(app.venue.api, screen.shortlist(priced)),
     )
     usd = args.notional_usd or 10_000 * WAD
     rows = [
-        screening.screen(market, means.get(feed(market.listing), MeanFunding()), usd)
+        screen.screen(market, means.get(feed(market.listing), MeanFunding()), usd)
         for market in markets
         if market.seconds
     ]

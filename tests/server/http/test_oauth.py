@@ -12,7 +12,7 @@ from mcp.shared.exceptions import MCPError
 from boros_mcp.sandbox.actors import OWNER, private_key
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
-from boros_mcp.tools.catalog import Effect, catalog
+from boros_mcp.tools.framework.catalog import Effect, catalog
 from tests.server.http.connector import REDIRECT, Connector, query_of
 from tests.server.http.served import ORDER, bearer, envelope, tool_names
 

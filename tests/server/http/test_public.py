@@ -3,7 +3,7 @@
 import asyncio
 
 from boros_mcp.server.http import throttle
-from boros_mcp.tools.catalog import Effect, catalog
+from boros_mcp.tools.framework.catalog import Effect, catalog
 from tests.server.http.served import ORDER, TOKEN, bearer, envelope, tool_names
 
 

@@ -10,7 +10,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from boros_mcp.server.http.replicas import RedisBudget, SharedCounts
-from boros_mcp.venue.budget import LocalBudget, RateLimited
+from boros_mcp.venue.api.budget import LocalBudget, RateLimited
 from tests.server.http.served import envelope
 from tests.support.client import ToolClient
 

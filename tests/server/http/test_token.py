@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from boros_mcp.tools.catalog import catalog
+from boros_mcp.tools.framework.catalog import catalog
 from tests.server.http.served import ORDER, TOKEN, bearer, envelope, message, tool_names
 
 PUBLIC_URL = "https://boros.example.com"

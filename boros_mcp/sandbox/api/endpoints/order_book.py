@@ -9,7 +9,7 @@ from pydantic import field_validator
 from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
-from boros_mcp.protocol.units import WAD, to_raw
+from boros_mcp.protocol.units import WAD, Rate, Size, to_raw
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.params import Params
 from boros_mcp.sandbox.api.pools import Pool, read_pools
@@ -71,4 +71,4 @@ async def _pool_levels(ctx: Context, pool: Pool, side: Side, width: int) -> list
     )
     depths = [max(0, -size * side.sign) for size in sizes]
     steps = zip(rates, depths, [0, *depths], strict=False)
-    return [Level(rate, depth - before) for rate, depth, before in steps]
+    return [Level(Rate(rate), Size(depth - before)) for rate, depth, before in steps]

@@ -13,7 +13,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from boros_mcp.app.app import App
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex
@@ -22,8 +21,9 @@ from boros_mcp.protocol.units import DAY
 from boros_mcp.server.http.access import READ, SCOPES
 from boros_mcp.server.http.oauth.provider import GRANT_SECONDS, Asking, Provider
 from boros_mcp.server.http.oauth.store import TokenStore
-from boros_mcp.wallet.guard import HEADERS
-from boros_mcp.wallet.rendering import render
+from boros_mcp.wallet.pages.guard import HEADERS
+from boros_mcp.wallet.pages.rendering import render
+from boros_mcp.wiring import App
 
 PATH = "/sign-in"
 _LINK_SECONDS = 600
@@ -78,7 +78,9 @@ class SignIn:
             "nonce": secrets.token_bytes(32),
         }
         messages = {
-            level: TypedData(self._app.network, _MESSAGE, values | {"allows": allows}, BOROS_MCP)
+            level: TypedData(
+                self._app.venue.network, _MESSAGE, values | {"allows": allows}, BOROS_MCP
+            )
             for level, allows in _ALLOWS.items()
             if level == "read" or asking.wants_trade
         }
@@ -93,7 +95,7 @@ class SignIn:
         return waiting if waiting and waiting.since.age < _LINK_SECONDS else None
 
     async def _page(self, request: Request) -> Response:
-        key, network = request.query_params.get("request", ""), self._app.network
+        key, network = request.query_params.get("request", ""), self._app.venue.network
         if not (waiting := self._find(key)):
             return HTMLResponse(render("gone.html", network), 404, HEADERS)
         uri = waiting.asking.params.redirect_uri
@@ -138,7 +140,7 @@ class SignIn:
             return _refusal(400, "This client asked only to read.")
         try:
             signature = from_hex(signed.signature)
-            if await self._app.chain.is_signed_by(self._owner, message.digest, signature):
+            if await self._app.venue.chain.is_signed_by(self._owner, message.digest, signature):
                 return None
         except BorosError:
             return _refusal(503, "The chain could not be asked about this wallet. Try again.")

@@ -41,7 +41,7 @@ PRAGMA user_version = {_VERSION};
 
 
 @dataclass(frozen=True)
-class Grant:
+class SignedLimits:
     """What one sign-in allowed. Every code and token belongs to one, and ends with it."""
 
     id: int
@@ -55,7 +55,7 @@ class Grant:
 
 @dataclass(frozen=True)
 class Secret:
-    grant: Grant
+    grant: SignedLimits
     expires: int
     used: float | None
     facts: dict[str, Any]
@@ -99,22 +99,22 @@ class TokenStore:
 
     def add_grant(
         self, client_id: str, name: str, owner: str, resource: str, scopes: str, ends: int
-    ) -> Grant:
+    ) -> SignedLimits:
         values = (client_id, name, owner, resource, scopes, ends)
         with self._db as db:
             db.execute("UPDATE clients SET granted = 1 WHERE id = ?", (client_id,))
             added = db.execute("INSERT INTO grants VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
-        return Grant(added.lastrowid or 0, *values)
+        return SignedLimits(added.lastrowid or 0, *values)
 
-    def grants(self) -> list[Grant]:
+    def grants(self) -> list[SignedLimits]:
         rows = self._db.execute("SELECT * FROM grants WHERE ends > ?", (time.time(),))
-        return [Grant(*row) for row in rows]
+        return [SignedLimits(*row) for row in rows]
 
     def revoke(self, grant_id: int) -> None:
         with self._db as db:
             db.execute("DELETE FROM grants WHERE id = ?", (grant_id,))
 
-    def issue(self, grant: Grant, kind: Kind, expires: int, **facts: Any) -> str:
+    def issue(self, grant: SignedLimits, kind: Kind, expires: int, **facts: Any) -> str:
         token = f"boros_{kind}_{secrets.token_urlsafe(32)}"
         values = (token_hash(token), kind, grant.id, expires, json.dumps(facts))
         with self._db as db:
@@ -133,7 +133,7 @@ class TokenStore:
         if row is None:
             return None
         *grant, expires, used, facts = row
-        return Secret(Grant(*grant), expires, used, json.loads(facts))
+        return Secret(SignedLimits(*grant), expires, used, json.loads(facts))
 
     def spend(self, token: str) -> bool:
         """True for the first caller alone."""

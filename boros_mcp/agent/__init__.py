@@ -1,0 +1,1 @@
+"""The agent's key, its enrolment and its readiness to trade."""

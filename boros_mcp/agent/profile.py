@@ -1,0 +1,61 @@
+"""What one profile keeps on this computer. Each part is opened, and imported, at its first use."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.agent.keystore import Keystore
+from boros_mcp.protocol.errors import AgentNotSetUp
+from boros_mcp.settings import Settings
+from boros_mcp.venue.venue import Venue
+
+if TYPE_CHECKING:
+    from boros_mcp.risk.policy import LimitPolicy
+    from boros_mcp.store.journal import Journal
+    from boros_mcp.store.lock import TradingLock
+
+
+class Profile:
+    def __init__(self, settings: Settings, venue: Venue, *, read_only: bool) -> None:
+        self.settings = settings
+        self.venue = venue
+        self.keystore = Keystore(
+            settings.profile_dir,
+            venue.network.chain_id,
+            password=settings.key_password.get_secret_value() if settings.key_password else None,
+            read_only=read_only,
+            original=settings.home if settings.profile == "default" else None,
+            on_import=self._on_import,
+        )
+
+    def owner(self) -> str:
+        if not (owner := self.keystore.owner()):
+            raise AgentNotSetUp
+        return owner
+
+    def close(self) -> None:
+        if "journal" in vars(self):
+            self.journal.database.close()
+
+    @cached_property
+    def journal(self) -> "Journal":
+        from boros_mcp.store.journal import Journal
+
+        return Journal(self.settings.profile_dir / "journal.db")
+
+    @cached_property
+    def lock(self) -> "TradingLock":
+        from boros_mcp.store.lock import TradingLock
+
+        return TradingLock(self.settings.profile_dir / "trading.lock")
+
+    @cached_property
+    def policy(self) -> "LimitPolicy":
+        from boros_mcp.risk.policy import LimitPolicy
+        from boros_mcp.risk.signed_limits import LimitsFile
+
+        file, venue = LimitsFile(self.settings.profile_dir / "limits.json"), self.venue
+        return LimitPolicy(file, self.journal, self.keystore, venue.chain, venue.directory)
+
+    async def _on_import(self, key: AgentKey) -> None:
+        await self.policy.install_for_import(key)

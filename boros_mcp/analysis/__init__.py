@@ -1,1 +1,0 @@
-"""Read-only portfolio and market calculations."""

@@ -1,1 +1,0 @@
-"""Reads settings and wires the parts together."""

@@ -1,0 +1,1 @@
+"""The engine: one lifecycle for every action, from its preview to its proof."""

@@ -1,0 +1,150 @@
+"""Works out from a rehearsal what an action would do and what it would put at risk."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from boros_mcp.execution.records import Json, Leg, Quote
+from boros_mcp.execution.simulator import Simulation
+from boros_mcp.execution.snapshot import View, order_key
+from boros_mcp.execution.steps.bounds import tighter
+from boros_mcp.execution.steps.bulk import Bulk
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import MarketAcc, Side
+from boros_mcp.protocol.state import OpenOrder
+from boros_mcp.protocol.units import WAD, ceil_div
+from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
+
+_Book = tuple[MarketAcc, int]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    legs: list[Leg]
+    closes: list[Leg]  # Those with an order that passes free, as it can only shrink a position.
+    exposure: Exposure
+    cancels: dict[str, int]
+    details: list[Json]  # By step.
+    lines: list[str]  # For the steps that are not orders.
+
+
+def assess(simulation: Simulation) -> Assessment:
+    view, plan, trial = simulation.view, simulation.plan, simulation.trial
+    legs, commitments, details, lines = [], [], [], []
+    first_call = 0
+    for step, calls, returns in zip(plan.steps, plan.calls, trial.returns, strict=True):
+        forecast = step.forecast(view, returns, trial.after)
+        for leg in forecast.legs:
+            leg.call += first_call
+        first_call += len(calls)
+        legs += forecast.legs
+        commitments += forecast.commitments
+        details.append(forecast.details)
+        lines += [forecast.line] if forecast.line else []
+
+    changes, closes = _OrderChanges(simulation), []
+    for leg in legs:
+        book = (view.acc(leg.market_id, leg.cross), leg.market_id)
+        leg.resting = changes.claim_resting(book, leg)
+        fees = _worst_fees(view, leg)
+        own = [
+            _commitment(view, leg, order, fee, closes=changes.closes(book, leg, order))
+            for order, fee in zip(leg.orders, fees, strict=True)
+        ]
+        leg.reserved_fee = view.limits.dollars(leg.token_id, sum(fees))
+        leg.reserved = [commitment.spend(view.limits) for commitment in own]
+        leg.frozen_price = view.limits.dollars(leg.token_id, WAD)
+        commitments += own
+        closes += [leg] if any(commitment.reduces_risk for commitment in own) else []
+    only_orders = all(isinstance(step, Order | Bulk) for step in plan.steps)
+    if only_orders and not changes.cancelled:
+        _refuse_empty(legs)
+    health = [HealthChange(view.account(a).health, trial.after[a].health) for a in plan.accs]
+    exposure = Exposure(commitments, health)
+    return Assessment(legs, closes, exposure, changes.cancelled, details, lines)
+
+
+class _OrderChanges:
+    """The resting orders that the plan adds, keeps and cancels."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.cancelled: dict[str, int] = {}
+        self._added: dict[_Book, list[OpenOrder]] = defaultdict(list)
+        self._closable: dict[tuple[_Book, Side], int] = defaultdict(int)
+        for acc in simulation.plan.accs:
+            before, after = simulation.view.account(acc), simulation.trial.after[acc]
+            for market_id in before.positions.keys() | after.positions.keys():
+                held, book = before.position(market_id), (acc, market_id)
+                old = {order.id: order for order in held.orders}
+                new = {order.id: order for order in after.position(market_id).orders}
+                self._added[book] = [new[i] for i in sorted(new.keys() - old.keys())]
+                for order_id in old.keys() - new.keys():
+                    self.cancelled[order_key(market_id, order_id)] = old[order_id].size
+                closing_side = Side.of(held.size).opposite
+                kept = (o.size for o in old.values() if o.id in new and o.side is closing_side)
+                self._closable[book, closing_side] = abs(held.size) - sum(kept)
+
+    def claim_resting(self, book: _Book, leg: Leg) -> dict[int, int]:
+        resting, added = dict[int, int](), self._added[book]
+        unfilled = leg.size - abs(leg.filled.size)
+        for quote in leg.orders if leg.tif.rests and unfilled else ():
+            same = (o for o in added if o.side is leg.side and o.rate == quote.rate)
+            if order := next(same, None):
+                added.remove(order)
+                resting[order.id] = order.size
+        return resting
+
+    def closes(self, book: _Book, leg: Leg, order: Quote) -> bool:
+        """Whether this order, on top of those before it, cannot reverse the position."""
+        self._closable[book, leg.side] -= order.size
+        return self._closable[book, leg.side] >= 0
+
+
+def _worst_fees(view: View, leg: Leg) -> list[int]:
+    """By order. One that rests in the preview may yet cross the book when it lands."""
+    market, whole = view.market(leg.market_id), leg.size
+    fee_rate = 0 if leg.tif.post_only else market.config["takerFee"]
+    return [
+        max(ceil_div(leg.fee * order.size, whole), market.fee(order.size, fee_rate))
+        for order in leg.orders
+    ]
+
+
+def _commitment(view: View, leg: Leg, order: Quote, fee: int, *, closes: bool) -> Commitment:
+    market = view.market(leg.market_id)
+    # The limit on the average rate binds what fills at once, but not what rests, nor one order
+    # of several.
+    only_averaged = not leg.tif.rests and len(leg.orders) == 1
+    worst = tighter(leg.side, order.rate, leg.worst_rate) if only_averaged else order.rate
+    beyond_mark = (worst - market.mark) * leg.side.sign
+    margin_rate = order.rate if leg.tif.rests else market.mark
+    return Commitment(
+        market.token_id,
+        margin=market.initial_margin(order.size, max(abs(margin_rate), abs(market.mark))),
+        notional=order.size,
+        cost=fee + market.value(order.size, max(0, beyond_mark)),
+        is_order=True,
+        reduces_risk=closes and beyond_mark <= view.limits.close_band(market.mark),
+        mark=market.mark,
+        beyond_mark=beyond_mark,
+        slippage=leg.slippage,
+    )
+
+
+def _refuse_empty(legs: list[Leg]) -> None:
+    if legs and not any(leg.filled.size or leg.resting for leg in legs):
+        raise no_fill(legs[0])
+
+
+def no_fill(leg: Leg) -> BorosError:
+    if leg.tif.post_only:
+        return BorosError(
+            "WOULD_CROSS",
+            "Nothing rests, because a post-only order at this rate crosses the book.",
+            hint="Move the limit away from the other side; see get_orderbook.",
+        )
+    return BorosError(
+        "NO_FILL",
+        "Nothing fills inside the rate limit.",
+        hint="See get_orderbook, then widen slippage or move limitApr.",
+    )

@@ -1,0 +1,197 @@
+"""What the journal keeps of a preview and of an action. A change here is a new journal format."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from boros_mcp.protocol.ids import Side, TimeInForce, Trade
+from boros_mcp.protocol.units import WAD, YEAR
+from boros_mcp.risk.commitments import Spend
+
+Status = Literal["succeeded", "failed", "unknown"]
+Json = dict[str, Any]
+FENCE = "fence"
+_ENTERING = "enterExitMarkets"
+
+
+class Quote(NamedTuple):
+    size: int
+    rate: int
+
+
+class Leg(BaseModel):
+    """Orders on one side of one market, with what the preview or the chain made of them."""
+
+    call: int
+    market_id: int
+    token_id: int
+    cross: bool
+    side: Side
+    tif: TimeInForce
+    orders: list[Quote]
+    worst_rate: int
+    slippage: int = 0
+    closing: bool = False
+    mark: int
+    time_to_maturity: int
+    symbol: str
+    collateral: str
+    usd_price: int | None
+    filled: Trade = Trade()
+    fee: int = 0
+    resting: dict[int, int] = {}  # Order id to size.
+    reserved: list[Spend] = []  # For each order.
+    reserved_fee: int = 0  # The part of their cost that only a taker pays.
+    frozen_price: int = 0  # The one that the budgets count in.
+
+    @property
+    def size(self) -> int:
+        return sum(order.size for order in self.orders)
+
+    def is_below(self, dollars: int) -> bool:
+        """Whether one of its orders is known to be worth less."""
+        price = self.usd_price
+        return bool(price and any(order.size * price < dollars * WAD for order in self.orders))
+
+    @property
+    def loss_against_mark(self) -> int:
+        """Of what filled, before fees. A fill that beats the mark has a negative one."""
+        yearly = self.filled.cost * WAD - self.filled.size * self.mark
+        return yearly * self.time_to_maturity // (WAD * YEAR)
+
+
+class Request(BaseModel):
+    """What was asked for, with every bound fixed."""
+
+    owner: str
+    tool: str
+    arguments: Json
+    steps: list[Json] = []
+    atomic: bool = True
+    fingerprint: str | None = None
+    client_order_id: str | None = None
+
+
+class Preview(BaseModel):
+    id: str
+    at: int  # Chain time, as are all times here.
+    request: Request
+    lines: list[str]
+    left_out: dict[int, Json] = {}
+
+
+class Proof(BaseModel):
+    tx_hash: str
+    block: int
+    block_hash: str
+
+
+class SignedCall(BaseModel):
+    step: int
+    function: str
+    account: str
+    calldata: str
+    connection_id: str
+    nonce: int
+    signature: str
+    status: Status = "unknown"
+    error: Json | None = None
+    proof: Proof | None = None
+    effects: Json = {}
+    cancelled: list[tuple[int, int]] = []  # Market and order id.
+    executed: bool = False  # Its nonce was seen as the agent's latest, so it must have run.
+    in_unreadable_tx: bool = False
+
+
+class TopUp(BaseModel):
+    """The payment that got a way out past an empty gas balance. It is the action's last call."""
+
+    paid: str
+    collateral: str
+    dollars: int  # As meant, which is what the allowance for such payments counts.
+    counted: int  # At the frozen price, which is what `dailyGas` counts.
+
+
+class Action(BaseModel):
+    id: str
+    at: int
+    agent: str
+    request: Request
+    preview_id: str | None = None
+    preview: Json = {}
+    verdict: Json = {}
+    lines: list[str] = []
+    details: Json = {}  # From the preview. A call's effects replace any that the chain decides.
+    markets: list[int] = []
+    orders: int = 0
+    calls: list[SignedCall] = []
+    top_up: TopUp | None = None
+    nonces_spent: bool = False  # The relay would not take its calls again, with the top-up.
+    left_out: dict[int, Json] = {}  # Entries of a non-atomic batch that failed their preview.
+    legs: list[Leg] = []
+    reserved: Spend = Spend()
+    cancels: dict[str, int] = {}  # "market:order id" to its unfilled size at the preview.
+    late_fills: dict[str, int] = {}  # How much of those filled before the cancel landed.
+    after: Json = {}
+    signed_at_block: int = 0
+    searched_to_block: int = 0  # No open call of ours landed up to here.
+    decided_by_block: int | None = None  # None of them can land after here.
+    decided_by_hash: str | None = None
+    changed_at: int = 0
+    landed: int = 0  # How many calls had succeeded by then.
+    history: list[tuple[int, Status]] = []
+    # "open" can still change, "final" only through a reorganisation, and "closed" never.
+    stage: Literal["open", "final", "closed"] = "open"
+
+    @property
+    def is_fence(self) -> bool:
+        return self.request.tool == FENCE
+
+    @property
+    def asked_calls(self) -> list[SignedCall]:
+        """Those that decide the status: not a top-up, nor the exit behind a close that landed."""
+        closed = {
+            self.calls[leg.call].step
+            for leg in self.legs
+            if leg.closing and self.calls[leg.call].status == "succeeded"
+        }
+        own = self.calls[:-1] if self.top_up else self.calls
+        return [call for call in own if call.function != _ENTERING or call.step not in closed]
+
+    @property
+    def may_have_paid(self) -> bool:
+        return self.top_up is not None and self.calls[-1].status != "failed"
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """While any action is, nothing that adds risk is signed."""
+        return self.stage == "open" and self.status == "unknown" and not self.is_fence
+
+    @property
+    def can_still_land(self) -> bool:
+        """Also true of a call that the relay says has failed, since its nonce is unused."""
+        undecided = self.stage == "open" and self.decided_by_block is None
+        return undecided and any(call.status != "succeeded" for call in self.calls)
+
+    @property
+    def status(self) -> Status:
+        statuses = {call.status for call in self.asked_calls}
+        if "unknown" in statuses:
+            return "unknown"
+        failed = "failed" in statuses or self.left_out or not self._took_effect
+        return "failed" if failed else "succeeded"
+
+    @property
+    def had_no_effect(self) -> bool:
+        return self.status == "failed" and not self._took_effect
+
+    @property
+    def _took_effect(self) -> bool:
+        """An order that neither fills nor rests succeeds on the chain, and does nothing."""
+        for index, call in enumerate(self.calls[:-1] if self.top_up else self.calls):
+            legs = [leg for leg in self.legs if leg.call == index]
+            if call.status != "succeeded" or (self.legs and call.function == _ENTERING):
+                continue
+            if not legs or call.cancelled or any(leg.filled.size or leg.resting for leg in legs):
+                return True
+        return False

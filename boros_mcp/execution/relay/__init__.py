@@ -1,0 +1,1 @@
+"""The route of calls that the agent signs and Boros's relay lands."""

@@ -1,0 +1,60 @@
+"""Keeps the journal and the budgets in step with an action as its fate becomes known."""
+
+from boros_mcp.execution.records import Action, Leg
+from boros_mcp.execution.snapshot import order_key
+from boros_mcp.protocol.units import WAD, ceil_div
+from boros_mcp.risk.commitments import Spend
+from boros_mcp.risk.usage import Charge, Ledger
+from boros_mcp.store.journal import Journal
+
+
+def record(journal: Journal, action: Action, now: int) -> None:
+    """Until an action is final, all that it could spend stays reserved."""
+    # A failed batch that lands in part is still failed, but that is news to whoever retries it.
+    landed = sum(call.status == "succeeded" for call in action.calls)
+    if not action.history or (action.history[-1][1], action.landed) != (action.status, landed):
+        action.history.append((now, action.status))
+        action.changed_at, action.landed = now, landed
+    ledger = Ledger(journal)
+    with journal.transaction():
+        journal.save(action)
+        if action.stage == "open":
+            ledger.charge(action.id, [Charge(action.reserved)], at=None)
+        elif action.stage == "final":
+            ledger.charge(action.id, _charges(action), at=now)
+            for market_id, order_id in (pair for call in action.calls for pair in call.cancelled):
+                key = order_key(market_id, order_id)
+                ledger.give_back(key, action.cancels.get(key, 0) - action.late_fills.get(key, 0))
+
+
+def _charges(action: Action) -> list[Charge]:
+    if action.status == "unknown":
+        return [Charge(action.reserved)]
+    top_up = Spend(gas=action.top_up.counted if action.top_up else 0)
+    charges = [Charge(top_up)] if action.may_have_paid else []
+    if not any(call.status == "succeeded" for call in action.asked_calls):
+        return charges
+    beside_orders = action.reserved.plus(top_up, -1)
+    for leg in action.legs:
+        beside_orders = beside_orders.plus(_total(leg), -1)
+        if action.calls[leg.call].status == "succeeded":
+            charges += _leg_charges(leg)
+    return [*charges, Charge(beside_orders)]
+
+
+def _total(leg: Leg) -> Spend:
+    return Spend(*map(sum, zip(*leg.reserved, strict=True)))
+
+
+def _leg_charges(leg: Leg) -> list[Charge]:
+    """What filled costs what it really did. What rests keeps its reservation, less the fee."""
+    reserved, filled, whole = _total(leg), leg.filled, leg.size
+    cost = ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD)
+    as_maker = reserved._replace(cost=max(0, reserved.cost - leg.reserved_fee))
+    return [
+        Charge(reserved.share(abs(filled.size), whole)._replace(cost=cost)),
+        *(
+            Charge(as_maker.share(size, whole), order_key(leg.market_id, order_id), size)
+            for order_id, size in leg.resting.items()
+        ),
+    ]

@@ -1,0 +1,98 @@
+"""Calls that change nothing but the agent's nonce, and that Boros's own builder also makes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from boros_mcp.execution.records import Action
+from boros_mcp.execution.simulator import LIKELY_TOKENS, Simulator
+from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.steps.amm import lp_holder, sweep
+from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import MarketAcc
+from boros_mcp.venue.chain import Chain
+
+_POOLS_PER_TOKEN = 2
+
+
+class NoFence(BorosError):
+    def __init__(self) -> None:
+        super().__init__(
+            "NOTHING_TO_DO",
+            "No call was found that would leave this account unchanged.",
+            hint="Any other call that lands does as well, such as pay_gas.",
+        )
+
+
+@dataclass(frozen=True)
+class _Fence(Step):
+    market_id: int
+
+    @property
+    def markets(self) -> Sequence[int]:
+        return [self.market_id]
+
+    def accs(self, view: View) -> Sequence[MarketAcc]:
+        return []
+
+    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+        return Forecast(line="Send a call that changes nothing")
+
+
+@dataclass(frozen=True)
+class SweepNothing(_Fence):
+    """The last call of a liquidity removal, for a sub-account that holds no cash.
+
+    It needs no entered market, and stays harmless however late it lands.
+    """
+
+    def pin(self, view: View) -> Self:
+        holder = view.account(lp_holder(view, self.market_id))
+        if holder.cash or holder.initial_margin or not view.amm_id(self.market_id):
+            raise NoFence
+        return self
+
+    def calls(self, view: View) -> list[Call]:
+        return [sweep(view, self.market_id)]
+
+
+@dataclass(frozen=True)
+class CancelNothing(_Fence):
+    """Cancels all orders in an entered market that has none."""
+
+    cross: bool
+
+    def pin(self, view: View) -> Self:
+        if view.account(view.acc(self.market_id, self.cross)).position(self.market_id).orders:
+            raise NoFence
+        return self
+
+    def calls(self, view: View) -> list[Call]:
+        return [view.call("bulkCancels", (self.cross, self.market_id, True, ()))]
+
+
+async def sweeps(simulator: Simulator) -> list[Step]:
+    """Of every collateral, because a sweep reverts while that one is below initial margin."""
+    pools = defaultdict[int, list[Step]](list)
+    for listing in await simulator.listings():
+        if listing.amm_id:
+            pools[listing.token_id].append(SweepNothing(listing.market_id))
+    return [step for steps in pools.values() for step in steps[-_POOLS_PER_TOKEN:]]
+
+
+async def cancels(chain: Chain, owner: str, pending: Sequence[Action]) -> list[Step]:
+    """Not where a pending order could come to rest just ahead of the fence."""
+    legs = [leg for action in pending for leg in action.legs]
+    accs = [MarketAcc.of(owner, token_id) for token_id in LIKELY_TOKENS]
+    accs += {MarketAcc.of(owner, leg.token_id, leg.market_id) for leg in legs if not leg.cross}
+    entered = await chain.read(*(chain.contracts.hub("getEnteredMarkets", acc) for acc in accs))
+    resting = {leg.market_id for leg in legs if leg.tif.rests}
+    return [
+        CancelNothing(market_id, acc.is_cross)
+        for acc, market_ids in zip(accs, entered, strict=True)
+        for market_id in market_ids
+        if market_id not in resting
+    ]

@@ -1,0 +1,185 @@
+"""Gets a way out past an empty gas balance, by a small payment at the end of its submission.
+
+The relay counts a `payTreasury` call as credit before it runs anything. The call goes last because
+it needs full initial margin, which the calls before it may free.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from boros_mcp.execution.records import Action, TopUp
+from boros_mcp.execution.simulator import Simulation, Simulator
+from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.steps.cash import GasTopUp
+from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import DAY, WAD, amount_text
+from boros_mcp.store.journal import Journal
+from boros_mcp.venue.relay import BATCH_ABORTED, Relay
+
+_CENT = WAD // 100
+_USUAL, _PER_CALL, _LARGEST = WAD, 3 * _CENT, 4 * WAD
+# What these top-ups may take in 24 hours, whatever `dailyGas` has left. Cancels and fences can be
+# had in any number, so they cannot use up what a close needs.
+_DAILY, _DAILY_FOR_CANCELS = 10 * WAD, 5 * WAD
+_LOW_BALANCE_USD = 0.3
+_FACT = "top-ups"
+
+
+class Payment(NamedTuple):
+    call: Call
+    top_up: TopUp
+    atomic: bool  # How the submission that carries it is to be sent.
+
+
+class _Payer(NamedTuple):
+    step: GasTopUp
+    view: View
+    can_pay: bool
+
+
+@dataclass(frozen=True)
+class _Refill(GasTopUp):
+    def pin(self, view: View) -> Self:
+        """The chain's minimum cash is about $10, so it bounds what a false price can cost."""
+        token_id = view.market(self.market_id).token_id
+        least_cash = view.need(view.contracts.hub("getCashFeeData", token_id))["minCashCross"]
+        amount = super().pin(view).amount
+        return replace(self, amount=min(amount, least_cash or amount))
+
+
+class GasReserve:
+    """The caller holds the trading lock."""
+
+    def __init__(self, journal: Journal, simulator: Simulator, relay: Relay) -> None:
+        self._journal = journal
+        self._simulator = simulator
+        self._relay = relay
+
+    async def is_known_empty(self, owner: str) -> bool:
+        """The API is asked only after a refusal, so the usual way out costs no request more."""
+        if not any(map(_lacked_gas, self._journal.in_stage("open"))):
+            return False
+        return await self._relay.gas_balance(owner) < _LOW_BALANCE_USD
+
+    async def payment(
+        self, action: Action, simulation: Simulation, *, may_split: bool
+    ) -> Payment | None:
+        """None, with a warning, where no top-up would get the action through."""
+        debt = min(max(0, -await self._relay.gas_balance(action.request.owner)), _LARGEST / WAD)
+        wanted = max(_USUAL, _PER_CALL * len(action.calls)) + math.ceil(debt * 100) * _CENT
+        is_cancel = all(call.function == "bulkCancels" for call in action.calls)
+        daily = _DAILY_FOR_CANCELS if is_cancel or action.is_fence else _DAILY
+        left = daily - sum(self._recent(action.at).values())
+        if (dollars := min(wanted, _LARGEST, left)) < 2 * _PER_CALL:
+            warn(
+                "No gas top-up was added, because automatic ones have taken their "
+                f"${amount_text(daily)} for 24 hours."
+            )
+            return None
+        step, view, can_pay = await self._payer(simulation, dollars)
+        atomic = action.request.atomic and len(action.calls) > 1
+        if atomic and not can_pay and not may_split:
+            warn(
+                "No account has the free margin to pay for gas, and a failing top-up would undo "
+                "an atomic batch. Send the entries one by one, or with atomic false."
+            )
+            return None
+        token_id = view.market(step.market_id).token_id
+        top_up = TopUp(
+            paid=amount_text(step.amount),
+            collateral=view.labels.token(token_id),
+            dollars=dollars,
+            counted=view.limits.dollars(token_id, step.amount) or dollars,
+        )
+        return Payment(step.calls(view)[0], top_up, atomic and can_pay)
+
+    def note(self, action: Action) -> None:
+        """In the transaction that journals the action's top-up."""
+        self._journal.set_fact(_FACT, [*dict.fromkeys([*self._recent(action.at), action.id])])
+
+    def _recent(self, now: int) -> dict[str, int]:
+        """By action, the dollars that were paid in the last 24 hours or that still could be."""
+        actions = map(self._journal.action, self._journal.fact(_FACT) or ())
+        return {
+            action.id: action.top_up.dollars
+            for action in actions
+            if action and action.top_up
+            if action.stage == "open" or (action.may_have_paid and action.changed_at > now - DAY)
+        }
+
+    async def _payer(self, simulation: Simulation, dollars: int) -> _Payer:
+        """The first account that can pay once the plan has run: its own, or another collateral's.
+
+        If none can, the plan's own is named all the same. The relay then lets the rest through,
+        and the balance goes below zero until the next top-up.
+        """
+        view, steps = simulation.view, simulation.plan.steps
+        markets = [market_id for step in steps for market_id in step.markets]
+        crosses = {view.market(each).token_id: each for each in markets}
+        own = [
+            _Refill(acc.market_id, dollars, False)
+            for acc in simulation.plan.accs
+            if not acc.is_cross
+        ]
+        own += [_Refill(market_id, dollars) for market_id in crosses.values()]
+        first = await self._first_that_pays(simulation, own)
+        if first.can_pay:
+            return first
+        others = {
+            listing.token_id: _Refill(listing.market_id, dollars)
+            for listing in await self._simulator.listings()
+            if listing.token_id in view.limits.prices.keys() - crosses
+        }
+        with suppress(BorosError):
+            other = await self._first_that_pays(simulation, [*others.values()]) if others else first
+            return other if other.can_pay else first
+        return first
+
+    async def _first_that_pays(self, simulation: Simulation, payers: Sequence[GasTopUp]) -> _Payer:
+        view, steps = simulation.view, simulation.plan.steps
+        tried = await self._simulator.simulate([*steps, *payers], view.owner, view.limits)
+        places = range(len(steps), len(tried.plan.steps))
+        place = min(places, key=lambda each: each in tried.trial.failures)
+        step = tried.plan.steps[place]
+        assert isinstance(step, GasTopUp)
+        return _Payer(step, tried.view, place not in tried.trial.failures)
+
+
+def refused_for_gas(action: Action) -> bool:
+    return action.can_still_land and _codes(action) == {"INSUFFICIENT_GAS"}
+
+
+def needs_signing_again(action: Action) -> bool:
+    """Only its top-up held it back, and the relay will not take its nonces a second time."""
+    if not (action.top_up and action.can_still_land):
+        return False
+    return _codes(action) == {BATCH_ABORTED} or (action.nonces_spent and refused_for_gas(action))
+
+
+def warn_of_top_up(action: Action) -> None:
+    if not action.top_up:
+        return
+    payment = f"{action.top_up.paid} {action.top_up.collateral}"
+    if action.calls[-1].status == "succeeded":
+        warn(f"The gas balance was empty, so {payment} was paid into it. Add more with pay_gas.")
+    elif action.status == "succeeded":
+        warn(
+            f"The gas balance is empty, and the top-up of {payment} that was sent along has not "
+            "landed. Stop orders need that balance: add to it with pay_gas or vault_pay_treasury."
+        )
+
+
+def _lacked_gas(action: Action) -> bool:
+    return action.calls[-1].status != "succeeded" if action.top_up else refused_for_gas(action)
+
+
+def _codes(action: Action) -> set[str | None]:
+    return {
+        call.error["code"] if call.error and call.status == "failed" else None
+        for call in action.asked_calls
+    }

@@ -1,0 +1,137 @@
+"""Hands journalled calls to the relay and follows them to a result. It never signs."""
+
+import asyncio
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from boros_mcp.execution.presentation import state_after
+from boros_mcp.execution.records import Action, Json
+from boros_mcp.execution.relay.late_fills import note_close
+from boros_mcp.execution.relay.proof import Reconciler
+from boros_mcp.execution.simulator import Simulation, Simulator
+from boros_mcp.execution.snapshot import Facts, Unread
+from boros_mcp.execution.steps.step import After
+from boros_mcp.protocol.clock import Moment
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.venue.relay import Claim, Relay
+
+GIVE_UP_SECONDS = 25.0
+PAUSES = (0.0, 0.2, 0.5, 1.0, 2.0, 3.0)  # Before each look at the chain.
+_MAX_RESENDS = 2
+_FIRST_TRACE = 1  # The chain is free to ask, and a trace costs as much as an order.
+
+
+class Delivered(NamedTuple):
+    chain_time: int
+    lacks_gas: Json | None = None  # The refusal of a resent copy, which leaves the action unknown.
+
+
+class RelaySender:
+    def __init__(self, relay: Relay, reconciler: Reconciler, simulator: Simulator) -> None:
+        self._relay = relay
+        self._reconciler = reconciler
+        self._simulator = simulator
+
+    async def deliver(
+        self, action: Action, simulation: Simulation, refused: Json | None = None
+    ) -> Delivered:
+        """Leaves the result in `action`.
+
+        `refused` is what the relay said of these calls before, which stands if it has spent
+        their nonces.
+        """
+        started, now = Moment.now(), action.at
+        claim = await self._send(action)
+        _believe_failures(action, claim.errors, claim.refusal)
+        if refused and claim.nonce_is_spent:
+            _let_stand(action, refused)
+        hashes, resends, lacks_gas = claim.tx_hashes, 0, None
+        for look, pause in enumerate(PAUSES):
+            await asyncio.sleep(pause)
+            with suppress(BorosError):
+                now = await self._look(action, hashes, simulation)
+            if action.status != "unknown" or lacks_gas or started.age > GIVE_UP_SECONDS:
+                break
+            # A named transaction gets time to appear before the relay is asked again.
+            if look < _FIRST_TRACE or (hashes and look != len(PAUSES) - 2):
+                continue
+            traced = await self._relay.trace(action.agent, action.calls[0].nonce)
+            hashes = list(dict.fromkeys(hashes + traced.tx_hashes))
+            if refused and traced.refusal:
+                _let_stand(action, refused)
+            _believe_failures(action, {}, traced.refusal)
+            if not traced.in_hand and resends < _MAX_RESENDS and started.age < GIVE_UP_SECONDS:
+                resends += 1
+                await self._relay.reserve(urgent=True)
+                # A refusal of this copy says nothing about the first.
+                again = await self._send(action)
+                _believe_failures(action, again.errors, None)
+                hashes = list(dict.fromkeys(hashes + again.tx_hashes))
+                if again.refusal and again.refusal.code == "INSUFFICIENT_GAS":
+                    lacks_gas = again.refusal.to_json()
+        return Delivered(now, lacks_gas if action.status == "unknown" else None)
+
+    async def _send(self, action: Action) -> Claim:
+        datas: list[dict[str, Any]] = [
+            {
+                "agent": action.agent,
+                "message": {
+                    "account": call.account,
+                    "connectionId": call.connection_id,
+                    "nonce": str(call.nonce),
+                },
+                "signature": call.signature,
+                "calldata": call.calldata,
+            }
+            for call in action.calls
+        ]
+        return await self._relay.send(datas, atomic=action.request.atomic)
+
+    async def _look(self, action: Action, hashes: list[str], simulation: Simulation) -> int:
+        """The same request reads the facts again, so the next order starts warm."""
+        old = simulation.view
+        keys: list[Hashable] = list(old.asked)
+        head, results = await self._reconciler.examine(action, hashes, list(old.asked.values()))
+        accounts: After = {}
+        if results is not None:
+            facts: Facts = dict(zip(keys, results, strict=True))
+            self._simulator.remember(facts)
+            view = self._simulator.view(old.owner, old.limits, facts)
+            with suppress(Unread):
+                accounts = {acc: view.account(acc) for acc in simulation.plan.accs}
+                action.after = state_after(view, action.legs, accounts)
+                for leg in action.legs:
+                    if leg.closing and action.calls[leg.call].proof:
+                        account = accounts[view.acc(leg.market_id, leg.cross)]
+                        note_close(action, leg, account.position(leg.market_id).size)
+        if action.stage == "open" and all(call.status == "succeeded" for call in action.calls):
+            # Accounts that are as previewed prove that nothing filled in between.
+            if _holdings(accounts) == _holdings(simulation.trial.after):
+                action.stage = "final"
+            else:
+                await self._reconciler.finalize(action)
+        return head.time
+
+
+def _holdings(accounts: After) -> list[object]:
+    return [
+        (account.cash, {market_id: held.size for market_id, held in account.positions.items()})
+        for account in accounts.values()
+    ]
+
+
+def _let_stand(action: Action, refused: Json) -> None:
+    action.nonces_spent = True
+    for call in action.calls:
+        if call.status == "unknown":
+            call.status, call.error = "failed", refused
+
+
+def _believe_failures(
+    action: Action, errors: dict[int, BorosError], refusal: BorosError | None
+) -> None:
+    """Such a failure is not final, and the chain overrules it."""
+    for position, call in enumerate(action.calls):
+        if call.status == "unknown" and (error := errors.get(position, refusal)):
+            call.status, call.error = "failed", error.to_json()

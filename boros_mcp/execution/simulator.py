@@ -1,0 +1,229 @@
+"""Simulates a plan on the chain. When the known facts still hold, that takes one round trip."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
+from boros_mcp.execution.records import Json
+from boros_mcp.execution.snapshot import Facts, Unread, View
+from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.step import Step
+from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.ids import MarketAcc, TimeInForce
+from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.units import POINT, WAD, amount_text, floored_text, rate_number
+from boros_mcp.risk.limits import Limits
+from boros_mcp.venue.api.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
+from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
+
+_MAX_READS = 6
+_MAX_FACTS = 512
+# Until a market has been read its token is unknown, so the accounts of all of these are read.
+LIKELY_TOKENS = range(1, 6)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    plan: Plan
+    view: View
+    head: Head
+    trial: Trial
+    left_out: dict[int, Json] = field(default_factory=dict)
+
+    def agent_nonce(self, agent: str) -> int:
+        nonce: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[0])
+        return nonce
+
+    def agent_expiry(self, agent: str) -> int:
+        expiry: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[1])
+        return expiry
+
+
+class Simulator:
+    def __init__(self, chain: Chain, directory: Directory) -> None:
+        self._chain = chain
+        self._directory = directory
+        self._known: Facts = {}
+
+    def view(self, owner: str, limits: Limits, facts: Facts | None = None) -> View:
+        known = self._known if facts is None else facts
+        return View(self._chain.contracts, owner, limits, self._directory.known, known)
+
+    def remember(self, facts: Facts) -> None:
+        for key, results in facts.items():
+            self._known.pop(key, None)
+            self._known[key] = results
+        while len(self._known) > _MAX_FACTS:
+            del self._known[next(iter(self._known))]
+
+    async def token_id(self, market_id: int) -> int:
+        """A market's collateral, from the chain. It never changes."""
+        if not isinstance(results := self._known.get(market_id), list):
+            reads = MarketState.reads(self._chain.contracts, market_id)
+            _, (results,) = await self._chain.simulate([reads])
+            self.remember({market_id: results})
+        return market_state(market_id, results).token_id
+
+    async def listings(self) -> list[Listing]:
+        """The markets that the API has named, the last to mature last."""
+        with suppress(BorosError):
+            await self._directory.markets(max_age=NAMES_SECONDS)
+        return sorted(self._directory.known.markets.values(), key=lambda each: each.maturity)
+
+    async def rehearse(
+        self,
+        steps: Sequence[Step],
+        owner: str,
+        limits: Limits,
+        *,
+        agent: str | None = None,
+        atomic: bool = True,
+        prelude: Sequence[Call] = (),
+    ) -> Simulation:
+        """Raises the reason where the plan would fail. `prelude` runs first in the simulation."""
+        simulation = await self.simulate(steps, owner, limits, agent, prelude)
+        failures = simulation.trial.failures
+        if not failures:
+            return simulation
+        errors = {i: _explained(simulation, i, revert) for i, revert in failures.items()}
+        if atomic or simulation.plan.must_be_atomic or len(failures) == len(steps):
+            raise next(iter(errors.values()))
+        # A call that is known to fail is not signed, because it could still land later.
+        rest = [step for i, step in enumerate(simulation.plan.steps) if i not in failures]
+        again = await self.rehearse(rest, owner, limits, agent=agent, prelude=prelude)
+        left_out = {index: error.to_json() for index, error in errors.items()}
+        return Simulation(again.plan, again.view, again.head, again.trial, left_out)
+
+    async def simulate(
+        self,
+        steps: Sequence[Step],
+        owner: str,
+        limits: Limits,
+        agent: str | None = None,
+        prelude: Sequence[Call] = (),
+    ) -> Simulation:
+        """A step that would revert is left in the trial's failures."""
+        if len(market_ids := markets_of(steps)) > MAX_MARKETS:
+            raise InvalidParams(
+                "marketIds", f"one action covers at most {MAX_MARKETS} markets.", hint="Split it."
+            )
+        view, plan = self.view(owner, limits), None
+        # What old facts refuse may well be allowed by now.
+        with suppress(Unread, BorosError):
+            plan = Plan.build([step.pin(view) for step in steps], view)
+        for _ in range(_MAX_READS):
+            self._ask_for_basics(view, market_ids, agent)
+            head, facts, trial = await self._read(view, plan, market_ids, prelude)
+            guess, plan, view = plan, None, self.view(owner, limits, facts)
+            self._ask_for_basics(view, market_ids, agent)
+            with suppress(Unread):
+                # From here on the bounds stay, however the market moves between two reads.
+                steps = _keeping([step.pin(view) for step in steps], guess, trial)
+                plan = Plan.build(steps, view)
+            if plan and guess and trial and plan.calls == guess.calls and view.is_complete:
+                _report_mismatches(view, market_ids)
+                if not trial.failures:
+                    pairs = zip(steps, trial.returns, strict=True)
+                    bounded = [step.with_minimums(view, returns) for step, returns in pairs]
+                    plan = plan if bounded == steps else Plan.build(bounded, view)
+                return Simulation(plan, view, head, trial)
+        raise BorosError(
+            "BUSY", "The account kept changing while it was previewed.", hint="Try again."
+        )
+
+    def _ask_for_basics(self, view: View, market_ids: Sequence[int], agent: str | None) -> None:
+        for market_id in market_ids:
+            known = isinstance(view.want_market(market_id), list)
+            tokens = [view.market(market_id).token_id] if known else LIKELY_TOKENS
+            for token_id in tokens:
+                view.want_account(MarketAcc.of(view.owner, token_id))
+                view.want_account(MarketAcc.of(view.owner, token_id, market_id))
+            if not known and market_id in view.facts and view.facts is not self._known:
+                view.market(market_id)  # Raises why it could not be read.
+        # A simulation skips authorization, so the agent is read beside it.
+        for call in view.contracts.agent_reads(view.owner, agent) if agent else ():
+            view.want(call)
+
+    async def _read(
+        self, view: View, plan: Plan | None, market_ids: Sequence[int], prelude: Sequence[Call]
+    ) -> tuple[Head, Facts, Trial | None]:
+        keys: list[Hashable] = list(view.asked)
+        groups = [*view.asked.values(), [*prelude, *plan.simulation(view)] if plan else []]
+        (head, (*results, simulated)), _ = await asyncio.gather(
+            self._chain.simulate(groups), self._directory.labels(market_ids)
+        )
+        facts = dict(zip(keys, results, strict=True))
+        self.remember(facts)
+        return head, facts, plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
+
+
+def _keeping(pinned: list[Step], guess: Plan | None, trial: Trial | None) -> list[Step]:
+    if guess is None or trial is None or trial.failures:
+        return pinned
+    rows = zip(pinned, guess.steps, trial.returns, strict=True)
+    return guess.steps if all(new.accepts(old, returns) for new, old, returns in rows) else pinned
+
+
+def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError:
+    step = simulation.plan.steps[index]
+    if isinstance(step, Order):
+        if step.tif is TimeInForce.FOK and revert.name == "MarketOrderRateOutOfBound":
+            revert = Revert("MarketOrderFOKNotFilled")
+        market = simulation.view.market(step.market_id)
+        account = simulation.view.account(step.accs(simulation.view)[0])
+        revert.details |= {
+            "markApr": rate_number(market.mark),
+            "worstApr": rate_number(step.worst_rate),
+            "restingBoundApr": rate_number(market.rate_bound(step.side)),
+            "freeMargin": floored_text(account.free_margin),
+        }
+        if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
+            revert.details |= _cash_needed(simulation.view, step)
+    elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":
+        revert.message = "The pool trades too far from the mark rate at present."
+        revert.hint = "Wait for it to return, or have the owner widen rateBand with change_limits."
+    where = f"Entry {index + 1} would fail. " if len(simulation.plan.steps) > 1 else ""
+    message = f"{where}{revert.message} Nothing was signed{' for it' if where else ''}."
+    return BorosError(revert.code, message, hint=revert.hint, **revert.details)
+
+
+def _cash_needed(view: View, order: Order) -> Json:
+    """At the order's worst rate and with its fees, so that adding it is enough."""
+    market, size, (acc,) = view.market(order.market_id), order.size or 0, order.accs(view)
+    loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
+    needed = market.initial_margin(size, max(abs(order.worst_rate), abs(market.mark))) + loss
+    needed += market.fee(size, market.config["takerFee"]) + view.entrance_fee(acc, order.market_id)
+    terms = view.want(view.contracts.hub("getCashFeeData", acc.token_id))
+    if isinstance(terms, dict) and not view.account(acc).positions:
+        needed = max(needed, terms["minCashCross" if acc.is_cross else "minCashIsolated"])
+    return {"marginRequired": amount_text(needed)}
+
+
+def _report_mismatches(view: View, market_ids: Sequence[int]) -> None:
+    for market_id in market_ids:
+        if (listing := view.labels.markets.get(market_id)) is None:
+            warn(
+                f"Boros's API gave no listing for market {market_id}. The chain's values are used."
+            )
+            continue
+        market = view.market(market_id)
+        mark_is_current = listing.mark_apr is not None and listing.fetched.age < LIVE_SECONDS
+        differences = {
+            "token": listing.token_id != market.token_id,
+            "tick step": listing.tick_step != market.tick_step,
+            "maturity": listing.maturity != market.maturity,
+            "AMM": (listing.amm_id or 0) != view.amm_id(market_id),
+            "mark rate": mark_is_current
+            and abs((listing.mark_apr or 0) * WAD - market.mark) > POINT,
+        }
+        if wrong := [name for name, differs in differences.items() if differs]:
+            warn(
+                f"Boros's API and the chain disagree on the {', '.join(wrong)} of market "
+                f"{market_id}. The chain's values are used."
+            )

@@ -1,0 +1,1 @@
+"""The things that the agent can be asked to do, one module for each kind."""

@@ -1,0 +1,168 @@
+"""Adding cash to a market's AMM and taking it out. LP tokens sit in sub-account 255."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from boros_mcp.execution.snapshot import Pool, View
+from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, Trade
+from boros_mcp.protocol.units import WAD, amount_text, ceil_div
+from boros_mcp.risk.commitments import Commitment
+
+
+def lp_holder(view: View, market_id: int) -> MarketAcc:
+    return MarketAcc.of(view.owner, view.market(market_id).token_id, market_id, AMM_ACCOUNT)
+
+
+def sweep(view: View, market_id: int) -> Call:
+    """Returns the holder's cash to cross margin."""
+    return view.call("ammCashTransfer", (market_id, 0, True), AMM_ACCOUNT)
+
+
+@dataclass(frozen=True)
+class _Liquidity(Step):
+    """Both directions trade the pool's share of position, at the market's rate."""
+
+    market_id: int
+    amount: int
+    minimum: int | None = None  # None until the preview gives it.
+    swap_side: Side | None = None  # This and the rate are fixed by `pin`.
+    swap_rate: int = 0
+
+    @property
+    def markets(self) -> Sequence[int]:
+        return [self.market_id]
+
+    def accs(self, view: View) -> Sequence[MarketAcc]:
+        return [view.cross_acc(self.market_id)]
+
+    def _pool(self, view: View) -> Pool:
+        if pool := view.pool(self.market_id):
+            return pool
+        raise BorosError(
+            "AMM_NOT_FOUND",
+            f"marketId: no AMM is known for market {self.market_id}.",
+            hint="List the pools with get_vault_info.",
+        )
+
+    def _pool_side(self, view: View) -> Side:
+        return Side.of(view.account(self._pool(view).acc).position(self.market_id).size)
+
+    def _with_swap(self, view: View, side: Side, distance: int) -> Self:
+        # Measured from the mark, which AMM trades do not move, so a pushed pool is refused.
+        rate = view.market(self.market_id).mark + side.sign * distance
+        return self if self.swap_side is not None else replace(self, swap_side=side, swap_rate=rate)
+
+    def _least(self, view: View, expected: int) -> int:
+        return max(1, ceil_div(expected * min(view.limits.amm_min_output, WAD), WAD))
+
+    def _cost(self, view: View, fee: int, packed_trade: int) -> int:
+        market, trade = view.market(self.market_id), Trade.unpack(packed_trade)
+        return fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark))
+
+    def _details(self, view: View, fee: int) -> dict[str, Any]:
+        return {
+            "marketId": self.market_id,
+            "symbol": view.labels.market(self.market_id),
+            "isSpreadMarket": view.labels.is_spread(self.market_id),
+            "collateral": view.labels.token(view.market(self.market_id).token_id),
+            "fee": amount_text(fee),
+        }
+
+
+@dataclass(frozen=True)
+class AddLiquidity(_Liquidity):
+    def pin(self, view: View) -> Self:
+        self._ask_for_fee(view)
+        band = view.limits.band(view.market(self.market_id).mark)
+        return self._with_swap(view, self._pool_side(view), band)
+
+    def calls(self, view: View) -> list[Call]:
+        holder = lp_holder(view, self.market_id)
+        enters = view.enter(holder, self.market_id)
+        cash_in = self.amount + (view.entrance_fee(holder, self.market_id) if enters else 0)
+        request = {
+            "cross": False,
+            "ammId": self._pool(view).id,
+            "enterMarket": enters,
+            "netCashIn": self.amount,
+            "minLpOut": self.minimum or 1,
+            "desiredSwapSide": self.swap_side,
+            "desiredSwapRate": self.swap_rate,
+        }
+        return [
+            view.call("ammCashTransfer", (self.market_id, cash_in, False), AMM_ACCOUNT),
+            view.call("addLiquiditySingleCashToAmm", request, AMM_ACCOUNT),
+            sweep(view, self.market_id),  # The search for a size leaves a little cash unused.
+        ]
+
+    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
+        return replace(self, minimum=self.minimum or self._least(view, returns[1][0]))
+
+    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+        minted, used, fee, swap = returns[1]
+        details = self._details(view, fee) | {
+            "cashIn": amount_text(used),
+            "lpOut": amount_text(minted),
+            "minLpOut": amount_text(self.minimum or 0),
+        }
+        entrance_fee = view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
+        commitment = Commitment(
+            view.market(self.market_id).token_id,
+            margin=self.amount,
+            notional=abs(Trade.unpack(swap).size),
+            cost=self._cost(view, fee, swap) + entrance_fee,
+            output_share=(self.minimum or 0) * WAD // max(1, minted),
+        )
+        line = (
+            f"Add {amount_text(self.amount)} {details['collateral']} to the AMM of market "
+            f"{self.market_id}, for at least {details['minLpOut']} LP tokens"
+        )
+        return Forecast([], [commitment], details, line)
+
+    def _ask_for_fee(self, view: View) -> None:
+        """Asked for early, so that one read brings it along with the pool."""
+        view.want_account(lp_holder(view, self.market_id))
+        view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
+
+
+@dataclass(frozen=True)
+class RemoveLiquidity(_Liquidity):
+    def pin(self, view: View) -> Self:
+        band = view.limits.close_band(view.market(self.market_id).mark)
+        return self._with_swap(view, self._pool_side(view).opposite, band)
+
+    def calls(self, view: View) -> list[Call]:
+        request = {
+            "cross": False,
+            "ammId": self._pool(view).id,
+            "lpToRemove": self.amount,
+            "minCashOut": self.minimum or 1,
+            "desiredSwapSide": self.swap_side,
+            "desiredSwapRate": self.swap_rate,
+        }
+        removal = view.call("removeLiquiditySingleCashFromAmm", request, AMM_ACCOUNT)
+        return [removal, sweep(view, self.market_id)]
+
+    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
+        """A removal is never refused, so a minimum that is too low is raised instead."""
+        least = self._least(view, returns[0][0])
+        if self.minimum is not None and self.minimum * 100 < least * 99:
+            warn("minCashOut was raised to the least that the owner's limits allow.")
+        return replace(self, minimum=max(self.minimum or 0, least))
+
+    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+        cash_out, fee, swap = returns[0]
+        details = self._details(view, fee) | {
+            "lpRemoved": amount_text(self.amount),
+            "cashOut": amount_text(cash_out),
+            "minCashOut": amount_text(self.minimum or 0),
+        }
+        token_id = view.market(self.market_id).token_id
+        commitment = Commitment(token_id, cost=self._cost(view, fee, swap), reduces_risk=True)
+        line = f"Remove {details['lpRemoved']} LP tokens from the AMM of market {self.market_id}"
+        return Forecast([], [commitment], details, line)

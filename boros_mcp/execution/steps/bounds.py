@@ -1,0 +1,95 @@
+"""The rates that an order signs."""
+
+from boros_mcp.execution.records import Leg, Quote
+from boros_mcp.execution.snapshot import View
+from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.ids import Side, TimeInForce, Trade
+from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.units import WAD, amount_text, percent_text
+
+# The mark drifts between the preview and the block, so a bound tied to it leaves a tenth spare.
+_SPARE = 10
+_RATE_GRID = 10**9
+_LARGEST_GUARD = 1000 * WAD  # That the builder takes.
+
+
+def as_json_number(rate: int, direction: int) -> int:
+    """The nearest rate, upwards or downwards, that Boros's builder can be asked for exactly.
+
+    It takes rates as JSON numbers. The result has at most nine decimals, and is the same
+    whether the builder scales it as text or as a double.
+    """
+    rate = max(-_LARGEST_GUARD, min(rate, _LARGEST_GUARD))
+    near = rate + direction * (-direction * rate % _RATE_GRID)
+    while int(near / WAD * 1e18) != near:
+        near += direction * _RATE_GRID
+    return near
+
+
+def signed_guard(side: Side, worst_rate: int, furthest_limit: int) -> int:
+    """A guard is only ever tightened, unless the orders' own ticks bind at least as much.
+
+    Then it is loosened, or a fill at exactly the limit would revert.
+    """
+    ticks_bind = (worst_rate - furthest_limit) * side.sign >= 0
+    return as_json_number(worst_rate, side.sign if ticks_bind else -side.sign)
+
+
+def tighter(side: Side, *rates: int | None) -> int:
+    """The rate that is best for the trader: the lowest for a long, the highest for a short."""
+    return min((rate for rate in rates if rate is not None), key=lambda rate: rate * side.sign)
+
+
+def inside(market: MarketState, edge: int) -> int:
+    return edge - (edge - market.mark) // _SPARE
+
+
+def close_limit(view: View, market: MarketState, side: Side) -> int:
+    return inside(market, market.mark + side.sign * view.limits.close_band(market.mark))
+
+
+def refuse_percentage(view: View, market: MarketState, field: str, rate: int | None) -> None:
+    """8 for 8% is the commonest slip, and on either side it is a costly one."""
+    if rate is None or abs(rate) <= WAD or abs(rate - market.mark) <= view.limits.band(market.mark):
+        return
+    raise InvalidParams(
+        field,
+        f"{amount_text(rate)} means {percent_text(rate)}, and the mark rate is "
+        f"{percent_text(market.mark)}.",
+        hint=f"Rates are fractions: write {amount_text(rate // 100)} for {amount_text(rate)}%.",
+    )
+
+
+def new_leg(
+    view: View,
+    market_id: int,
+    cross: bool | None,
+    side: Side,
+    tif: TimeInForce,
+    orders: list[Quote],
+    worst_rate: int,
+    matched: int,
+    fee: int,
+    **fields: int,
+) -> Leg:
+    market = view.market(market_id)
+    return Leg.model_validate(
+        {
+            "call": 0,
+            "market_id": market_id,
+            "token_id": market.token_id,
+            "cross": view.acc(market_id, cross).is_cross,
+            "side": side,
+            "tif": tif,
+            "orders": orders,
+            "worst_rate": worst_rate,
+            "mark": market.mark,
+            "time_to_maturity": market.time_to_maturity,
+            "symbol": view.labels.market(market_id),
+            "collateral": view.labels.token(market.token_id),
+            "usd_price": view.labels.usd(market.token_id, WAD),
+            "filled": Trade.unpack(matched),
+            "fee": fee,
+            **fields,
+        }
+    )

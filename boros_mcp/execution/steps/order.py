@@ -1,0 +1,239 @@
+"""One market, limit or closing order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from boros_mcp.execution.records import Quote
+from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.steps.bounds import (
+    close_limit,
+    inside,
+    new_leg,
+    refuse_percentage,
+    signed_guard,
+    tighter,
+)
+from boros_mcp.execution.steps.market_entry import leaving, left_matured, making_room
+from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
+from boros_mcp.protocol.state import Position
+from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
+from boros_mcp.protocol.units import amount_text, percent_text
+from boros_mcp.risk.commitments import Commitment
+from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
+
+
+@dataclass(frozen=True)
+class Order(Step):
+    """With no limit, or with `at_market`, slippage from the mid rate bounds the order."""
+
+    market_id: int
+    side: Side
+    size: int | None  # None closes the whole position.
+    tif: TimeInForce
+    cross: bool | None = None
+    limit_rate: int | None = None
+    slippage: int | None = None
+    use_amm: bool = True
+    closing: bool = False
+    at_market: bool = False
+    limit_tick: int | None = None
+    desired_rate: int | None = None  # The worst average rate of what fills at once.
+    amm_id: int = 0  # The AMM that the caller named, if any.
+    replaces: int = 0
+    # Fixed by `pin`.
+    tick: int | None = None
+    worst_rate: int = 0
+
+    @property
+    def markets(self) -> Sequence[int]:
+        return [self.market_id]
+
+    def accs(self, view: View) -> Sequence[MarketAcc]:
+        return [view.acc(self.market_id, self.cross)]
+
+    def pin(self, view: View) -> Self:
+        view.refuse_wrong_pool(self.market_id, self.amm_id)
+        order = self if self.tick is not None else self._with_bounds(view)
+        return order._as_close(view) if self.closing else order
+
+    def calls(self, view: View) -> list[Call]:
+        acc = view.acc(self.market_id, self.cross)
+        enters = view.enter(acc, self.market_id)
+        routed = self.use_amm and not self.tif.post_only
+        order = {
+            "cross": acc.is_cross,
+            "marketId": self.market_id,
+            "ammId": view.amm_id(self.market_id) if routed else 0,
+            "side": self.side,
+            "tif": self.tif,
+            "size": self.size,
+            "tick": self.tick,
+        }
+        limit = tick_to_rate(self.tick or 0, view.market(self.market_id).tick_step)
+        request = {
+            "order": order,
+            "enterMarket": enters,
+            "idToStrictCancel": self.replaces,
+            "exitMarket": False,
+            "isolated_cashIn": 0,
+            "isolated_cashTransferAll": False,
+            "desiredMatchRate": signed_guard(self.side, self.worst_rate, limit),
+        }
+        # Boros has no reduce-only flag, but leaving the market reverts unless it ends flat. That
+        # is a call of its own, because Boros's builder never sets the order's flag for it.
+        position = self._position(view)
+        flattens = self.size == -position.size * self.side.sign and not position.orders
+        exits = self.closing and flattens and self.tif is TimeInForce.FOK
+        return [
+            *(making_room(view, acc) if enters else ()),
+            view.call("placeSingleOrder", request),
+            *leaving(view, acc, [self.market_id] if exits else []),
+        ]
+
+    def accepts(self, guess: Self, returns: Sequence[Any]) -> bool:
+        """A bound that is a little tighter than today's costs nothing if the order fills."""
+        same_order = replace(guess, tick=self.tick, worst_rate=self.worst_rate) == self
+        tighter_by = (self.worst_rate - guess.worst_rate) * self.side.sign
+        no_looser = ((self.tick or 0) - (guess.tick or 0)) * self.side.sign >= 0
+        filled = abs(Trade.unpack(returns[_order_call(returns)][0]).size) == self.size
+        close_enough = no_looser and 0 <= tighter_by <= (self.slippage or 0) // 2
+        return guess == self or (same_order and close_enough and filled)
+
+    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+        matched, fee, _ = returns[call := _order_call(returns)]
+        market, acc = view.market(self.market_id), view.acc(self.market_id, self.cross)
+        quote = Quote(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
+        if self.closing:
+            self._explain_clamp(view)
+        leg = new_leg(
+            view,
+            self.market_id,
+            self.cross,
+            self.side,
+            self.tif,
+            [quote],
+            self.worst_rate,
+            matched,
+            fee,
+            slippage=self.slippage or 0,
+            closing=self.closing,
+            call=call,
+        )
+        if self.closing and self.tif.rests and abs(leg.filled.size) < quote.size:
+            warn(
+                "Boros has no reduce-only order, so this close keeps resting if a stop, a "
+                "liquidation or another order ends the position, and would then open an opposite "
+                "one. Cancel it when that happens, or use place_stop_order with take_profit."
+            )
+        entering = self.market_id not in view.account(acc).positions
+        entrance_fee = view.entrance_fee(acc, self.market_id) if entering else 0
+        details = left_matured(view, [acc], after) if call else {}
+        if not entrance_fee:
+            return Forecast([leg], details=details)
+        return Forecast(
+            [leg],
+            [Commitment(market.token_id, cost=entrance_fee)],
+            details | {"entranceFee": amount_text(entrance_fee)},
+        )
+
+    def _position(self, view: View) -> Position:
+        return view.account(view.acc(self.market_id, self.cross)).position(self.market_id)
+
+    def _with_bounds(self, view: View) -> Self:
+        market, side = view.market(self.market_id), self.side
+        limit = self.limit_rate
+        if self.limit_tick is not None:
+            limit = tick_to_rate(self.limit_tick, market.tick_step)
+        refuse_percentage(view, market, "limitApr", limit)
+        refuse_percentage(view, market, "desiredRate", self.desired_rate)
+        if self.tif.rests and limit is None:
+            raise InvalidParams(
+                "limitApr", "an order that can rest needs a rate.", hint="Give one, or use FOK."
+            )
+        slippage = None if self.tif.rests else self.slippage
+        unbounded = limit is None and self.desired_rate is None
+        if slippage is None and not self.tif.rests and (self.at_market or unbounded):
+            slippage = DEFAULT_SLIPPAGE if self.closing else view.limits.default_slippage
+        slipped = None if slippage is None else view.mid(self.market_id) + side.sign * slippage
+        # Boros checks an IOC's tick against its rate bound although the rest never rests.
+        allowed = inside(market, market.rate_bound(side)) if self.tif is TimeInForce.IOC else None
+        asked = self.desired_rate if limit is None and slipped is None else None
+        bound = tighter(side, limit, slipped, asked, allowed)
+        order = replace(self, slippage=slippage)._bounded(view, bound)
+        return replace(order, worst_rate=tighter(side, order.worst_rate, self.desired_rate))
+
+    def _bounded(self, view: View, rate: int) -> Self:
+        step = view.market(self.market_id).tick_step
+        tick = limit_tick(rate, self.side, step)
+        return replace(self, tick=tick, worst_rate=tick_to_rate(tick, step))
+
+    def _as_close(self, view: View) -> Self:
+        market, order = view.market(self.market_id), replace(self, size=self._close_size(view))
+        self._asked_rate(view)  # Without a book it takes a read, which `forecast` cannot make.
+        distance = (self.worst_rate - market.mark) * self.side.sign
+        if distance <= view.limits.close_band(market.mark):
+            return order
+        allowed = inside(market, market.rate_bound(self.side)) if self.tif.rests else None
+        return order._bounded(
+            view, tighter(self.side, close_limit(view, market, self.side), allowed)
+        )
+
+    def _asked_rate(self, view: View) -> int:
+        if self.limit_rate is not None:
+            return self.limit_rate
+        return view.mid(self.market_id) + self.side.sign * (self.slippage or 0)
+
+    def _explain_clamp(self, view: View) -> None:
+        market, asked = view.market(self.market_id), self._asked_rate(view)
+        if (asked - market.mark) * self.side.sign > view.limits.close_band(market.mark):
+            warn(
+                f"The close's rate is held to {percent_text(self.worst_rate)}, because a close "
+                "never goes further than twice the owner's band from the mark rate."
+            )
+
+    def _close_size(self, view: View) -> int:
+        position = self._position(view)
+        held = -position.size * self.side.sign
+        if held <= 0:
+            raise self._nothing_to_close(view, position)
+        resting = sum(order.size for order in position.orders if order.side is self.side)
+        size = held if self.size is None else self.size
+        if size <= held - resting:
+            return size
+        free = amount_text(max(0, held - resting))
+        raise BorosError(
+            "CLOSE_TOO_LARGE",
+            f"size: closing {amount_text(size)} would reverse the position, which is "
+            f"{amount_text(held)}"
+            + (f" with {amount_text(resting)} already in resting orders." if resting else "."),
+            hint=f"Close at most {free}"
+            + (", or first cancel those orders with cancel_orders." if resting else "."),
+            positionSize=amount_text(held),
+            closable=free,
+        )
+
+    def _nothing_to_close(self, view: View, position: Position) -> BorosError:
+        acc = view.acc(self.market_id, self.cross)
+        other = MarketAcc.of(view.owner, acc.token_id, self.market_id)
+        other = other if acc.is_cross else view.cross_acc(self.market_id)
+        hint = "See get_positions."
+        if position.size:
+            hint = f"The position is {self.side.word}: give that as side."
+        elif view.account(other).position(self.market_id).size:
+            hint = f"Use marginMode {'cross' if other.is_cross else 'isolated'}."
+        return BorosError(
+            "NO_POSITION",
+            f"There is no {self.side.opposite.word} position in market {self.market_id} under "
+            f"{'cross' if acc.is_cross else 'isolated'} margin. Nothing was signed.",
+            hint=hint,
+        )
+
+
+def _order_call(returns: Sequence[Any]) -> int:
+    """The calls around it, which leave markets, return nothing."""
+    return next(index for index, returned in enumerate(returns) if returned)

@@ -1,0 +1,81 @@
+"""One thing that the agent is asked to do, from the request to its calls and their meaning."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from pydantic import TypeAdapter
+
+from boros_mcp.execution.records import Json, Leg
+from boros_mcp.execution.snapshot import View
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.ids import MarketAcc
+from boros_mcp.protocol.state import AccountState
+from boros_mcp.risk.commitments import Commitment
+
+After = Mapping[MarketAcc, AccountState]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A leg's `call` counts from the step's own first call."""
+
+    legs: list[Leg] = field(default_factory=list)
+    commitments: list[Commitment] = field(default_factory=list)  # Other than the legs' orders.
+    details: Json = field(default_factory=dict)
+    line: str | None = None  # In plain words, where the legs do not say it.
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    """A subclass's name and fields are stored in the journal."""
+
+    _kinds: ClassVar[dict[str, type["Step"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Step._kinds[cls.__name__] = cls
+
+    @property
+    @abstractmethod
+    def markets(self) -> Sequence[int]: ...
+
+    def pin(self, view: View) -> Self:
+        """Checks the request and fixes its bounds. A bound once fixed is never widened."""
+        return self
+
+    @abstractmethod
+    def accs(self, view: View) -> Sequence[MarketAcc]:
+        """The margin accounts that the step changes."""
+
+    @abstractmethod
+    def calls(self, view: View) -> list[Call]: ...
+
+    def accepts(self, guess: Self, returns: Sequence[Any]) -> bool:
+        """Whether the same request, pinned on older facts and then simulated, will do as well."""
+        return guess == self
+
+    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
+        """Fixes the bounds that only a simulation can give."""
+        return self
+
+    @abstractmethod
+    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast: ...
+
+    def to_json(self) -> Json:
+        return {"kind": type(self).__name__, **asdict(self)}
+
+    @staticmethod
+    def from_json(stored: Json) -> "Step":
+        return _adapter(stored["kind"]).validate_python(stored)
+
+    @staticmethod
+    def prepare_parsers() -> None:
+        for kind in Step._kinds:
+            _adapter(kind)
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Step]:
+    return TypeAdapter(Step._kinds[kind])

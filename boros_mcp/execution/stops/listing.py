@@ -1,0 +1,85 @@
+"""Reads the owner's stop orders, and tells which of them no longer protect anything."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from boros_mcp.execution.stops.api_key import ApiKeys
+from boros_mcp.execution.stops.log import StopLog
+from boros_mcp.store.database import JournalUnavailable
+from boros_mcp.venue.api.client import Api
+from boros_mcp.venue.api.indexer import Page
+from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.holdings import HoldingsReader
+
+
+class StopReader:
+    def __init__(
+        self, api: Api, chain: Chain, holdings: HoldingsReader, keys: ApiKeys, log: StopLog
+    ) -> None:
+        self.keys = keys
+        self.log = log
+        self.api = api
+        self.chain = chain
+        self.holdings = holdings
+
+    async def active(self, owner: str, market_id: int | None = None) -> list[Stop]:
+        """Replaces the API key if need be, and waits for it."""
+        return await self.keys.working(owner, lambda: self.active_now(owner, market_id))
+
+    async def page(
+        self,
+        owner: str,
+        limit: int,
+        token: str | None,
+        market_id: int | None,
+        is_active: bool | None,
+    ) -> Page[Stop]:
+        async def read() -> Page[Stop]:
+            service = await self.keys.service(owner)
+            return await service.page(limit, token, market_id=market_id, is_active=is_active)
+
+        return await self.keys.working(owner, read)
+
+    async def active_now(self, owner: str, market_id: int | None = None) -> list[Stop]:
+        """With the key as it is, for callers that hold the trading lock or cannot wait."""
+        stops = await (await self.keys.service(owner)).active(market_id)
+        with suppress(JournalUnavailable):
+            among = None if market_id is None else {market_id}
+            self.log.note_markets({stop.market_id for stop in stops}, among=among)
+        return stops
+
+    def signers(self, stops: Iterable[Stop]) -> dict[str, str]:
+        """By order id, for those that this profile placed. Boros does not list the agent."""
+        with suppress(JournalUnavailable):
+            placings = (self.log.placing(stop.order_id) for stop in stops)
+            return {action.order_ids[0]: action.agent for action in placings if action}
+        return {}
+
+    async def voided(self, owner: str, stops: Iterable[Stop]) -> set[str]:
+        """Boros goes on listing an order whose agent was revoked, but the chain will refuse it."""
+        signers = self.signers(stop for stop in stops if stop.status.is_active)
+        if not (agents := sorted(set(signers.values()))):
+            return set()
+        reads = (self.chain.contracts.agent_expiry(owner, agent) for agent in agents)
+        expiries = await self.chain.read(*reads)
+        revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
+        return {order_id for order_id, agent in signers.items() if agent in revoked}
+
+    def may_have_stops(self, market_ids: set[int]) -> bool:
+        """Answered locally, so that trades elsewhere cost nothing more."""
+        with suppress(JournalUnavailable):
+            return bool(market_ids & self.log.markets())
+        return False
+
+    async def left_behind(self, owner: str, market_ids: set[int]) -> list[Stop]:
+        """Stops in these markets with no position to close. They would act on a later one."""
+        stops, held = await asyncio.gather(self.active_now(owner), self.holdings.read(owner))
+        sizes = {(account.acc, p.market_id): p.size for account, p in held.positions()}
+        return [
+            stop
+            for stop in stops
+            if stop.market_id in market_ids
+            and sizes.get((stop.market_acc, stop.market_id), 0) * stop.side.sign >= 0
+        ]

@@ -1,0 +1,217 @@
+"""Checks a stop order against the position, and Boros's proposal against the order."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from boros_mcp.execution.records import Request
+from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
+from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
+from boros_mcp.protocol.margin import liquidation_rates
+from boros_mcp.protocol.order_codes import OrderType
+from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.state import AccountState, MarketState
+from boros_mcp.protocol.stops import WHOLE_POSITION, StopOrder, fires_above, is_met
+from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
+from boros_mcp.protocol.units import WAD, YEAR, amount_text, percent_text, to_wad
+from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.holdings import Holdings
+
+_TRIGGER_STEP = 10**12
+_SHORTEST_LIFE_SECONDS = 60
+
+
+class StopRequest(BaseModel, frozen=True):
+    """Once checked, it has a trigger, a margin mode and a side, and these never change."""
+
+    market_id: int
+    kind: OrderType
+    trigger: int | None = None
+    pnl: int | None = None  # The loss or profit against entry that the trigger is derived from.
+    size: int | None = None  # None is the whole position.
+    cross: bool | None = None
+    side: Side | None = None  # The one that closes.
+
+    @property
+    def in_words(self) -> str:
+        what = f"{amount_text(self.size)} YU of the position" if self.size else "the position"
+        gain = "profit" if self.kind is OrderType.TAKE_PROFIT else "loss"
+        when = (
+            f"a {gain} of {amount_text(self.pnl or 0)}"
+            if self.trigger is None
+            else percent_text(self.trigger)
+        )
+        margin = {None: "", True: " (cross)", False: " (isolated)"}[self.cross]
+        return f"A {self.kind.in_words} closes {what} in market {self.market_id}{margin} at {when}"
+
+
+class CancelRequest(BaseModel, frozen=True):
+    """With no ids, all that are live: in one market, or in every one."""
+
+    order_ids: tuple[str, ...] = ()
+    market_id: int | None = None
+
+    @property
+    def in_words(self) -> str:
+        if self.order_ids:
+            return f"Cancel the stop orders {', '.join(id_[:10] for id_ in self.order_ids)}"
+        return "Cancel all stop orders" + (f" in market {self.market_id}" if self.market_id else "")
+
+
+AnyRequest = StopRequest | CancelRequest
+
+
+def stored_request(stored: Request) -> AnyRequest:
+    (step,) = stored.steps
+    model = StopRequest if step["kind"] == StopRequest.__name__ else CancelRequest
+    return model.model_validate(step["request"])
+
+
+class StopPlan(NamedTuple):
+    kind: OrderType
+    trigger: int
+    side: Side
+    size: int | None
+    account: AccountState
+    market: MarketState
+    entry: int | None
+    liquidation: int | None  # On the side of the mark where the trigger lies.
+
+    @property
+    def closed_size(self) -> int:
+        """Signed as the position is."""
+        return -self.side.sign * (
+            self.size or abs(self.account.position(self.market.market_id).size)
+        )
+
+    @property
+    def request(self) -> StopRequest:
+        return StopRequest(
+            market_id=self.market.market_id,
+            kind=self.kind,
+            trigger=self.trigger,
+            size=self.size,
+            cross=self.account.acc.is_cross,
+            side=self.side,
+        )
+
+
+def find_position(request: StopRequest, held: Holdings) -> tuple[AccountState, MarketState]:
+    if (market := held.markets.get(request.market_id)) is None:
+        raise MarketNotFound(request.market_id)
+    if not market.time_to_maturity:
+        raise Revert("MarketMatured")
+    accounts = [
+        account
+        for account, position in held.positions()
+        if position.market_id == request.market_id
+        and request.cross in (None, account.acc.is_cross)
+        and request.side is not Side.of(position.size)
+    ]
+    if not accounts:
+        raise BorosError(
+            "NO_POSITION",
+            "There is no such position for the stop order to close. Nothing was signed.",
+            hint="See get_positions, and leave marginMode out to have the position found.",
+        )
+    if len(accounts) > 1:
+        raise InvalidParams(
+            "marginMode",
+            "there is both a cross and an isolated position in this market.",
+            hint="Say which one the stop order is for.",
+        )
+    return accounts[0], market
+
+
+def plan_stop(
+    request: StopRequest, account: AccountState, market: MarketState, entry: int | None
+) -> StopPlan:
+    held = account.position(market.market_id).size
+    if (request.size or 0) > abs(held):
+        raise InvalidParams(
+            "size",
+            f"it exceeds the position of {amount_text(abs(held))} YU.",
+            hint="Leave size out, and the stop closes whatever the position is by then.",
+        )
+    side, kind = Side.of(held).opposite, request.kind
+    above = fires_above(kind, side)
+    trigger = request.trigger
+    if trigger is None:
+        trigger = trigger_for(request.pnl or 0, request.size or abs(held), market, entry, above)
+    if abs(trigger) > tick_to_rate(MAX_TICK, market.tick_step):
+        raise InvalidParams(
+            "stopApr", "no rate in this market goes that far.", hint="Choose a nearer trigger."
+        )
+    direction = "above" if above else "below"
+    # Otherwise it would be a market order with no limit on its rate.
+    if is_met(kind, side, trigger, market.mark):
+        raise InvalidParams(
+            "stopApr",
+            f"{percent_text(trigger)} is met already. A {side.opposite.word}'s {kind.in_words} "
+            f"must lie {direction} the mark, {percent_text(market.mark)}.",
+            hint="Move the trigger, or use close_position to close now.",
+        )
+    roots = liquidation_rates(account, market)
+    liquidation = roots.above if above else roots.below
+    guards = kind is OrderType.STOP_LOSS
+    if guards and liquidation is not None and is_met(kind, side, liquidation, trigger):
+        raise InvalidParams(
+            "stopApr",
+            f"{percent_text(trigger)} would never be reached, because the account is liquidated "
+            f"at {percent_text(liquidation)}.",
+            hint="Move the trigger nearer to the mark, or add collateral first.",
+        )
+    return StopPlan(kind, trigger, side, request.size, account, market, entry, liquidation)
+
+
+def trigger_for(pnl: int, size: int, market: MarketState, entry: int | None, above: bool) -> int:
+    """The rate at which `size` has gained or lost `pnl` against entry, before fees and carry."""
+    if entry is None:
+        raise BorosError(
+            "API_UNAVAILABLE",
+            "Boros's indexer has no entry rate for this position yet.",
+            hint="Try again in some seconds, or give stopApr.",
+        )
+    move = pnl * WAD * YEAR // (size * market.time_to_maturity)
+    trigger = entry + move if above else entry - move
+    return (trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP
+
+
+def check_proposal(plan: StopPlan, order: StopOrder, now: int) -> None:
+    """The trigger's encoding is not published, so it alone is checked after placing."""
+    acc = plan.account.acc
+    fits = {
+        "account": order.account == pack_account(acc.root),
+        "cross": order.cross == acc.is_cross,
+        "marketId": order.market_id == plan.market.market_id,
+        "side": order.side == plan.side,
+        "tif": order.tif == TimeInForce.FOK,
+        "size": order.size == (plan.size or WHOLE_POSITION),
+        "tick": MAX_TICK <= order.tick * plan.side.sign <= MAX_TICK + (plan.side is Side.SHORT),
+        "reduceOnly": order.reduce_only,
+        "expiry": order.expiry > now + _SHORTEST_LIFE_SECONDS,
+    }
+    if wrong := [field for field, holds in fits.items() if not holds]:
+        raise BorosError(
+            "API_MISMATCH",
+            f"Boros's API prepared an order with another {', '.join(wrong)} than was asked for. "
+            "Nothing was signed.",
+            hint="Try again later. Until then, watch the position with assess_risk.",
+        )
+
+
+def differences(request: StopRequest, stop: Stop, tick_step: int) -> list[str]:
+    """How the order that Boros holds departs from a checked request. It may round to a tick."""
+    trigger = request.trigger or 0
+    low, high = (tick_to_rate(limit_tick(trigger, side, tick_step), tick_step) for side in Side)
+    fits = {
+        "trigger": low - _TRIGGER_STEP <= to_wad(stop.stop_apr) <= high + _TRIGGER_STEP,
+        "type": stop.order_type is request.kind,
+        "side": stop.side is request.side,
+        "market": stop.market_id == request.market_id,
+        "margin mode": stop.market_acc.is_cross == request.cross,
+        "size": stop.is_close_position
+        if request.size is None
+        else not stop.is_close_position and stop.placed_size == request.size,
+    }
+    return [field for field, holds in fits.items() if not holds]

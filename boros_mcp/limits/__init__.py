@@ -1,1 +1,0 @@
-"""Pure verdicts from the owner's limits, usage and a preview."""

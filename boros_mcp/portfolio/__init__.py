@@ -1,0 +1,1 @@
+"""What an account holds, and how it came to hold it."""

@@ -1,0 +1,196 @@
+"""A local copy of account history, so that Boros is asked for each row only once.
+
+A year of one hourly position costs 44 of the 200 compute units that a minute has. The copy can
+be deleted at any time, and is then fetched again.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from boros_mcp.files import private_directory
+
+NEVER = 2**62
+
+# A row for each entry would cost more than fetching and parsing it. So a row holds a run of them,
+# oldest first, and their sums. A stream's runs do not overlap, except at their first and last time.
+_SCHEMA = """
+PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
+CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, progress TEXT);
+CREATE TABLE IF NOT EXISTS runs (
+    stream TEXT, first INTEGER, last INTEGER, has_pending INTEGER, sums BLOB, entries BLOB
+);
+CREATE INDEX IF NOT EXISTS runs_in_order ON runs (stream, first, last);
+"""
+_RUN_LENGTH = 200
+_WITHIN = "FROM runs WHERE stream = ? AND last >= ? AND first < ?"
+_OLDEST_FIRST = "ORDER BY first, last, rowid"
+
+
+class Entry(NamedTuple):
+    """One event in an account. Token 0 is the gas balance, which is in dollars."""
+
+    time: int
+    kind: str
+    token_id: int
+    amount: int  # Its effect on the balance, after the fee.
+    fee: int = 0
+    market_id: int | None = None
+    is_cross: bool | None = None
+    size: int | None = None
+    rate: float | None = None
+    status: str | None = None
+    tx_hash: str | None = None
+    id: str | None = None
+
+
+class Mark(NamedTuple):
+    """Names one of Boros's rows."""
+
+    time: int
+    key: str
+
+
+class Gap(NamedTuple):
+    """Rows still to fetch: from `token`, which is at time `reached`, back to the row `until`."""
+
+    token: str | None
+    reached: int
+    until: Mark | None
+
+
+class Progress(BaseModel, frozen=True):
+    newest: Mark | None = None
+    gaps: tuple[Gap, ...] = ()  # The newest first.
+    is_final: bool = False
+
+
+class HistoryCache:
+    """Each stream is one of Boros's lists, under a name of the caller's."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = private_directory(folder) / "history-v2.db"
+        try:
+            self._db = self._open()
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:
+            self._path.unlink()
+            self._db = self._open()
+
+    def _open(self) -> sqlite3.Connection:
+        # Long reads are handed to a thread, but never while the copy is in other use.
+        db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
+        try:
+            db.executescript(_SCHEMA)
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+
+    def close(self) -> None:
+        self._db.close()
+
+    def progress(self, stream: str) -> Progress:
+        row = self._db.execute("SELECT progress FROM streams WHERE name = ?", (stream,)).fetchone()
+        return Progress.model_validate_json(row[0]) if row else Progress()
+
+    def extend(self, stream: str, old: Progress, new: Progress, entries: Sequence[Entry]) -> bool:
+        """Takes entries newest first. False if another call has moved the stream on from `old`."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if self.progress(stream) != old:
+                return False
+            self._set(stream, new)
+            if entries:
+                self._merge(stream, entries)
+        return True
+
+    def forget(self, stream: str) -> None:
+        with self._db:
+            self._set(stream, Progress())
+            self._db.execute("DELETE FROM runs WHERE stream = ?", (stream,))
+
+    def has_pending(self, stream: str) -> bool:
+        query = "SELECT 1 FROM runs WHERE stream = ? AND has_pending LIMIT 1"
+        return self._db.execute(query, (stream,)).fetchone() is not None
+
+    def entries(self, stream: str, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
+        """Oldest first, read as they are used."""
+        return (
+            entry for entry in self._runs(stream, since, before) if since <= entry.time < before
+        )
+
+    def sums(self, stream: str, split_at: int) -> Iterator[tuple[Entry, int]]:
+        """Entries of one kind and place as one, with their number. No sum spans `split_at`."""
+        query = """
+            SELECT sums, CASE WHEN first < :at AND last >= :at THEN entries END
+            FROM runs WHERE stream = :stream
+        """
+        for sums, split_run in self._db.execute(query, {"stream": stream, "at": split_at}):
+            if split_run:
+                yield from ((entry, 1) for entry in _parsed(split_run))
+            else:
+                yield from ((Entry(*total), count) for count, *total in from_json(sums))
+
+    def _runs(self, stream: str, since: int, before: int) -> Iterator[Entry]:
+        """All of each run that reaches into the period."""
+        query = f"SELECT entries {_WITHIN} {_OLDEST_FIRST}"
+        rows = self._db.execute(query, (stream, since, before))
+        return chain.from_iterable(_parsed(entries) for (entries,) in rows)
+
+    def _merge(self, stream: str, newest_first: Sequence[Entry]) -> None:
+        """Pages can overlap, so the runs that these entries touch are written anew with them."""
+        times = list(map(_time, newest_first))
+        touched = (stream, min(times), max(times) + 1)
+        merged = _once([*self._runs(*touched), *reversed(newest_first)])
+        merged.sort(key=_time)
+        self._db.execute(f"DELETE {_WITHIN}", touched)
+        for start in range(0, len(merged), _RUN_LENGTH):
+            run = merged[start : start + _RUN_LENGTH]
+            pending = "pending" in map(_status, run)
+            row = (stream, run[0].time, run[-1].time, pending, _packed(_sums(run)), _packed(run))
+            self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def _set(self, stream: str, progress: Progress) -> None:
+        self._db.execute("REPLACE INTO streams VALUES (?, ?)", (stream, progress.model_dump_json()))
+
+
+_time, _status = attrgetter("time"), attrgetter("status")
+_place = attrgetter("kind", "token_id", "market_id", "is_cross")
+
+
+def _packed(rows: Iterable[Iterable[object]]) -> bytes:
+    """JSON keeps amounts exact, which overflow SQLite's integers. Plain tuples are the quickest."""
+    return to_json(list(map(tuple, rows)))
+
+
+def _parsed(entries: bytes) -> Iterator[Entry]:
+    return map(Entry._make, from_json(entries))
+
+
+def _once(entries: Iterable[Entry]) -> list[Entry]:
+    """Boros gives gas charges no id, and one transaction can have several that are alike."""
+    kept: dict[object, Entry] = {}
+    for number, entry in enumerate(entries):
+        kept.setdefault(number if entry.id is None else (entry.time, entry.id), entry)
+    return list(kept.values())
+
+
+def _sums(run: Sequence[Entry]) -> Iterator[tuple[object, ...]]:
+    """Each is a count, and then the first fields of an entry."""
+    groups = defaultdict(list)
+    for entry in run:
+        groups[_place(entry)].append(entry)
+    for (kind, token_id, market_id, is_cross), alike in groups.items():
+        amount = sum([entry.amount for entry in alike])
+        fee = sum([entry.fee for entry in alike])
+        size = sum([entry.size or 0 for entry in alike])
+        yield len(alike), alike[0].time, kind, token_id, amount, fee, market_id, is_cross, size

@@ -1,0 +1,142 @@
+"""Turns Boros's lists into entries, each with its effect on the balance."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from boros_mcp.portfolio.history.cache import Entry
+from boros_mcp.protocol.abi import TOKEN
+from boros_mcp.protocol.events import decode_logs
+from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
+from boros_mcp.protocol.units import to_wad
+from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer
+from boros_mcp.venue.chain import Chain
+
+DOLLARS = 0
+_RECEIPTS_AT_ONCE = 50
+_SECONDS_UNTIL_MINED = 3600
+
+
+def of_fill(fill: Fill) -> Entry:
+    acc, size = fill.market_acc, fill.trade_size * fill.side.sign
+    return Entry(
+        fill.timestamp,
+        "trade",
+        acc.token_id,
+        fill.pnl,
+        fill.fee,
+        fill.market_id,
+        acc.is_cross,
+        size,
+        fill.trade_rate,
+        None,
+        fill.tx_hash,
+        fill.id,
+    )
+
+
+def of_settlement(row: Payment) -> Entry:
+    token_id, is_cross, sign = _held_in(row.market_acc, row.side)
+    return Entry(
+        row.timestamp,
+        "settlement",
+        token_id,
+        row.settlement,
+        row.fee,
+        row.market_id,
+        is_cross,
+        abs(row.position_size) * sign,
+        row.settlement_rate,
+        None,
+        None,
+        row.id,
+    )
+
+
+@lru_cache(maxsize=256)
+def _held_in(acc: MarketAcc, side: Side) -> tuple[int, bool, int]:
+    """Thousands of settlements share these."""
+    return acc.token_id, acc.is_cross, side.sign
+
+
+def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
+    """Only money that has entered or left the sub-account has an amount."""
+    source, target, kind = transfer.source, transfer.target, transfer.kind
+    entry = Entry(
+        transfer.block_timestamp,
+        kind,
+        transfer.token_id,
+        0,
+        market_id=source.market_id or target.market_id,
+        size=transfer.amount,
+        status=transfer.status,
+        id=transfer.transfer_log_id,
+    )
+    done = transfer.status == "success"
+    if source.token_id and source.amount and target.token_id and target.amount:
+        for token_id, amount in (
+            (source.token_id, -source.amount),
+            (target.token_id, target.amount),
+        ):
+            yield entry._replace(
+                kind="collateral_swap",
+                token_id=token_id,
+                amount=amount * done,
+                size=abs(amount),
+                id=f"{entry.id}-{token_id}",
+            )
+        return
+    from_pool = -1 if account_id == AMM_ACCOUNT else 1
+    signs = {"deposit": 1, "withdraw": -1, "vault_withdraw": from_pool, "vault_deposit": -from_pool}
+    yield entry._replace(amount=transfer.amount * signs.get(kind, 0) * done)
+
+
+async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: int) -> list[Entry]:
+    """Boros lists a top-up in dollars only. Its receipt shows whose margin paid, and how much."""
+    top_ups = [row.tx_hash for row in rows if row.top_up_amount]
+    hashes = [each for each in dict.fromkeys(top_ups) if re.fullmatch("0x[0-9a-fA-F]{64}", each)]
+    receipts: dict[str, Any] = {}
+    for start in range(0, len(hashes), _RECEIPTS_AT_ONCE):
+        chunk = hashes[start : start + _RECEIPTS_AT_ONCE]
+        _, found = await chain.ask(*(("eth_getTransactionReceipt", [each]) for each in chunk))
+        receipts |= zip(chunk, found, strict=True)
+    entries = []
+    for row in rows:
+        time, receipt = row.block_timestamp, receipts.get(row.tx_hash)
+        if not row.top_up_amount:
+            fee = to_wad(row.gas_fee)
+            entries.append(Entry(time, "gas_fee", DOLLARS, -fee, fee, tx_hash=row.tx_hash))
+            continue
+        awaited = row.tx_hash in receipts and not receipt and now - time < _SECONDS_UNTIL_MINED
+        credit = Entry(time, "gas_credit", DOLLARS, to_wad(row.top_up_amount), tx_hash=row.tx_hash)
+        entries.append(credit._replace(status="pending" if awaited else None))
+        entries += [
+            Entry(
+                time,
+                "gas_top_up",
+                payer.token_id,
+                -amount,
+                is_cross=payer.is_cross,
+                tx_hash=row.tx_hash,
+                id=f"{row.tx_hash}-{log_index}",
+            )
+            for payer, amount, log_index in _paid_from_margin(receipt, chain.network.market_hub)
+            if payer[:21] == account
+        ]
+    return entries
+
+
+def _paid_from_margin(
+    receipt: Mapping[str, Any] | None, hub: str
+) -> Iterator[tuple[MarketAcc, int, int]]:
+    """A payment from the wallet has the same event, but its tokens reach the hub just before."""
+    transfer, from_wallet = to_hex(TOKEN["Transfer"].topic), False
+    for log in receipt["logs"] if receipt else ():
+        if log["topics"][:1] == [transfer] and log["topics"][-1].endswith(hub[2:]):
+            from_wallet = True
+        for event in decode_logs([log]):
+            if event.emitter == hub:
+                if event.name == "PayTreasury" and not from_wallet:
+                    yield MarketAcc(event.args["user"]), event.args["amount"], event.log_index
+                from_wallet = False

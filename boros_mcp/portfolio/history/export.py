@@ -1,0 +1,116 @@
+"""Writes entries as a CSV file for a spreadsheet."""
+
+import csv
+import io
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
+
+from boros_mcp.files import replacing
+from boros_mcp.portfolio.history.cache import Entry
+from boros_mcp.portfolio.history.entries import DOLLARS
+from boros_mcp.portfolio.history.prices import DailyPrices
+from boros_mcp.protocol.text import clean
+from boros_mcp.protocol.units import DAY, amount_text
+from boros_mcp.venue.api.directory import Labels
+
+COLUMNS = (
+    "time_utc",
+    "type",
+    "token",
+    "amount",
+    "fee",
+    "market_id",
+    "market",
+    "margin",
+    "size",
+    "rate",
+    "status",
+    "usd_price",
+    "price_source",
+    "tx_hash",
+    "event_id",
+)
+_MARGIN = {None: "", True: "cross", False: "isolated"}
+_HEX = re.compile("0x[0-9a-fA-F]{64}[0-9a-fx-]*")
+
+
+def text_cell(text: str) -> str:
+    """A spreadsheet reads what starts with anything but a letter as a formula, number or date."""
+    text = clean(text, 200)
+    return text if not text or text[0].isalpha() else f"'{text}"
+
+
+def _quoted(*cells: object) -> str:
+    csv.writer(line := io.StringIO()).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _id_cell(text: str | None) -> str:
+    if not text:
+        return ""
+    return text if _HEX.fullmatch(text) else _quoted(text_cell(text))
+
+
+def _time_cell(seconds: int) -> str:
+    """Spreadsheets take ISO 8601 for a time only without its T and zone."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(" ")[:19]
+
+
+def _number_cell(number: float | None) -> str:
+    text = "" if number is None else repr(number)
+    return f"{Decimal(text):f}" if "e" in text else text
+
+
+def write_csv(
+    folder: Path,
+    name: str,
+    entries: Iterable[Entry],
+    labels: Labels,
+    prices: Mapping[int, DailyPrices],
+) -> Path:
+    """The file is new, and appears only once it is whole."""
+    path = folder / f"{name}-{secrets.token_hex(5)}.csv"
+    # Without the byte order mark, Excel reads UTF-8 as the local code page.
+    with replacing(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
+        file.write(f"{_quoted(*COLUMNS)}\r\n")
+        file.writelines(_lines(entries, labels, prices))
+    return path
+
+
+def _lines(
+    entries: Iterable[Entry], labels: Labels, prices: Mapping[int, DailyPrices]
+) -> Iterator[str]:
+    """The csv module takes half of an export's time if it sees every cell. Numbers need no
+    quoting, and neighbouring rows share their text, so it quotes each text once.
+    """
+    recent = lru_cache(maxsize=256)
+
+    @recent
+    def what(kind: str, token_id: int) -> str:
+        token = "USD" if token_id == DOLLARS else labels.token(token_id)
+        return _quoted(text_cell(kind), text_cell(token))
+
+    @recent
+    def where(fee: int, market_id: int | None, cross: bool | None, size: int | None) -> str:
+        market = text_cell(labels.market(market_id) if market_id else "")
+        held = "" if size is None else amount_text(size)
+        return _quoted(amount_text(fee), market_id, market, _MARGIN[cross], held)
+
+    @recent
+    def priced(status: str | None, token_id: int, day: int) -> str:
+        daily = prices.get(token_id)
+        price = daily.by_day.get(day) if daily else None
+        return _quoted(status, _number_cell(price), daily.source if daily and price else "")
+
+    moment = recent(_time_cell)
+    for time, kind, token_id, amount, fee, market_id, cross, size, rate, status, tx, id_ in entries:
+        yield (
+            f"{moment(time)},{what(kind, token_id)},{amount_text(amount)},"
+            f"{where(fee, market_id, cross, size)},{_number_cell(rate)},"
+            f"{priced(status, token_id, time // DAY)},{_id_cell(tx)},{_id_cell(id_)}\r\n"
+        )

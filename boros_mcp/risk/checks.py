@@ -1,0 +1,149 @@
+"""Judges an action against the owner's limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import WAD, amount_text, percent_text, rounded_text, usd_text
+from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
+from boros_mcp.risk.limits import RULES, Limits
+
+_WAYS_FORWARD = {
+    "daily_cost": "Reduce the size or the slippage",
+    "rate_band": "Use a rate closer to the mark",
+    "max_slippage": "Use a smaller slippage",
+    "amm_min_output": "Leave the minimum out, and it is derived from the preview",
+    "min_health": "Reduce the size or add collateral",
+    "gas_top_up": "Top up less, or from the wallet with vault_pay_treasury",
+    "daily_gas": "Top up less, or from the wallet with vault_pay_treasury",
+    "orders_per_minute": "Wait a minute",
+    "submissions_per_minute": "Wait a minute",
+    "prices": "Call change_limits with no figures, so that the owner signs today's prices",
+}
+
+
+class Breach(NamedTuple):
+    limit: str
+    message: str
+    figures: dict[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        name = RULES[self.limit].wire_name if self.limit in RULES else self.limit
+        return {"limit": name, "message": self.message, **self.figures}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    spend: Spend
+    reduces_risk: bool
+    breaches: tuple[Breach, ...] = ()
+    halt: BorosError | None = None  # Why only risk-reducing actions are signed at present.
+    approved_by_owner: bool = False
+
+    def with_approval(self) -> "Verdict":
+        return replace(self, approved_by_owner=True)
+
+    @property
+    def refusal(self) -> BorosError | None:
+        if self.halt or not self.breaches or self.approved_by_owner:
+            return self.halt
+        first = self.breaches[0]
+        return BorosError(
+            "LIMIT_EXCEEDED",
+            f"{first.message} Nothing was signed.",
+            hint=f"{_WAYS_FORWARD.get(first.limit, 'Reduce the size')}. Or call confirm_action "
+            "with the previewId, which gives a link on which the owner can approve this action.",
+            **first.figures,
+            limit=first.to_json()["limit"],
+            breaches=[breach.to_json() for breach in self.breaches],
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {
+            "reducesRisk": self.reduces_risk,
+            "breaches": [breach.to_json() for breach in self.breaches],
+            "blocked": self.halt and self.halt.to_json(),
+            "approvedByOwner": self.approved_by_owner,
+        }
+        within = not self.breaches and not self.halt
+        return {"withinLimits": within} | {key: value for key, value in optional.items() if value}
+
+
+def judge(
+    limits: Limits, usage: Usage, exposure: Exposure, halt: BorosError | None = None
+) -> Verdict:
+    spend = exposure.spend(limits)
+    if exposure.reduces_risk:
+        return Verdict(spend, reduces_risk=True)
+    risky = [commitment for commitment in exposure.commitments if not commitment.reduces_risk]
+    found = [breach for commitment in risky for breach in _judge_one(limits, commitment)]
+    for budget, needed, used in zip(Spend._fields, spend, usage.day, strict=True):
+        found += _over(limits, f"daily_{budget}", needed, used, risky[0].token_id)
+    # A close needs a gas balance, so a capped top-up passes in every state.
+    if not exposure.only_buys_gas:
+        found += _over(limits, "orders_per_minute", exposure.orders * WAD, usage.orders * WAD)
+        found += _over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
+        found += _judge_health(limits, exposure)
+    one_per_limit = {breach.limit: breach for breach in found}
+    halt = None if exposure.only_buys_gas else halt
+    return Verdict(spend, False, tuple(one_per_limit.values()), halt)
+
+
+def _judge_one(limits: Limits, commitment: Commitment) -> Iterator[Breach]:
+    token_id = commitment.token_id
+    if token_id not in limits.prices:
+        yield Breach("prices", f"The owner's limits have no price for token {token_id}.", {})
+        return
+    spend = commitment.spend(limits)
+    yield from _over(limits, "order_margin", spend.margin, token_id=token_id)
+    yield from _over(limits, "order_notional", spend.notional, token_id=token_id)
+    yield from _over(limits, "gas_top_up", spend.gas, token_id=token_id)
+    yield from _over(limits, "max_slippage", commitment.slippage)
+    if commitment.beyond_mark > 0:
+        band = limits.changed({"rate_band": limits.band(commitment.mark)})
+        yield from _over(band, "rate_band", commitment.beyond_mark)
+    if commitment.output_share is not None:
+        yield from _under(limits, "amm_min_output", commitment.output_share)
+
+
+def _judge_health(limits: Limits, exposure: Exposure) -> Iterator[Breach]:
+    for before, after in exposure.health:
+        if after is not None and (before is None or after < before):
+            yield from _under(limits, "min_health", after)
+
+
+def _over(
+    limits: Limits, name: str, needed: int, used: int = 0, token_id: int = 0
+) -> Iterator[Breach]:
+    left = max(0, getattr(limits, name) - used)
+    if needed <= left:
+        return
+    figures = {"needed": needed, "left": left, "over": needed - left}
+    described = {key: _text(name, figure) for key, figure in figures.items()}
+    if price := limits.prices.get(token_id):
+        described["leftInTokens"] = f"{amount_text(limits.tokens(token_id, left))} {price.symbol}"
+    yield Breach(
+        name,
+        f"{RULES[name].label}: this needs {described['needed']}, "
+        f"and the limit leaves {described['left']}.",
+        described,
+    )
+
+
+def _under(limits: Limits, name: str, value: int) -> Iterator[Breach]:
+    if value < (least := getattr(limits, name)):
+        described = {"value": _text(name, value), "least": _text(name, least)}
+        yield Breach(
+            name,
+            f"{RULES[name].label}: this gives {described['value']}, "
+            f"and the limit is {described['least']}.",
+            described,
+        )
+
+
+def _text(name: str, figure: int) -> str:
+    unit = RULES[name].unit
+    if unit == "usd":
+        return usd_text(figure)
+    return percent_text(figure) if unit == "rate" else rounded_text(figure, 4)

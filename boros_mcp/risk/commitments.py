@@ -1,0 +1,79 @@
+"""What an action would put at risk, and what that takes from the budgets."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from boros_mcp.risk.limits import Limits
+
+
+class Spend(NamedTuple):
+    """Dollars taken from the 24-hour budgets."""
+
+    margin: int = 0
+    notional: int = 0
+    cost: int = 0
+    gas: int = 0
+
+    def plus(self, other: "Spend", sign: int = 1) -> "Spend":
+        return Spend(*(own + sign * theirs for own, theirs in zip(self, other, strict=True)))
+
+    def share(self, part: int, whole: int) -> "Spend":
+        return Spend(*(own * part // whole for own in self))
+
+
+class Usage(NamedTuple):
+    day: Spend = Spend()
+    orders: int = 0  # In the last minute.
+    submissions: int = 0
+
+
+@dataclass(frozen=True)
+class Commitment:
+    """One order, AMM call, fee or top-up, in its collateral token and at its worst signed rate."""
+
+    token_id: int
+    margin: int = 0
+    notional: int = 0
+    cost: int = 0
+    gas: int = 0
+    is_order: bool = False
+    reduces_risk: bool = False
+    mark: int = 0
+    beyond_mark: int = 0  # How far the worst rate lies from the mark, on the losing side.
+    slippage: int = 0
+    output_share: int | None = None  # An AMM call's minimum, as a share of its preview.
+
+    def spend(self, limits: Limits) -> Spend:
+        opened = (0, 0) if self.reduces_risk else (self.margin, self.notional)
+        return Spend(*(limits.dollars(self.token_id, x) for x in (*opened, self.cost, self.gas)))
+
+
+class HealthChange(NamedTuple):
+    before: int | None  # None with no position.
+    after: int | None
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """An action with no commitment, such as a cancel, puts nothing at risk."""
+
+    commitments: list[Commitment] = field(default_factory=list)
+    health: list[HealthChange] = field(default_factory=list)
+
+    @property
+    def reduces_risk(self) -> bool:
+        return all(commitment.reduces_risk for commitment in self.commitments)
+
+    @property
+    def only_buys_gas(self) -> bool:
+        return all(commitment.gas or commitment.reduces_risk for commitment in self.commitments)
+
+    @property
+    def orders(self) -> int:
+        return sum(commitment.is_order for commitment in self.commitments)
+
+    def spend(self, limits: Limits) -> Spend:
+        total = Spend()
+        for commitment in self.commitments:
+            total = total.plus(commitment.spend(limits))
+        return total

@@ -1,0 +1,284 @@
+"""The limits in force, and every way in which they may change.
+
+The limits file holds a grant that the owner signed or, for defaults and anything tighter, that
+the agent key sealed. The journal holds the grant's serial number and what was tightened since.
+"""
+
+import hmac
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from boros_mcp.agent.key import AgentKey
+from boros_mcp.agent.keystore import Keystore
+from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
+from boros_mcp.protocol.ids import from_hex, to_hex
+from boros_mcp.protocol.signing import TypedData, next_nonce
+from boros_mcp.protocol.units import WAD, amount_text, rounded_text
+from boros_mcp.risk.commitments import Spend
+from boros_mcp.risk.limits import RULES, Limits, Price
+from boros_mcp.risk.signed_limits import LimitsFile, SignedLimits
+from boros_mcp.risk.usage import Ledger
+from boros_mcp.store.journal import Journal
+from boros_mcp.venue.api.client import ApiUnavailable
+from boros_mcp.venue.api.directory import Directory
+from boros_mcp.venue.chain import Chain
+
+
+class ReduceOnly(BorosError):
+    def __init__(self, reason: str, way_out: str, **details: Any) -> None:
+        super().__init__(
+            "REDUCE_ONLY",
+            f"{reason} Until that is resolved, only cancels, closes and gas top-ups are signed.",
+            hint=way_out,
+            **details,
+        )
+
+
+def _sign_again(reason: str) -> ReduceOnly:
+    return ReduceOnly(
+        reason, "Call change_limits with no figures: the owner signs the limits again on its link."
+    )
+
+
+@dataclass(frozen=True)
+class LimitsInForce:
+    limits: Limits
+    problem: BorosError | None = None
+    granted_by: str | None = None
+
+
+class LimitPolicy:
+    def __init__(
+        self,
+        file: LimitsFile,
+        journal: Journal,
+        keystore: Keystore,
+        chain: Chain,
+        directory: Directory,
+    ) -> None:
+        self._file = file
+        self._journal = journal
+        self._keystore = keystore
+        self._chain = chain
+        self._directory = directory
+        self._verified: SignedLimits | None = None
+        self._rejected: SignedLimits | None = None
+
+    async def current(self, owner: str, key: AgentKey | None) -> LimitsInForce:
+        """Without the key a sealed grant is taken on trust, which is enough to show it."""
+        grant = self._file.read()
+        problem = self._mismatch(grant, owner)
+        if grant and not problem:
+            if await self._is_authentic(grant, key):
+                return LimitsInForce(self._in_force(grant), granted_by=grant.granted_by)
+            self._rejected, problem = grant, "The limits file has been changed."
+        # Closes and top-ups still need a band and prices.
+        return LimitsInForce(await self.default_limits(), _sign_again(problem or ""))
+
+    async def default_limits(self) -> Limits:
+        """At today's prices, or with none while the API is down."""
+        prices: dict[int, Price] = {}
+        with suppress(BorosError):
+            prices = await self._prices()
+        return Limits.defaults(prices)
+
+    def foreign_use(self, agent: str, chain_nonce: int) -> BorosError | None:
+        """A nonce that this journal never issued means that its budgets miss something."""
+        known = self.last_nonce(agent) or self._journal.fact(f"enrolled:{agent}") or 0
+        if chain_nonce <= known and not self._journal.fact(f"foreign:{agent}"):
+            return None
+        return _sign_again(
+            "The agent key has signed calls that the journal does not hold: another program uses "
+            "the key, or an older copy of the journal was restored."
+        )
+
+    def signed_price(self, token_id: int) -> int | None:
+        """The price in the limits file, unverified: good for doubting another, and no more."""
+        price = grant.limits.prices.get(token_id) if (grant := self._file.read()) else None
+        return price.usd if price else None
+
+    def last_nonce(self, agent: str) -> int:
+        return self._journal.fact(f"nonce:{agent}") or 0
+
+    def note_signed(self, agent: str, chain_nonce: int, signed_nonce: int) -> None:
+        # Signing a cancel must not hide that someone else has used the key.
+        if self.foreign_use(agent, chain_nonce):
+            self._journal.set_fact(f"foreign:{agent}", True)
+        self._journal.set_fact(f"nonce:{agent}", signed_nonce)
+
+    async def offer(self, owner: str) -> Limits:
+        """What a page shows for signing: the limits in force, or defaults, at today's prices."""
+        mandate = await self.current(owner, await self.key_if_open())
+        return mandate.limits.model_copy(update={"prices": await self._prices()})
+
+    def needs_owner_signature(self, owner: str, limits: Limits) -> bool:
+        """Whether approving an agent with these limits takes a second signature."""
+        beyond_defaults = limits.loosened_from(Limits.defaults({}))
+        return bool(beyond_defaults) and not self._covered_by_owner(owner, limits)
+
+    def install_for_agent(self, key: AgentKey, limits: Limits) -> None:
+        """For an agent that the owner has just approved, on a page that showed these limits."""
+        owner, agent = key.identity.owner, key.identity.agent
+        if self.needs_owner_signature(owner, limits):
+            raise BorosError(
+                "LIMIT_EXCEEDED",
+                "Limits beyond the defaults need the owner's signature.",
+                hint="Approve the agent first, then call change_limits.",
+            )
+        # A key from the original has nonces from this computer's clock, up to now.
+        self._journal.set_fact(f"enrolled:{agent}", next_nonce(int(time.time()) + 1, 0))
+        if limits.loosened_from(Limits.defaults({})):
+            self._tighten(limits.figures)
+            return
+        grant = self._next_grant(owner, limits, granted_by="agent")
+        seal = key.seal(grant.message(self._chain.network).digest)
+        self._install(grant.model_copy(update={"proof": to_hex(seal)}))
+
+    async def install_for_import(self, key: AgentKey) -> None:
+        """For a key of Pendle's server. It runs while that key is being opened."""
+        limits = await self.default_limits()
+        if not limits.prices:
+            raise ApiUnavailable("it lists no prices, which the default limits need")
+        self.install_for_agent(key, limits)
+
+    def grant_message(self, owner: str, limits: Limits) -> TypedData:
+        return self._next_grant(owner, limits, granted_by="owner").message(self._chain.network)
+
+    async def install_signed(self, owner: str, limits: Limits, signature: bytes) -> None:
+        grant = self._next_grant(owner, limits, granted_by="owner", proof=to_hex(signature))
+        if not await self._is_authentic(grant, None):
+            raise BorosError(
+                "INVALID_SIGNATURE",
+                "The signature is not the owner's, or the limits changed while the page was open.",
+                hint="Call change_limits for a new link, and sign with the owner's wallet.",
+            )
+        if identity := self._keystore.identity():
+            # The owner's signature also accepts whatever the key has signed until now.
+            read = self._chain.contracts.router("signerNonce", identity.agent)
+            (nonce,) = await self._chain.read(read)
+            known = max(nonce, self.last_nonce(identity.agent))
+            self._journal.set_fact(f"nonce:{identity.agent}", known)
+            self._journal.set_fact(f"foreign:{identity.agent}", False)
+        self._install(grant)
+
+    async def tighten(self, changes: Mapping[str, int]) -> None:
+        """Takes effect at once. A figure that would loosen a limit has no effect."""
+        self._tighten(changes)
+
+    async def report(self) -> dict[str, Any]:
+        if (identity := self._keystore.identity()) is None:
+            raise AgentNotSetUp
+        mandate = await self.current(identity.owner, await self.key_if_open())
+        agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
+        snapshot = await self._chain.snapshot(extra=[agent_nonce])
+        usage = Ledger(self._journal).usage(snapshot.head.time)
+        used = {f"daily_{name}": x for name, x in zip(Spend._fields, usage.day, strict=True)}
+        used |= {
+            "orders_per_minute": usage.orders * WAD,
+            "submissions_per_minute": usage.submissions * WAD,
+        }
+        limits = mandate.limits
+        problem = mandate.problem or self.foreign_use(identity.agent, snapshot.extra[0])
+        return {
+            "items": [
+                _row(name, figure, used.get(name)) for name, figure in limits.figures.items()
+            ],
+            "prices": [
+                {
+                    "tokenId": token_id,
+                    "collateral": price.symbol,
+                    "usdPrice": amount_text(price.usd),
+                    "maxOrderSize": amount_text(limits.tokens(token_id, limits.order_notional)),
+                }
+                for token_id, price in limits.prices.items()
+            ],
+            "grantedBy": mandate.granted_by,
+            "reduceOnly": problem.to_json() if problem else False,
+        }
+
+    def _mismatch(self, grant: SignedLimits | None, owner: str) -> str | None:
+        if grant is None:
+            return "The limits file is missing or damaged."
+        if grant.owner != owner:
+            return "The limits file belongs to another account."
+        if grant.journal != self._journal.fact("id"):
+            return "The journal was lost or damaged, so what the budgets have left is unknown."
+        if grant.serial < self._state()["serial"]:
+            return "The limits file has been replaced with an older one."
+        return None
+
+    async def _is_authentic(self, grant: SignedLimits, key: AgentKey | None) -> bool:
+        if grant == self._verified:
+            return True
+        digest, proof = grant.message(self._chain.network).digest, from_hex(grant.proof)
+        if grant.granted_by == "owner":
+            authentic = await self._chain.is_signed_by(grant.owner, digest, proof)
+        elif key is None:
+            return True
+        else:
+            within_defaults = not grant.limits.loosened_from(Limits.defaults({}))
+            authentic = within_defaults and hmac.compare_digest(key.seal(digest), proof)
+        self._verified = grant if authentic else None
+        return authentic
+
+    def _covered_by_owner(self, owner: str, limits: Limits) -> bool:
+        grant = self._file.read()
+        if grant is None or grant == self._rejected or self._mismatch(grant, owner):
+            return False
+        if grant.granted_by != "owner":
+            return False
+        return not limits.loosened_from(self._in_force(grant))
+
+    def _state(self) -> dict[str, Any]:
+        return self._journal.fact("mandate") or {"serial": 0, "tightened": {}}
+
+    def _in_force(self, grant: SignedLimits) -> Limits:
+        return grant.limits.tightened(self._state()["tightened"])
+
+    def _tighten(self, changes: Mapping[str, int]) -> None:
+        with self._journal.transaction(durable=True):
+            state = self._state()
+            for name, figure in changes.items():
+                if not RULES[name].is_looser(figure, state["tightened"].get(name, figure)):
+                    state["tightened"][name] = figure
+            # The serial stays, but a grant that was offered before this is no longer valid.
+            state["offered"] = max(state["serial"], state.get("offered", 0)) + 1
+            self._journal.set_fact("mandate", state)
+
+    def _next_grant(self, owner: str, limits: Limits, **fields: Any) -> SignedLimits:
+        state = self._state()
+        serial = max(state["serial"], state.get("offered", 0)) + 1
+        journal = self._journal.fact("id")
+        return SignedLimits(owner=owner, serial=serial, journal=journal, limits=limits, **fields)
+
+    def _install(self, grant: SignedLimits) -> None:
+        # After a crash between these two, the new grant holds along with the old tightening.
+        old = self._file.read()
+        damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
+        self._file.write(grant, keep_old=bool(damaged))
+        self._journal.set_fact("mandate", {"serial": grant.serial, "tightened": {}})
+
+    async def _prices(self) -> dict[int, Price]:
+        assets = await self._directory.collaterals()
+        return {i: Price(symbol=a.symbol, usd=a.price) for i, a in assets.items() if a.price}
+
+    async def key_if_open(self) -> AgentKey | None:
+        with suppress(BorosError):
+            return await self._keystore.key()
+        return None
+
+
+def _row(name: str, figure: int, used: int | None) -> dict[str, Any]:
+    rule = RULES[name]
+    row = {
+        "limit": rule.wire_name,
+        "label": rule.label,
+        "unit": rule.unit,
+        "value": amount_text(figure),
+    }
+    if used is None:
+        return row
+    return row | {"used": rounded_text(used, 2), "left": rounded_text(max(0, figure - used), 2)}

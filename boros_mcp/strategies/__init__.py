@@ -1,0 +1,1 @@
+"""From figures to steps: hedges, arbitrage, ladders, rolls and backtests."""

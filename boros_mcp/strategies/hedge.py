@@ -1,0 +1,112 @@
+"""Fixes a perp's funding. The hedge takes the perp's own side: a long pays funding there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.payoff import accrued, break_even_exit
+from boros_mcp.protocol.units import WAD, trunc_div
+from boros_mcp.strategies.coins import Contract, Leg, feed, is_venue, legs
+from boros_mcp.strategies.markets import Market, tidy_size
+from boros_mcp.strategies.quotes import Quote
+from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.api.kinds import Outright
+from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+
+
+class Perp(NamedTuple):
+    """Its signed size is `coins`, and `usd` more."""
+
+    venue: str
+    contract: Contract
+    coins: int = 0
+    usd: int = 0
+
+    def is_leg(self, leg: Leg) -> bool:
+        return is_venue(self.venue, leg.venue) and self.contract.fits(leg.contract)
+
+    def is_paid_by(self, listing: Listing) -> bool:
+        """By its own funding alone, which a spread never is."""
+        return isinstance(listing.kind, Outright) and self.is_leg(legs(listing)[0])
+
+    def size_in(self, market: Market) -> int | None:
+        """In signed YU. None where the coin's price is needed and unknown."""
+        if market.margined_in_its_coin:
+            return self.coins + _worth(market, self.usd)
+        if self.coins and market.coin_price is None:
+            return None
+        return _worth(market, self.usd + trunc_div(self.coins * (market.coin_price or 0), WAD))
+
+
+def _worth(market: Market, usd: int) -> int:
+    return Side.of(usd).sign * market.size_worth(abs(usd))
+
+
+def converted(size: int, source: Market, target: Market) -> int:
+    """From one market's YU to another's."""
+    return trunc_div(size * source.collateral.price, target.collateral.price)
+
+
+@dataclass(frozen=True)
+class Hedge:
+    market: Market
+    target: int  # The perp's signed size in YU.
+    others: Sequence[Market]  # On the same feed.
+    counts_held: bool = True
+    by_spread: int = 0  # The part of `target` that spreads cover.
+    needed: Side | None = None  # Where `target` does not tell, as it may undo what is held.
+
+    @property
+    def side(self) -> Side:
+        return Side.of(self.target) if self.needed is None else self.needed
+
+    @property
+    def gap(self) -> int:
+        """Negative where too much is held."""
+        return self.side.sign * (self.target - self.held - self.by_spread)
+
+    @property
+    def held(self) -> int:
+        """In this market's YU. A position in another maturity receives the same funding."""
+        if not self.counts_held:
+            return 0
+        live = (other for other in self.others if other.seconds)
+        return self.market.held + sum(converted(other.held, other, self.market) for other in live)
+
+    @cached_property
+    def quote(self) -> Quote | None:
+        """For what is not covered yet. None if that is too little to trade."""
+        if (not self.target and self.needed is None) or self.market.usd(self.gap) < MIN_ORDER_USD:
+            return None
+        is_rough = self.by_spread or (self.held and any(other.held for other in self.others))
+        return self.market.quote(self.side, tidy_size(self.gap) if is_rough else self.gap)
+
+    def funding_paid(self, quote: Quote, rate: int) -> int:
+        """By the hedged size until maturity. Negative is received."""
+        return accrued(quote.signed_size, rate, self.market.seconds)
+
+    def break_even_exit(self, quote: Quote, mean_funding: int, seconds_early: int) -> int:
+        seconds, fees = self.market.seconds, (quote.fee_rate, self.market.listing.settle_fee_rate)
+        held = max(seconds - seconds_early, 0)
+        return break_even_exit(quote.side, quote.rate, mean_funding, *fees, seconds, held)
+
+
+def misfit(market: Market, until: int | None) -> int:
+    """Lowest for the maturity nearest to `until`, or without it for the latest."""
+    return -market.state.maturity if until is None else abs(market.state.maturity - until)
+
+
+def choose(candidates: Sequence[Market], until: int | None) -> Market:
+    """The maturity nearest to `until`, else the latest; then collateral that cannot drift."""
+
+    def demerits(market: Market) -> tuple[bool, int, int, bool]:
+        distance, maturity = misfit(market, until), market.state.maturity
+        return bool(market.closed), distance, -maturity, not market.margined_in_its_coin
+
+    return min(candidates, key=demerits)
+
+
+def same_feed(market: Market, markets: Sequence[Market]) -> list[Market]:
+    return [m for m in markets if m is not market and feed(m.listing) == feed(market.listing)]

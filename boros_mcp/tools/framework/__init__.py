@@ -1,0 +1,1 @@
+"""What turns a declaration into a tool: arguments in, JSON out, and the generated lists."""

@@ -1,0 +1,219 @@
+"""Filtering, sorting and choice of fields, for every tool that returns a list.
+
+    MARKETS = Columns(shown="marketId symbol markApr", optional="midApr ammId")
+
+    class GetMarkets(Params):
+        filter: Annotated[Filter, MARKETS.filter]
+        sort: Annotated[Sort | None, MARKETS.sort] = None
+        include: Annotated[Include, MARKETS.include]
+        limit: Limit = 20
+        resume_token: ResumeToken = None
+
+    rows = arrange(rows, args.filter, args.sort)
+    return page(MARKETS.select(rows, args.include), args.limit, args.resume_token)
+
+A row is a dict in the form in which it is shown. It holds every field until `select`, so a
+filter sees fields that the reply leaves out.
+"""
+
+import json
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic_core import core_schema
+
+from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.units import WAD
+from boros_mcp.tools.framework import parsing
+from boros_mcp.tools.framework.params import Params, folded
+from boros_mcp.tools.framework.results import Part
+
+Row = dict[str, Any]
+R = TypeVar("R", bound=Part)
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    ">=": operator.ge,
+    "<=": operator.le,
+}
+_SPELLINGS = {"==": "=", "<>": "!=", "eq": "=", "ne": "!=", "gt": ">", "lt": "<", "gte": ">="}
+_SPELLINGS |= {"lte": "<=", "contains": "LIKE", "ascending": "asc", "descending": "desc"}
+_DECIMAL = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z", re.ASCII)
+_TEXT = {"type": "string"}
+
+
+def _respelt(value: Any) -> Any:
+    return _SPELLINGS.get(str(value).lower(), value)
+
+
+class Condition(Params):
+    field: str
+    op: Annotated[Literal["=", "!=", ">", "<", ">=", "<=", "LIKE"], BeforeValidator(_respelt)] = "="
+    value: str
+
+    @field_validator("value", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return json.dumps(value) if isinstance(value, bool | int | float) else value
+
+    def holds(self, row: Row) -> bool:
+        """A row that lacks the field meets only `!=`."""
+        if (cell := row.get(self.field)) is None:
+            return self.op == "!="
+        if self.op == "LIKE":
+            return self.value.strip("%_").casefold() in str(cell).casefold()
+        return _COMPARISONS[self.op](_comparable(cell), self._value_like(cell))
+
+    def _value_like(self, cell: Any) -> Fraction | int | str:
+        if isinstance(_comparable(cell), str):
+            return self.value.casefold()
+        try:
+            if _TIME.fullmatch(str(cell)):
+                return parsing.unix_time(self.value)
+            with suppress(ValueError):
+                return parsing.number(self.value)
+            return Fraction(parsing.any_rate(self.value), WAD)
+        except ValueError as error:
+            raise InvalidParams(
+                "filter", f"{self.field}: {error}.", hint="Correct that condition's value."
+            ) from None
+
+
+class Sort(Params):
+    field: str
+    direction: Annotated[Literal["asc", "desc"], BeforeValidator(_respelt)] = "desc"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_words(cls, given: Any) -> Any:
+        """Reads "markApr" and "markApr asc"."""
+        if isinstance(given, str):
+            words = re.split("[ :,]+", given, maxsplit=1)
+            return dict(zip(("field", "direction"), words, strict=False))
+        return given
+
+
+Filter = Annotated[list[Condition], Field(default_factory=list)]
+Include = Annotated[list[str], Field(default_factory=list)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    """An annotation that checks a value once it is parsed, and states its schema briefly."""
+
+    check: Callable[[Any], Any]
+    schema: dict[str, Any]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(self.check, handler(source))
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        return dict(self.schema)
+
+
+class Columns:
+    """The fields of one kind of row, as names apart by spaces. Any can be filtered or sorted on.
+
+    `shown` are always returned and `optional` on request. `unlisted` are optional too, but
+    not worth a place in the schema. `aliases` maps the original's names to ours.
+    """
+
+    def __init__(
+        self,
+        shown: str,
+        optional: str = "",
+        *,
+        unlisted: str = "",
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self._shown = shown.split()
+        self.everything = [*self._shown, *optional.split(), *unlisted.split()]
+        self._names = {folded(name): name for name in self.everything}
+        self._names |= {folded(old): new for old, new in (aliases or {}).items()}
+        condition = _object(
+            field=_TEXT | {"description": "Any field of a row"},
+            op=_TEXT | {"enum": [*_COMPARISONS, "LIKE"]},
+            value=_TEXT,
+        )
+        self.filter = _Checked(
+            lambda conditions: [self._with_known_field(each) for each in conditions],
+            {"type": "array", "items": condition},
+        )
+        self.sort = _Checked(
+            lambda sort: sort and self._with_known_field(sort),
+            _object(field=_TEXT, direction=_TEXT | {"enum": ["asc", "desc"]}),
+        )
+        self.include = _Checked(
+            self._included,
+            {"type": "array", "items": _TEXT, "description": f"More fields: all {optional}"},
+        )
+
+    def select(self, rows: Iterable[Row], include: Iterable[str] = ()) -> list[Row]:
+        """A field that a row does not hold is left out of it."""
+        names = [*self._shown, *include]
+        return [{name: row[name] for name in names if name in row} for row in rows]
+
+    def narrow(self, rows: Iterable[R], include: Iterable[str] = ()) -> list[R]:
+        """Their JSON has only the fields that are shown or included."""
+        return [row.showing({*self._shown, *include}) for row in rows]
+
+    def _included(self, names: list[str]) -> list[str]:
+        known = [self._known(name) for name in names if name.lower() != "all"]
+        return known if len(known) == len(names) else self.everything
+
+    def _with_known_field(self, part: Condition | Sort) -> Condition | Sort:
+        return part.model_copy(update={"field": self._known(part.field)})
+
+    def _known(self, name: str) -> str:
+        if (known := self._names.get(folded(name))) is None:
+            raise ValueError(f"there is no field {name!r}; there are {', '.join(self.everything)}")
+        return known
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties}
+
+
+def _comparable(cell: Any) -> Fraction | int | str:
+    if _TIME.fullmatch(text := str(cell)):
+        return parsing.unix_time(text)
+    if isinstance(cell, float) or _DECIMAL.fullmatch(text):
+        return Fraction(text)
+    return text.casefold()
+
+
+def arranged(
+    rows: Iterable[R], conditions: Sequence[Condition] = (), sort: Sort | None = None
+) -> list[R]:
+    """The rows that meet every condition. Those that lack the sorted field come last."""
+    if not conditions and sort is None:
+        return list(rows)
+    cells = [row.to_json() | {"": row} for row in rows]
+    return [each[""] for each in arrange(cells, conditions, sort)]
+
+
+def arrange(
+    rows: Iterable[Row], conditions: Sequence[Condition] = (), sort: Sort | None = None
+) -> list[Row]:
+    """The rows that meet every condition. Those that lack the sorted field come last."""
+    kept = [row for row in rows if all(condition.holds(row) for condition in conditions)]
+    if sort is None:
+        return kept
+
+    def key(row: Row) -> tuple[bool, Any]:
+        value = _comparable(row[sort.field])
+        return isinstance(value, str), value
+
+    having = [row for row in kept if row.get(sort.field) is not None]
+    having.sort(key=key, reverse=sort.direction == "desc")
+    return having + [row for row in kept if row.get(sort.field) is None]

@@ -1,1 +1,0 @@
-"""The path from a request to a proved outcome."""

@@ -1,0 +1,1 @@
+"""Boros's HTTP API, with its replies parsed into typed values."""

@@ -1,0 +1,236 @@
+"""What the API lists: markets and assets. Names and prices only; nothing here gets signed."""
+
+import asyncio
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from pydantic import AliasPath, BaseModel, Field, ValidationError
+
+from boros_mcp.protocol.clock import Moment
+from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
+from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.protocol.units import WAD, time_text
+from boros_mcp.venue.api.client import Api, ApiUnavailable
+from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_row
+from boros_mcp.venue.cache import Cache
+
+LIVE_SECONDS = 5  # For rates that are shown as current.
+PRICE_SECONDS = 60
+NAMES_SECONDS = 3600  # For what does not change: symbols, maturities and AMM ids.
+_IDS_PER_REQUEST = 100
+_BOOK_RATES = ("bestBid", "bestAsk", "midApr")
+_FILLERS = {"market", "the", "on", "funding", "minus"}
+
+
+class Asset(BaseModel, frozen=True):
+    token_id: int = Field(alias="tokenId")
+    symbol: str
+    name: str
+    address: str
+    decimals: int
+    usd_price: Decimal = Field(alias="usdPrice", ge=0, lt=10**15)
+    is_collateral: bool = Field(alias="isCollateral")
+
+    @property
+    def price(self) -> int:
+        """Dollars per whole token, scaled by 10**18."""
+        return int(self.usd_price * WAD)
+
+
+class Listing(BaseModel, frozen=True):
+    """One market. `row` is the API's whole answer for it."""
+
+    market_id: int = Field(alias="marketId")
+    token_id: int = Field(alias="tokenId")
+    name: str = Field(validation_alias=AliasPath("imData", "name"))
+    symbol: str = Field(validation_alias=AliasPath("imData", "symbol"))
+    maturity: int = Field(validation_alias=AliasPath("imData", "maturity"))
+    tick_step: int = Field(validation_alias=AliasPath("imData", "tickStep"))
+    isolated_only: bool = Field(validation_alias=AliasPath("imData", "isIsolatedOnly"))
+    amm_id: int | None = Field(None, validation_alias=AliasPath("extConfig", "ammId"))
+    amm_address: str | None = Field(None, validation_alias=AliasPath("extConfig", "ammAddress"))
+    period: int = Field(validation_alias=AliasPath("extConfig", "paymentPeriod"))
+    settle_fee_rate: int = Field(validation_alias=AliasPath("extConfig", "settleFeeRate"))
+    venue: str = Field("", validation_alias=AliasPath("platform", "name"))
+    platform_id: str = Field("", validation_alias=AliasPath("platform", "platformId"))
+    spread_flag: Any = Field(None, validation_alias=AliasPath("metadata", "isSpreadMarket"))
+    short_name: Any = Field(None, validation_alias=AliasPath("metadata", "name"))
+    underlying: str | None = Field(None, validation_alias=AliasPath("metadata", "underlyingSymbol"))
+    feed: str | None = Field(None, validation_alias=AliasPath("metadata", "fundingRateSymbol"))
+    mark_apr: float | None = Field(None, validation_alias=AliasPath("data", "markApr"))
+    floating_apr: float | None = Field(None, validation_alias=AliasPath("data", "floatingApr"))
+    row: Mapping[str, Any]
+    fetched: Moment
+
+    @cached_property
+    def kind(self) -> Kind:
+        return kind_of_row(self.symbol, self.spread_flag, self.venue, self.platform_id)
+
+    def figure(self, name: str) -> Any:
+        """One of the row's `data`. Boros sends 0 for an empty book, but a spread trades at 0."""
+        value = (self.row.get("data") or {}).get(name)
+        is_blank = value == 0 and name in _BOOK_RATES and isinstance(self.kind, Outright)
+        return None if is_blank else value
+
+    def words(self, collateral: str) -> set[str]:
+        maturity = datetime.fromtimestamp(self.maturity, UTC)
+        names = [self.name, self.symbol, self.venue, self.underlying, self.short_name, collateral]
+        names += [plain_symbol(collateral), isinstance(self.kind, Spread) and "spread"]
+        text = " ".join(name for name in names if isinstance(name, str))
+        return set(_words(f"{text} {maturity:%B %b %Y %d} {maturity.day}"))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.replace("\N{TUGRIK SIGN}", "T").casefold())
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Names and prices for a reply. What the API could not give is missing, never invented."""
+
+    markets: Mapping[int, Listing]
+    assets: Mapping[int, Asset]
+
+    def market(self, market_id: int) -> str:
+        found = self.markets.get(market_id)
+        return found.symbol if found else f"market {market_id}"
+
+    def token(self, token_id: int) -> str:
+        return asset.symbol if (asset := self.assets.get(token_id)) else f"token {token_id}"
+
+    def is_spread(self, market_id: int) -> bool | None:
+        return found.kind.is_spread if (found := self.markets.get(market_id)) else None
+
+    def usd(self, token_id: int, amount: int) -> int | None:
+        return amount * asset.price // WAD if (asset := self.assets.get(token_id)) else None
+
+
+class Directory:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._seen: dict[int, Listing] = {}
+        self._last_collaterals: dict[int, Asset] = {}
+        self._lists = Cache[list[Listing]]()
+        self._assets = Cache[list[Asset]]()
+
+    async def markets(
+        self, *, matured: bool = False, max_age: float = LIVE_SECONDS
+    ) -> list[Listing]:
+        """The live markets of Boros's own app, or with `matured` all that it ever had."""
+
+        async def fetch() -> list[Listing]:
+            query = {"isMatured": None if matured else False, "isUiWhitelisted": True, "limit": 200}
+            pages = self._api.pages("markets", query, cost=2)
+            return [listing async for page in pages for listing in self._remember(page)]
+
+        return await self._lists.get(matured, max_age, fetch)
+
+    async def by_ids(
+        self, market_ids: Iterable[int], max_age: float = NAMES_SECONDS
+    ) -> dict[int, Listing]:
+        """Unknown ids are left out."""
+        ids = list(dict.fromkeys(market_ids))
+        due = [i for i in ids if i not in self._seen or self._seen[i].fetched.age >= max_age]
+        chunks = [due[i : i + _IDS_PER_REQUEST] for i in range(0, len(due), _IDS_PER_REQUEST)]
+        requests = (
+            self._api.get("markets/by-ids", {"marketIds": chunk}, cost=min(2, len(chunk)))
+            for chunk in chunks
+        )
+        for page in await asyncio.gather(*requests):
+            self._remember(page)
+        return {i: self._seen[i] for i in ids if i in self._seen}
+
+    async def market(self, market_id: int, max_age: float = NAMES_SECONDS) -> Listing:
+        if found := (await self.by_ids([market_id], max_age)).get(market_id):
+            return found
+        raise MarketNotFound(market_id)
+
+    async def all_assets(self, max_age: float = PRICE_SECONDS) -> list[Asset]:
+        async def fetch() -> list[Asset]:
+            try:
+                return [Asset(**row) for row in (await self._api.get("assets"))["results"]]
+            except (KeyError, TypeError, ValidationError):
+                raise ApiUnavailable("its list of assets is malformed") from None
+
+        return await self._assets.get(None, max_age, fetch)
+
+    async def collaterals(self, max_age: float = PRICE_SECONDS) -> dict[int, Asset]:
+        assets = await self.all_assets(max_age)
+        self._last_collaterals = {
+            a.token_id: a for a in assets if a.is_collateral and 0 < a.token_id < 2**16
+        }
+        return self._last_collaterals
+
+    async def labels(self, market_ids: Iterable[int] = (), price_age: float = 600) -> Labels:
+        """Never fails: an answer from the chain is worth having without its names."""
+
+        async def markets() -> dict[int, Listing]:
+            try:
+                return await self.by_ids(market_ids)
+            except BorosError:
+                return self._seen
+
+        async def assets() -> dict[int, Asset]:
+            try:
+                return await self.collaterals(price_age)
+            except BorosError:
+                return {}
+
+        return Labels(*await asyncio.gather(markets(), assets()))
+
+    @property
+    def known(self) -> Labels:
+        """What has been fetched so far, however old."""
+        return Labels(self._seen, self._last_collaterals)
+
+    async def find_market(self, text: str) -> int:
+        """The one live market that all the words of `text` fit."""
+        listings, assets = await asyncio.gather(
+            self.markets(max_age=PRICE_SECONDS), self.collaterals(math.inf)
+        )
+        labels = Labels({}, assets)
+        wanted = [word for word in _words(text) if word not in _FILLERS]
+        alike = [m for m in listings if wanted and {*wanted} <= m.words(labels.token(m.token_id))]
+        fitting = [m for m in listings if m.symbol.casefold() == text.strip().casefold()] or [
+            m for m in alike if is_meant(m.kind, wanted)
+        ]
+        if len(fitting) == 1:
+            return fitting[0].market_id
+        if not fitting and not alike:
+            raise MarketNotFound(text)
+        raise InvalidParams(
+            "market",
+            f"{text!r} fits {len(fitting)} markets."
+            if fitting
+            else f"{text!r} is like no market of one perp's funding. A spread pays the first "
+            "venue of its symbol minus the second, and is named by both, in that order.",
+            hint="Choose a marketId from details.candidates, or ask the user which is meant.",
+            candidates=[
+                {
+                    "marketId": m.market_id,
+                    "symbol": m.symbol,
+                    "isSpreadMarket": m.kind.is_spread,
+                    "collateral": labels.token(m.token_id),
+                    "maturity": time_text(m.maturity),
+                }
+                for m in (fitting or alike)[:20]
+            ],
+        )
+
+    def _remember(self, page: Any) -> list[Listing]:
+        now = Moment.now()
+        try:
+            listings = [
+                Listing.model_validate({**row, "row": row, "fetched": now})
+                for row in page["results"]
+            ]
+        except (KeyError, TypeError, ValidationError):
+            raise ApiUnavailable("its list of markets is malformed") from None
+        self._seen.update((listing.market_id, listing) for listing in listings)
+        return listings

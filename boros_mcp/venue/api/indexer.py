@@ -1,0 +1,244 @@
+"""An account's past as Boros's indexer has it. It trails the chain by some seconds.
+
+Amounts are raw integers, and rates plain fractions. Every list is newest first.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidateAs, ValidationError
+from pydantic.alias_generators import to_camel
+
+from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
+from boros_mcp.protocol.order_codes import OrderStatus, OrderType
+from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
+from boros_mcp.venue.http import NoReply, Reply
+
+ROWS_PER_UNIT = 200
+LARGEST_PAGE = 2000
+LOW_GAS_USD = 1
+
+
+@lru_cache(maxsize=256)
+def _market_acc(text: str) -> MarketAcc:
+    if len(acc := MarketAcc(from_hex(text))) != 26:
+        raise ValueError("a margin account has 26 bytes")
+    return acc
+
+
+Acc = Annotated[MarketAcc, ValidateAs(str, _market_acc)]
+Time = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False, defer_build=True)
+
+
+class Sync(Record):
+    block_number: int
+    timestamp: Time
+
+
+class ActivePosition(Record):
+    market_acc: Acc
+    market_id: int
+    signed_size: int
+    fixed_apr: float
+    cumulative_pnl: int
+    settlement_pnl: int
+
+
+class PastOrder(Record):
+    order_id: str
+    market_acc: Acc
+    market_id: int
+    side: Side
+    status: OrderStatus
+    order_type: OrderType
+    placed_size: int
+    unfilled_size: int
+    implied_apr: float
+    tick: int
+    margin_required: int
+    block_timestamp: Time
+    event_index: int
+    placed_timestamp: Time
+    placed_event_index: int
+    placed_tx_hash: str
+    metadata: Annotated[dict[str, Any], AfterValidator(clean_names)] | None = None
+
+
+class Fill(Record):
+    id: str
+    timestamp: Time
+    block_number: int
+    tx_hash: str
+    market_acc: Acc
+    market_id: int
+    side: Side
+    trade_size: int
+    trade_rate: float
+    trade_value: int
+    fee: int
+    pnl: int  # Net of the fee.
+    is_limit_order_trade: bool = False
+    order_id: str | None = None
+    prev_position_s: int
+    post_position_s: int
+    prev_position_f: int
+    post_position_f: int
+
+
+class Payment(Record):
+    """What the books need of a settlement. They read these by the ten thousand."""
+
+    id: str
+    timestamp: Time
+    market_acc: Acc
+    market_id: int
+    side: Side
+    position_size: int
+    fee: int
+    settlement: int  # Net of the fee.
+    settlement_rate: float
+
+
+class Settlement(Payment):
+    position_value: int
+    yield_paid: int
+    yield_received: int
+    cumulative_settlement_pnl: int
+    since_open_settlement_pnl: int
+
+
+class Location(Record):
+    fund_type: str
+    market_id: int | None = None
+    token_id: int | None = None  # With `amount`, only where one collateral became another.
+    amount: int | None = None
+
+
+class Transfer(Record):
+    transfer_log_id: str
+    block_timestamp: Time
+    token_id: int
+    amount: int
+    source: Location = Field(alias="fromFundLocation")
+    target: Location = Field(alias="toFundLocation")
+    status: Literal["pending", "success", "failed"]
+
+    @property
+    def kind(self) -> str:
+        source, target = self.source.fund_type, self.target.fund_type
+        if "wallet" in (source, target):
+            return "deposit" if source == "wallet" else "withdraw"
+        if "amm" in (source, target):
+            return "vault_deposit" if target == "amm" else "vault_withdraw"
+        return f"{source}_to_{target}".replace("_account", "")
+
+
+class GasEntry(Record):
+    action_type: str
+    gas_fee: float
+    top_up_amount: float | None = None
+    tx_hash: str
+    block_timestamp: Time
+
+
+class _GasBalance(Record):
+    usd: float = Field(alias="balanceInUSD")
+
+
+class GasPrice(Record):
+    gas_price_wei: int | None = None
+    gas_price_usd: float | None = None
+    estimated_order_gas_cost_usd: float | None = None
+    timestamp: float | None = None
+
+
+R = TypeVar("R", bound=Record)
+
+
+class Page(Record, Generic[R]):
+    results: list[R]
+    resume_token: str | None = None
+    sync_status: Sync | None = None
+
+    @classmethod
+    def of_reply(cls, reply: Reply) -> Self:
+        """Straight from the bytes, which for a long page is several times quicker."""
+        try:
+            return cls.model_validate_json(reply.body)
+        except ValidationError as invalid:
+            if invalid.errors()[0]["type"] == "json_invalid":
+                raise NoReply("its reply is not JSON") from None
+            raise ApiUnavailable("its reply is malformed") from None
+
+
+def parsed(model: type[R], answer: Any) -> R:
+    try:
+        return model.model_validate(answer)
+    except ValidationError:
+        raise ApiUnavailable("its reply is malformed") from None
+
+
+def cost_of(limit: int) -> int:
+    return math.ceil(limit / ROWS_PER_UNIT)
+
+
+class Feed(NamedTuple, Generic[R]):
+    """One of the API's paged lists."""
+
+    path: str
+    query: Mapping[str, Any]
+    page: type[Page[R]]
+
+    async def read(self, api: Api, limit: int, token: str | None = None, **more: Any) -> Page[R]:
+        query = {**self.query, **more, "limit": limit, "resumeToken": token}
+        page: Page[R] = await api.get(
+            f"accounts/{self.path}", query, cost=cost_of(limit), parse=self.page.of_reply
+        )
+        return page
+
+
+def orders(root: str, account_id: int, *, by_placement: bool = False) -> Feed[PastOrder]:
+    path = "orders-by-placed-time" if by_placement else "orders"
+    return Feed(path, {"root": root, "accountId": account_id}, Page[PastOrder])
+
+
+def fills(acc: MarketAcc, market_id: int) -> Feed[Fill]:
+    query = {"marketAcc": to_hex(acc), "marketId": market_id}
+    return Feed("position-update-events", query, Page[Fill])
+
+
+def settlements(root: str, account_id: int) -> Feed[Settlement]:
+    return Feed("settlement-events", {"root": root, "accountId": account_id}, Page[Settlement])
+
+
+def payments(root: str, account_id: int) -> Feed[Payment]:
+    whole = settlements(root, account_id)
+    return Feed(whole.path, whole.query, Page[Payment])
+
+
+def transfers(root: str, account_id: int) -> Feed[Transfer]:
+    return Feed("transfer-logs", {"root": root, "accountId": account_id}, Page[Transfer])
+
+
+def gas_entries(root: str) -> Feed[GasEntry]:
+    return Feed("gas-consumption-history", {"root": root}, Page[GasEntry])
+
+
+async def active_positions(api: Api, root: str, account_id: int) -> Page[ActivePosition]:
+    answer = await api.get("accounts/active-positions", {"root": root, "accountId": account_id})
+    return parsed(Page[ActivePosition], answer)
+
+
+async def gas_balance(api: Api, root: str) -> float:
+    """In dollars."""
+    return parsed(_GasBalance, await api.get("accounts/gas-balance", {"root": root})).usd
+
+
+async def gas_price(api: Api) -> GasPrice:
+    return parsed(GasPrice, await api.get("gas-price/current", max_age=10))

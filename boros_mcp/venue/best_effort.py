@@ -1,0 +1,38 @@
+"""What an answer can do without."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from boros_mcp.notices import warn
+from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
+from boros_mcp.wiring import App
+
+_T = TypeVar("_T")
+_PATIENCE_SECONDS = 3
+
+
+def known_owner(app: App, address: str | None = None) -> str | None:
+    try:
+        return app.owner(address)
+    except AgentNotSetUp:
+        return None
+
+
+async def if_available(reading: Awaitable[_T], missing: str | None = None) -> _T | None:
+    """Waits only briefly for what the API adds to an answer from the chain."""
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return await reading
+    except (BorosError, TimeoutError):
+        if missing:
+            warn(f"Boros's API gave no answer, so {missing}. The rest is from the chain.")
+        return None
+
+
+async def or_warning(reading: Awaitable[_T], what: str) -> _T | None:
+    try:
+        return await reading
+    except BorosError as error:
+        warn(f"{what} could not be read. {error.message}")
+        return None

@@ -1,0 +1,88 @@
+"""Payments from the owner's wallet: into margin, and into the gas balance."""
+
+from collections.abc import Sequence
+
+from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
+from boros_mcp.protocol.units import WAD, amount_text, usd_text
+from boros_mcp.wallet.actions.collateral import Collateral
+from boros_mcp.wallet.actions.transfer import Balances, VaultTask
+from boros_mcp.wallet.task import Outcome, Stray, Transaction
+
+_AMPLE_GAS_USD = 100 * WAD
+
+
+class Deposit(VaultTask):
+    tool, title, button = "deposit", "Deposit to Boros", "Deposit"
+    takes_from_wallet = True
+
+    def lead(self) -> str:
+        return (
+            f"This moves tokens from your wallet into your {self._margin_name} on Boros. "
+            "Only your wallet can withdraw them, but an approved agent can trade with them."
+        )
+
+    def step(self) -> str:
+        return f"Deposit {self.token.text(self.amount)}"
+
+    def after(self, now: Balances) -> Balances:
+        return self._moved(now, wallet=-self.amount, margin=self.amount)
+
+    def transaction(self, account: str, now: Balances) -> Transaction:
+        call = self.chain.contracts.router(
+            "vaultDeposit", MAIN_ACCOUNT, self.token.token_id, self.market_id, self.amount
+        )
+        proof = self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
+        return Transaction(self.step(), call, proof)
+
+    def ending(self, now: Balances, event: Event) -> Outcome:
+        text = f"{self.token.text(self.amount)} is in your {self._margin_name}."
+        return Outcome("Deposited", text, {"collateralBalance": amount_text(now.margin.equity)})
+
+    async def stray(self, event: Event) -> Stray:
+        acc = MarketAcc(event.args["acc"])
+        token = await Collateral.read(self.chain, acc.token_id)
+        amount = token.text(event.args["unscaledAmount"])
+        where = "cross margin" if acc.is_cross else f"the margin for market {acc.market_id}"
+        text = f"{amount} was deposited to {where} of {acc.root}."
+        return Stray(acc.root, text)
+
+
+class PayTreasury(VaultTask):
+    tool, title, button = "vault_pay_treasury", "Top up the gas balance", "Pay"
+    touches_margin = False
+    takes_from_wallet = True
+
+    def lead(self) -> str:
+        return (
+            "Boros sends your assistant's trades to the chain, and charges their gas to a dollar "
+            "balance. This pays into that balance from your wallet."
+        )
+
+    def step(self) -> str:
+        return f"Pay {self.token.text(self.amount)}"
+
+    def warnings(self, now: Balances) -> Sequence[str]:
+        final = "A gas balance cannot be withdrawn. A few dollars last for many trades."
+        if (usd := self._usd(self.amount)) > _AMPLE_GAS_USD:
+            return [f"{usd_text(usd)} is far more than gas needs. Is the amount right?", final]
+        return [final]
+
+    def after(self, now: Balances) -> Balances:
+        return self._moved(now, wallet=-self.amount)
+
+    def transaction(self, account: str, now: Balances) -> Transaction:
+        call = self.chain.contracts.router("vaultPayTreasury", self.token.token_id, self.amount)
+        scaled = self.amount * self.token.scale
+        proof = self._proof("PayTreasury", user=self._acc(account), amount=scaled)
+        return Transaction(self.step(), call, proof)
+
+    def ending(self, now: Balances, event: Event) -> Outcome:
+        text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."
+        return Outcome("Paid", text, {"nextTool": "get_gas_info"})
+
+    async def stray(self, event: Event) -> Stray:
+        acc = MarketAcc(event.args["user"])
+        token = await Collateral.read(self.chain, acc.token_id)
+        amount = token.text(event.args["amount"] // token.scale)
+        return Stray(acc.root, f"{amount} was paid as gas for {acc.root}.")

@@ -1,0 +1,198 @@
+"""The emergency exit. It needs no agent key, journal, API or relay, and not even our RPC."""
+
+import asyncio
+from collections.abc import Sequence
+
+from boros_mcp.agent.keystore import Keystore
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import amount_text, rate_number
+from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.holdings import HoldingsReader
+from boros_mcp.venue.rpc import RpcUnavailable
+from boros_mcp.wallet.actions import exit_plan, revocation
+from boros_mcp.wallet.actions.agent_search import SearchingTask
+from boros_mcp.wallet.actions.exit_plan import Exposure, Step
+from boros_mcp.wallet.pages.screen import Row, Screen, Section, about, rate_text
+from boros_mcp.wallet.task import Data, Form, Outcome, Transaction
+from boros_mcp.wallet.wallet_rpc import WalletRpc
+
+_PATIENCE_SECONDS = 3
+_STEP = "Revoke, cancel and close"
+_LEAD = (
+    "One transaction from your wallet revokes every agent, cancels every order and closes every "
+    "position. It does not use Boros's servers. Your funds stay on Boros until you withdraw them."
+)
+_LIQUIDITY = "AMM liquidity is not removed. Only a new agent can do that."
+_OTHER_RPC = "The configured RPC is not usable, so this page reads the chain through your wallet."
+
+
+def _held_text(each: Exposure) -> str:
+    size = each.position.size
+    return f"{Side.of(size).word.capitalize()} {about(abs(size), each.symbol)}"
+
+
+def _orders_text(each: Exposure) -> str:
+    count = len(each.position.orders)
+    return f"{count} order{'s' if count > 1 else ''}"
+
+
+def _row(step: Step, each: Exposure) -> Row:
+    now = _orders_text(each) if step.kind == "cancel" else _held_text(each)
+    if step.refusal:
+        return Row(each.name, now, "Stays", step.refusal.message)
+    if step.kind == "cancel":
+        return Row(each.name, now, "Cancelled")
+    left, worst = abs(each.position.size + step.fill.size), rate_text(each.worst_rate)
+    if step.fill.rate is None:
+        return Row(each.name, now, "Stays", f"Nobody offers {worst} or better.")
+    rates = f"At about {rate_text(step.fill.rate)}, and at worst {worst}."
+    return Row(each.name, now, f"{about(left)} stays" if left else "Closed", rates)
+
+
+def _facts(each: Exposure) -> Data:
+    size = each.position.size
+    return {
+        "marketId": each.market.market_id,
+        "isCross": each.account.acc.is_cross,
+        **({"side": Side.of(size).word} if size else {}),
+        "size": amount_text(abs(size)),
+        "openOrders": len(each.position.orders),
+    }
+
+
+def _call_facts(step: Step) -> Data:
+    facts: Data = {"call": step.kind} | (_facts(step.exposure) if step.exposure else {})
+    if step.exposure and step.kind == "close":
+        facts["filledSize"] = amount_text(abs(step.fill.size))
+        facts["ammId"] = step.amm_id
+        facts["worstApr"] = rate_number(step.exposure.worst_rate)
+    return facts | ({"refusal": step.refusal.message} if step.refusal else {})
+
+
+class EmergencyExit(SearchingTask):
+    tool, title, button = "emergency_exit", "Emergency exit", "Exit everything"
+    dangerous = True
+
+    def __init__(
+        self, chain: Chain, holdings: HoldingsReader, keystore: Keystore, owner: str | None
+    ) -> None:
+        super().__init__(chain, owner)
+        self.wallet_rpc: WalletRpc = WalletRpc()
+        self._holdings = holdings
+        self._keystore = keystore
+        self._asked: Sequence[str] = ()
+
+    async def preview(self) -> Data:
+        if not self.owner:
+            return {"message": "The page finds all that the connected wallet has open."}
+        await (search := self.search(self.owner)).catch_up()
+        is_complete, (agents, steps) = search.is_complete, await self._plan(self.owner)
+        calls = [_call_facts(step) for step in steps]
+        return {"calls": calls, "agents": agents, "allAgentsFound": is_complete}
+
+    async def screen(self, account: str | None) -> Screen:
+        await self._choose_node()
+        warnings = [_OTHER_RPC] if self.chain.rpc is self.wallet_rpc else []
+        if account is None or (warnings and not self.wallet_rpc.is_attended):
+            return Screen(_LEAD, warnings=warnings)
+        doubts = self.search(account).warnings  # Before the agents, which may grow meanwhile.
+        try:
+            agents, steps = await self._plan(account)
+        except RpcUnavailable:
+            if warnings:
+                raise
+            self._read_through_wallet()
+            return await self.screen(account)
+        revoked = (
+            "Revoked" if steps and not steps[0].refusal else "Stays: another account manages it"
+        )
+        rows: dict[str, list[Row]] = {"cancel": [], "close": []}
+        for step in steps:
+            if each := step.exposure:
+                rows[step.kind].append(_row(step, each))
+        sections = [
+            Section("Agents", [Row(agent, "Approved", revoked) for agent in agents]),
+            Section("Orders", rows["cancel"]),
+            Section("Positions", rows["close"]),
+        ]
+        found = "No agent, order or position was found."
+        nothing = Section(
+            "", points=[found if doubts else "This account has no agent, order or position."]
+        )
+        return Screen(
+            _LEAD,
+            sections=[section for section in sections if section.rows] or [nothing],
+            warnings=[*warnings, *doubts, _LIQUIDITY],
+            steps=[_STEP] if steps else [],
+        )
+
+    async def next(self, account: str, form: Form) -> Transaction | Outcome:
+        await self._choose_node()
+        await self.search(account).catch_up()
+        self._asked, steps = await self._plan(account)
+        useful = [s for s in steps if not s.refusal and (s.kind != "close" or s.fill.size)]
+        if not useful:
+            return await self._ending(account)
+        gas = await exit_plan.gas_for(self.chain, account, useful)
+        return Transaction(_STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas)
+
+    async def proved(self, account: str, event: Event) -> Outcome:
+        await self.search(account).catch_up()
+        return await self._ending(account, event.block)
+
+    async def _choose_node(self) -> None:
+        if self.chain.rpc is self.wallet_rpc:
+            return
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                usable = not (await self.chain.head()).is_stale
+        except (BorosError, TimeoutError):
+            usable = False
+        if not usable:
+            self._read_through_wallet()
+
+    def _read_through_wallet(self) -> None:
+        self.chain = Chain(self.wallet_rpc, self.chain.network, self.chain.last_receipt)
+        self._holdings = HoldingsReader(self.chain)
+        self.release()
+        self._searches.clear()
+
+    async def _agents(self, account: str) -> list[str]:
+        candidates = self.search(account).agents | self._keystore.known_agents()
+        return list(await revocation.approvals(self.chain, account, candidates))
+
+    async def _plan(self, account: str) -> tuple[list[str], list[Step]]:
+        agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
+        return agents, await exit_plan.plan(self.chain, account, agents, exit_plan.exposures(held))
+
+    async def _ending(self, account: str, block: int = 0) -> Outcome:
+        """Reports what the chain shows now, not what was planned."""
+        doubt = self.search(account).doubt
+        agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
+        if held.head.number < block:
+            raise RpcUnavailable(f"it does not have block {block} yet")
+        revoked = [agent for agent in self._asked if agent not in agents]
+        left = exit_plan.exposures(held)
+        data = {
+            "revoked": revoked,
+            "localKeyCleared": await revocation.forget(self._keystore, account, revoked),
+            "remaining": [_facts(each) for each in left],
+            "remainingAgents": agents,
+            "allAgentsFound": not doubt,
+            "message": _LIQUIDITY + doubt,
+        }
+        if not agents and not left:
+            text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
+            return Outcome("You are out", text, data)
+        rows = [Row("Agent", agent) for agent in agents]
+        rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
+        rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
+        text = "Not all could be closed" + (
+            "." if agents or doubt else ", but no agent remains approved."
+        )
+        text += f"{doubt} The exit can be run again."
+        hint = "See data.remaining. Call emergency_exit again once the market can take it."
+        error = BorosError("PARTIAL", text, hint=hint)
+        return Outcome("Some of it remains", text, data, [Section("Still open", rows)], error)

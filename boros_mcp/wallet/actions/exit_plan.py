@@ -1,0 +1,156 @@
+"""The one transaction with which the owner revokes, cancels and closes. It needs only a node."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from boros_mcp.protocol.abi import MARKET, ROUTER, Call
+from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, to_hex, usual_amm_id
+from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.state import AccountState, MarketState, Position
+from boros_mcp.protocol.ticks import limit_tick
+from boros_mcp.risk.limits import Limits
+from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.holdings import Holdings
+from boros_mcp.wallet.actions.revocation import revoking
+from boros_mcp.wallet.proof import Proof
+
+_NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A live market in which a margin account has a position or orders."""
+
+    account: AccountState
+    position: Position
+    market: MarketState
+    name: str
+    symbol: str
+
+    @property
+    def worst_rate(self) -> int:
+        """The bound on any close, and within the market's own limits even if the mark drifts."""
+        market, side = self.market, Side.of(self.position.size).opposite
+        allowed = min(abs(market.rate_bound(side) - market.mark), market.max_deviation) * 9 // 10
+        return market.mark + side.sign * min(allowed, Limits.defaults({}).close_band(market.mark))
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str  # "revoke", "cancel" or "close"
+    call: Call
+    proof: Proof
+    exposure: Exposure | None = None
+    refusal: Revert | None = None
+    fill: Trade = Trade()  # noqa: RUF009
+    amm_id: int = 0
+
+
+def exposures(held: Holdings) -> list[Exposure]:
+    return [
+        Exposure(
+            account,
+            position,
+            market,
+            held.names[market.market_id].symbol,
+            held.token_symbols.get(market.token_id, f"token {market.token_id}"),
+        )
+        for account, position in held.entered()
+        if (position.size or position.orders)
+        and (market := held.markets[position.market_id]).time_to_maturity
+    ]
+
+
+def _cancel(chain: Chain, exposure: Exposure) -> Step:
+    market_id, ids = exposure.market.market_id, [order.id for order in exposure.position.orders]
+    call = chain.contracts.router(
+        "bulkCancels", (exposure.account.acc.is_cross, market_id, True, [])
+    )
+    market = chain.contracts.market_address(market_id)
+    return Step(
+        "cancel", call, Proof.of(market, MARKET["LimitOrderCancelled"], orderIds=ids), exposure
+    )
+
+
+def _close(chain: Chain, exposure: Exposure, amm_id: int, *, fully: bool = False) -> Step:
+    """Leaving the market makes a full close revert rather than flip a position that has shrunk."""
+    acc, market, size = exposure.account.acc, exposure.market, exposure.position.size
+    side = Side.of(size).opposite
+    tick = limit_tick(exposure.worst_rate, side, market.tick_step)
+    request = {
+        "order": (acc.is_cross, market.market_id, amm_id, side, TimeInForce.IOC, abs(size), tick),
+        "enterMarket": False,
+        "idToStrictCancel": 0,
+        "exitMarket": fully,
+        "isolated_cashIn": 0,
+        "isolated_cashTransferAll": fully and not acc.is_cross,
+        "desiredMatchRate": side.sign * _NO_AVERAGE_LIMIT,
+    }
+    event = ROUTER["SingleOrderExecuted"]
+    proof = Proof.of(chain.network.router, event, user=acc, marketId=market.market_id)
+    call = chain.contracts.router("placeSingleOrder", request)
+    return Step("close", call, proof, exposure, amm_id=amm_id)
+
+
+def aggregate(chain: Chain, steps: Sequence[Step], *, all_or_nothing: bool = False) -> Call:
+    return chain.contracts.router("tryAggregate", all_or_nothing, [s.call.data for s in steps])
+
+
+def _from(owner: str, call: Call) -> dict[str, str]:
+    return {"from": owner, "to": call.target, "data": to_hex(call.data)}
+
+
+async def _tried(chain: Chain, owner: str, steps: Sequence[Step]) -> list[Step]:
+    def judged(step: Step, result: dict[str, Any]) -> Step:
+        if not result["success"]:
+            return replace(step, refusal=Revert.from_data(result["returnData"]))
+        if step.kind != "close":
+            return step
+        matched, *_ = step.call.function.decode_output(result["returnData"])
+        return replace(step, fill=Trade.unpack(matched))
+
+    call = aggregate(chain, steps)
+    _, (answer,) = await chain.ask(("eth_call", [_from(owner, call), "latest"]))
+    results, _ = call.function.decode_output(from_hex(answer))
+    return [judged(*pair) for pair in zip(steps, results, strict=True)]
+
+
+async def plan(
+    chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[Exposure]
+) -> list[Step]:
+    """Each step with what a trial run made of it. The revocation comes first.
+
+    A close takes from the AMM as well as the book, unless the book alone does better. The Router
+    refuses an AMM that is missing or belongs to another market.
+    """
+    steps = [Step("revoke", *revoking(chain, owner, agents))] if agents else []
+    steps += [_cancel(chain, each) for each in open_ if each.position.orders]
+    held = [each for each in open_ if each.position.size]
+    on_book = [_close(chain, each, 0) for each in held]
+    with_amm = [_close(chain, each, usual_amm_id(each.market.market_id)) for each in held]
+    trials = await asyncio.gather(
+        *(_tried(chain, owner, steps + way) for way in (on_book, with_amm))
+    )
+    steps = [
+        amm if not amm.refusal and abs(amm.fill.size) >= abs(book.fill.size) else book
+        for book, amm in zip(*trials, strict=True)
+    ]
+    guarded = [
+        _close(chain, step.exposure, step.amm_id, fully=True)
+        if step.exposure and step.kind == "close" and step.fill.size == -step.exposure.position.size
+        else step
+        for step in steps
+    ]
+    retried = await _tried(chain, owner, guarded)
+    return [
+        plain if better.refusal else better for plain, better in zip(steps, retried, strict=True)
+    ]
+
+
+async def gas_for(chain: Chain, owner: str, steps: Sequence[Step]) -> int:
+    """A wallet's own estimate would be too low: a step that runs out of gas reverts nothing."""
+    strict = aggregate(chain, steps, all_or_nothing=True)
+    _, (gas,) = await chain.ask(("eth_estimateGas", [_from(owner, strict)]))
+    return int(gas, 16) * 3 // 2

@@ -1,0 +1,98 @@
+"""Leads a newcomer from the approval to a first trade, on one page."""
+
+import asyncio
+
+from boros_mcp.protocol.abi import TOKEN
+from boros_mcp.protocol.units import WAD, amount_text
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.indexer import LOW_GAS_USD
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.wallet.actions.deposits import Deposit, PayTreasury
+from boros_mcp.wallet.actions.transfer_requests import transfer
+from boros_mcp.wallet.pages import limits_form
+from boros_mcp.wallet.pages.screen import Field, Guidance, Milestone, about
+from boros_mcp.wallet.task import Form, Task
+from boros_mcp.wiring import App
+
+_STEPS = ("Approve", "Deposit", "Add gas", "First trade")
+_SUGGESTED_GAS_USD = 5
+
+
+class Onboarding:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        # Boros's API shows a gas payment only some seconds after the chain has proved it.
+        self._gas_payment: PayTreasury | None = None
+        self._has_gas = False
+
+    async def guidance(self, owner: str | None) -> Guidance:
+        done = await self._progress(owner)
+        milestones = [Milestone(*pair) for pair in zip(_STEPS, done, strict=True)]
+        approved, funded, has_gas, traded = done
+        if not owner or not approved:
+            return Guidance(milestones, "", "")
+        if not funded:
+            lead = "Trades need collateral on Boros. You can withdraw it whenever it is not in use."
+            return Guidance(milestones, "Next: deposit", lead, await self._fields(owner, 0))
+        if not has_gas:
+            lead = (
+                "Boros sends each trade to the chain, and charges its gas to a dollar balance. "
+                f"About ${_SUGGESTED_GAS_USD} lasts for many trades."
+            )
+            fields = await self._fields(owner, _SUGGESTED_GAS_USD)
+            return Guidance(milestones, "Next: add gas", lead, fields)
+        if traded:
+            return Guidance(milestones, "You are trading", "Ask for the dashboard to follow along.")
+        return Guidance(
+            milestones,
+            "Next: your first trade",
+            "Go back to your assistant, and ask for it in your own words. For example:",
+            example="Show me the Boros markets for my collateral, and preview a $100 long in one.",
+        )
+
+    async def follow(self, owner: str, form: Form) -> Task:
+        token_id = limits_form.number(form, "tokenId", "Token") // WAD
+        if not (amount := limits_form.number(form, "amount", "Amount")):
+            raise limits_form.invalid("Amount", "to be above 0")
+        if token_id not in await self._app.venue.directory.collaterals():
+            raise limits_form.invalid("Token", "one of the tokens in the list")
+        _, funded, _, _ = await self._progress(owner)
+        kind = PayTreasury if funded else Deposit
+        task = await transfer(kind, self._app, token_id, human_amount=amount)
+        task.guide = self
+        if isinstance(task, PayTreasury):
+            self._gas_payment = task
+        return task
+
+    async def _progress(self, owner: str | None) -> tuple[bool, bool, bool, bool]:
+        app = self._app
+        if not owner or not (current := app.profile.keystore.identity()) or current.owner != owner:
+            return False, False, False, False
+        self._has_gas |= bool(self._gas_payment and self._gas_payment.is_proved)
+        held, gas = await asyncio.gather(app.venue.holdings.read(owner), self._gas_balance(owner))
+        self._has_gas |= gas >= LOW_GAS_USD
+        funded = any(account.equity > 0 for account in held.accounts.values())
+        return True, funded, self._has_gas, any(p.size or p.orders for _, p in held.entered())
+
+    async def _gas_balance(self, owner: str) -> float:
+        if self._has_gas:
+            return 0
+        return await if_available(indexer.gas_balance(self._app.venue.api, owner)) or 0
+
+    async def _fields(self, owner: str, suggested_usd: int) -> list[Field]:
+        """The token of which the wallet holds the most dollars comes first."""
+        assets = list((await self._app.venue.directory.collaterals()).values())
+        held = await self._app.venue.chain.read(
+            *(TOKEN.call(a.address, "balanceOf", owner) for a in assets)
+        )
+        balances = [(a, raw * WAD // 10**a.decimals) for a, raw in zip(assets, held, strict=True)]
+        balances.sort(key=lambda pair: -pair[1] * pair[0].price)
+        options = [(str(a.token_id), f"{a.symbol} ({about(has)} in wallet)") for a, has in balances]
+        if not options:
+            return []
+        first = balances[0][0]
+        suggested = round(suggested_usd * WAD * WAD // first.price, -12) if first.price else 0
+        return [
+            Field("tokenId", "Token", options[0][0], "select", options=options),
+            Field("amount", "Amount", amount_text(suggested) if suggested else ""),
+        ]

@@ -1,0 +1,110 @@
+"""Requesting a withdrawal, and taking the request back."""
+
+from collections.abc import Sequence
+
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.units import amount_text, time_text
+from boros_mcp.wallet.actions.collateral import Collateral
+from boros_mcp.wallet.actions.transfer import Balances, VaultTask
+from boros_mcp.wallet.pages.screen import (
+    date_text,
+    span_text,
+)
+from boros_mcp.wallet.task import Outcome, Stray, Transaction, obstacle
+
+
+class Withdraw(VaultTask):
+    tool, title, button = "withdraw", "Withdraw from Boros", "Request withdrawal"
+
+    def lead(self) -> str:
+        return (
+            "The amount leaves your cross margin at once. After a waiting time, Boros sends it "
+            "to your wallet, and nowhere else."
+        )
+
+    def step(self) -> str:
+        return f"Request {self.token.text(self.amount)}"
+
+    def warnings(self, now: Balances) -> Sequence[str]:
+        wait = f"The waiting time is {span_text(now.cooldown)}. Until then you can cancel."
+        restart = f"The {self.token.text(now.pending)} already on its way starts its wait again."
+        return [wait, restart] if now.pending else [wait]
+
+    def refusal(self, now: Balances) -> BorosError | None:
+        free = max(0, now.margin.free_margin) // self.token.scale
+        if self.amount <= free:
+            return None
+        return obstacle(
+            "INSUFFICIENT_MARGIN",
+            f"At most {self.token.text(free)} is free in cross "
+            "margin. Any more is held for positions and orders, or is in isolated margin.",
+            "Withdraw less, or first use close_position, cancel_orders or cash_transfer.",
+        )
+
+    def after(self, now: Balances) -> Balances:
+        return self._moved(now, margin=-self.amount, pending=self.amount)
+
+    def transaction(self, account: str, now: Balances) -> Transaction:
+        token_id = self.token.token_id
+        call = self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
+        # The event gives the total, and an earlier request may be paid out meanwhile.
+        totals = [self.amount, self.amount + now.pending]
+        proof = self._proof(
+            "VaultWithdrawalRequested", root=account, tokenId=token_id, totalUnscaledAmount=totals
+        )
+        return Transaction(self.step(), call, proof)
+
+    def ending(self, now: Balances, event: Event) -> Outcome:
+        total, ready = event.args["totalUnscaledAmount"], event.args["start"] + now.cooldown
+        data = {
+            "pendingWithdrawal": amount_text(total, self.token.decimals),
+            "cooldownSeconds": now.cooldown,
+            "availableAt": time_text(ready),
+            "message": "Boros pays the wallet after the cooldown. cancel_withdraw takes it back.",
+        }
+        text = f"Boros sends {self.token.text(total)} to your wallet after {date_text(ready)}."
+        return Outcome("Withdrawal requested", text, data)
+
+    async def stray(self, event: Event) -> Stray:
+        root, token = event.args["root"], await Collateral.read(self.chain, event.args["tokenId"])
+        total = token.text(event.args["totalUnscaledAmount"])
+        return Stray(root, f"{total} is now being withdrawn to {root}.")
+
+
+class CancelWithdraw(VaultTask):
+    tool, title, button = "cancel_withdraw", "Cancel a withdrawal", "Cancel the withdrawal"
+    force = False
+
+    def lead(self) -> str:
+        return "All that is waiting to be withdrawn goes back into your cross margin."
+
+    def step(self) -> str:
+        return "Cancel the withdrawal"
+
+    def shown_amount(self, now: Balances | None) -> int:
+        return now.pending if now else 0
+
+    def refusal(self, now: Balances) -> BorosError | None:
+        if now.pending or self.force:
+            return None
+        return obstacle(
+            "NO_PENDING_WITHDRAWAL",
+            "No withdrawal of this token is waiting. It may have been paid out already.",
+            "See get_transfer_logs.",
+        )
+
+    def after(self, now: Balances) -> Balances:
+        return self._moved(now, margin=now.pending, pending=-now.pending)
+
+    def transaction(self, account: str, now: Balances) -> Transaction:
+        token_id = self.token.token_id
+        call = self.chain.contracts.router("cancelVaultWithdrawal", token_id)
+        proof = self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
+        return Transaction(self.step(), call, proof)
+
+    def ending(self, now: Balances, event: Event) -> Outcome:
+        amount = event.args["totalUnscaledAmount"]
+        data = {"cancelledAmount": amount_text(amount, self.token.decimals)}
+        text = f"{self.token.text(amount)} is back in your cross margin."
+        return Outcome("Withdrawal cancelled", text, data)

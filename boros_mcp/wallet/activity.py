@@ -1,0 +1,17 @@
+"""What was done lately, by the agent and through the owner's wallet."""
+
+from typing import Any
+
+from boros_mcp.notices import warn
+from boros_mcp.store.database import JournalUnavailable
+from boros_mcp.wiring import App
+
+
+def recent(app: App, limit: int) -> list[dict[str, Any]]:
+    """Newest first."""
+    rows = app.wallet.recent(limit)
+    try:
+        rows = rows + app.engine.recent(limit) + app.stop_desk.recent(limit)
+    except JournalUnavailable as error:
+        warn(f"Only wallet actions are listed. {error.message}")
+    return sorted(rows, key=lambda row: row["at"], reverse=True)[:limit]

@@ -1,0 +1,56 @@
+"""Realised profit and loss over time, as the points of a chart."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from boros_mcp.portfolio.history.cache import Entry
+from boros_mcp.portfolio.history.pnl import open_ledger
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.venue.api.directory import Asset
+from boros_mcp.wiring import App
+
+DAYS = 30
+WIDTH, HEIGHT = 600, 160
+_EARNINGS = ("trade", "settlement", "entrance_fee")
+
+
+class Curve(NamedTuple):
+    """Dollars at today's prices. `points` and `zero` are in the chart's own coordinates."""
+
+    points: str
+    zero: float
+    start: int
+    lowest: int
+    highest: int
+    total: int
+
+
+def curve(entries: Iterable[Entry], assets: Mapping[int, Asset], now: int) -> Curve | None:
+    totals: dict[int, int] = {}
+    start = total = 0
+    for entry in entries:
+        if entry.kind in _EARNINGS and (asset := assets.get(entry.token_id)):
+            start = start or entry.time
+            total += entry.amount * asset.price // WAD
+            totals[min(WIDTH, (entry.time - start) * WIDTH // max(1, now - start))] = total
+    if not totals:
+        return None
+    lowest, highest = min(0, *totals.values()), max(0, *totals.values())
+
+    def height(dollars: int) -> float:
+        return round((highest - dollars) / max(1, highest - lowest) * HEIGHT, 1)
+
+    # Money moves in steps, so each level holds until the next.
+    steps, level = [], 0
+    for x, dollars in (totals | {WIDTH: total}).items():
+        steps += [f"{x},{height(level)}", f"{x},{height(dollars)}"]
+        level = dollars
+    return Curve(" ".join(steps), height(0), start, lowest, highest, total)
+
+
+async def load(app: App, owner: str) -> Curve | None:
+    since = (await app.venue.chain.head()).time - DAYS * DAY
+    async with open_ledger(app, owner, MAIN_ACCOUNT, since) as ledger:
+        assets = await app.venue.directory.collaterals()
+        return curve(ledger.entries(since), assets, ledger.now)

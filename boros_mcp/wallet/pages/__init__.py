@@ -1,0 +1,1 @@
+"""The loopback server, and what its pages show."""

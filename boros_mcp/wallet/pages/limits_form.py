@@ -1,0 +1,65 @@
+"""The owner's limits as a page shows them and takes them in."""
+
+import re
+
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import WAD, amount_text, to_raw, usd_text
+from boros_mcp.risk.limits import RULES, Limits, Rule
+from boros_mcp.wallet.pages.screen import Field, Fieldset
+from boros_mcp.wallet.task import Form, obstacle
+
+_BUDGETS = 5  # The first rules, which every owner should look at.
+_UNITS = {"usd": "$", "rate": "%"}
+
+
+def _scale(rule: Rule) -> int:
+    return 100 if rule.unit == "rate" else 1
+
+
+def figure_text(rule: Rule, figure: int) -> str:
+    return usd_text(figure) if rule.unit == "usd" else rule.text(figure)
+
+
+def fieldsets(limits: Limits) -> list[Fieldset]:
+    fields = [
+        Field(
+            rule.wire_name,
+            rule.label,
+            amount_text(limits.figures[name] * _scale(rule)),
+            unit=_UNITS.get(rule.unit, ""),
+        )
+        for name, rule in RULES.items()
+    ]
+    note = "Anything beyond them needs your signature. At 0, every trade does."
+    return [
+        Fieldset("Limits", fields[:_BUDGETS], note),
+        Fieldset("More limits", fields[_BUDGETS:], prices(limits), folded=True),
+    ]
+
+
+def prices(limits: Limits) -> str:
+    each = ", ".join(f"{usd_text(p.usd)} for 1 {p.symbol}" for p in limits.prices.values())
+    return f"Dollars are counted at today's prices, which then stay fixed: {each}."
+
+
+def invalid(label: str, wanted: str) -> BorosError:
+    return obstacle("INVALID_PARAMS", f"“{label}” needs {wanted}.", "Correct it, then try again.")
+
+
+def number(form: Form, name: str, label: str) -> int:
+    """A browser sends a number field in this one form, whatever its language."""
+    if not re.fullmatch(r"\d{0,14}\.?\d{1,16}", text := form.get(name, "").strip(), re.ASCII):
+        raise invalid(label, "a plain number, 0 or more")
+    return to_raw(text)
+
+
+def read(limits: Limits, form: Form) -> Limits:
+    """A field that the form lacks keeps its figure."""
+    figures = {
+        name: number(form, rule.wire_name, rule.label) // _scale(rule)
+        for name, rule in RULES.items()
+        if rule.wire_name in form
+    }
+    if not 0 < figures.get("amm_min_output", WAD) <= WAD:
+        raise invalid(RULES["amm_min_output"].label, "a share above 0% and at most 100%")
+    return limits.changed(figures)

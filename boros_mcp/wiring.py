@@ -1,0 +1,187 @@
+"""One object that holds every part. Each is built, and imported, when it is first used."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from boros_mcp.protocol.errors import AgentNotSetUp, BorosError, InvalidParams
+from boros_mcp.settings import Settings
+from boros_mcp.venue.api.budget import Budget, LocalBudget
+from boros_mcp.venue.last_receipt import LastReceipt
+from boros_mcp.venue.venue import Venue
+
+if TYPE_CHECKING:
+    from boros_mcp.agent.key import AgentKey
+    from boros_mcp.agent.profile import Profile
+    from boros_mcp.execution.engine import Engine
+    from boros_mcp.execution.simulator import Simulator
+    from boros_mcp.execution.stops.api_key import ApiKeys
+    from boros_mcp.execution.stops.listing import StopReader
+    from boros_mcp.execution.stops.route import StopDesk
+    from boros_mcp.strategies.backtest.jobs import Jobs
+    from boros_mcp.wallet.service import WalletService
+
+
+class App:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        public: bool = False,
+        budget: Budget | None = None,
+        public_origin: str | None = None,
+    ) -> None:
+        """A public app serves strangers: it has no owner, and touches no file for them.
+
+        `public_origin` is where callers reach an app that is served over HTTP.
+        """
+        self.settings = settings
+        self.public = public
+        self.public_origin = public_origin
+        self.serves_remotely = public or public_origin is not None
+        # Parts push their own clean-up here when they are built.
+        self.cleanup = AsyncExitStack()
+        self._last_cleanup = self.cleanup.enter_context(ExitStack())
+        last_receipt = LastReceipt(None if public else settings.profile_dir / "last-receipt")
+        self.venue = Venue(settings, budget or self._local_budget(), last_receipt)
+        self.cleanup.push_async_callback(self.venue.http.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.cleanup.aclose()
+
+    def _local_budget(self) -> LocalBudget:
+        path = None if self.public else self.settings.network_dir / "budget.db"
+        budget = LocalBudget(self.settings.cu_per_minute, path)
+        self.cleanup.callback(budget.close)
+        return budget
+
+    def owner(self, address: str | None = None) -> str:
+        """The address that a tool was given, or else the connected owner's."""
+        if not address and self.public:
+            raise AgentNotSetUp
+        return address or self.profile.owner()
+
+    @cached_property
+    def profile(self) -> "Profile":
+        from boros_mcp.agent.profile import Profile
+
+        read_only = self.settings.read_only or self.public
+        profile = Profile(self.settings, self.venue, read_only=read_only)
+        self._last_cleanup.callback(profile.close)
+        return profile
+
+    @cached_property
+    def wallet(self) -> "WalletService":
+        from boros_mcp.wallet.route import open_desk
+
+        desk = open_desk(self)
+        self.cleanup.push_async_callback(desk.close)
+        return desk
+
+    @cached_property
+    def simulator(self) -> "Simulator":
+        from boros_mcp.execution.simulator import Simulator
+
+        return Simulator(self.venue.chain, self.venue.directory)
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from boros_mcp.execution.engine import Engine
+        from boros_mcp.venue.relay import Relay
+
+        engine = Engine(
+            self.venue.chain,
+            Relay(self.venue.api),
+            self.simulator,
+            self.profile.keystore,
+            self.profile.journal,
+            self.profile.lock,
+            self.profile.policy,
+            may_sign=not (self.public or self.settings.read_only),
+        )
+        self.cleanup.push_async_callback(engine.close)
+        return engine
+
+    @cached_property
+    def backtests(self) -> "Jobs":
+        from boros_mcp.strategies.backtest.jobs import Jobs
+
+        jobs = Jobs()
+        self.cleanup.push_async_callback(jobs.close)
+        return jobs
+
+    @cached_property
+    def api_keys(self) -> "ApiKeys":
+        from boros_mcp.execution.stops.api_key import ApiKeys
+
+        return ApiKeys(
+            self.settings.profile_dir, self.profile.keystore, self.venue.api, self.venue.chain
+        )
+
+    @cached_property
+    def stop_reader(self) -> "StopReader":
+        from boros_mcp.execution.stops.listing import StopReader
+        from boros_mcp.execution.stops.log import StopLog
+
+        return StopReader(
+            self.venue.api,
+            self.venue.chain,
+            self.venue.holdings,
+            self.api_keys,
+            StopLog(self.profile.journal),
+        )
+
+    @cached_property
+    def stop_desk(self) -> "StopDesk":
+        from boros_mcp.execution.stops.route import StopDesk
+
+        return StopDesk(
+            self.stop_reader,
+            self.profile.keystore,
+            self.profile.journal,
+            self.profile.policy,
+            self.engine,
+        )
+
+    async def enrol(self, key: "AgentKey") -> None:
+        """Stores a key that the chain has already approved, under the default limits."""
+        from boros_mcp.agent.enrolment import enrol
+
+        await enrol(self, key)
+
+    def require_local_files(self, field: str) -> None:
+        """Call before touching a path that the caller named."""
+        if self.serves_remotely:
+            raise InvalidParams(
+                field,
+                "this server is reached over HTTP, so it opens no path that a caller names.",
+                hint=f"Leave out {field}, or run this tool on the command line of that machine.",
+            )
+
+    async def warm_up(self) -> None:
+        """Called once by a long-running server, so that no tool call pays for loading."""
+        if not (self.public or self.settings.read_only):
+            self.engine.start()
+
+    async def preload(self) -> None:
+        """Does ahead what the first order and portfolio would wait for, at one compute unit.
+
+        What fails here is tried again, and reported, by the call that needs it.
+        """
+        with suppress(BorosError):
+            if self.public or not self.profile.keystore.owner():
+                return
+            jobs: list[Awaitable[object]] = [
+                self.venue.holdings.list_markets(),
+                self.venue.directory.collaterals(),
+            ]
+            # A key of Pendle's server is imported only once a call asks for it.
+            if not self.settings.read_only and self.profile.keystore.path.exists():
+                jobs.append(self.profile.keystore.key())
+                _ = self.stop_reader  # Every fill asks it about stop orders left behind.
+            await asyncio.gather(*jobs, return_exceptions=True)
