@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.text import clean, plain_symbol
 from boros_mcp.protocol.units import WAD, to_raw
 from boros_mcp.strategies.coins import Contract
 from boros_mcp.strategies.hedge import Perp
-from boros_mcp.tools.framework import parsing
 
 MAX_BYTES = 1024 * 1024
 MAX_ROWS = 1000

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
 from boros_mcp.protocol.units import (
@@ -19,7 +20,6 @@ from boros_mcp.protocol.units import (
     to_wad,
 )
 from boros_mcp.tools import charts
-from boros_mcp.tools.framework import parsing
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.listing import Row
 from boros_mcp.tools.framework.paging import Limit, ResumeToken, up_to, upstream_page

@@ -9,6 +9,7 @@ from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
+from boros_mcp.protocol.parsing import Size
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import (
@@ -24,7 +25,6 @@ from boros_mcp.tools.framework.params import (
     TimeInForceParam,
     one_of,
 )
-from boros_mcp.tools.framework.parsing import Size
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, Write, run
 from boros_mcp.wiring import App

@@ -3,9 +3,9 @@
 import asyncio
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.parsing import Size
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, usd_text
-from boros_mcp.tools.framework.parsing import Size
 from boros_mcp.venue.api.directory import Asset
 from boros_mcp.wiring import App
 

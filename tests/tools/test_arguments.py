@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.units import WAD, amount_text
-from boros_mcp.tools.framework import parsing
 from tests.support.client import spawn
 from tests.support.trading import entry, limit, market
 

@@ -28,9 +28,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic_core import core_schema
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
-from boros_mcp.tools.framework import parsing
 from boros_mcp.tools.framework.params import Params, folded
 from boros_mcp.tools.framework.results import Part
 

@@ -23,10 +23,10 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, TimeInForce, from_hex
-from boros_mcp.tools.framework import parsing
-from boros_mcp.tools.framework.parsing import Size
+from boros_mcp.protocol.parsing import Size
 
 # JSON can carry a lone surrogate, which no database, file or reply can.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, WithJsonSchema
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.units import DAY
-from boros_mcp.tools.framework import parsing
 
 _LAYOUTS = ("%B", "%b", "%B %Y", "%b %Y", "%Y-%m")
 

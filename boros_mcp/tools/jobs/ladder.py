@@ -8,6 +8,7 @@ from pydantic import Field
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.parsing import Size
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.units import WAD, amount_text, health_number, rounded_text
 from boros_mcp.strategies.ladder import Ladder, read_campaign
@@ -16,7 +17,6 @@ from boros_mcp.strategies.references import order_gas_usd
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.paging import up_to
 from boros_mcp.tools.framework.params import MarketId, Params, SizeParam
-from boros_mcp.tools.framework.parsing import Size
 from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
 from boros_mcp.tools.jobs.bounded import Share
