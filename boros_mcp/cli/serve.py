@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import json_option, load_settings, server_options
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.protocol.errors import ExtraMissing, InvalidParams
 from boros_mcp.protocol.units import time_text
+from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
 
 

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 
 import click
 
-from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import load_settings
 from boros_mcp.cli.output import log_to_stderr
+from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
 
 

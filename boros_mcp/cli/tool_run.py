@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from boros_mcp.cli.exits import Exit, exit_code
-from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import load_settings
 from boros_mcp.cli.output import console, log_to_stderr, print_envelope, reserve_stdout
 from boros_mcp.cli.questions import ask_to_go_ahead, can_ask, unlock_key
@@ -20,6 +19,7 @@ from boros_mcp.cli.watch import watch_health
 from boros_mcp.notices import Progress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import clean
+from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import MODULES, Settings
 from boros_mcp.tools.framework.catalog import Effect, ToolInfo, offered
 from boros_mcp.tools.framework.dispatch import call_tool

@@ -12,11 +12,11 @@ from rich.text import Text
 from boros_mcp.cli.doctor import calldata, local, probe, venue
 from boros_mcp.cli.doctor.findings import Finding, outcome
 from boros_mcp.cli.exits import exit_code
-from boros_mcp.cli.network import on_chosen_network
 from boros_mcp.cli.options import json_option, load_settings, server_options, wants_json
 from boros_mcp.cli.output import console, print_json, reserve_stdout
 from boros_mcp.cli.tables import in_command_terms
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import MODULES, Settings
 from boros_mcp.version import __version__
 from boros_mcp.wiring import App

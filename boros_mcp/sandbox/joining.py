@@ -1,4 +1,4 @@
-"""Turns --sandbox into the settings of a running sandbox."""
+"""Turns the choice of paper trading into the settings of a running sandbox."""
 
 import asyncio
 import importlib
@@ -14,6 +14,6 @@ async def on_chosen_network(settings: Settings) -> AsyncIterator[Settings]:
         yield settings
         return
     # In a thread, so that a server goes on answering meanwhile.
-    lasting = await asyncio.to_thread(importlib.import_module, "boros_mcp.sandbox.persistent")
-    async with lasting.attach(settings) as there:
+    persistent = await asyncio.to_thread(importlib.import_module, "boros_mcp.sandbox.persistent")
+    async with persistent.attach(settings) as there:
         yield there
