@@ -1,11 +1,12 @@
-"""Works out from a rehearsal what an action would do and what it would put at risk."""
+"""Works out from a simulation what an action would do and what it would put at risk."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
-from boros_mcp.execution.records import Json, Leg, Quote
+from boros_mcp.execution.legs import Leg, LimitOrder
+from boros_mcp.execution.records import Json
 from boros_mcp.execution.simulator import Simulation
-from boros_mcp.execution.snapshot import View, order_key
+from boros_mcp.execution.snapshot import ChainSnapshot, order_key
 from boros_mcp.execution.steps.bounds import tighter
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.order import Order
@@ -29,11 +30,11 @@ class Assessment:
 
 
 def assess(simulation: Simulation) -> Assessment:
-    view, plan, trial = simulation.view, simulation.plan, simulation.trial
+    snapshot, plan, trial = simulation.snapshot, simulation.plan, simulation.trial
     legs, commitments, details, lines = [], [], [], []
     first_call = 0
     for step, calls, returns in zip(plan.steps, plan.calls, trial.returns, strict=True):
-        forecast = step.forecast(view, returns, trial.after)
+        forecast = step.forecast(snapshot, returns, trial.after)
         for leg in forecast.legs:
             leg.call += first_call
         first_call += len(calls)
@@ -44,22 +45,22 @@ def assess(simulation: Simulation) -> Assessment:
 
     changes, closes = _OrderChanges(simulation), []
     for leg in legs:
-        book = (view.acc(leg.market_id, leg.cross), leg.market_id)
+        book = (snapshot.acc(leg.market_id, leg.cross), leg.market_id)
         leg.resting = changes.claim_resting(book, leg)
-        fees = _worst_fees(view, leg)
+        fees = _worst_fees(snapshot, leg)
         own = [
-            _commitment(view, leg, order, fee, closes=changes.closes(book, leg, order))
+            _commitment(snapshot, leg, order, fee, closes=changes.closes(book, leg, order))
             for order, fee in zip(leg.orders, fees, strict=True)
         ]
-        leg.reserved_fee = view.limits.dollars(leg.token_id, sum(fees))
-        leg.reserved = [commitment.spend(view.limits) for commitment in own]
-        leg.frozen_price = view.limits.dollars(leg.token_id, WAD)
+        leg.reserved_fee = snapshot.limits.dollars(leg.token_id, sum(fees))
+        leg.reserved = [commitment.spend(snapshot.limits) for commitment in own]
+        leg.frozen_price = snapshot.limits.dollars(leg.token_id, WAD)
         commitments += own
         closes += [leg] if any(commitment.reduces_risk for commitment in own) else []
     only_orders = all(isinstance(step, Order | Bulk) for step in plan.steps)
     if only_orders and not changes.cancelled:
         _refuse_empty(legs)
-    health = [HealthChange(view.account(a).health, trial.after[a].health) for a in plan.accs]
+    health = [HealthChange(snapshot.account(a).health, trial.after[a].health) for a in plan.accs]
     exposure = Exposure(commitments, health)
     return Assessment(legs, closes, exposure, changes.cancelled, details, lines)
 
@@ -72,7 +73,7 @@ class _OrderChanges:
         self._added: dict[_Book, list[OpenOrder]] = defaultdict(list)
         self._closable: dict[tuple[_Book, Side], int] = defaultdict(int)
         for acc in simulation.plan.accs:
-            before, after = simulation.view.account(acc), simulation.trial.after[acc]
+            before, after = simulation.snapshot.account(acc), simulation.trial.after[acc]
             for market_id in before.positions.keys() | after.positions.keys():
                 held, book = before.position(market_id), (acc, market_id)
                 old = {order.id: order for order in held.orders}
@@ -87,22 +88,22 @@ class _OrderChanges:
     def claim_resting(self, book: _Book, leg: Leg) -> dict[int, int]:
         resting, added = dict[int, int](), self._added[book]
         unfilled = leg.size - abs(leg.filled.size)
-        for quote in leg.orders if leg.tif.rests and unfilled else ():
-            same = (o for o in added if o.side is leg.side and o.rate == quote.rate)
+        for limit in leg.orders if leg.tif.rests and unfilled else ():
+            same = (o for o in added if o.side is leg.side and o.rate == limit.rate)
             if order := next(same, None):
                 added.remove(order)
                 resting[order.id] = order.size
         return resting
 
-    def closes(self, book: _Book, leg: Leg, order: Quote) -> bool:
+    def closes(self, book: _Book, leg: Leg, order: LimitOrder) -> bool:
         """Whether this order, on top of those before it, cannot reverse the position."""
         self._closable[book, leg.side] -= order.size
         return self._closable[book, leg.side] >= 0
 
 
-def _worst_fees(view: View, leg: Leg) -> list[int]:
+def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[int]:
     """By order. One that rests in the preview may yet cross the book when it lands."""
-    market, whole = view.market(leg.market_id), leg.size
+    market, whole = snapshot.market(leg.market_id), leg.size
     fee_rate = 0 if leg.tif.post_only else market.config["takerFee"]
     return [
         max(ceil_div(leg.fee * order.size, whole), market.fee(order.size, fee_rate))
@@ -110,8 +111,10 @@ def _worst_fees(view: View, leg: Leg) -> list[int]:
     ]
 
 
-def _commitment(view: View, leg: Leg, order: Quote, fee: int, *, closes: bool) -> Commitment:
-    market = view.market(leg.market_id)
+def _commitment(
+    snapshot: ChainSnapshot, leg: Leg, order: LimitOrder, fee: int, *, closes: bool
+) -> Commitment:
+    market = snapshot.market(leg.market_id)
     # The limit on the average rate binds what fills at once, but not what rests, nor one order
     # of several.
     only_averaged = not leg.tif.rests and len(leg.orders) == 1
@@ -124,7 +127,7 @@ def _commitment(view: View, leg: Leg, order: Quote, fee: int, *, closes: bool) -
         notional=order.size,
         cost=fee + market.value(order.size, max(0, beyond_mark)),
         is_order=True,
-        reduces_risk=closes and beyond_mark <= view.limits.close_band(market.mark),
+        reduces_risk=closes and beyond_mark <= snapshot.limits.close_band(market.mark),
         mark=market.mark,
         beyond_mark=beyond_mark,
         slippage=leg.slippage,

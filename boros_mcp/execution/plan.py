@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import InvalidParams
@@ -34,31 +34,31 @@ class Plan:
     must_be_atomic: bool
 
     @classmethod
-    def build(cls, steps: Sequence[Step], view: View) -> "Plan":
+    def build(cls, steps: Sequence[Step], snapshot: ChainSnapshot) -> "Plan":
         """The steps must be pinned."""
-        view.membership.clear()
-        view.has_dependent_calls = False
-        calls = [step.calls(view) for step in steps]
+        snapshot.entered.clear()
+        snapshot.has_dependent_calls = False
+        calls = [step.calls(snapshot) for step in steps]
         if sum(map(len, calls)) > MAX_CALLS:
             raise InvalidParams("entries", f"they make over {MAX_CALLS} calls.", hint="Split them.")
-        accs = list(dict.fromkeys(acc for step in steps for acc in step.accs(view)))
+        accs = list(dict.fromkeys(acc for step in steps for acc in step.accs(snapshot)))
         for acc in accs:
-            view.account(acc)
-        dependent = view.has_dependent_calls or any(len(own) > 1 for own in calls)
+            snapshot.account(acc)
+        dependent = snapshot.has_dependent_calls or any(len(own) > 1 for own in calls)
         return cls(list(steps), calls, accs, dependent)
 
     @property
     def flat_calls(self) -> list[tuple[int, Call]]:
         return [(index, call) for index, own in enumerate(self.calls) for call in own]
 
-    def simulation(self, view: View) -> list[Call]:
+    def simulation(self, snapshot: ChainSnapshot) -> list[Call]:
         """tryAggregate around the calls shows which one failed, and lets the others run."""
         runs = groupby((call for _, call in self.flat_calls), key=lambda call: call.account)
         wrapped = [
-            view.contracts.router("tryAggregate", False, [c.data for c in run], account=account)
+            snapshot.contracts.router("tryAggregate", False, [c.data for c in run], account=account)
             for account, run in runs
         ]
-        return wrapped + [view.contracts.explorer("getUserInfo", acc) for acc in self.accs]
+        return wrapped + [snapshot.contracts.explorer("getUserInfo", acc) for acc in self.accs]
 
     def trial(self, results: Sequence[Any]) -> Trial:
         split = len(results) - len(self.accs)

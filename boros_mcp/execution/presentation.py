@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from boros_mcp.execution.assessment import Assessment, no_fill
-from boros_mcp.execution.records import Action, Json, Leg, SignedCall
+from boros_mcp.execution.legs import Leg
+from boros_mcp.execution.records import Action, Json, SignedCall
 from boros_mcp.execution.simulator import Simulation
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, Trade
@@ -34,20 +35,22 @@ _MAX_IDS = 200
 
 
 def preview_data(simulation: Simulation, assessment: Assessment) -> Json:
-    view, legs = simulation.view, assessment.legs
+    snapshot, legs = simulation.snapshot, assessment.legs
     data = _legs_data(legs, with_ids=False) | step_details(assessment.details)
     if len(legs) == 1 and not legs[0].closing:
-        data |= _payoff(view, legs[0])
+        data |= _payoff(snapshot, legs[0])
     if any(leg.is_below(MIN_ORDER_USD) for leg in legs):
         warn("An order is worth under $10, which is Boros's minimum, so expect it to be refused.")
     if assessment.cancels:
         data["wouldCancel"] = len(assessment.cancels)
     if simulation.left_out:
         data["leftOut"] = [{"entry": i + 1, "error": e} for i, e in simulation.left_out.items()]
-    return data | state_after(view, legs, simulation.trial.after)
+    return data | state_after(snapshot, legs, simulation.trial.after)
 
 
-def state_after(view: View, legs: Sequence[Leg], after: Mapping[MarketAcc, AccountState]) -> Json:
+def state_after(
+    snapshot: ChainSnapshot, legs: Sequence[Leg], after: Mapping[MarketAcc, AccountState]
+) -> Json:
     """Health is equity over maintenance margin: liquidation comes below 1."""
     healths = [account.health for account in after.values() if account.health is not None]
     data: Json = {"healthAfter": health_number(min(healths)) if healths else None}
@@ -55,7 +58,7 @@ def state_after(view: View, legs: Sequence[Leg], after: Mapping[MarketAcc, Accou
         (account,) = after.values()
         data["freeMarginAfter"] = floored_text(account.free_margin)
         if len(market_ids := {leg.market_id for leg in legs}) == 1:
-            market = view.market(market_ids.pop())
+            market = snapshot.market(market_ids.pop())
             rate = liquidation_rate(account, market)
             data["positionAfter"] = amount_text(account.position(market.market_id).size)
             data["liquidationApr"] = None if rate is None else rate_number(rate)
@@ -196,13 +199,13 @@ def _leg_row(group: Sequence[Leg], with_ids: bool) -> Json:
     return row | ({"orderIds": [str(order_id) for order_id in resting]} if with_ids else {})
 
 
-def _payoff(view: View, leg: Leg) -> Json:
+def _payoff(snapshot: ChainSnapshot, leg: Leg) -> Json:
     """If all that fills or rests is held to maturity."""
-    market = view.market(leg.market_id)
+    market = snapshot.market(leg.market_id)
     rested = sum(leg.resting.values())
     size = abs(leg.filled.size) + rested
     data: Json = {"marginRequired": rounded_text(market.initial_margin(size, market.mark))}
-    listing = view.labels.markets.get(leg.market_id)
+    listing = snapshot.labels.markets.get(leg.market_id)
     if not listing or len(leg.orders) > 1 or not market.value(size, WAD):
         return data
     rate = (abs(leg.filled.size) * (leg.filled.rate or 0) + rested * leg.orders[0].rate) // size

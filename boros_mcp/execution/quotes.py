@@ -17,13 +17,13 @@ _NEEDS_AN_ACCOUNT = ("healthAfter", "freeMarginAfter", "positionAfter", "liquida
 async def quote(simulator: Simulator, order: Order, owner: str | None) -> Json:
     limits = Limits.defaults({})
     if owner:
-        simulation = await simulator.rehearse([order], owner, limits)
+        simulation = await simulator.simulate([order], owner, limits)
         return preview_data(simulation, assess(simulation))
-    view = simulator.view(_NOBODY, limits)
-    tokens = {*LIKELY_TOKENS, *view.labels.assets}
+    snapshot = simulator.snapshot(_NOBODY, limits)
+    tokens = {*LIKELY_TOKENS, *snapshot.labels.assets}
     accs = [MarketAcc.of(_NOBODY, token_id) for token_id in tokens]
     accs += [MarketAcc.of(_NOBODY, token_id, order.market_id) for token_id in tokens]
-    funding = [view.contracts.hub("simulateTransfer", acc, _IMAGINARY_CASH) for acc in accs]
-    simulation = await simulator.rehearse([order], _NOBODY, limits, prelude=funding)
+    funding = [snapshot.contracts.hub("simulateTransfer", acc, _IMAGINARY_CASH) for acc in accs]
+    simulation = await simulator.simulate([order], _NOBODY, limits, prelude=funding)
     data = preview_data(simulation, assess(simulation))
     return {name: value for name, value in data.items() if name not in _NEEDS_AN_ACCOUNT}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.execution.records import Json
-from boros_mcp.execution.snapshot import Facts, Unread, View
+from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
@@ -31,17 +31,21 @@ LIKELY_TOKENS = range(1, 6)
 @dataclass(frozen=True)
 class Simulation:
     plan: Plan
-    view: View
+    snapshot: ChainSnapshot
     head: Head
     trial: Trial
     left_out: dict[int, Json] = field(default_factory=dict)
 
     def agent_nonce(self, agent: str) -> int:
-        nonce: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[0])
+        nonce: int = self.snapshot.need(
+            self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)[0]
+        )
         return nonce
 
     def agent_expiry(self, agent: str) -> int:
-        expiry: int = self.view.need(self.view.contracts.agent_reads(self.view.owner, agent)[1])
+        expiry: int = self.snapshot.need(
+            self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)[1]
+        )
         return expiry
 
 
@@ -51,9 +55,9 @@ class Simulator:
         self._directory = directory
         self._known: Facts = {}
 
-    def view(self, owner: str, limits: Limits, facts: Facts | None = None) -> View:
+    def snapshot(self, owner: str, limits: Limits, facts: Facts | None = None) -> ChainSnapshot:
         known = self._known if facts is None else facts
-        return View(self._chain.contracts, owner, limits, self._directory.known, known)
+        return ChainSnapshot(self._chain.contracts, owner, limits, self._directory.known, known)
 
     def remember(self, facts: Facts) -> None:
         for key, results in facts.items():
@@ -76,7 +80,7 @@ class Simulator:
             await self._directory.markets(max_age=NAMES_SECONDS)
         return sorted(self._directory.known.markets.values(), key=lambda each: each.maturity)
 
-    async def rehearse(
+    async def simulate(
         self,
         steps: Sequence[Step],
         owner: str,
@@ -87,7 +91,7 @@ class Simulator:
         prelude: Sequence[Call] = (),
     ) -> Simulation:
         """Raises the reason where the plan would fail. `prelude` runs first in the simulation."""
-        simulation = await self.simulate(steps, owner, limits, agent, prelude)
+        simulation = await self.attempt(steps, owner, limits, agent, prelude)
         failures = simulation.trial.failures
         if not failures:
             return simulation
@@ -96,11 +100,11 @@ class Simulator:
             raise next(iter(errors.values()))
         # A call that is known to fail is not signed, because it could still land later.
         rest = [step for i, step in enumerate(simulation.plan.steps) if i not in failures]
-        again = await self.rehearse(rest, owner, limits, agent=agent, prelude=prelude)
+        again = await self.simulate(rest, owner, limits, agent=agent, prelude=prelude)
         left_out = {index: error.to_json() for index, error in errors.items()}
-        return Simulation(again.plan, again.view, again.head, again.trial, left_out)
+        return Simulation(again.plan, again.snapshot, again.head, again.trial, left_out)
 
-    async def simulate(
+    async def attempt(
         self,
         steps: Sequence[Step],
         owner: str,
@@ -113,48 +117,54 @@ class Simulator:
             raise InvalidParams(
                 "marketIds", f"one action covers at most {MAX_MARKETS} markets.", hint="Split it."
             )
-        view, plan = self.view(owner, limits), None
+        snapshot, plan = self.snapshot(owner, limits), None
         # What old facts refuse may well be allowed by now.
         with suppress(Unread, BorosError):
-            plan = Plan.build([step.pin(view) for step in steps], view)
+            plan = Plan.build([step.pin(snapshot) for step in steps], snapshot)
         for _ in range(_MAX_READS):
-            self._ask_for_basics(view, market_ids, agent)
-            head, facts, trial = await self._read(view, plan, market_ids, prelude)
-            guess, plan, view = plan, None, self.view(owner, limits, facts)
-            self._ask_for_basics(view, market_ids, agent)
+            self._ask_for_basics(snapshot, market_ids, agent)
+            head, facts, trial = await self._read(snapshot, plan, market_ids, prelude)
+            guess, plan, snapshot = plan, None, self.snapshot(owner, limits, facts)
+            self._ask_for_basics(snapshot, market_ids, agent)
             with suppress(Unread):
                 # From here on the bounds stay, however the market moves between two reads.
-                steps = _keeping([step.pin(view) for step in steps], guess, trial)
-                plan = Plan.build(steps, view)
-            if plan and guess and trial and plan.calls == guess.calls and view.is_complete:
-                _report_mismatches(view, market_ids)
+                steps = _keeping([step.pin(snapshot) for step in steps], guess, trial)
+                plan = Plan.build(steps, snapshot)
+            if plan and guess and trial and plan.calls == guess.calls and snapshot.is_complete:
+                _report_mismatches(snapshot, market_ids)
                 if not trial.failures:
                     pairs = zip(steps, trial.returns, strict=True)
-                    bounded = [step.with_minimums(view, returns) for step, returns in pairs]
-                    plan = plan if bounded == steps else Plan.build(bounded, view)
-                return Simulation(plan, view, head, trial)
+                    bounded = [step.with_minimums(snapshot, returns) for step, returns in pairs]
+                    plan = plan if bounded == steps else Plan.build(bounded, snapshot)
+                return Simulation(plan, snapshot, head, trial)
         raise BorosError(
             "BUSY", "The account kept changing while it was previewed.", hint="Try again."
         )
 
-    def _ask_for_basics(self, view: View, market_ids: Sequence[int], agent: str | None) -> None:
+    def _ask_for_basics(
+        self, snapshot: ChainSnapshot, market_ids: Sequence[int], agent: str | None
+    ) -> None:
         for market_id in market_ids:
-            known = isinstance(view.want_market(market_id), list)
-            tokens = [view.market(market_id).token_id] if known else LIKELY_TOKENS
+            known = isinstance(snapshot.want_market(market_id), list)
+            tokens = [snapshot.market(market_id).token_id] if known else LIKELY_TOKENS
             for token_id in tokens:
-                view.want_account(MarketAcc.of(view.owner, token_id))
-                view.want_account(MarketAcc.of(view.owner, token_id, market_id))
-            if not known and market_id in view.facts and view.facts is not self._known:
-                view.market(market_id)  # Raises why it could not be read.
+                snapshot.want_account(MarketAcc.of(snapshot.owner, token_id))
+                snapshot.want_account(MarketAcc.of(snapshot.owner, token_id, market_id))
+            if not known and market_id in snapshot.facts and snapshot.facts is not self._known:
+                snapshot.market(market_id)  # Raises why it could not be read.
         # A simulation skips authorization, so the agent is read beside it.
-        for call in view.contracts.agent_reads(view.owner, agent) if agent else ():
-            view.want(call)
+        for call in snapshot.contracts.agent_reads(snapshot.owner, agent) if agent else ():
+            snapshot.want(call)
 
     async def _read(
-        self, view: View, plan: Plan | None, market_ids: Sequence[int], prelude: Sequence[Call]
+        self,
+        snapshot: ChainSnapshot,
+        plan: Plan | None,
+        market_ids: Sequence[int],
+        prelude: Sequence[Call],
     ) -> tuple[Head, Facts, Trial | None]:
-        keys: list[Hashable] = list(view.asked)
-        groups = [*view.asked.values(), [*prelude, *plan.simulation(view)] if plan else []]
+        keys: list[Hashable] = list(snapshot.asked)
+        groups = [*snapshot.asked.values(), [*prelude, *plan.simulation(snapshot)] if plan else []]
         (head, (*results, simulated)), _ = await asyncio.gather(
             self._chain.simulate(groups), self._directory.labels(market_ids)
         )
@@ -175,8 +185,8 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
     if isinstance(step, Order):
         if step.tif is TimeInForce.FOK and revert.name == "MarketOrderRateOutOfBound":
             revert = Revert("MarketOrderFOKNotFilled")
-        market = simulation.view.market(step.market_id)
-        account = simulation.view.account(step.accs(simulation.view)[0])
+        market = simulation.snapshot.market(step.market_id)
+        account = simulation.snapshot.account(step.accs(simulation.snapshot)[0])
         revert.details |= {
             "markApr": rate_number(market.mark),
             "worstApr": rate_number(step.worst_rate),
@@ -184,7 +194,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
             "freeMargin": floored_text(account.free_margin),
         }
         if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
-            revert.details |= _cash_needed(simulation.view, step)
+            revert.details |= _cash_needed(simulation.snapshot, step)
     elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":
         revert.message = "The pool trades too far from the mark rate at present."
         revert.hint = "Wait for it to return, or have the owner widen rateBand with change_limits."
@@ -193,32 +203,34 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
     return BorosError(revert.code, message, hint=revert.hint, **revert.details)
 
 
-def _cash_needed(view: View, order: Order) -> Json:
+def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Json:
     """At the order's worst rate and with its fees, so that adding it is enough."""
-    market, size, (acc,) = view.market(order.market_id), order.size or 0, order.accs(view)
+    market, size, (acc,) = snapshot.market(order.market_id), order.size or 0, order.accs(snapshot)
     loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
     needed = market.initial_margin(size, max(abs(order.worst_rate), abs(market.mark))) + loss
-    needed += market.fee(size, market.config["takerFee"]) + view.entrance_fee(acc, order.market_id)
-    terms = view.want(view.contracts.hub("getCashFeeData", acc.token_id))
-    if isinstance(terms, dict) and not view.account(acc).positions:
+    needed += market.fee(size, market.config["takerFee"]) + snapshot.entrance_fee(
+        acc, order.market_id
+    )
+    terms = snapshot.want(snapshot.contracts.hub("getCashFeeData", acc.token_id))
+    if isinstance(terms, dict) and not snapshot.account(acc).positions:
         needed = max(needed, terms["minCashCross" if acc.is_cross else "minCashIsolated"])
     return {"marginRequired": amount_text(needed)}
 
 
-def _report_mismatches(view: View, market_ids: Sequence[int]) -> None:
+def _report_mismatches(snapshot: ChainSnapshot, market_ids: Sequence[int]) -> None:
     for market_id in market_ids:
-        if (listing := view.labels.markets.get(market_id)) is None:
+        if (listing := snapshot.labels.markets.get(market_id)) is None:
             warn(
                 f"Boros's API gave no listing for market {market_id}. The chain's values are used."
             )
             continue
-        market = view.market(market_id)
+        market = snapshot.market(market_id)
         mark_is_current = listing.mark_apr is not None and listing.fetched.age < LIVE_SECONDS
         differences = {
             "token": listing.token_id != market.token_id,
             "tick step": listing.tick_step != market.tick_step,
             "maturity": listing.maturity != market.maturity,
-            "AMM": (listing.amm_id or 0) != view.amm_id(market_id),
+            "AMM": (listing.amm_id or 0) != snapshot.amm_id(market_id),
             "mark rate": mark_is_current
             and abs((listing.mark_apr or 0) * WAD - market.mark) > POINT,
         }

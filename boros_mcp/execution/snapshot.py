@@ -29,13 +29,13 @@ class Unread(Exception):
     """The plan needs a fact that the next read will bring."""
 
 
-class Pool(NamedTuple):
+class Amm(NamedTuple):
     id: int
     acc: MarketAcc
 
 
 @dataclass
-class View:
+class ChainSnapshot:
     contracts: Contracts
     owner: str
     limits: Limits
@@ -43,7 +43,7 @@ class View:
     facts: Mapping[Hashable, Results]
     asked: dict[Hashable, Sequence[Call]] = field(default_factory=dict)
     # What earlier calls of the same plan have entered or left.
-    membership: dict[tuple[MarketAcc, int], bool] = field(default_factory=dict)
+    entered: dict[tuple[MarketAcc, int], bool] = field(default_factory=dict)
     has_dependent_calls: bool = False
     _parsed: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -102,16 +102,16 @@ class View:
         )
 
     def is_entered(self, acc: MarketAcc, market_id: int) -> bool:
-        if (acc, market_id) in self.membership:
+        if (acc, market_id) in self.entered:
             self.has_dependent_calls = True
-            return self.membership[acc, market_id]
+            return self.entered[acc, market_id]
         return market_id in self.account(acc).positions
 
     def enter(self, acc: MarketAcc, market_id: int) -> bool:
         """Whether the call being built has to enter the market."""
         if self.is_entered(acc, market_id):
             return False
-        self.membership[acc, market_id] = True
+        self.entered[acc, market_id] = True
         self.entrance_fee(acc, market_id)
         return True
 
@@ -143,10 +143,10 @@ class View:
         confirmed = isinstance(acc, bytes) and MarketAcc(acc).market_id == market_id
         return claimed if acc is None or confirmed else 0
 
-    def pool(self, market_id: int) -> Pool | None:
+    def amm(self, market_id: int) -> Amm | None:
         if not (amm_id := self.amm_id(market_id)):
             return None
-        return Pool(amm_id, MarketAcc(self.need(self.contracts.router("ammIdToAcc", amm_id))))
+        return Amm(amm_id, MarketAcc(self.need(self.contracts.router("ammIdToAcc", amm_id))))
 
     def mid(self, market_id: int) -> int:
         """The rate that slippage is measured from."""
@@ -156,12 +156,12 @@ class View:
             if ask - bid <= _WIDE_SPREAD:
                 return (bid + ask) // 2
         try:
-            pool = self.pool(market_id)
-            return self.need(AMM.call(pool.acc.root, "impliedRate")) if pool else market.mark
+            amm = self.amm(market_id)
+            return self.need(AMM.call(amm.acc.root, "impliedRate")) if amm else market.mark
         except Revert:  # The pool has stopped trading.
             return market.mark
 
-    def refuse_wrong_pool(self, market_id: int, amm_id: int) -> None:
+    def refuse_wrong_amm(self, market_id: int, amm_id: int) -> None:
         if amm_id and amm_id != (actual := self.amm_id(market_id)):
             raise InvalidParams(
                 "ammId",

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.cash import GasTopUp, Transfer
-from boros_mcp.execution.steps.market_entry import Membership
+from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
@@ -91,7 +91,7 @@ class EnterExitMarkets(Write):
 async def enter_exit_markets(app: App, args: EnterExitMarkets) -> Data:
     """Enter or leave markets. Orders enter by themselves; leaving frees one of 10 slots."""
     market_ids = tuple(dict.fromkeys(args.market_ids))
-    step = Membership(market_ids, args.action == "enter", args.margin_mode == "cross")
+    step = MarketEntry(market_ids, args.action == "enter", args.margin_mode == "cross")
     return await run(app, args, [step])
 
 

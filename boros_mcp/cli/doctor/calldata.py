@@ -44,15 +44,15 @@ async def _planned(app: App, kinds: list[Sample]) -> list[list[Call]]:
     """What each would sign, without its simulation: the samples' owner has no margin."""
     facts: Facts = {}
     while True:
-        view, planned = app.simulator.view(SAMPLE_OWNER, Limits.defaults({}), facts), []
+        snapshot, planned = app.simulator.snapshot(SAMPLE_OWNER, Limits.defaults({}), facts), []
         for kind in kinds:
-            view.membership.clear()
+            snapshot.entered.clear()
             with suppress(Unread):
-                planned.append(kind.calls(view))
-        if view.is_complete:
+                planned.append(kind.calls(snapshot))
+        if snapshot.is_complete:
             return planned
-        _, results = await app.venue.chain.simulate(list(view.asked.values()))
-        facts = facts | dict(zip(view.asked, results, strict=True))
+        _, results = await app.venue.chain.simulate(list(snapshot.asked.values()))
+        facts = facts | dict(zip(snapshot.asked, results, strict=True))
 
 
 async def _differences(app: App, kind: Sample, ours: list[Call]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.bounds import as_json_number
 from boros_mcp.execution.steps.bulk import Bulk, Group
@@ -25,7 +25,7 @@ _ORDER_ID = 2**63 + 1
 # The builder derives these from the moment's mid rate, by a rule that it does not publish.
 _SWAP = ("desiredSwapRate",)
 
-Planner = Callable[[View], list[Call]]
+Planner = Callable[[ChainSnapshot], list[Call]]
 
 
 class Sample(NamedTuple):
@@ -50,7 +50,7 @@ def samples(market: Listing, asset: Asset) -> list[Sample]:
 
 
 def _pinned(step: Step, part: slice = slice(None)) -> Planner:
-    return lambda view: step.pin(view).calls(view)[part]
+    return lambda snapshot: step.pin(snapshot).calls(snapshot)[part]
 
 
 def _orders(market: Listing, acc: MarketAcc, size: int) -> list[Sample]:
@@ -113,8 +113,8 @@ def _upkeep(id_: int, acc: MarketAcc, asset: Asset) -> list[Sample]:
             "cancel-orders",
             [{"markets": [cancel | {"cancelAll": True}]}],
         ),
-        Sample("an entry", lambda view: entering(view, acc, [id_])[-1:], "enter-markets", markets),
-        Sample("an exit", lambda view: leaving(view, acc, [id_]), "exit-markets", markets),
+        Sample("an entry", lambda now: entering(now, acc, [id_])[-1:], "enter-markets", markets),
+        Sample("an exit", lambda now: leaving(now, acc, [id_]), "exit-markets", markets),
         Sample(
             "a cash transfer",
             Transfer(id_, -WAD).calls,

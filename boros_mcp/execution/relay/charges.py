@@ -1,6 +1,7 @@
 """Keeps the journal and the budgets in step with an action as its fate becomes known."""
 
-from boros_mcp.execution.records import Action, Leg
+from boros_mcp.execution.legs import Leg
+from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.units import WAD, ceil_div
 from boros_mcp.risk.commitments import Spend

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.simulator import LIKELY_TOKENS, Simulator
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import lp_holder, sweep
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
@@ -35,43 +35,44 @@ class _Fence(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return []
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         return Forecast(line="Send a call that changes nothing")
 
 
 @dataclass(frozen=True)
-class SweepNothing(_Fence):
+class SweepNothing(_Fence, kind="SweepNothing"):
     """The last call of a liquidity removal, for a sub-account that holds no cash.
 
     It needs no entered market, and stays harmless however late it lands.
     """
 
-    def pin(self, view: View) -> Self:
-        holder = view.account(lp_holder(view, self.market_id))
-        if holder.cash or holder.initial_margin or not view.amm_id(self.market_id):
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        holder = snapshot.account(lp_holder(snapshot, self.market_id))
+        if holder.cash or holder.initial_margin or not snapshot.amm_id(self.market_id):
             raise NoFence
         return self
 
-    def calls(self, view: View) -> list[Call]:
-        return [sweep(view, self.market_id)]
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        return [sweep(snapshot, self.market_id)]
 
 
 @dataclass(frozen=True)
-class CancelNothing(_Fence):
+class CancelNothing(_Fence, kind="CancelNothing"):
     """Cancels all orders in an entered market that has none."""
 
     cross: bool
 
-    def pin(self, view: View) -> Self:
-        if view.account(view.acc(self.market_id, self.cross)).position(self.market_id).orders:
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        account = snapshot.account(snapshot.acc(self.market_id, self.cross))
+        if account.position(self.market_id).orders:
             raise NoFence
         return self
 
-    def calls(self, view: View) -> list[Call]:
-        return [view.call("bulkCancels", (self.cross, self.market_id, True, ()))]
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        return [snapshot.call("bulkCancels", (self.cross, self.market_id, True, ()))]
 
 
 async def sweeps(simulator: Simulator) -> list[Step]:

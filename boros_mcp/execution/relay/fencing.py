@@ -80,8 +80,8 @@ class Clearance:
 
 def _could_reverse(proposal: Proposal) -> bool:
     """A full close that leaves the market reverts unless it ends flat."""
-    view = proposal.simulation.view
+    snapshot = proposal.simulation.snapshot
     return any(
-        view.membership.get((view.acc(leg.market_id, leg.cross), leg.market_id)) is not False
+        snapshot.entered.get((snapshot.acc(leg.market_id, leg.cross), leg.market_id)) is not False
         for leg in proposal.assessment.closes
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from boros_mcp.execution.records import Action, TopUp
 from boros_mcp.execution.simulator import Simulation, Simulator
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.cash import GasTopUp
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
@@ -38,17 +38,19 @@ class Payment(NamedTuple):
 
 class _Payer(NamedTuple):
     step: GasTopUp
-    view: View
+    snapshot: ChainSnapshot
     can_pay: bool
 
 
 @dataclass(frozen=True)
 class _Refill(GasTopUp):
-    def pin(self, view: View) -> Self:
+    def pin(self, snapshot: ChainSnapshot) -> Self:
         """The chain's minimum cash is about $10, so it bounds what a false price can cost."""
-        token_id = view.market(self.market_id).token_id
-        least_cash = view.need(view.contracts.hub("getCashFeeData", token_id))["minCashCross"]
-        amount = super().pin(view).amount
+        token_id = snapshot.market(self.market_id).token_id
+        least_cash = snapshot.need(snapshot.contracts.hub("getCashFeeData", token_id))[
+            "minCashCross"
+        ]
+        amount = super().pin(snapshot).amount
         return replace(self, amount=min(amount, least_cash or amount))
 
 
@@ -81,7 +83,7 @@ class GasReserve:
                 f"${amount_text(daily)} for 24 hours."
             )
             return None
-        step, view, can_pay = await self._payer(simulation, dollars)
+        step, snapshot, can_pay = await self._payer(simulation, dollars)
         atomic = action.request.atomic and len(action.calls) > 1
         if atomic and not can_pay and not may_split:
             warn(
@@ -89,14 +91,14 @@ class GasReserve:
                 "an atomic batch. Send the entries one by one, or with atomic false."
             )
             return None
-        token_id = view.market(step.market_id).token_id
+        token_id = snapshot.market(step.market_id).token_id
         top_up = TopUp(
             paid=amount_text(step.amount),
-            collateral=view.labels.token(token_id),
+            collateral=snapshot.labels.token(token_id),
             dollars=dollars,
-            counted=view.limits.dollars(token_id, step.amount) or dollars,
+            counted=snapshot.limits.dollars(token_id, step.amount) or dollars,
         )
-        return Payment(step.calls(view)[0], top_up, atomic and can_pay)
+        return Payment(step.calls(snapshot)[0], top_up, atomic and can_pay)
 
     def note(self, action: Action) -> None:
         """In the transaction that journals the action's top-up."""
@@ -118,9 +120,9 @@ class GasReserve:
         If none can, the plan's own is named all the same. The relay then lets the rest through,
         and the balance goes below zero until the next top-up.
         """
-        view, steps = simulation.view, simulation.plan.steps
+        snapshot, steps = simulation.snapshot, simulation.plan.steps
         markets = [market_id for step in steps for market_id in step.markets]
-        crosses = {view.market(each).token_id: each for each in markets}
+        crosses = {snapshot.market(each).token_id: each for each in markets}
         own = [
             _Refill(acc.market_id, dollars, False)
             for acc in simulation.plan.accs
@@ -133,7 +135,7 @@ class GasReserve:
         others = {
             listing.token_id: _Refill(listing.market_id, dollars)
             for listing in await self._simulator.listings()
-            if listing.token_id in view.limits.prices.keys() - crosses
+            if listing.token_id in snapshot.limits.prices.keys() - crosses
         }
         with suppress(BorosError):
             other = await self._first_that_pays(simulation, [*others.values()]) if others else first
@@ -141,13 +143,13 @@ class GasReserve:
         return first
 
     async def _first_that_pays(self, simulation: Simulation, payers: Sequence[GasTopUp]) -> _Payer:
-        view, steps = simulation.view, simulation.plan.steps
-        tried = await self._simulator.simulate([*steps, *payers], view.owner, view.limits)
+        snapshot, steps = simulation.snapshot, simulation.plan.steps
+        tried = await self._simulator.attempt([*steps, *payers], snapshot.owner, snapshot.limits)
         places = range(len(steps), len(tried.plan.steps))
         place = min(places, key=lambda each: each in tried.trial.failures)
         step = tried.plan.steps[place]
         assert isinstance(step, GasTopUp)
-        return _Payer(step, tried.view, place not in tried.trial.failures)
+        return _Payer(step, tried.snapshot, place not in tried.trial.failures)
 
 
 def refused_for_gas(action: Action) -> bool:

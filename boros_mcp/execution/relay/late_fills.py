@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from boros_mcp.execution.records import Action, Leg
+from boros_mcp.execution.legs import Leg
+from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.abi import MARKET
 from boros_mcp.protocol.ids import CROSS, MarketAcc, to_hex

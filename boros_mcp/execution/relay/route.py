@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.execution.assessment import Assessment, assess
+from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.plan import markets_of
 from boros_mcp.execution.presentation import plain_lines, preview_data, step_details
-from boros_mcp.execution.records import Action, Json, Leg, Request, SignedCall
+from boros_mcp.execution.records import Action, Json, Request, SignedCall
 from boros_mcp.execution.relay.charges import record
 from boros_mcp.execution.relay.gas import GasReserve, refused_for_gas, warn_of_top_up
 from boros_mcp.execution.relay.sender import RelaySender
@@ -96,7 +97,7 @@ class Submitter:
     ) -> Proposal:
         agent = identity.agent
         landed = self._journal.fact(f"landed:{agent}") or 0
-        simulation = await self._simulator.rehearse(
+        simulation = await self._simulator.simulate(
             steps, identity.owner, mandate.limits, agent=agent, atomic=request.atomic
         )
         lagging = simulation.head.is_behind or simulation.agent_nonce(agent) < landed
@@ -291,7 +292,7 @@ class Submitter:
 def _signed_calls(
     proposal: Proposal, key: AgentKey, calls: Sequence[tuple[int, Call]], first_nonce: int
 ) -> list[SignedCall]:
-    network = proposal.simulation.view.contracts.network
+    network = proposal.simulation.snapshot.contracts.network
     messages = [
         agent_call_message(network, call.account, call.data, nonce)
         for nonce, (_, call) in enumerate(calls, first_nonce)

@@ -90,20 +90,20 @@ class RelaySender:
 
     async def _look(self, action: Action, hashes: list[str], simulation: Simulation) -> int:
         """The same request reads the facts again, so the next order starts warm."""
-        old = simulation.view
+        old = simulation.snapshot
         keys: list[Hashable] = list(old.asked)
         head, results = await self._reconciler.examine(action, hashes, list(old.asked.values()))
         accounts: After = {}
         if results is not None:
             facts: Facts = dict(zip(keys, results, strict=True))
             self._simulator.remember(facts)
-            view = self._simulator.view(old.owner, old.limits, facts)
+            snapshot = self._simulator.snapshot(old.owner, old.limits, facts)
             with suppress(Unread):
-                accounts = {acc: view.account(acc) for acc in simulation.plan.accs}
-                action.after = state_after(view, action.legs, accounts)
+                accounts = {acc: snapshot.account(acc) for acc in simulation.plan.accs}
+                action.after = state_after(snapshot, action.legs, accounts)
                 for leg in action.legs:
                     if leg.closing and action.calls[leg.call].proof:
-                        account = accounts[view.acc(leg.market_id, leg.cross)]
+                        account = accounts[snapshot.acc(leg.market_id, leg.cross)]
                         note_close(action, leg, account.position(leg.market_id).size)
         if action.stage == "open" and all(call.status == "succeeded" for call in action.calls):
             # Accounts that are as previewed prove that nothing filled in between.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.snapshot import Pool, View
+from boros_mcp.execution.snapshot import Amm, ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
@@ -14,13 +14,13 @@ from boros_mcp.protocol.units import WAD, amount_text, ceil_div
 from boros_mcp.risk.commitments import Commitment
 
 
-def lp_holder(view: View, market_id: int) -> MarketAcc:
-    return MarketAcc.of(view.owner, view.market(market_id).token_id, market_id, AMM_ACCOUNT)
+def lp_holder(snapshot: ChainSnapshot, market_id: int) -> MarketAcc:
+    return MarketAcc.of(snapshot.owner, snapshot.market(market_id).token_id, market_id, AMM_ACCOUNT)
 
 
-def sweep(view: View, market_id: int) -> Call:
+def sweep(snapshot: ChainSnapshot, market_id: int) -> Call:
     """Returns the holder's cash to cross margin."""
-    return view.call("ammCashTransfer", (market_id, 0, True), AMM_ACCOUNT)
+    return snapshot.call("ammCashTransfer", (market_id, 0, True), AMM_ACCOUNT)
 
 
 @dataclass(frozen=True)
@@ -37,57 +37,57 @@ class _Liquidity(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        return [view.cross_acc(self.market_id)]
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        return [snapshot.cross_acc(self.market_id)]
 
-    def _pool(self, view: View) -> Pool:
-        if pool := view.pool(self.market_id):
-            return pool
+    def _amm(self, snapshot: ChainSnapshot) -> Amm:
+        if amm := snapshot.amm(self.market_id):
+            return amm
         raise BorosError(
             "AMM_NOT_FOUND",
             f"marketId: no AMM is known for market {self.market_id}.",
             hint="List the pools with get_vault_info.",
         )
 
-    def _pool_side(self, view: View) -> Side:
-        return Side.of(view.account(self._pool(view).acc).position(self.market_id).size)
+    def _amm_side(self, snapshot: ChainSnapshot) -> Side:
+        return Side.of(snapshot.account(self._amm(snapshot).acc).position(self.market_id).size)
 
-    def _with_swap(self, view: View, side: Side, distance: int) -> Self:
+    def _with_swap(self, snapshot: ChainSnapshot, side: Side, distance: int) -> Self:
         # Measured from the mark, which AMM trades do not move, so a pushed pool is refused.
-        rate = view.market(self.market_id).mark + side.sign * distance
+        rate = snapshot.market(self.market_id).mark + side.sign * distance
         return self if self.swap_side is not None else replace(self, swap_side=side, swap_rate=rate)
 
-    def _least(self, view: View, expected: int) -> int:
-        return max(1, ceil_div(expected * min(view.limits.amm_min_output, WAD), WAD))
+    def _least(self, snapshot: ChainSnapshot, expected: int) -> int:
+        return max(1, ceil_div(expected * min(snapshot.limits.amm_min_output, WAD), WAD))
 
-    def _cost(self, view: View, fee: int, packed_trade: int) -> int:
-        market, trade = view.market(self.market_id), Trade.unpack(packed_trade)
+    def _cost(self, snapshot: ChainSnapshot, fee: int, packed_trade: int) -> int:
+        market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
         return fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark))
 
-    def _details(self, view: View, fee: int) -> dict[str, Any]:
+    def _details(self, snapshot: ChainSnapshot, fee: int) -> dict[str, Any]:
         return {
             "marketId": self.market_id,
-            "symbol": view.labels.market(self.market_id),
-            "isSpreadMarket": view.labels.is_spread(self.market_id),
-            "collateral": view.labels.token(view.market(self.market_id).token_id),
+            "symbol": snapshot.labels.market(self.market_id),
+            "isSpreadMarket": snapshot.labels.is_spread(self.market_id),
+            "collateral": snapshot.labels.token(snapshot.market(self.market_id).token_id),
             "fee": amount_text(fee),
         }
 
 
 @dataclass(frozen=True)
-class AddLiquidity(_Liquidity):
-    def pin(self, view: View) -> Self:
-        self._ask_for_fee(view)
-        band = view.limits.band(view.market(self.market_id).mark)
-        return self._with_swap(view, self._pool_side(view), band)
+class AddLiquidity(_Liquidity, kind="AddLiquidity"):
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        self._ask_for_fee(snapshot)
+        band = snapshot.limits.band(snapshot.market(self.market_id).mark)
+        return self._with_swap(snapshot, self._amm_side(snapshot), band)
 
-    def calls(self, view: View) -> list[Call]:
-        holder = lp_holder(view, self.market_id)
-        enters = view.enter(holder, self.market_id)
-        cash_in = self.amount + (view.entrance_fee(holder, self.market_id) if enters else 0)
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        holder = lp_holder(snapshot, self.market_id)
+        enters = snapshot.enter(holder, self.market_id)
+        cash_in = self.amount + (snapshot.entrance_fee(holder, self.market_id) if enters else 0)
         request = {
             "cross": False,
-            "ammId": self._pool(view).id,
+            "ammId": self._amm(snapshot).id,
             "enterMarket": enters,
             "netCashIn": self.amount,
             "minLpOut": self.minimum or 1,
@@ -95,27 +95,27 @@ class AddLiquidity(_Liquidity):
             "desiredSwapRate": self.swap_rate,
         }
         return [
-            view.call("ammCashTransfer", (self.market_id, cash_in, False), AMM_ACCOUNT),
-            view.call("addLiquiditySingleCashToAmm", request, AMM_ACCOUNT),
-            sweep(view, self.market_id),  # The search for a size leaves a little cash unused.
+            snapshot.call("ammCashTransfer", (self.market_id, cash_in, False), AMM_ACCOUNT),
+            snapshot.call("addLiquiditySingleCashToAmm", request, AMM_ACCOUNT),
+            sweep(snapshot, self.market_id),  # The search for a size leaves a little cash unused.
         ]
 
-    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
-        return replace(self, minimum=self.minimum or self._least(view, returns[1][0]))
+    def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
+        return replace(self, minimum=self.minimum or self._least(snapshot, returns[1][0]))
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         minted, used, fee, swap = returns[1]
-        details = self._details(view, fee) | {
+        details = self._details(snapshot, fee) | {
             "cashIn": amount_text(used),
             "lpOut": amount_text(minted),
             "minLpOut": amount_text(self.minimum or 0),
         }
-        entrance_fee = view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
+        entrance_fee = snapshot.entrance_fee(lp_holder(snapshot, self.market_id), self.market_id)
         commitment = Commitment(
-            view.market(self.market_id).token_id,
+            snapshot.market(self.market_id).token_id,
             margin=self.amount,
             notional=abs(Trade.unpack(swap).size),
-            cost=self._cost(view, fee, swap) + entrance_fee,
+            cost=self._cost(snapshot, fee, swap) + entrance_fee,
             output_share=(self.minimum or 0) * WAD // max(1, minted),
         )
         line = (
@@ -124,45 +124,45 @@ class AddLiquidity(_Liquidity):
         )
         return Forecast([], [commitment], details, line)
 
-    def _ask_for_fee(self, view: View) -> None:
+    def _ask_for_fee(self, snapshot: ChainSnapshot) -> None:
         """Asked for early, so that one read brings it along with the pool."""
-        view.want_account(lp_holder(view, self.market_id))
-        view.entrance_fee(lp_holder(view, self.market_id), self.market_id)
+        snapshot.want_account(lp_holder(snapshot, self.market_id))
+        snapshot.entrance_fee(lp_holder(snapshot, self.market_id), self.market_id)
 
 
 @dataclass(frozen=True)
-class RemoveLiquidity(_Liquidity):
-    def pin(self, view: View) -> Self:
-        band = view.limits.close_band(view.market(self.market_id).mark)
-        return self._with_swap(view, self._pool_side(view).opposite, band)
+class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        band = snapshot.limits.close_band(snapshot.market(self.market_id).mark)
+        return self._with_swap(snapshot, self._amm_side(snapshot).opposite, band)
 
-    def calls(self, view: View) -> list[Call]:
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
         request = {
             "cross": False,
-            "ammId": self._pool(view).id,
+            "ammId": self._amm(snapshot).id,
             "lpToRemove": self.amount,
             "minCashOut": self.minimum or 1,
             "desiredSwapSide": self.swap_side,
             "desiredSwapRate": self.swap_rate,
         }
-        removal = view.call("removeLiquiditySingleCashFromAmm", request, AMM_ACCOUNT)
-        return [removal, sweep(view, self.market_id)]
+        removal = snapshot.call("removeLiquiditySingleCashFromAmm", request, AMM_ACCOUNT)
+        return [removal, sweep(snapshot, self.market_id)]
 
-    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
+    def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
         """A removal is never refused, so a minimum that is too low is raised instead."""
-        least = self._least(view, returns[0][0])
+        least = self._least(snapshot, returns[0][0])
         if self.minimum is not None and self.minimum * 100 < least * 99:
             warn("minCashOut was raised to the least that the owner's limits allow.")
         return replace(self, minimum=max(self.minimum or 0, least))
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         cash_out, fee, swap = returns[0]
-        details = self._details(view, fee) | {
+        details = self._details(snapshot, fee) | {
             "lpRemoved": amount_text(self.amount),
             "cashOut": amount_text(cash_out),
             "minCashOut": amount_text(self.minimum or 0),
         }
-        token_id = view.market(self.market_id).token_id
-        commitment = Commitment(token_id, cost=self._cost(view, fee, swap), reduces_risk=True)
+        token_id = snapshot.market(self.market_id).token_id
+        commitment = Commitment(token_id, cost=self._cost(snapshot, fee, swap), reduces_risk=True)
         line = f"Remove {details['lpRemoved']} LP tokens from the AMM of market {self.market_id}"
         return Forecast([], [commitment], details, line)

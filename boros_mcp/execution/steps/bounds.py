@@ -1,7 +1,7 @@
 """The rates that an order signs."""
 
-from boros_mcp.execution.records import Leg, Quote
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.legs import Leg, LimitOrder
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce, Trade
 from boros_mcp.protocol.state import MarketState
@@ -44,13 +44,19 @@ def inside(market: MarketState, edge: int) -> int:
     return edge - (edge - market.mark) // _SPARE
 
 
-def close_limit(view: View, market: MarketState, side: Side) -> int:
-    return inside(market, market.mark + side.sign * view.limits.close_band(market.mark))
+def close_limit(snapshot: ChainSnapshot, market: MarketState, side: Side) -> int:
+    return inside(market, market.mark + side.sign * snapshot.limits.close_band(market.mark))
 
 
-def refuse_percentage(view: View, market: MarketState, field: str, rate: int | None) -> None:
+def refuse_percentage(
+    snapshot: ChainSnapshot, market: MarketState, field: str, rate: int | None
+) -> None:
     """8 for 8% is the commonest slip, and on either side it is a costly one."""
-    if rate is None or abs(rate) <= WAD or abs(rate - market.mark) <= view.limits.band(market.mark):
+    if (
+        rate is None
+        or abs(rate) <= WAD
+        or abs(rate - market.mark) <= snapshot.limits.band(market.mark)
+    ):
         return
     raise InvalidParams(
         field,
@@ -61,33 +67,33 @@ def refuse_percentage(view: View, market: MarketState, field: str, rate: int | N
 
 
 def new_leg(
-    view: View,
+    snapshot: ChainSnapshot,
     market_id: int,
     cross: bool | None,
     side: Side,
     tif: TimeInForce,
-    orders: list[Quote],
+    orders: list[LimitOrder],
     worst_rate: int,
     matched: int,
     fee: int,
     **fields: int,
 ) -> Leg:
-    market = view.market(market_id)
+    market = snapshot.market(market_id)
     return Leg.model_validate(
         {
             "call": 0,
             "market_id": market_id,
             "token_id": market.token_id,
-            "cross": view.acc(market_id, cross).is_cross,
+            "cross": snapshot.acc(market_id, cross).is_cross,
             "side": side,
             "tif": tif,
             "orders": orders,
             "worst_rate": worst_rate,
             "mark": market.mark,
             "time_to_maturity": market.time_to_maturity,
-            "symbol": view.labels.market(market_id),
-            "collateral": view.labels.token(market.token_id),
-            "usd_price": view.labels.usd(market.token_id, WAD),
+            "symbol": snapshot.labels.market(market_id),
+            "collateral": snapshot.labels.token(market.token_id),
+            "usd_price": snapshot.labels.usd(market.token_id, WAD),
             "filled": Trade.unpack(matched),
             "fee": fee,
             **fields,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.records import Quote
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.legs import LimitOrder
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import new_leg, refuse_percentage, signed_guard, tighter
-from boros_mcp.execution.steps.market_entry import Membership, entering
+from boros_mcp.execution.steps.market_entry import MarketEntry, entering
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import InvalidParams
@@ -29,34 +29,34 @@ class Group:
     slippage: int | None = None
     worst_rate: int | None = None  # Fixed by `pin`.
 
-    def quotes(self, view: View) -> list[Quote]:
-        step = view.market(self.market_id).tick_step
+    def orders(self, snapshot: ChainSnapshot) -> list[LimitOrder]:
+        step = snapshot.market(self.market_id).tick_step
         pairs = zip(self.sizes, self.ticks, strict=True)
-        return [Quote(size, tick_to_rate(tick, step)) for size, tick in pairs]
+        return [LimitOrder(size, tick_to_rate(tick, step)) for size, tick in pairs]
 
-    def guard(self, view: View) -> int:
-        furthest = tighter(self.side.opposite, *(quote.rate for quote in self.quotes(view)))
+    def guard(self, snapshot: ChainSnapshot) -> int:
+        furthest = tighter(self.side.opposite, *(order.rate for order in self.orders(snapshot)))
         return signed_guard(self.side, self.worst_rate or 0, furthest)
 
-    def pinned(self, view: View) -> "Group":
+    def pinned(self, snapshot: ChainSnapshot) -> "Group":
         if self.worst_rate is not None:
             return self
         if len(self.sizes) != len(self.ticks):
             raise InvalidParams("limitTicks", "there must be one for each size.", hint="Add it.")
-        market = view.market(self.market_id)
-        rates = [quote.rate for quote in self.quotes(view)]
+        market = snapshot.market(self.market_id)
+        rates = [order.rate for order in self.orders(snapshot)]
         for rate in rates:
-            refuse_percentage(view, market, "limitTicks", rate)
-        refuse_percentage(view, market, "desiredRate", self.desired_rate)
+            refuse_percentage(snapshot, market, "limitTicks", rate)
+        refuse_percentage(snapshot, market, "desiredRate", self.desired_rate)
         slipped = None
         if self.slippage is not None:
-            slipped = view.mid(self.market_id) + self.side.sign * self.slippage
+            slipped = snapshot.mid(self.market_id) + self.side.sign * self.slippage
         furthest = tighter(self.side.opposite, *rates)
         return replace(self, worst_rate=tighter(self.side, furthest, self.desired_rate, slipped))
 
 
 @dataclass(frozen=True)
-class Bulk(Step):
+class Bulk(Step, kind="Bulk"):
     """All groups draw on one margin account."""
 
     groups: tuple[Group, ...]
@@ -66,8 +66,8 @@ class Bulk(Step):
     def markets(self) -> Sequence[int]:
         return list(dict.fromkeys(group.market_id for group in self.groups))
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        accs = {view.acc(market_id, self.cross) for market_id in self.markets}
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        accs = {snapshot.acc(market_id, self.cross) for market_id in self.markets}
         if len(accs) > 1:
             raise InvalidParams(
                 "bulks",
@@ -76,11 +76,11 @@ class Bulk(Step):
             )
         return list(accs)
 
-    def pin(self, view: View) -> Self:
-        return replace(self, groups=tuple(group.pinned(view) for group in self.groups))
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        return replace(self, groups=tuple(group.pinned(snapshot) for group in self.groups))
 
-    def calls(self, view: View) -> list[Call]:
-        (acc,) = self.accs(view)
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        (acc,) = self.accs(snapshot)
         request = {
             "cross": acc.is_cross,
             "bulks": [
@@ -95,20 +95,20 @@ class Bulk(Step):
                 }
                 for group in self.groups
             ],
-            "desiredMatchRates": [group.guard(view) for group in self.groups],
+            "desiredMatchRates": [group.guard(snapshot) for group in self.groups],
         }
-        new = [market_id for market_id in self.markets if view.enter(acc, market_id)]
-        return [*entering(view, acc, new), view.call("bulkOrders", request)]
+        new = [market_id for market_id in self.markets if snapshot.enter(acc, market_id)]
+        return [*entering(snapshot, acc, new), snapshot.call("bulkOrders", request)]
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         legs = [
             new_leg(
-                view,
+                snapshot,
                 group.market_id,
                 self.cross,
                 group.side,
                 group.tif,
-                group.quotes(view),
+                group.orders(snapshot),
                 group.worst_rate or 0,
                 result["matched"],
                 result["takerFee"],
@@ -117,7 +117,7 @@ class Bulk(Step):
             )
             for group, result in zip(self.groups, returns[-1], strict=True)
         ]
-        entered = view.account(self.accs(view)[0]).positions
+        entered = snapshot.account(self.accs(snapshot)[0]).positions
         new = tuple(market_id for market_id in self.markets if market_id not in entered)
-        entry = Membership(new, True, self.cross).forecast(view, (), after)
+        entry = MarketEntry(new, True, self.cross).forecast(snapshot, (), after)
         return Forecast(legs, entry.commitments, entry.details)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
@@ -12,7 +12,7 @@ from boros_mcp.protocol.ids import MarketAcc
 
 
 @dataclass(frozen=True)
-class Cancel(Step):
+class Cancel(Step, kind="Cancel"):
     market_id: int
     order_ids: tuple[int, ...] = ()
     everything: bool = False
@@ -23,13 +23,13 @@ class Cancel(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        return [view.acc(self.market_id, self.cross)]
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        return [snapshot.acc(self.market_id, self.cross)]
 
-    def pin(self, view: View) -> Self:
+    def pin(self, snapshot: ChainSnapshot) -> Self:
         """One id that is not the account's own would revert the cancel of all the others."""
-        (acc,) = self.accs(view)
-        account = view.account(acc)
+        (acc,) = self.accs(snapshot)
+        account = snapshot.account(acc)
         open_ids = {order.id for order in account.position(self.market_id).orders}
         kept = tuple(i for i in dict.fromkeys(self.order_ids) if i in open_ids)
         if (self.order_ids and not kept) or self.market_id not in account.positions:
@@ -43,19 +43,19 @@ class Cancel(Step):
         gone = tuple(i for i in self.order_ids if i not in open_ids)
         return replace(self, order_ids=kept, not_open=self.not_open + gone)
 
-    def calls(self, view: View) -> list[Call]:
-        (acc,) = self.accs(view)
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        (acc,) = self.accs(snapshot)
         request = (
             acc.is_cross,
             self.market_id,
             self.everything,
             () if self.everything else self.order_ids,
         )
-        return [view.call("bulkCancels", request)]
+        return [snapshot.call("bulkCancels", request)]
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
-        details = {"marketId": self.market_id, "symbol": view.labels.market(self.market_id)}
-        details["isSpreadMarket"] = view.labels.is_spread(self.market_id)
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
+        details = {"marketId": self.market_id, "symbol": snapshot.labels.market(self.market_id)}
+        details["isSpreadMarket"] = snapshot.labels.is_spread(self.market_id)
         if self.not_open:
             details["skippedStaleIds"] = [str(order_id) for order_id in self.not_open]
         return Forecast(details=details, line=f"Cancel orders in market {self.market_id}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
@@ -14,7 +14,7 @@ from boros_mcp.risk.commitments import Commitment
 
 
 @dataclass(frozen=True)
-class Transfer(Step):
+class Transfer(Step, kind="Transfer"):
     market_id: int
     amount: int  # Positive moves cash from cross margin to the market's isolated account.
 
@@ -22,19 +22,19 @@ class Transfer(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        return [view.cross_acc(self.market_id), view.acc(self.market_id, cross=False)]
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        return [snapshot.cross_acc(self.market_id), snapshot.acc(self.market_id, cross=False)]
 
-    def calls(self, view: View) -> list[Call]:
-        return [view.call("cashTransfer", (self.market_id, self.amount))]
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        return [snapshot.call("cashTransfer", (self.market_id, self.amount))]
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
-        token_id = view.market(self.market_id).token_id
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
+        token_id = snapshot.market(self.market_id).token_id
         details = {
             "marketId": self.market_id,
             "direction": "cross_to_isolated" if self.amount > 0 else "isolated_to_cross",
             "amount": amount_text(abs(self.amount)),
-            "collateral": view.labels.token(token_id),
+            "collateral": snapshot.labels.token(token_id),
         }
         line = (
             f"Move {details['amount']} {details['collateral']} "
@@ -44,7 +44,7 @@ class Transfer(Step):
 
 
 @dataclass(frozen=True)
-class GasTopUp(Step):
+class GasTopUp(Step, kind="GasTopUp"):
     market_id: int  # Selects the token, and the account where it is isolated.
     dollars: int
     cross: bool = True
@@ -54,19 +54,22 @@ class GasTopUp(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        cross, isolated = view.cross_acc(self.market_id), view.acc(self.market_id, cross=False)
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        cross, isolated = (
+            snapshot.cross_acc(self.market_id),
+            snapshot.acc(self.market_id, cross=False),
+        )
         return [cross if self.cross else isolated]
 
-    def pin(self, view: View) -> Self:
+    def pin(self, snapshot: ChainSnapshot) -> Self:
         """At the higher of the two prices, so neither a fall nor a lie can overspend."""
         if self.amount:
             return self
-        token_id = view.market(self.market_id).token_id
-        frozen = view.limits.prices.get(token_id)
-        price = max(view.labels.usd(token_id, WAD) or 0, frozen.usd if frozen else 0)
+        token_id = snapshot.market(self.market_id).token_id
+        frozen = snapshot.limits.prices.get(token_id)
+        price = max(snapshot.labels.usd(token_id, WAD) or 0, frozen.usd if frozen else 0)
         # Boros's builder takes the amount in the token's own decimals.
-        asset = view.labels.assets.get(token_id)
+        asset = snapshot.labels.assets.get(token_id)
         unit = 10 ** (18 - asset.decimals) if asset and 0 <= asset.decimals <= 18 else 1
         if not price or not (amount := self.dollars * WAD // price // unit * unit):
             raise BorosError(
@@ -76,15 +79,15 @@ class GasTopUp(Step):
             )
         return replace(self, amount=amount)
 
-    def calls(self, view: View) -> list[Call]:
-        return [view.call("payTreasury", (self.cross, self.market_id, self.amount))]
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        return [snapshot.call("payTreasury", (self.cross, self.market_id, self.amount))]
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
-        token_id = view.market(self.market_id).token_id
-        credit = view.labels.usd(token_id, self.amount)
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
+        token_id = snapshot.market(self.market_id).token_id
+        credit = snapshot.labels.usd(token_id, self.amount)
         details = {
             "paid": amount_text(self.amount),
-            "collateral": view.labels.token(token_id),
+            "collateral": snapshot.labels.token(token_id),
             "creditUsd": None if credit is None else rounded_text(credit, 2),
         }
         line = f"Pay {details['paid']} {details['collateral']} to Boros as gas balance, for good"

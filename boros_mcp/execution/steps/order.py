@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.records import Quote
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.legs import LimitOrder
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import (
     close_limit,
     inside,
@@ -28,7 +28,7 @@ from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
 
 
 @dataclass(frozen=True)
-class Order(Step):
+class Order(Step, kind="Order"):
     """With no limit, or with `at_market`, slippage from the mid rate bounds the order."""
 
     market_id: int
@@ -53,28 +53,28 @@ class Order(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, view: View) -> Sequence[MarketAcc]:
-        return [view.acc(self.market_id, self.cross)]
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+        return [snapshot.acc(self.market_id, self.cross)]
 
-    def pin(self, view: View) -> Self:
-        view.refuse_wrong_pool(self.market_id, self.amm_id)
-        order = self if self.tick is not None else self._with_bounds(view)
-        return order._as_close(view) if self.closing else order
+    def pin(self, snapshot: ChainSnapshot) -> Self:
+        snapshot.refuse_wrong_amm(self.market_id, self.amm_id)
+        order = self if self.tick is not None else self._with_bounds(snapshot)
+        return order._as_close(snapshot) if self.closing else order
 
-    def calls(self, view: View) -> list[Call]:
-        acc = view.acc(self.market_id, self.cross)
-        enters = view.enter(acc, self.market_id)
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        acc = snapshot.acc(self.market_id, self.cross)
+        enters = snapshot.enter(acc, self.market_id)
         routed = self.use_amm and not self.tif.post_only
         order = {
             "cross": acc.is_cross,
             "marketId": self.market_id,
-            "ammId": view.amm_id(self.market_id) if routed else 0,
+            "ammId": snapshot.amm_id(self.market_id) if routed else 0,
             "side": self.side,
             "tif": self.tif,
             "size": self.size,
             "tick": self.tick,
         }
-        limit = tick_to_rate(self.tick or 0, view.market(self.market_id).tick_step)
+        limit = tick_to_rate(self.tick or 0, snapshot.market(self.market_id).tick_step)
         request = {
             "order": order,
             "enterMarket": enters,
@@ -86,13 +86,13 @@ class Order(Step):
         }
         # Boros has no reduce-only flag, but leaving the market reverts unless it ends flat. That
         # is a call of its own, because Boros's builder never sets the order's flag for it.
-        position = self._position(view)
+        position = self._position(snapshot)
         flattens = self.size == -position.size * self.side.sign and not position.orders
         exits = self.closing and flattens and self.tif is TimeInForce.FOK
         return [
-            *(making_room(view, acc) if enters else ()),
-            view.call("placeSingleOrder", request),
-            *leaving(view, acc, [self.market_id] if exits else []),
+            *(making_room(snapshot, acc) if enters else ()),
+            snapshot.call("placeSingleOrder", request),
+            *leaving(snapshot, acc, [self.market_id] if exits else []),
         ]
 
     def accepts(self, guess: Self, returns: Sequence[Any]) -> bool:
@@ -104,19 +104,19 @@ class Order(Step):
         close_enough = no_looser and 0 <= tighter_by <= (self.slippage or 0) // 2
         return guess == self or (same_order and close_enough and filled)
 
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast:
+    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         matched, fee, _ = returns[call := _order_call(returns)]
-        market, acc = view.market(self.market_id), view.acc(self.market_id, self.cross)
-        quote = Quote(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
+        market, acc = snapshot.market(self.market_id), snapshot.acc(self.market_id, self.cross)
+        limit = LimitOrder(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
         if self.closing:
-            self._explain_clamp(view)
+            self._explain_clamp(snapshot)
         leg = new_leg(
-            view,
+            snapshot,
             self.market_id,
             self.cross,
             self.side,
             self.tif,
-            [quote],
+            [limit],
             self.worst_rate,
             matched,
             fee,
@@ -124,15 +124,15 @@ class Order(Step):
             closing=self.closing,
             call=call,
         )
-        if self.closing and self.tif.rests and abs(leg.filled.size) < quote.size:
+        if self.closing and self.tif.rests and abs(leg.filled.size) < limit.size:
             warn(
                 "Boros has no reduce-only order, so this close keeps resting if a stop, a "
                 "liquidation or another order ends the position, and would then open an opposite "
                 "one. Cancel it when that happens, or use place_stop_order with take_profit."
             )
-        entering = self.market_id not in view.account(acc).positions
-        entrance_fee = view.entrance_fee(acc, self.market_id) if entering else 0
-        details = left_matured(view, [acc], after) if call else {}
+        entering = self.market_id not in snapshot.account(acc).positions
+        entrance_fee = snapshot.entrance_fee(acc, self.market_id) if entering else 0
+        details = left_matured(snapshot, [acc], after) if call else {}
         if not entrance_fee:
             return Forecast([leg], details=details)
         return Forecast(
@@ -141,16 +141,16 @@ class Order(Step):
             details | {"entranceFee": amount_text(entrance_fee)},
         )
 
-    def _position(self, view: View) -> Position:
-        return view.account(view.acc(self.market_id, self.cross)).position(self.market_id)
+    def _position(self, snapshot: ChainSnapshot) -> Position:
+        return snapshot.account(snapshot.acc(self.market_id, self.cross)).position(self.market_id)
 
-    def _with_bounds(self, view: View) -> Self:
-        market, side = view.market(self.market_id), self.side
+    def _with_bounds(self, snapshot: ChainSnapshot) -> Self:
+        market, side = snapshot.market(self.market_id), self.side
         limit = self.limit_rate
         if self.limit_tick is not None:
             limit = tick_to_rate(self.limit_tick, market.tick_step)
-        refuse_percentage(view, market, "limitApr", limit)
-        refuse_percentage(view, market, "desiredRate", self.desired_rate)
+        refuse_percentage(snapshot, market, "limitApr", limit)
+        refuse_percentage(snapshot, market, "desiredRate", self.desired_rate)
         if self.tif.rests and limit is None:
             raise InvalidParams(
                 "limitApr", "an order that can rest needs a rate.", hint="Give one, or use FOK."
@@ -158,49 +158,52 @@ class Order(Step):
         slippage = None if self.tif.rests else self.slippage
         unbounded = limit is None and self.desired_rate is None
         if slippage is None and not self.tif.rests and (self.at_market or unbounded):
-            slippage = DEFAULT_SLIPPAGE if self.closing else view.limits.default_slippage
-        slipped = None if slippage is None else view.mid(self.market_id) + side.sign * slippage
+            slippage = DEFAULT_SLIPPAGE if self.closing else snapshot.limits.default_slippage
+        slipped = None if slippage is None else snapshot.mid(self.market_id) + side.sign * slippage
         # Boros checks an IOC's tick against its rate bound although the rest never rests.
         allowed = inside(market, market.rate_bound(side)) if self.tif is TimeInForce.IOC else None
         asked = self.desired_rate if limit is None and slipped is None else None
         bound = tighter(side, limit, slipped, asked, allowed)
-        order = replace(self, slippage=slippage)._bounded(view, bound)
+        order = replace(self, slippage=slippage)._bounded(snapshot, bound)
         return replace(order, worst_rate=tighter(side, order.worst_rate, self.desired_rate))
 
-    def _bounded(self, view: View, rate: int) -> Self:
-        step = view.market(self.market_id).tick_step
+    def _bounded(self, snapshot: ChainSnapshot, rate: int) -> Self:
+        step = snapshot.market(self.market_id).tick_step
         tick = limit_tick(rate, self.side, step)
         return replace(self, tick=tick, worst_rate=tick_to_rate(tick, step))
 
-    def _as_close(self, view: View) -> Self:
-        market, order = view.market(self.market_id), replace(self, size=self._close_size(view))
-        self._asked_rate(view)  # Without a book it takes a read, which `forecast` cannot make.
+    def _as_close(self, snapshot: ChainSnapshot) -> Self:
+        market, order = (
+            snapshot.market(self.market_id),
+            replace(self, size=self._close_size(snapshot)),
+        )
+        self._asked_rate(snapshot)  # Without a book it takes a read, which `forecast` cannot make.
         distance = (self.worst_rate - market.mark) * self.side.sign
-        if distance <= view.limits.close_band(market.mark):
+        if distance <= snapshot.limits.close_band(market.mark):
             return order
         allowed = inside(market, market.rate_bound(self.side)) if self.tif.rests else None
         return order._bounded(
-            view, tighter(self.side, close_limit(view, market, self.side), allowed)
+            snapshot, tighter(self.side, close_limit(snapshot, market, self.side), allowed)
         )
 
-    def _asked_rate(self, view: View) -> int:
+    def _asked_rate(self, snapshot: ChainSnapshot) -> int:
         if self.limit_rate is not None:
             return self.limit_rate
-        return view.mid(self.market_id) + self.side.sign * (self.slippage or 0)
+        return snapshot.mid(self.market_id) + self.side.sign * (self.slippage or 0)
 
-    def _explain_clamp(self, view: View) -> None:
-        market, asked = view.market(self.market_id), self._asked_rate(view)
-        if (asked - market.mark) * self.side.sign > view.limits.close_band(market.mark):
+    def _explain_clamp(self, snapshot: ChainSnapshot) -> None:
+        market, asked = snapshot.market(self.market_id), self._asked_rate(snapshot)
+        if (asked - market.mark) * self.side.sign > snapshot.limits.close_band(market.mark):
             warn(
                 f"The close's rate is held to {percent_text(self.worst_rate)}, because a close "
                 "never goes further than twice the owner's band from the mark rate."
             )
 
-    def _close_size(self, view: View) -> int:
-        position = self._position(view)
+    def _close_size(self, snapshot: ChainSnapshot) -> int:
+        position = self._position(snapshot)
         held = -position.size * self.side.sign
         if held <= 0:
-            raise self._nothing_to_close(view, position)
+            raise self._nothing_to_close(snapshot, position)
         resting = sum(order.size for order in position.orders if order.side is self.side)
         size = held if self.size is None else self.size
         if size <= held - resting:
@@ -217,14 +220,14 @@ class Order(Step):
             closable=free,
         )
 
-    def _nothing_to_close(self, view: View, position: Position) -> BorosError:
-        acc = view.acc(self.market_id, self.cross)
-        other = MarketAcc.of(view.owner, acc.token_id, self.market_id)
-        other = other if acc.is_cross else view.cross_acc(self.market_id)
+    def _nothing_to_close(self, snapshot: ChainSnapshot, position: Position) -> BorosError:
+        acc = snapshot.acc(self.market_id, self.cross)
+        other = MarketAcc.of(snapshot.owner, acc.token_id, self.market_id)
+        other = other if acc.is_cross else snapshot.cross_acc(self.market_id)
         hint = "See get_positions."
         if position.size:
             hint = f"The position is {self.side.word}: give that as side."
-        elif view.account(other).position(self.market_id).size:
+        elif snapshot.account(other).position(self.market_id).size:
             hint = f"Use marginMode {'cross' if other.is_cross else 'isolated'}."
         return BorosError(
             "NO_POSITION",

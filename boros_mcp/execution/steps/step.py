@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import TypeAdapter
 
-from boros_mcp.execution.records import Json, Leg
-from boros_mcp.execution.snapshot import View
+from boros_mcp.execution.legs import Leg
+from boros_mcp.execution.records import Json
+from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
@@ -30,41 +31,45 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Step(ABC):
-    """A subclass's name and fields are stored in the journal."""
+    """Its `kind` and its fields' names are stored, and signed in an approval: they never change."""
 
+    kind: ClassVar[str]
     _kinds: ClassVar[dict[str, type["Step"]]] = {}
 
-    def __init_subclass__(cls) -> None:
-        Step._kinds[cls.__name__] = cls
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind:
+            cls.kind, Step._kinds[kind] = kind, cls
 
     @property
     @abstractmethod
     def markets(self) -> Sequence[int]: ...
 
-    def pin(self, view: View) -> Self:
+    def pin(self, snapshot: ChainSnapshot) -> Self:
         """Checks the request and fixes its bounds. A bound once fixed is never widened."""
         return self
 
     @abstractmethod
-    def accs(self, view: View) -> Sequence[MarketAcc]:
+    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         """The margin accounts that the step changes."""
 
     @abstractmethod
-    def calls(self, view: View) -> list[Call]: ...
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]: ...
 
     def accepts(self, guess: Self, returns: Sequence[Any]) -> bool:
         """Whether the same request, pinned on older facts and then simulated, will do as well."""
         return guess == self
 
-    def with_minimums(self, view: View, returns: Sequence[Any]) -> Self:
+    def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
         """Fixes the bounds that only a simulation can give."""
         return self
 
     @abstractmethod
-    def forecast(self, view: View, returns: Sequence[Any], after: After) -> Forecast: ...
+    def forecast(
+        self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After
+    ) -> Forecast: ...
 
     def to_json(self) -> Json:
-        return {"kind": type(self).__name__, **asdict(self)}
+        return {"kind": self.kind, **asdict(self)}
 
     @staticmethod
     def from_json(stored: Json) -> "Step":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from boros_mcp.execution.steps.bulk import Bulk, Group
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.cash import Transfer
-from boros_mcp.execution.steps.market_entry import Membership
+from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.ids import Side, TimeInForce
@@ -77,7 +77,7 @@ def rolling(roll: Roll) -> list[Step]:
     near, account = roll.near, roll.near.account
     assert account
     whole = roll.size == abs(near.position.size)
-    leaving = Membership((near.id,), False, near.is_cross)
+    leaving = MarketEntry((near.id,), False, near.is_cross)
     steps: list[Step] = [leaving]
     cash: int = account.cash
     if quote := roll.closing:
