@@ -66,6 +66,12 @@ class App:
             raise AgentNotSetUp
         return address or self.profile.owner()
 
+    def known_owner(self, address: str | None = None) -> str | None:
+        try:
+            return self.owner(address)
+        except AgentNotSetUp:
+            return None
+
     @cached_property
     def profile(self) -> "Profile":
         from boros_mcp.agent.profile import Profile

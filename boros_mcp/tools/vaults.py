@@ -26,7 +26,6 @@ from boros_mcp.tools.framework.params import (
 from boros_mcp.tools.market_rows import apr, from_api, heading, market_fields, present, units, usd
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Labels, Listing
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 _IDS_PER_REQUEST = 100
@@ -233,7 +232,7 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> Data:
             matured=args.include_matured, max_age=PRICE_SECONDS
         )
         markets = sorted((m for m in listed if m.amm_id), key=lambda m: -m.maturity)
-    holder = known_owner(app, args.user_address)
+    holder = app.known_owner(args.user_address)
     # The main account's liquidity is held by account 255.
     lp_account = AMM_ACCOUNT if args.account_id == MAIN_ACCOUNT else args.account_id
     first = first_row(args.resume_token) if args.market_id is None else 0

@@ -5,18 +5,10 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from boros_mcp.notices import warn
-from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
-from boros_mcp.wiring import App
+from boros_mcp.protocol.errors import BorosError
 
 _T = TypeVar("_T")
 _PATIENCE_SECONDS = 3
-
-
-def known_owner(app: App, address: str | None = None) -> str | None:
-    try:
-        return app.owner(address)
-    except AgentNotSetUp:
-        return None
 
 
 async def if_available(reading: Awaitable[_T], missing: str | None = None) -> _T | None:

@@ -34,7 +34,6 @@ from boros_mcp.server.http.oauth.store import TokenStore
 from boros_mcp.server.http.pages import PageProxy
 from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
 from boros_mcp.server.http.throttle import Counters, Throttle
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 # Room for the largest arguments that a tool takes, however a client escapes them.
@@ -109,7 +108,7 @@ class Site:
 
     def _owner(self, app: App) -> str | None:
         """Fixed while the server runs, so that no tool call can change who may sign in."""
-        self.signs_in = known_owner(app, self._settings.owner)
+        self.signs_in = app.known_owner(self._settings.owner)
         if not (self.signs_in or self._settings.http_token):
             raise InvalidSetting(
                 "Nobody could sign in: no account is connected and no token is set.",

@@ -18,7 +18,6 @@ from boros_mcp.tools.framework.params import MarketId, Params
 from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import apr, dollars
 from boros_mcp.tools.jobs.bounded import Multiple, Notional, Share
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 _ALTERNATIVES = 5
@@ -60,7 +59,7 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> Data:
         )
     listings = list({listing.market_id: listing for each in routes for listing in each}.values())
     read, gas = await asyncio.gather(
-        read_markets(app.venue.chain, listings, assets, known_owner(app), depth=50),
+        read_markets(app.venue.chain, listings, assets, app.known_owner(), depth=50),
         order_gas_usd(app.venue.api),
     )
     markets = {market.id: market for market in read if not market.closed}

@@ -28,7 +28,6 @@ from boros_mcp.tools.jobs.horizon import Horizon, Month
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.kinds import Spread
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 _MOST_MARKETS = 10
@@ -77,7 +76,7 @@ async def plan_hedge(app: App, args: PlanHedge) -> Data:
     perps = listed or [_described_perp(args, chosen, everything)]
     listings, half_fitting = _relevant(perps, chosen, everything)
     markets, means = await asyncio.gather(
-        read_markets(app.venue.chain, listings + half_fitting, assets, known_owner(app), depth=50),
+        read_markets(app.venue.chain, listings + half_fitting, assets, app.known_owner(), depth=50),
         mean_funding(app.venue.api, listings),
     )
     until = args.until

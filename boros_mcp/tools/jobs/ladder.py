@@ -22,7 +22,6 @@ from boros_mcp.tools.jobs.answers import amount, apr, dollars
 from boros_mcp.tools.jobs.bounded import Share
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Asset, Listing
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 _MOST_CAMPAIGNS = 60  # A compute unit each.
@@ -48,7 +47,7 @@ async def quote_ladder(app: App, args: QuoteLadder) -> Data:
     listings, assets = await _candidates(app, args)
     asked = sorted(listings, key=lambda listing: -listing.market_id)[:_MOST_CAMPAIGNS]
     markets, gas, campaigns = await asyncio.gather(
-        read_markets(app.venue.chain, asked, assets, known_owner(app), depth=5),
+        read_markets(app.venue.chain, asked, assets, app.known_owner(), depth=5),
         order_gas_usd(app.venue.api),
         asyncio.gather(*(read_campaign(app.venue.api, listing.market_id) for listing in asked)),
     )

@@ -18,7 +18,6 @@ from boros_mcp.tools.jobs import answers, choice, plans
 from boros_mcp.tools.jobs.answers import amount, apr, dollars
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.venue.api.directory import Listing
-from boros_mcp.venue.best_effort import known_owner
 from boros_mcp.wiring import App
 
 
@@ -37,7 +36,7 @@ async def roll_position(app: App, args: RollPosition) -> Data:
     Compares rolling now, at the forward rate, with waiting for maturity.
     confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or nothing.
     """
-    trader = known_owner(app, args.user_address)
+    trader = app.known_owner(args.user_address)
     market_id = args.market_id or await _first_to_mature(app, trader)
     listing, (everything, assets) = await asyncio.gather(
         app.venue.directory.market(market_id), choice.live_markets(app)
@@ -68,7 +67,7 @@ async def roll_position(app: App, args: RollPosition) -> Data:
         figures |= plans.declined(*plans.THIN_BOOK)
         return answers.answer(decision, figures, (), thin, near.read_at)
     figures |= _comparison(roll)
-    if trader == known_owner(app) and side.sign * near.position.size >= size:
+    if trader == app.known_owner() and side.sign * near.position.size >= size:
         figures |= await plans.offer(app, plans.rolling(roll))
     else:
         figures |= plans.declined(
