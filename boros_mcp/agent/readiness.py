@@ -13,7 +13,7 @@ from boros_mcp.protocol.units import DAY, expiry_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.indexer import LOW_GAS_USD
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.wallet.pages.screen import span_text
+from boros_mcp.wallet.screen import span_text
 from boros_mcp.wiring import App
 
 Data = dict[str, Any]

@@ -8,8 +8,8 @@ from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.writes import offering_unlock
-from boros_mcp.wallet.actions.trade_approval import confirm
 from boros_mcp.wallet.activity import recent
+from boros_mcp.wallet.trade_approval import confirm
 from boros_mcp.wiring import App
 
 MAX_WAIT_SECONDS = 45

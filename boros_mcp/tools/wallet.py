@@ -9,7 +9,7 @@ from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import Amount, Mode, RawAmount, TokenId, one_of
 from boros_mcp.tools.writes import Write
-from boros_mcp.wallet.actions.transfer_requests import withdrawable
+from boros_mcp.wallet.actions.transfers.steps import withdrawable
 from boros_mcp.wallet.route import request
 from boros_mcp.wiring import App
 

@@ -22,7 +22,7 @@ def new_id() -> str:
     return f"w_{time.time_ns() // 10**6:011x}{secrets.token_hex(3)}"
 
 
-class Record(BaseModel):
+class StoredAction(BaseModel):
     version: Literal[1] = 1
     id: str
     tool: str
@@ -42,10 +42,10 @@ class Record(BaseModel):
 class WalletLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._unsaved: dict[str, Record] = {}
+        self._unsaved: dict[str, StoredAction] = {}
         self._claims: dict[str, str] = {}
 
-    def save(self, record: Record) -> None:
+    def save(self, record: StoredAction) -> None:
         try:
             write_atomically(self._path(record.id), record.model_dump_json().encode())
             self._unsaved.pop(record.id, None)
@@ -53,15 +53,15 @@ class WalletLog:
             _log.warning("The wallet action %s was not saved: %s", record.id, error.strerror)
             self._unsaved[record.id] = record
 
-    def get(self, record_id: str) -> Record | None:
+    def get(self, record_id: str) -> StoredAction | None:
         if record_id in self._unsaved or not re.fullmatch("wp?_[0-9a-f]{17}", record_id):
             return self._unsaved.get(record_id)
         try:
-            return Record.model_validate_json(self._path(record_id).read_bytes())
+            return StoredAction.model_validate_json(self._path(record_id).read_bytes())
         except (OSError, ValueError):
             return None
 
-    def recent(self, limit: int) -> list[Record]:
+    def recent(self, limit: int) -> list[StoredAction]:
         """Newest first, without previews."""
         try:
             ids = {path.stem for path in self._folder.glob("w_*.json")}

@@ -9,24 +9,24 @@ from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import time_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import outcomes
-from boros_mcp.wallet.action_log import Record
+from boros_mcp.wallet.action_log import StoredAction
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link, trail_entry
-from boros_mcp.wallet.proof import Landing, Proof
-from boros_mcp.wallet.task import Data, Outcome
+from boros_mcp.wallet.proof import ExpectedEvent, Landing
+from boros_mcp.wallet.task import Data, Ending
 
 WAITING = "waiting_for_wallet"
 
 
-def note_down(record: Record, link: Link) -> None:
+def note_down(record: StoredAction, link: Link) -> None:
     record.status, record.trail = link.status, list(link.trail)
     record.error = link.error.to_json() if link.error else None
     record.data = link.facts | (link.outcome.data if link.outcome else {})
-    proof = link.flight.proof if link.flight and link.may_land else None
+    proof = link.pending.proof if link.pending and link.may_land else None
     record.proof = proof.model_dump() if proof else None
     record.landing = link.landing.model_dump() if link.landing and not link.error else None
 
 
-def summary(record: Record, link: Link | None) -> Data:
+def summary(record: StoredAction, link: Link | None) -> Data:
     data = {
         "status": record.status,
         "actionId": record.id,
@@ -45,25 +45,25 @@ def summary(record: Record, link: Link | None) -> Data:
     return data | ({"error": record.error} if record.error else {})
 
 
-def row(record: Record, link: Link | None) -> Data:
+def row(record: StoredAction, link: Link | None) -> Data:
     shown = {"actionId", "at", "tool", "status", "url"}
     brief = {name: value for name, value in summary(record, link).items() if name in shown}
     return brief | {"summary": record.summary}
 
 
-def lapse(record: Record) -> Record:
+def lapse(record: StoredAction) -> StoredAction:
     """Ends an action whose process died without ending it."""
     if record.status == WAITING and time.time() - record.created > LIFETIME_SECONDS:
         _end(record, outcomes.UNKNOWN if record.proof else outcomes.EXPIRED)
     return record
 
 
-def _end(record: Record, ending: Outcome) -> None:
+def _end(record: StoredAction, ending: Ending) -> None:
     assert ending.error
     record.status, record.error = ending.status, ending.error.to_json()
 
 
-async def recheck(record: Record, chain: Chain) -> bool:
+async def recheck(record: StoredAction, chain: Chain) -> bool:
     """Follows a proved transaction out of the chain, and back in. True if the record moved."""
     if not record.landing:
         return False
@@ -81,11 +81,11 @@ async def recheck(record: Record, chain: Chain) -> bool:
     return (record.status, record.landing) != before
 
 
-async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool]) -> bool:
+async def look_again(record: StoredAction, chain: Chain, claim: Callable[[Event], bool]) -> bool:
     """Searches for the event of an action that may have landed since. True if the record moved."""
     if not record.proof:
         return False
-    proof = Proof.model_validate(record.proof)
+    proof = ExpectedEvent.model_validate(record.proof)
     # A log index can trail a reorganisation, so only its receipt brings an undone one back.
     undone = record.landing and record.landing["tx_hash"]
     with suppress(BorosError):
@@ -98,7 +98,7 @@ async def look_again(record: Record, chain: Chain, claim: Callable[[Event], bool
     return record.status != WAITING
 
 
-def _succeed_late(record: Record, landing: Landing) -> None:
+def _succeed_late(record: StoredAction, landing: Landing) -> None:
     late = "Confirmed on-chain after its link had closed"
     record.status, record.error = "succeeded", None
     record.proof, record.landing = None, landing.model_dump()

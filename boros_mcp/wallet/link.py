@@ -17,10 +17,10 @@ from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import time_text
 from boros_mcp.venue.lanes import way_out
 from boros_mcp.wallet import outcomes
-from boros_mcp.wallet.pages.screen import Screen
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
-from boros_mcp.wallet.proof import Landing, Proof
-from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task, obstacle
+from boros_mcp.wallet.proof import ExpectedEvent, Landing
+from boros_mcp.wallet.screen import Screen
+from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task, obstacle
 
 LIFETIME_SECONDS = 600
 Phase = Literal["ready", "asked", "confirming", "over"]
@@ -44,8 +44,8 @@ class Link:
         self.watch_token = secrets.token_urlsafe(32)
         self.url = f"{origin}/w/{self.token}"
         self.opened = Moment.now()
-        self.outcome: Outcome | None = None
-        self.flight: PendingTx | None = None
+        self.outcome: Ending | None = None
+        self.pending: PendingTx | None = None
         self.landing: Landing | None = None
         self.phase: Phase = "ready"
         self.step = ""
@@ -83,11 +83,11 @@ class Link:
 
     @property
     def may_land(self) -> bool:
-        return bool(self.flight and self.flight.proof and self._unanswered)
+        return bool(self.pending and self.pending.proof and self._unanswered)
 
     @property
     def progress(self) -> str:
-        if self.phase == "confirming" and self.flight and self.flight.is_proposal:
+        if self.phase == "confirming" and self.pending and self.pending.is_proposal:
             return "Waiting for the contract wallet's signers to carry it out."
         return {
             "asked": f"Waiting in the wallet: {self.step}.",
@@ -125,7 +125,7 @@ class Link:
                 return None
             with way_out(self.task.is_way_out):
                 asked = await self.task.next(account, form)
-            if isinstance(asked, Outcome):
+            if isinstance(asked, Ending):
                 await self._end(asked)
                 return None
             if isinstance(asked, Signature):
@@ -133,9 +133,9 @@ class Link:
                 typed = json.dumps(asked.message.to_json())
                 request = {"method": "eth_signTypedData_v4", "params": [account, typed]}
             else:
-                self._fly(await PendingTx.prepare(self.task.chain, account, asked))
-                assert self.flight
-                request = self.flight.request(chain_id)
+                self._follow(await PendingTx.prepare(self.task.chain, account, asked))
+                assert self.pending
+                request = self.pending.request(chain_id)
             self.task.owner, self.step, self.note = account, asked.step, ""
             self._move("asked", f"Asked the wallet: {asked.step}")
             return request
@@ -148,11 +148,11 @@ class Link:
             if request := self._signature:
                 self._signature = None
                 await self._take_signature(request, result)
-            elif self.flight:
+            elif self.pending:
                 is_hash = re.fullmatch("0x[0-9a-fA-F]{64}", result)
-                self.flight.tx_hash = result.lower() if is_hash else None
-                self.flight.began = Moment.now()
-                self._move("confirming", f"The wallet sent {self.flight.tx_hash or 'a proposal'}")
+                self.pending.tx_hash = result.lower() if is_hash else None
+                self.pending.began = Moment.now()
+                self._move("confirming", f"The wallet sent {self.pending.tx_hash or 'a proposal'}")
                 with contextlib.suppress(BorosError):
                     await self._look()
 
@@ -167,7 +167,7 @@ class Link:
                 self._signature = None
                 self._move("ready", "The wallet did not carry out the request")
 
-    async def close(self, ending: Outcome = outcomes.EXPIRED) -> None:
+    async def close(self, ending: Ending = outcomes.EXPIRED) -> None:
         async with self._busy:
             await self._close(ending)
 
@@ -189,13 +189,13 @@ class Link:
             message = "This is not the owner's wallet."
             raise obstacle("WRONG_ACCOUNT", message, "Switch accounts, then try again.")
 
-    def _fly(self, flight: PendingTx) -> None:
-        if self.may_land and self.flight and self.flight.proof and flight.proof:
+    def _follow(self, pending: PendingTx) -> None:
+        if self.may_land and self.pending and self.pending.proof and pending.proof:
             # The earlier request may yet be confirmed, and its event must not be passed over.
-            flight.first_block = self.flight.first_block
-            flight.proof.from_block = self.flight.proof.from_block
-        self.flight, self._signature = flight, None
-        self._unanswered += flight.proof is not None
+            pending.first_block = self.pending.first_block
+            pending.proof.from_block = self.pending.proof.from_block
+        self.pending, self._signature = pending, None
+        self._unanswered += pending.proof is not None
 
     async def _take_signature(self, request: Signature, text: str) -> None:
         task, account = self.task, self.task.owner
@@ -214,8 +214,8 @@ class Link:
         except BaseException:
             self._move("ready", "The signature was not used")
             raise
-        if isinstance(result, Proof):
-            self._fly(PendingTx(account, request.step, result, result.from_block))
+        if isinstance(result, ExpectedEvent):
+            self._follow(PendingTx(account, request.step, result, result.from_block))
             self._move("confirming", "Sent to Boros's relay")
             with contextlib.suppress(BorosError):
                 await self._look()
@@ -226,39 +226,39 @@ class Link:
             self._move("ready", "Ready for the next step")
 
     async def _look(self) -> None:
-        if not (flight := self.flight):
+        if not (pending := self.pending):
             return
-        seen = await flight.look(self.task.chain, lambda event: self._claim(self, event))
+        seen = await pending.look(self.task.chain, lambda event: self._claim(self, event))
         if isinstance(seen, Event):
-            await self._succeed(flight, seen)
+            await self._succeed(pending, seen)
         elif self.outcome and not self.outcome.unknown:
             return
         elif isinstance(seen, Prepared):
-            self.flight = None
-            self.steps_done.append(flight.step)
-            self._move("ready", f"Confirmed: {flight.step}")
+            self.pending = None
+            self.steps_done.append(pending.step)
+            self._move("ready", f"Confirmed: {pending.step}")
         elif isinstance(seen, Replaced):
             self._unanswered = 0
             await self._end(outcomes.CANCELLED)
         elif isinstance(seen, Mined):
-            await self._explain(flight, seen)
-        elif self.phase == "confirming" and flight.is_overdue:
+            await self._explain(pending, seen)
+        elif self.phase == "confirming" and pending.is_overdue:
             self.note = "Boros's relay has not delivered the approval. You can send it yourself."
             self._move("ready", self.note)
-            flight.began = Moment.now()
+            pending.began = Moment.now()
 
-    async def _succeed(self, flight: PendingTx, event: Event) -> None:
-        assert flight.proof
-        outcome = await self.task.proved(flight.account, event)
-        self.flight, self.landing = None, Landing.of(flight.proof, event, self.facts)
+    async def _succeed(self, pending: PendingTx, event: Event) -> None:
+        assert pending.proof
+        outcome = await self.task.proved(pending.account, event)
+        self.pending, self.landing = None, Landing.of(pending.proof, event, self.facts)
         await self._end(replace(outcome, data={"txHash": event.tx_hash, **outcome.data}))
 
-    async def _explain(self, flight: PendingTx, mined: Mined) -> None:
-        proof = flight.proof
+    async def _explain(self, pending: PendingTx, mined: Mined) -> None:
+        proof = pending.proof
         others = [e for e in mined.events if proof and proof.is_of_kind(e) and not proof.fits(e)]
         stray = await self.task.stray(others[0]) if others else None
-        data, flight.tx_hash = {"txHash": flight.tx_hash}, None
-        if stray and stray.account == flight.account and self._claim(self, others[0]):
+        data, pending.tx_hash = {"txHash": pending.tx_hash}, None
+        if stray and stray.account == pending.account and self._claim(self, others[0]):
             ending = outcomes.mismatch(stray.happened)
         elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
             ending = outcomes.REVERTED
@@ -271,20 +271,20 @@ class Link:
             if not self.outcome:
                 self._move("ready", self.note)
             return
-        self.flight = None
+        self.pending = None
         await self._end(replace(ending, data=data))
 
-    async def _close(self, ending: Outcome) -> None:
+    async def _close(self, ending: Ending) -> None:
         if not self.outcome:
             if not self.may_land:
-                self.flight = None
+                self.pending = None
             await self._end(outcomes.UNKNOWN if self.may_land else ending)
 
-    async def _end(self, outcome: Outcome) -> None:
+    async def _end(self, outcome: Ending) -> None:
         self.outcome = outcome
         self.task.release()
         self._move("over", outcome.headline)
-        if outcome.status == "failed" and not self.flight:
+        if outcome.status == "failed" and not self.pending:
             await self.task.abandon()
 
     def _move(self, phase: Phase, happened: str) -> None:

@@ -1,7 +1,7 @@
 """The ways in which any wallet action can end without success."""
 
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.wallet.task import Outcome
+from boros_mcp.wallet.task import Ending
 
 _AGAIN = "Call the tool again for a new link, if the owner still wants it."
 _CHECK_FIRST = (
@@ -9,9 +9,9 @@ _CHECK_FIRST = (
 )
 
 
-def _failure(headline: str, code: str, message: str, hint: str = _AGAIN) -> Outcome:
+def _failure(headline: str, code: str, message: str, hint: str = _AGAIN) -> Ending:
     error = BorosError(code, message, hint=hint)
-    return Outcome(headline, message, error=error, unknown=code == "OUTCOME_UNKNOWN")
+    return Ending(headline, message, error=error, unknown=code == "OUTCOME_UNKNOWN")
 
 
 DECLINED = _failure("Declined", "USER_CANCELLED", "The request was declined. No funds moved.")
@@ -43,7 +43,7 @@ UNDONE = _failure(
 )
 
 
-def mismatch(happened: str) -> Outcome:
+def mismatch(happened: str) -> Ending:
     return _failure(
         "Something else was sent",
         "WALLET_MISMATCH",
@@ -52,5 +52,5 @@ def mismatch(happened: str) -> Outcome:
     )
 
 
-def broken(error: BorosError) -> Outcome:
-    return Outcome("It did not go through", error.message, error=error)
+def broken(error: BorosError) -> Ending:
+    return Ending("It did not go through", error.message, error=error)

@@ -9,8 +9,8 @@ from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request
-from boros_mcp.wallet.pages.screen import about
-from boros_mcp.wallet.proof import Proof
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import about
 from boros_mcp.wallet.task import Transaction, obstacle
 
 RELAY_SECONDS = 30
@@ -39,7 +39,7 @@ class Prepared:
 class PendingTx:
     account: str
     step: str
-    proof: Proof | None
+    proof: ExpectedEvent | None
     first_block: int
     transaction: Transaction | None = None
     # None for a contract wallet or the relay, whose transactions another account sends.

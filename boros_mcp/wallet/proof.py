@@ -20,7 +20,7 @@ def _texts(value: Any) -> list[str]:
     return [to_hex(value) if isinstance(value, bytes) else str(value)]
 
 
-class Proof(BaseModel):
+class ExpectedEvent(BaseModel):
     """Names the account in the event, never the sender, which a contract wallet is not."""
 
     emitter: str
@@ -56,13 +56,13 @@ class Proof(BaseModel):
 class Landing(BaseModel):
     """The transaction that proved an action."""
 
-    proof: Proof
+    proof: ExpectedEvent
     tx_hash: str
     block: int
     facts: dict[str, Any]  # What there is to say of the action if it is undone.
 
     @classmethod
-    def of(cls, proof: Proof, event: Event, facts: dict[str, Any]) -> Self:
+    def of(cls, proof: ExpectedEvent, event: Event, facts: dict[str, Any]) -> Self:
         return cls(proof=proof, tx_hash=event.tx_hash, block=event.block, facts=facts)
 
     async def stands(self, chain: Chain) -> bool | None:

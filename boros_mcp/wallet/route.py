@@ -8,12 +8,12 @@ from urllib.parse import urljoin
 from boros_mcp.settings import Settings
 from boros_mcp.wallet.action_log import WalletLog
 from boros_mcp.wallet.actions.agent_approval import Unlock, setup_task
-from boros_mcp.wallet.actions.deposits import Deposit, PayTreasury
 from boros_mcp.wallet.actions.emergency_exit import EmergencyExit
 from boros_mcp.wallet.actions.ending_stops import RevokeWithStops
 from boros_mcp.wallet.actions.limit_change import limits_task
-from boros_mcp.wallet.actions.transfer_requests import cancel_withdrawal, transfer
-from boros_mcp.wallet.actions.withdrawals import Withdraw
+from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
+from boros_mcp.wallet.actions.transfers.steps import cancel_withdrawal, transfer
+from boros_mcp.wallet.actions.transfers.withdrawals import Withdraw
 from boros_mcp.wallet.pages.site import Site
 from boros_mcp.wallet.service import WalletService
 from boros_mcp.wallet.task import Data, Task

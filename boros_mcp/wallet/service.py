@@ -14,11 +14,11 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import history
-from boros_mcp.wallet.action_log import Record, WalletLog, new_id
+from boros_mcp.wallet.action_log import StoredAction, WalletLog, new_id
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.pages.launcher import launch
-from boros_mcp.wallet.pages.screen import date_text
 from boros_mcp.wallet.pages.site import Board, Site
+from boros_mcp.wallet.screen import date_text
 from boros_mcp.wallet.task import Data, Task
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class WalletService:
         self._pages: Pages | None = None
         self._starting = asyncio.Lock()
         self._watchers: dict[Link, asyncio.Task[None]] = {}
-        self._records: dict[Link, Record] = {}
+        self._records: dict[Link, StoredAction] = {}
 
     async def start(self) -> int:
         """Starts the page server if need be, and gives its loopback port."""
@@ -57,7 +57,7 @@ class WalletService:
 
     async def open(self, task: Task, *, browser: bool = True) -> Data:
         """Returns at once. While a link is open, the same request gets the same link."""
-        record = Record(
+        record = StoredAction(
             id=new_id(),
             tool=task.tool,
             status=history.WAITING,
@@ -100,7 +100,7 @@ class WalletService:
 
     def preview(self, tool: str, recipe: Data, data: Data) -> Data:
         self._log.drop_previews(older_than=_KEPT_SECONDS)
-        record = Record(
+        record = StoredAction(
             id=new_id().replace("w_", "wp_"),
             tool=tool,
             status="previewed",
@@ -185,7 +185,7 @@ class WalletService:
     def _watch(self, link: Link) -> Link:
         async def watch() -> None:
             while link.opened.age < _KEPT_SECONDS:
-                waited = link.flight.began.age if link.flight else LIFETIME_SECONDS
+                waited = link.pending.began.age if link.pending else LIFETIME_SECONDS
                 await link.changed_since(link.version, min(5, 0.25 + waited / 20))
                 try:
                     await link.look()
@@ -221,19 +221,19 @@ class WalletService:
         return ""
 
     def _claim(self, link: Link, event: Event) -> bool:
-        proof = link.flight.proof if link.flight else None
+        proof = link.pending.proof if link.pending else None
         first_in_line = bool(link.outcome is None and proof and proof.fits(event))
         return self._claim_for(self._records[link].id, event, first_in_line=first_in_line)
 
     def _claim_for(self, action_id: str, event: Event, *, first_in_line: bool = False) -> bool:
         """An open link that expects an event has the first right to it."""
-        flights = (link.flight for link in self._records if link.outcome is None)
-        expected = any(one and one.proof and one.proof.fits(event) for one in flights)
+        pendings = (link.pending for link in self._records if link.outcome is None)
+        expected = any(one and one.proof and one.proof.fits(event) for one in pendings)
         return (first_in_line or not expected) and self._log.claim(
             event.tx_hash, event.log_index, action_id
         )
 
-    async def _stored(self, action_id: str) -> Record | None:
+    async def _stored(self, action_id: str) -> StoredAction | None:
         if not action_id.startswith("w_") or not (record := self._log.get(action_id)):
             return None
         claim = partial(self._claim_for, action_id)

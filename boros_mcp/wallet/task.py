@@ -9,8 +9,8 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet.pages.screen import Guidance, Screen, Section
-from boros_mcp.wallet.proof import Proof
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import Guidance, Screen, Section
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
 Data = dict[str, Any]
@@ -23,7 +23,7 @@ class Transaction:
 
     step: str
     call: Call
-    proof: Proof | None = None
+    proof: ExpectedEvent | None = None
     until: Callable[[], Awaitable[bool]] | None = None
     gas: int | None = None
 
@@ -35,7 +35,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     """How a task ended. `headline`, `text` and `sections` are for the page, `data` for the tool."""
 
     headline: str
@@ -93,21 +93,21 @@ class Task:
         """What `mode: "simulate"` adds to the facts."""
         return {}
 
-    async def begin(self) -> Outcome | None:
+    async def begin(self) -> Ending | None:
         """Runs before a link is opened. With an outcome, no link is needed."""
         return None
 
     async def screen(self, account: str | None) -> Screen:
         raise NotImplementedError
 
-    async def next(self, account: str, form: Form) -> Transaction | Signature | Outcome:
+    async def next(self, account: str, form: Form) -> Transaction | Signature | Ending:
         raise NotImplementedError
 
-    async def signed(self, request: Signature, signature: bytes) -> Outcome | Proof | None:
+    async def signed(self, request: Signature, signature: bytes) -> Ending | ExpectedEvent | None:
         """Takes a verified signature. Gives the end, an event to wait for, or None to go on."""
         raise NotImplementedError
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         raise NotImplementedError
 
     async def stray(self, event: Event) -> Stray | None:

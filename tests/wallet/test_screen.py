@@ -1,5 +1,5 @@
 from boros_mcp.protocol.units import WAD, health_number
-from boros_mcp.wallet.pages.screen import health_text
+from boros_mcp.wallet.screen import health_text
 
 
 def test_health_never_reads_1_for_an_account_that_can_be_liquidated():

@@ -15,12 +15,11 @@ from boros_mcp.protocol.units import DAY, WAD, expiry_text
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.wallet.actions import ending_stops, revocation
+from boros_mcp.wallet.actions import ending_stops, limits_form, revocation
 from boros_mcp.wallet.actions.onboarding import Onboarding
-from boros_mcp.wallet.pages import limits_form
-from boros_mcp.wallet.pages.screen import Field, Fieldset, Row, Screen, Section, date_text
-from boros_mcp.wallet.proof import Proof
-from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task, Transaction, obstacle
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section, date_text
+from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task, Transaction, obstacle
 from boros_mcp.wiring import App
 
 DEFAULT_DAYS, MOST_DAYS = 30, 365
@@ -150,7 +149,7 @@ class ApproveAgent(Task):
             call = router("tryAggregate", True, [revoke.data, call.data])
         return Transaction(_SEND_APPROVAL, call, self._proof(account))
 
-    async def signed(self, request: Signature, signature: bytes) -> Proof | None:
+    async def signed(self, request: Signature, signature: bytes) -> ExpectedEvent | None:
         assert self._choices and self.owner
         if request.step == _SIGN_LIMITS:
             self._limits_signed = (self._choices.limits, to_hex(signature))
@@ -173,7 +172,7 @@ class ApproveAgent(Task):
                 ) from None
         return self._proof(self.owner)
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         agent, expiry = event.args["agent"], event.args["expiry"]
         # The API key ends with the old agent's, so the stops are read while both still open.
         stops = await self._old_stops() if self._old else None
@@ -195,7 +194,7 @@ class ApproveAgent(Task):
             data |= ending_stops.ended(stops)
             await revocation.forget(self._app.profile.keystore, account, [self._old])
         text = "Your assistant can now trade for you, within your limits."
-        return Outcome(
+        return Ending(
             "Agent approved", text, data | {"nextTool": "agent_status"}, [Section("", rows)]
         )
 
@@ -204,8 +203,8 @@ class ApproveAgent(Task):
             for agent in self._staged:
                 await self._app.profile.keystore.unstage(agent)
 
-    def _proof(self, account: str) -> Proof:
-        proof = Proof.of(
+    def _proof(self, account: str) -> ExpectedEvent:
+        proof = ExpectedEvent.of(
             self.chain.network.router,
             ROUTER["AgentApproved"],
             account=pack_account(account),
@@ -273,11 +272,11 @@ class Unlock(Task):
             form=[Fieldset("", [Field("password", "Password", kind="password")])],
         )
 
-    async def next(self, account: str, form: Form) -> Outcome:
+    async def next(self, account: str, form: Form) -> Ending:
         if not (password := form.get("password")):
             raise limits_form.invalid("Password", "to be filled in")
         await unlock(self._app, password)
-        return Outcome("Unlocked", "Your assistant can trade again.", {"locked": False})
+        return Ending("Unlocked", "Your assistant can trade again.", {"locked": False})
 
 
 async def unlock(app: App, password: str) -> None:
@@ -294,9 +293,9 @@ async def unlock(app: App, password: str) -> None:
 class AlreadySetUp(Task):
     tool = "setup_agent"
 
-    async def begin(self) -> Outcome:
+    async def begin(self) -> Ending:
         advice = "An approved agent is already in use. To replace it, pass force=true."
-        return Outcome("", data={"message": advice, "nextTool": "agent_status"})
+        return Ending("", data={"message": advice, "nextTool": "agent_status"})
 
 
 async def setup_task(app: App, days: int, force: bool) -> Task:

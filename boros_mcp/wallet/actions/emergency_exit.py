@@ -13,9 +13,9 @@ from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.wallet.actions import exit_plan, revocation
 from boros_mcp.wallet.actions.agent_search import SearchingTask
-from boros_mcp.wallet.actions.exit_plan import Exposure, Step
-from boros_mcp.wallet.pages.screen import Row, Screen, Section, about, rate_text
-from boros_mcp.wallet.task import Data, Form, Outcome, Transaction
+from boros_mcp.wallet.actions.exit_plan import ExitCall, OpenMarket
+from boros_mcp.wallet.screen import Row, Screen, Section, about, rate_text
+from boros_mcp.wallet.task import Data, Ending, Form, Transaction
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
 _PATIENCE_SECONDS = 3
@@ -28,17 +28,17 @@ _LIQUIDITY = "AMM liquidity is not removed. Only a new agent can do that."
 _OTHER_RPC = "The configured RPC is not usable, so this page reads the chain through your wallet."
 
 
-def _held_text(each: Exposure) -> str:
+def _held_text(each: OpenMarket) -> str:
     size = each.position.size
     return f"{Side.of(size).word.capitalize()} {about(abs(size), each.symbol)}"
 
 
-def _orders_text(each: Exposure) -> str:
+def _orders_text(each: OpenMarket) -> str:
     count = len(each.position.orders)
     return f"{count} order{'s' if count > 1 else ''}"
 
 
-def _row(step: Step, each: Exposure) -> Row:
+def _row(step: ExitCall, each: OpenMarket) -> Row:
     now = _orders_text(each) if step.kind == "cancel" else _held_text(each)
     if step.refusal:
         return Row(each.name, now, "Stays", step.refusal.message)
@@ -51,7 +51,7 @@ def _row(step: Step, each: Exposure) -> Row:
     return Row(each.name, now, f"{about(left)} stays" if left else "Closed", rates)
 
 
-def _facts(each: Exposure) -> Data:
+def _facts(each: OpenMarket) -> Data:
     size = each.position.size
     return {
         "marketId": each.market.market_id,
@@ -62,12 +62,12 @@ def _facts(each: Exposure) -> Data:
     }
 
 
-def _call_facts(step: Step) -> Data:
-    facts: Data = {"call": step.kind} | (_facts(step.exposure) if step.exposure else {})
-    if step.exposure and step.kind == "close":
+def _call_facts(step: ExitCall) -> Data:
+    facts: Data = {"call": step.kind} | (_facts(step.held) if step.held else {})
+    if step.held and step.kind == "close":
         facts["filledSize"] = amount_text(abs(step.fill.size))
         facts["ammId"] = step.amm_id
-        facts["worstApr"] = rate_number(step.exposure.worst_rate)
+        facts["worstApr"] = rate_number(step.held.worst_rate)
     return facts | ({"refusal": step.refusal.message} if step.refusal else {})
 
 
@@ -110,7 +110,7 @@ class EmergencyExit(SearchingTask):
         )
         rows: dict[str, list[Row]] = {"cancel": [], "close": []}
         for step in steps:
-            if each := step.exposure:
+            if each := step.held:
                 rows[step.kind].append(_row(step, each))
         sections = [
             Section("Agents", [Row(agent, "Approved", revoked) for agent in agents]),
@@ -128,7 +128,7 @@ class EmergencyExit(SearchingTask):
             steps=[_STEP] if steps else [],
         )
 
-    async def next(self, account: str, form: Form) -> Transaction | Outcome:
+    async def next(self, account: str, form: Form) -> Transaction | Ending:
         await self._choose_node()
         await self.search(account).catch_up()
         self._asked, steps = await self._plan(account)
@@ -138,7 +138,7 @@ class EmergencyExit(SearchingTask):
         gas = await exit_plan.gas_for(self.chain, account, useful)
         return Transaction(_STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas)
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         await self.search(account).catch_up()
         return await self._ending(account, event.block)
 
@@ -163,18 +163,20 @@ class EmergencyExit(SearchingTask):
         candidates = self.search(account).agents | self._keystore.known_agents()
         return list(await revocation.approvals(self.chain, account, candidates))
 
-    async def _plan(self, account: str) -> tuple[list[str], list[Step]]:
+    async def _plan(self, account: str) -> tuple[list[str], list[ExitCall]]:
         agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
-        return agents, await exit_plan.plan(self.chain, account, agents, exit_plan.exposures(held))
+        return agents, await exit_plan.plan(
+            self.chain, account, agents, exit_plan.open_markets(held)
+        )
 
-    async def _ending(self, account: str, block: int = 0) -> Outcome:
+    async def _ending(self, account: str, block: int = 0) -> Ending:
         """Reports what the chain shows now, not what was planned."""
         doubt = self.search(account).doubt
         agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
         if held.head.number < block:
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
-        left = exit_plan.exposures(held)
+        left = exit_plan.open_markets(held)
         data = {
             "revoked": revoked,
             "localKeyCleared": await revocation.forget(self._keystore, account, revoked),
@@ -185,7 +187,7 @@ class EmergencyExit(SearchingTask):
         }
         if not agents and not left:
             text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
-            return Outcome("You are out", text, data)
+            return Ending("You are out", text, data)
         rows = [Row("Agent", agent) for agent in agents]
         rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
         rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
@@ -195,4 +197,4 @@ class EmergencyExit(SearchingTask):
         text += f"{doubt} The exit can be run again."
         hint = "See data.remaining. Call emergency_exit again once the market can take it."
         error = BorosError("PARTIAL", text, hint=hint)
-        return Outcome("Some of it remains", text, data, [Section("Still open", rows)], error)
+        return Ending("Some of it remains", text, data, [Section("Still open", rows)], error)

@@ -11,8 +11,8 @@ from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.lanes import way_out
 from boros_mcp.wallet.actions.revocation import Revoke
-from boros_mcp.wallet.pages.screen import Screen, Section
-from boros_mcp.wallet.task import Data, Form, Outcome, Transaction
+from boros_mcp.wallet.screen import Screen, Section
+from boros_mcp.wallet.task import Data, Ending, Form, Transaction
 from boros_mcp.wiring import App
 
 
@@ -76,7 +76,7 @@ class RevokeWithStops(Revoke):
                 self._revoked_key = revoked or self._revoked_key
         return asked
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         key_id = self._key_id(account)  # A new one, if stops were listed while the wallet asked.
         outcome = await super().proved(account, event)
         if key_id and key_id == self._revoked_key:

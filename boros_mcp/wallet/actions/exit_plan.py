@@ -14,13 +14,13 @@ from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.wallet.actions.revocation import revoking
-from boros_mcp.wallet.proof import Proof
+from boros_mcp.wallet.proof import ExpectedEvent
 
 _NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
 
 
 @dataclass(frozen=True)
-class Exposure:
+class OpenMarket:
     """A live market in which a margin account has a position or orders."""
 
     account: AccountState
@@ -38,19 +38,19 @@ class Exposure:
 
 
 @dataclass(frozen=True)
-class Step:
+class ExitCall:
     kind: str  # "revoke", "cancel" or "close"
     call: Call
-    proof: Proof
-    exposure: Exposure | None = None
+    proof: ExpectedEvent
+    held: OpenMarket | None = None
     refusal: Revert | None = None
     fill: Trade = Trade()  # noqa: RUF009
     amm_id: int = 0
 
 
-def exposures(held: Holdings) -> list[Exposure]:
+def open_markets(held: Holdings) -> list[OpenMarket]:
     return [
-        Exposure(
+        OpenMarket(
             account,
             position,
             market,
@@ -63,22 +63,20 @@ def exposures(held: Holdings) -> list[Exposure]:
     ]
 
 
-def _cancel(chain: Chain, exposure: Exposure) -> Step:
-    market_id, ids = exposure.market.market_id, [order.id for order in exposure.position.orders]
-    call = chain.contracts.router(
-        "bulkCancels", (exposure.account.acc.is_cross, market_id, True, [])
-    )
+def _cancel(chain: Chain, held: OpenMarket) -> ExitCall:
+    market_id, ids = held.market.market_id, [order.id for order in held.position.orders]
+    call = chain.contracts.router("bulkCancels", (held.account.acc.is_cross, market_id, True, []))
     market = chain.contracts.market_address(market_id)
-    return Step(
-        "cancel", call, Proof.of(market, MARKET["LimitOrderCancelled"], orderIds=ids), exposure
+    return ExitCall(
+        "cancel", call, ExpectedEvent.of(market, MARKET["LimitOrderCancelled"], orderIds=ids), held
     )
 
 
-def _close(chain: Chain, exposure: Exposure, amm_id: int, *, fully: bool = False) -> Step:
+def _close(chain: Chain, held: OpenMarket, amm_id: int, *, fully: bool = False) -> ExitCall:
     """Leaving the market makes a full close revert rather than flip a position that has shrunk."""
-    acc, market, size = exposure.account.acc, exposure.market, exposure.position.size
+    acc, market, size = held.account.acc, held.market, held.position.size
     side = Side.of(size).opposite
-    tick = limit_tick(exposure.worst_rate, side, market.tick_step)
+    tick = limit_tick(held.worst_rate, side, market.tick_step)
     request = {
         "order": (acc.is_cross, market.market_id, amm_id, side, TimeInForce.IOC, abs(size), tick),
         "enterMarket": False,
@@ -89,12 +87,12 @@ def _close(chain: Chain, exposure: Exposure, amm_id: int, *, fully: bool = False
         "desiredMatchRate": side.sign * _NO_AVERAGE_LIMIT,
     }
     event = ROUTER["SingleOrderExecuted"]
-    proof = Proof.of(chain.network.router, event, user=acc, marketId=market.market_id)
+    proof = ExpectedEvent.of(chain.network.router, event, user=acc, marketId=market.market_id)
     call = chain.contracts.router("placeSingleOrder", request)
-    return Step("close", call, proof, exposure, amm_id=amm_id)
+    return ExitCall("close", call, proof, held, amm_id=amm_id)
 
 
-def aggregate(chain: Chain, steps: Sequence[Step], *, all_or_nothing: bool = False) -> Call:
+def aggregate(chain: Chain, steps: Sequence[ExitCall], *, all_or_nothing: bool = False) -> Call:
     return chain.contracts.router("tryAggregate", all_or_nothing, [s.call.data for s in steps])
 
 
@@ -102,8 +100,8 @@ def _from(owner: str, call: Call) -> dict[str, str]:
     return {"from": owner, "to": call.target, "data": to_hex(call.data)}
 
 
-async def _tried(chain: Chain, owner: str, steps: Sequence[Step]) -> list[Step]:
-    def judged(step: Step, result: dict[str, Any]) -> Step:
+async def _tried(chain: Chain, owner: str, steps: Sequence[ExitCall]) -> list[ExitCall]:
+    def judged(step: ExitCall, result: dict[str, Any]) -> ExitCall:
         if not result["success"]:
             return replace(step, refusal=Revert.from_data(result["returnData"]))
         if step.kind != "close":
@@ -118,14 +116,14 @@ async def _tried(chain: Chain, owner: str, steps: Sequence[Step]) -> list[Step]:
 
 
 async def plan(
-    chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[Exposure]
-) -> list[Step]:
+    chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[OpenMarket]
+) -> list[ExitCall]:
     """Each step with what a trial run made of it. The revocation comes first.
 
     A close takes from the AMM as well as the book, unless the book alone does better. The Router
     refuses an AMM that is missing or belongs to another market.
     """
-    steps = [Step("revoke", *revoking(chain, owner, agents))] if agents else []
+    steps = [ExitCall("revoke", *revoking(chain, owner, agents))] if agents else []
     steps += [_cancel(chain, each) for each in open_ if each.position.orders]
     held = [each for each in open_ if each.position.size]
     on_book = [_close(chain, each, 0) for each in held]
@@ -138,8 +136,8 @@ async def plan(
         for book, amm in zip(*trials, strict=True)
     ]
     guarded = [
-        _close(chain, step.exposure, step.amm_id, fully=True)
-        if step.exposure and step.kind == "close" and step.fill.size == -step.exposure.position.size
+        _close(chain, step.held, step.amm_id, fully=True)
+        if step.held and step.kind == "close" and step.fill.size == -step.held.position.size
         else step
         for step in steps
     ]
@@ -149,7 +147,7 @@ async def plan(
     ]
 
 
-async def gas_for(chain: Chain, owner: str, steps: Sequence[Step]) -> int:
+async def gas_for(chain: Chain, owner: str, steps: Sequence[ExitCall]) -> int:
     """A wallet's own estimate would be too low: a step that runs out of gas reverts nothing."""
     strict = aggregate(chain, steps, all_or_nothing=True)
     _, (gas,) = await chain.ask(("eth_estimateGas", [_from(owner, strict)]))

@@ -6,9 +6,9 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.risk.limits import RULES, Limits
 from boros_mcp.wallet import outcomes
-from boros_mcp.wallet.pages import limits_form
-from boros_mcp.wallet.pages.screen import Row, Screen, Section
-from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task
+from boros_mcp.wallet.actions import limits_form
+from boros_mcp.wallet.screen import Row, Screen, Section
+from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task
 from boros_mcp.wiring import App
 
 _STEP = "Sign the limits (no gas)"
@@ -36,10 +36,10 @@ class ChangeLimits(Task):
     async def preview(self) -> Data:
         return {"needsOwnerSignature": bool(self._looser or self._is_open_ended)}
 
-    async def begin(self) -> Outcome | None:
+    async def begin(self) -> Ending | None:
         if self._tighter:
             await self._policy.tighten(self._tighter)
-        return None if self._looser or self._is_open_ended else Outcome("Tightened")
+        return None if self._looser or self._is_open_ended else Ending("Tightened")
 
     async def screen(self, account: str | None) -> Screen:
         assert self.owner
@@ -67,7 +67,7 @@ class ChangeLimits(Task):
         self._asked = limits_form.read(self._shown, form if self._is_open_ended else {})
         return Signature(_STEP, self._policy.grant_message(account, self._asked))
 
-    async def signed(self, request: Signature, signature: bytes) -> Outcome:
+    async def signed(self, request: Signature, signature: bytes) -> Ending:
         assert self.owner and self._asked
         limits = self._asked
         try:
@@ -76,7 +76,7 @@ class ChangeLimits(Task):
             return outcomes.broken(error)
         sections = [Section("In force now", [_row(name, limits, limits) for name in RULES])]
         data = {"limits": _texts(limits.figures)}
-        return Outcome("Limits changed", "They apply from the next action on.", data, sections)
+        return Ending("Limits changed", "They apply from the next action on.", data, sections)
 
 
 def _row(name: str, before: Limits, after: Limits) -> Row:

@@ -7,10 +7,10 @@ from boros_mcp.protocol.units import WAD, amount_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.indexer import LOW_GAS_USD
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.wallet.actions.deposits import Deposit, PayTreasury
-from boros_mcp.wallet.actions.transfer_requests import transfer
-from boros_mcp.wallet.pages import limits_form
-from boros_mcp.wallet.pages.screen import Field, Guidance, Milestone, about
+from boros_mcp.wallet.actions import limits_form
+from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
+from boros_mcp.wallet.actions.transfers.steps import transfer
+from boros_mcp.wallet.screen import Field, Guidance, Milestone, about
 from boros_mcp.wallet.task import Form, Task
 from boros_mcp.wiring import App
 

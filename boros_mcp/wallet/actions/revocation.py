@@ -10,9 +10,9 @@ from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.actions.agent_search import SearchingTask
-from boros_mcp.wallet.pages.screen import Row, Screen, Section, date_text
-from boros_mcp.wallet.proof import Proof
-from boros_mcp.wallet.task import Data, Form, Outcome, Transaction, obstacle
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import Row, Screen, Section, date_text
+from boros_mcp.wallet.task import Data, Ending, Form, Transaction, obstacle
 
 
 async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
@@ -22,10 +22,10 @@ async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str
     return {agent: expiry for agent, expiry in zip(asked, expiries, strict=True) if expiry}
 
 
-def revoking(chain: Chain, owner: str, agents: Collection[str]) -> tuple[Call, Proof]:
+def revoking(chain: Chain, owner: str, agents: Collection[str]) -> tuple[Call, ExpectedEvent]:
     call = chain.contracts.router("revokeAgent", (owner, MAIN_ACCOUNT, sorted(agents)))
     event, account = ROUTER["AgentRevoked"], pack_account(owner)
-    return call, Proof.of(chain.network.router, event, account=account, agent=min(agents))
+    return call, ExpectedEvent.of(chain.network.router, event, account=account, agent=min(agents))
 
 
 async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
@@ -85,7 +85,7 @@ class Revoke(SearchingTask):
         self._asked = await self._to_revoke(account)
         return Transaction(self.title, *revoking(self.chain, account, self._asked))
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         left = []
         if not self._agent:
             await self.search(account).catch_up()
@@ -104,11 +104,11 @@ class Revoke(SearchingTask):
             )
             error = BorosError("PARTIAL", text, hint="Call revoke_agent again.")
             still = Section("Still approved", [Row("Agent", agent) for agent in left])
-            return Outcome(
+            return Ending(
                 "An agent remains", text, data | {"remainingAgents": left}, [still], error
             )
         text = "The agent can no longer act for you. Your positions and resting orders remain."
-        return Outcome("Revoked", text + doubt, data)
+        return Ending("Revoked", text + doubt, data)
 
     async def _approved(self, account: str) -> dict[str, int]:
         """Among those known so far."""

@@ -7,8 +7,8 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import outcomes
-from boros_mcp.wallet.pages.screen import Screen
-from boros_mcp.wallet.task import Data, Form, Outcome, Signature, Task
+from boros_mcp.wallet.screen import Screen
+from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task
 
 _STEP = "Sign the message (no gas)"
 
@@ -22,7 +22,7 @@ class SignMessage(Task):
         title: str,
         screen: Screen,
         message: TypedData | Callable[[], Awaitable[TypedData]],
-        on_signed: Callable[[bytes], Awaitable[Outcome]],
+        on_signed: Callable[[bytes], Awaitable[Ending]],
         facts: Data | None = None,
     ) -> None:
         """A message that holds the time is given as a function, which runs on the owner's click."""
@@ -39,7 +39,7 @@ class SignMessage(Task):
         message = self._message
         return Signature(_STEP, message if isinstance(message, TypedData) else await message())
 
-    async def signed(self, request: Signature, signature: bytes) -> Outcome:
+    async def signed(self, request: Signature, signature: bytes) -> Ending:
         try:
             return await self._on_signed(signature)
         except BorosError as error:

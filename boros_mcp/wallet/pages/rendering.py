@@ -13,10 +13,10 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import usd_text
+from boros_mcp.wallet import screen
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
-from boros_mcp.wallet.pages import screen
-from boros_mcp.wallet.pages.screen import Guidance
 from boros_mcp.wallet.pages.site import Site
+from boros_mcp.wallet.screen import Guidance
 
 _LONGEST_TEXT = 2000
 

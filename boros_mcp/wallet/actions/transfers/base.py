@@ -10,8 +10,9 @@ from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.units import WAD, Cash, amount_text, rate_number, usd_text
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet.actions.collateral import Collateral
-from boros_mcp.wallet.pages.screen import (
+from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import (
     Figure,
     Row,
     Screen,
@@ -19,8 +20,7 @@ from boros_mcp.wallet.pages.screen import (
     about,
     health_text,
 )
-from boros_mcp.wallet.proof import Proof
-from boros_mcp.wallet.task import Data, Form, Outcome, Task, Transaction, obstacle
+from boros_mcp.wallet.task import Data, Ending, Form, Task, Transaction, obstacle
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Balances:
     cooldown: int
 
 
-class VaultTask(Task):
+class TransferTask(Task):
     """One transaction on the Router, proved by one event of MarketHub."""
 
     takes_from_wallet = False
@@ -74,7 +74,7 @@ class VaultTask(Task):
     def transaction(self, account: str, now: Balances) -> Transaction:
         raise NotImplementedError
 
-    def ending(self, now: Balances, event: Event) -> Outcome:
+    def ending(self, now: Balances, event: Event) -> Ending:
         raise NotImplementedError
 
     def warnings(self, now: Balances) -> Sequence[str]:
@@ -138,15 +138,15 @@ class VaultTask(Task):
         call = TOKEN.call(self.token.address, "approve", self.chain.network.router, self.amount)
         return Transaction(self._allowing, call, until=allowed)
 
-    async def proved(self, account: str, event: Event) -> Outcome:
+    async def proved(self, account: str, event: Event) -> Ending:
         now, self.is_proved = await self._balances(account), True
         return replace(self.ending(now, event), sections=[Section("Balances now", self._rows(now))])
 
     def _usd(self, amount: int) -> int:
         return amount * self.token.scale * (self._price or 0) // WAD
 
-    def _proof(self, event: str, **args: object) -> Proof:
-        return Proof.of(self.chain.network.market_hub, MARKET_HUB[event], **args)
+    def _proof(self, event: str, **args: object) -> ExpectedEvent:
+        return ExpectedEvent.of(self.chain.network.market_hub, MARKET_HUB[event], **args)
 
     def _acc(self, account: str) -> MarketAcc:
         return MarketAcc.of(account, self.token.token_id, self.market_id)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
 from boros_mcp.protocol.units import WAD, amount_text, usd_text
-from boros_mcp.wallet.actions.collateral import Collateral
-from boros_mcp.wallet.actions.transfer import Balances, VaultTask
-from boros_mcp.wallet.task import Outcome, Stray, Transaction
+from boros_mcp.wallet.actions.transfers.base import Balances, TransferTask
+from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.task import Ending, Stray, Transaction
 
 _AMPLE_GAS_USD = 100 * WAD
 
 
-class Deposit(VaultTask):
+class Deposit(TransferTask):
     tool, title, button = "deposit", "Deposit to Boros", "Deposit"
     takes_from_wallet = True
 
@@ -35,9 +35,9 @@ class Deposit(VaultTask):
         proof = self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Outcome:
+    def ending(self, now: Balances, event: Event) -> Ending:
         text = f"{self.token.text(self.amount)} is in your {self._margin_name}."
-        return Outcome("Deposited", text, {"collateralBalance": amount_text(now.margin.equity)})
+        return Ending("Deposited", text, {"collateralBalance": amount_text(now.margin.equity)})
 
     async def stray(self, event: Event) -> Stray:
         acc = MarketAcc(event.args["acc"])
@@ -48,7 +48,7 @@ class Deposit(VaultTask):
         return Stray(acc.root, text)
 
 
-class PayTreasury(VaultTask):
+class PayTreasury(TransferTask):
     tool, title, button = "vault_pay_treasury", "Top up the gas balance", "Pay"
     touches_margin = False
     takes_from_wallet = True
@@ -77,9 +77,9 @@ class PayTreasury(VaultTask):
         proof = self._proof("PayTreasury", user=self._acc(account), amount=scaled)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Outcome:
+    def ending(self, now: Balances, event: Event) -> Ending:
         text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."
-        return Outcome("Paid", text, {"nextTool": "get_gas_info"})
+        return Ending("Paid", text, {"nextTool": "get_gas_info"})
 
     async def stray(self, event: Event) -> Stray:
         acc = MarketAcc(event.args["user"])

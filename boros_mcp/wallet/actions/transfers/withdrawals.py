@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import amount_text, time_text
-from boros_mcp.wallet.actions.collateral import Collateral
-from boros_mcp.wallet.actions.transfer import Balances, VaultTask
-from boros_mcp.wallet.pages.screen import (
+from boros_mcp.wallet.actions.transfers.base import Balances, TransferTask
+from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.screen import (
     date_text,
     span_text,
 )
-from boros_mcp.wallet.task import Outcome, Stray, Transaction, obstacle
+from boros_mcp.wallet.task import Ending, Stray, Transaction, obstacle
 
 
-class Withdraw(VaultTask):
+class Withdraw(TransferTask):
     tool, title, button = "withdraw", "Withdraw from Boros", "Request withdrawal"
 
     def lead(self) -> str:
@@ -55,7 +55,7 @@ class Withdraw(VaultTask):
         )
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Outcome:
+    def ending(self, now: Balances, event: Event) -> Ending:
         total, ready = event.args["totalUnscaledAmount"], event.args["start"] + now.cooldown
         data = {
             "pendingWithdrawal": amount_text(total, self.token.decimals),
@@ -64,7 +64,7 @@ class Withdraw(VaultTask):
             "message": "Boros pays the wallet after the cooldown. cancel_withdraw takes it back.",
         }
         text = f"Boros sends {self.token.text(total)} to your wallet after {date_text(ready)}."
-        return Outcome("Withdrawal requested", text, data)
+        return Ending("Withdrawal requested", text, data)
 
     async def stray(self, event: Event) -> Stray:
         root, token = event.args["root"], await Collateral.read(self.chain, event.args["tokenId"])
@@ -72,7 +72,7 @@ class Withdraw(VaultTask):
         return Stray(root, f"{total} is now being withdrawn to {root}.")
 
 
-class CancelWithdraw(VaultTask):
+class CancelWithdraw(TransferTask):
     tool, title, button = "cancel_withdraw", "Cancel a withdrawal", "Cancel the withdrawal"
     force = False
 
@@ -103,8 +103,8 @@ class CancelWithdraw(VaultTask):
         proof = self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Outcome:
+    def ending(self, now: Balances, event: Event) -> Ending:
         amount = event.args["totalUnscaledAmount"]
         data = {"cancelledAmount": amount_text(amount, self.token.decimals)}
         text = f"{self.token.text(amount)} is back in your cross margin."
-        return Outcome("Withdrawal cancelled", text, data)
+        return Ending("Withdrawal cancelled", text, data)

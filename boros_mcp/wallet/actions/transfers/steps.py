@@ -7,13 +7,13 @@ from boros_mcp.notices import warn
 from boros_mcp.portfolio.positions import collaterals
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import CROSS
-from boros_mcp.wallet.actions.collateral import Collateral
-from boros_mcp.wallet.actions.deposits import Deposit
-from boros_mcp.wallet.actions.transfer import VaultTask
-from boros_mcp.wallet.actions.withdrawals import CancelWithdraw
+from boros_mcp.wallet.actions.transfers.base import TransferTask
+from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.actions.transfers.deposits import Deposit
+from boros_mcp.wallet.actions.transfers.withdrawals import CancelWithdraw
 from boros_mcp.wiring import App
 
-_Task = TypeVar("_Task", bound=VaultTask)
+_Task = TypeVar("_Task", bound=TransferTask)
 
 
 async def _isolated(app: App, token_id: int, market_id: int | None) -> tuple[int, str] | None:

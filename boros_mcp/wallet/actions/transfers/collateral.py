@@ -10,7 +10,7 @@ from boros_mcp.protocol.ids import ZERO_ADDRESS
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet.pages.screen import quantity
+from boros_mcp.wallet.screen import quantity
 
 
 @dataclass(frozen=True)

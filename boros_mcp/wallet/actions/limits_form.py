@@ -5,7 +5,7 @@ import re
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, amount_text, to_raw, usd_text
 from boros_mcp.risk.limits import RULES, Limits, Rule
-from boros_mcp.wallet.pages.screen import Field, Fieldset
+from boros_mcp.wallet.screen import Field, Fieldset
 from boros_mcp.wallet.task import Form, obstacle
 
 _BUDGETS = 5  # The first rules, which every owner should look at.

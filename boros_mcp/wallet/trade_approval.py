@@ -8,8 +8,8 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, usd_text
 from boros_mcp.wallet import route
 from boros_mcp.wallet.actions.signing import SignMessage
-from boros_mcp.wallet.pages.screen import Row, Screen, Section, about, health_text, rate_text
-from boros_mcp.wallet.task import Data, Outcome
+from boros_mcp.wallet.screen import Row, Screen, Section, about, health_text, rate_text
+from boros_mcp.wallet.task import Data, Ending
 from boros_mcp.wiring import App
 
 _SHOWN = {
@@ -35,7 +35,7 @@ async def confirm(app: App, preview_id: str) -> Data:
 
 
 def _approval(app: App, preview_id: str, needed: NeedsApproval) -> SignMessage:
-    async def run(signature: bytes) -> Outcome:
+    async def run(signature: bytes) -> Ending:
         return _outcome(await app.engine.confirm(preview_id, signature))
 
     screen = Screen(
@@ -65,12 +65,12 @@ def _figures(title: str, trade: Data) -> list[Section]:
     return [Section(title, [Row(_SHOWN[name], text(name)) for name in known])] if known else []
 
 
-def _outcome(traded: Data) -> Outcome:
+def _outcome(traded: Data) -> Ending:
     data = {name: value for name, value in traded.items() if name not in ("status", "error")}
     trade_id = data["tradeActionId"] = data.pop("actionId")
     sections = _figures("", data)
     if not (failure := traded.get("error")):
-        return Outcome("Approved and done", "The chain confirms the action.", data, sections)
+        return Ending("Approved and done", "The chain confirms the action.", data, sections)
     unknown = traded["status"] == "unknown"
     hint = (
         f"Follow it with get_action on {trade_id}. Do not repeat it."
@@ -79,4 +79,4 @@ def _outcome(traded: Data) -> Outcome:
     )
     error = BorosError(failure["code"], failure["message"], hint=hint, **failure.get("details", {}))
     headline = "Sent, and not confirmed yet" if unknown else "It did not go through"
-    return Outcome(headline, error.message, data, sections, error, unknown)
+    return Ending(headline, error.message, data, sections, error, unknown)

@@ -1,0 +1,1 @@
+"""Moving tokens between the owner's wallet and Boros."""
