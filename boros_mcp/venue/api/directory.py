@@ -14,9 +14,12 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
+from boros_mcp.protocol.ids import MarketStatus
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, time_text
 from boros_mcp.venue.api.client import Api, ApiUnavailable
+from boros_mcp.venue.api.fields import Number, Raw, RawRate
+from boros_mcp.venue.api.indexer import Record, Time, parsed
 from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_row
 from boros_mcp.venue.cache import Cache
 
@@ -43,20 +46,58 @@ class Asset(BaseModel, frozen=True):
         return int(self.usd_price * WAD)
 
 
+class Config(Record):
+    status: MarketStatus
+    taker_fee: RawRate
+    initial_factor: Raw = Field(alias="kIM")
+    maintenance_factor: Raw = Field(alias="kMM")
+    shortest_horizon: Time = Field(alias="tThresh")
+    soft_oi_cap: Number | None = Field(None, alias="softOICap")
+
+
+class Figures(Record):
+    """How a market trades now. Sizes are in YU."""
+
+    mark_apr: Number | None = None
+    floating_apr: Number | None = None
+    last_traded_apr: Number | None = None
+    mid_apr: Number | None = None
+    best_bid: Number | None = None
+    best_ask: Number | None = None
+    amm_implied_apr: Number | None = None
+    long_yield_apr: Number | None = None
+    volume24h: Number | None = Field(None, alias="volume24h")
+    notional_oi: Number | None = Field(None, alias="notionalOI")
+    asset_mark_price: Number | None = None
+    rate_sensitivity: Number | None = None
+    daily_volatility: Number | None = None
+    daily_volatility_state: str | None = None
+    next_settlement_time: Time | None = None
+    time_to_maturity: int | Number | None = None
+    settlements_to_maturity: int | Number | None = None
+
+
 class Listing(BaseModel, frozen=True):
-    """One market. `row` is the API's whole answer for it."""
+    """One market. `row` is the API's whole answer for it.
+
+    `config` and `figures` are parsed on first use, so that a fault in them stops no order.
+    """
 
     market_id: int = Field(alias="marketId")
     token_id: int = Field(alias="tokenId")
     name: str = Field(validation_alias=AliasPath("imData", "name"))
     symbol: str = Field(validation_alias=AliasPath("imData", "symbol"))
-    maturity: int = Field(validation_alias=AliasPath("imData", "maturity"))
+    maturity: Time = Field(validation_alias=AliasPath("imData", "maturity"))
     tick_step: int = Field(validation_alias=AliasPath("imData", "tickStep"))
+    floor_tick: int = Field(validation_alias=AliasPath("imData", "iTickThresh"))
     isolated_only: bool = Field(validation_alias=AliasPath("imData", "isIsolatedOnly"))
     amm_id: int | None = Field(None, validation_alias=AliasPath("extConfig", "ammId"))
     amm_address: str | None = Field(None, validation_alias=AliasPath("extConfig", "ammAddress"))
-    period: int = Field(validation_alias=AliasPath("extConfig", "paymentPeriod"))
-    settle_fee_rate: int = Field(validation_alias=AliasPath("extConfig", "settleFeeRate"))
+    amm_is_positive: bool | None = Field(
+        True, validation_alias=AliasPath("extConfig", "isPositiveAMM")
+    )
+    period: int = Field(gt=0, validation_alias=AliasPath("extConfig", "paymentPeriod"))
+    settle_fee_rate: RawRate = Field(validation_alias=AliasPath("extConfig", "settleFeeRate"))
     venue: str = Field("", validation_alias=AliasPath("platform", "name"))
     platform_id: str = Field("", validation_alias=AliasPath("platform", "platformId"))
     spread_flag: Any = Field(None, validation_alias=AliasPath("metadata", "isSpreadMarket"))
@@ -71,6 +112,18 @@ class Listing(BaseModel, frozen=True):
     @cached_property
     def kind(self) -> Kind:
         return kind_of_row(self.symbol, self.spread_flag, self.venue, self.platform_id)
+
+    @cached_property
+    def config(self) -> Config:
+        return parsed(Config, self.row.get("config"))
+
+    @cached_property
+    def figures(self) -> Figures:
+        """Boros sends 0 for an empty book, but a spread trades at 0."""
+        figures = parsed(Figures, self.row.get("data") or {})
+        blank = [name for name in ("best_bid", "best_ask", "mid_apr") if not getattr(figures, name)]
+        is_outright = isinstance(self.kind, Outright)
+        return figures.model_copy(update=dict.fromkeys(blank)) if is_outright else figures
 
     def figure(self, name: str) -> Any:
         """One of the row's `data`. Boros sends 0 for an empty book, but a spread trades at 0."""
