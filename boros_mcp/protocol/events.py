@@ -9,6 +9,7 @@ from eth_abi.exceptions import DecodingError
 
 from boros_mcp.protocol.abi import AMM, MARKET, MARKET_HUB, ROUTER, Entry
 from boros_mcp.protocol.ids import to_hex
+from boros_mcp.protocol.rpc_results import Log
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +30,18 @@ def _events_by_topic() -> dict[str, Entry]:
     return {to_hex(entry.topic): entry for entry in entries if entry.kind == "event"}
 
 
-def decode_logs(logs: Iterable[Mapping[str, Any]]) -> list[Event]:
+def decode_logs(logs: Iterable[Log]) -> list[Event]:
     """Boros's events among JSON-RPC logs. Others are left out."""
     events = []
     for log in logs:
-        entry = _events_by_topic().get(log["topics"][0]) if log["topics"] else None
+        entry = _events_by_topic().get(log.topics[0]) if log.topics else None
         if entry is None:
             continue
         try:
-            args = entry.decode_log(log["topics"], log["data"])
+            args = entry.decode_log(log.topics, log.data)
         except DecodingError:
             continue  # Another contract's event with the same signature and other indexing.
-        block, index = int(log["blockNumber"], 16), int(log["logIndex"], 16)
-        events.append(
-            Event(entry.name, log["address"].lower(), args, block, index, log["transactionHash"])
-        )
+        events.append(Event(entry.name, log.address, args, log.block, log.index, log.tx_hash))
     return events
 
 

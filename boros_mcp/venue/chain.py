@@ -18,6 +18,7 @@ from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex, to_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.rpc_results import Block, Log
 from boros_mcp.protocol.signing import recover_signer
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import time_text
@@ -117,7 +118,7 @@ class Chain:
         self.last_receipt.note(block, max(self._newest_time, int(time.time())))
 
     async def ask(self, *requests: Request) -> tuple[Head, list[Any]]:
-        """Sends raw requests in one round trip, along with the check of chain and head."""
+        """Sends requests in one round trip, along with the check of chain and head."""
         head, answer = await self._caught_up([], requests)
         return head, answer.others
 
@@ -141,7 +142,7 @@ class Chain:
         requests: Sequence[Request],
         block: int | None = None,
     ) -> tuple[Head, list[list[Any] | Revert], list[Any]]:
-        """As `simulate`, with raw requests in the same round trip."""
+        """As `simulate`, with other requests in the same round trip."""
         asked = [tuple(group) for group in groups]
         unique = list(dict.fromkeys(asked))
         head, answer = await self._caught_up(unique, requests, block)
@@ -202,10 +203,10 @@ class Chain:
     async def _fetch(
         self, groups: list[_Group], requests: Sequence[Request] = (), block: int | None = None
     ) -> _Answer:
-        # Reads in a crowd spare the call. An order always asks anew which chain this is.
+        # Reads that run together spare the call. An order always asks anew which chain this is.
         is_shared = errand().lane is Lane.READING and under_way(Lane.READING) > 1
-        in_crowd = is_shared and self._is_right_chain
-        batch: list[Request] = [] if in_crowd else [("eth_chainId", [])]
+        skips_id = is_shared and self._is_right_chain
+        batch: list[Request] = [] if skips_id else [("eth_chainId", [])]
         batch += [("eth_getBlockByNumber", ["latest", False]), *requests]
         if groups:
             # Last, because on a fork of Arbitrum a call to a precompile can burn all the gas.
@@ -215,8 +216,8 @@ class Chain:
             # MarketHub allows imaginary cash only in a call from the zero address.
             call = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
             batch.append(("eth_call", [call, "latest" if block is None else hex(block)]))
-        results = await self.rpc.batch(batch)
-        chain_id, latest, *others = [hex(self.network.chain_id), *results] if in_crowd else results
+        results = await self.rpc.ask(*batch)
+        chain_id, latest, *others = [self.network.chain_id, *results] if skips_id else results
         head = self._checked_head(chain_id, latest)
         if not groups:
             return _Answer(head, {}, others, None)
@@ -232,18 +233,14 @@ class Chain:
             head, outcomes, others, called_at[0] if isinstance(called_at, list) else None
         )
 
-    def _checked_head(self, chain_id: Any, block: Any) -> Head:
-        try:
-            found = int(chain_id, 16)
-            number, mined_at = int(block["number"], 16), int(block["timestamp"], 16)
-            head = Head(number, str(block["hash"]), mined_at, int(time.time()))
-        except (KeyError, TypeError, ValueError):
-            raise RpcUnavailable("its latest block is malformed") from None
-        self._is_right_chain = found == self.network.chain_id
+    def _checked_head(self, chain_id: int, block: Block | None) -> Head:
+        if block is None:
+            raise RpcUnavailable("its latest block is malformed")
+        self._is_right_chain = chain_id == self.network.chain_id
         if not self._is_right_chain:
-            raise self._wrong_chain(f"is on chain {found}")
-        self._newest_time = mined_at
-        return head
+            raise self._wrong_chain(f"is on chain {chain_id}")
+        self._newest_time = block.time
+        return Head(block.number, block.hash, block.time, int(time.time()))
 
     async def read(self, *calls: Call) -> list[Any]:
         """The decoded results, in one round trip. Raises the Revert of a call that fails."""
@@ -271,13 +268,13 @@ class Chain:
 
     async def logs(
         self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int
-    ) -> list[dict[str, Any]]:
-        """Raw logs of a block range.
+    ) -> list[Log]:
+        """The logs of a block range.
 
         Providers allow from five blocks a request to any number, so the span is learnt: it halves
         on a refusal, and doubles while none has come.
         """
-        found: list[dict[str, Any]] = []
+        found: list[Log] = []
         span, refused = self.log_span, False
         for _ in range(_MOST_LOG_REQUESTS):
             if first > last:
@@ -302,12 +299,12 @@ class Chain:
 
     async def _logs_at_once(
         self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int
-    ) -> list[dict[str, Any]]:
+    ) -> list[Log]:
         query = {"address": addresses, "topics": topics}
         query |= {"fromBlock": hex(first), "toBlock": hex(last)}
         # A node that lags would report no logs for the blocks that it lacks.
-        block, logs = await self.rpc.batch(
-            [("eth_getBlockByNumber", [hex(last), False]), ("eth_getLogs", [query])]
+        block, logs = await self.rpc.ask(
+            ("eth_getBlockByNumber", [hex(last), False]), ("eth_getLogs", [query])
         )
         if block is None or not isinstance(logs, list):
             raise RpcUnavailable(f"it does not have block {last} yet")

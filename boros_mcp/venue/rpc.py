@@ -8,13 +8,15 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.rpc_results import result_of
 from boros_mcp.protocol.text import clean
 from boros_mcp.venue.http import Http, NoReply, secrets_in
 from boros_mcp.venue.lanes import Lane, errand, is_way_out, under_way
-from boros_mcp.venue.rpc_shapes import is_well_formed
 
 Request = tuple[str, Sequence[Any]]
 _RETRY_SECONDS = (0.1, 0.3)
@@ -66,11 +68,16 @@ class Rpc:
         self._throttled_until = 0.0
         self._way_out_seen_at = -math.inf
 
+    async def ask(self, *requests: Request) -> list[Any]:
+        """As `batch`, with each result of the type that rpc_results.py gives its method."""
+        results = zip(requests, await self.batch(requests), strict=True)
+        return [_parsed(method, result) for (method, _), result in results]
+
     async def call(self, method: str, *params: Any) -> Any:
         return (await self.batch([(method, params)]))[0]
 
     async def batch(self, requests: Sequence[Request]) -> list[Any]:
-        """The results in order. The first error is raised, as a Revert where it is one.
+        """The raw results in order. The first error is raised, as a Revert where it is one.
 
         A batch is no snapshot: the node resolves "latest" anew for each request.
         """
@@ -126,7 +133,7 @@ class Rpc:
         by_id = {str(answer.get("id")): answer for answer in answers}
         # An error without an id is about the whole batch.
         return [
-            self._result(request["method"], by_id.get(str(request["id"])) or by_id.get("None", {}))
+            self._result(by_id.get(str(request["id"])) or by_id.get("None", {}))
             for request in payload
         ]
 
@@ -166,10 +173,8 @@ class Rpc:
             return self._refusal(error)
         return RpcUnavailable(f"HTTP {status}", upstream=self._said(error))
 
-    def _result(self, method: str, answer: dict[str, Any]) -> Any:
+    def _result(self, answer: dict[str, Any]) -> Any:
         if "result" in answer and answer.get("id") is not None:
-            if not is_well_formed(method, answer["result"]):
-                raise RpcUnavailable(f"its answer to {method} is malformed")
             return answer["result"]
         if not isinstance(error := answer.get("error"), dict):
             raise RpcUnavailable("a request in the batch was not answered")
@@ -191,6 +196,13 @@ class Rpc:
         for secret in self._secrets:
             said = said.replace(secret, "***")
         return clean(said, 200)
+
+
+def _parsed(method: str, result: Any) -> Any:
+    try:
+        return result_of(method).validate_python(result)
+    except ValidationError:
+        raise RpcUnavailable(f"its answer to {method} is malformed") from None
 
 
 def _only_reads(payload: list[dict[str, Any]]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+from boros_mcp.protocol import rpc_results
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import from_hex, to_hex
@@ -59,23 +60,23 @@ class PendingTx:
             ("eth_gasPrice", []),
             ("eth_estimateGas", [{"from": account, "to": call.target, "data": to_hex(call.data)}]),
         )
-        fee = int(gas, 16) * int(price, 16)
+        fee = gas * price
         # An account with code may have its gas paid by someone else.
-        if code == "0x" and int(balance, 16) < fee:
+        if code == "0x" and balance < fee:
             raise obstacle(
                 "INSUFFICIENT_GAS",
                 f"The network fee is about {about(fee, 'ETH')}, and this wallet holds "
-                f"{about(int(balance, 16), 'ETH')} on {chain.network.name}.",
+                f"{about(balance, 'ETH')} on {chain.network.name}.",
                 "Send it a little ETH, then try again.",
             )
         sends_itself = code == "0x" or code.startswith(_DELEGATED)
-        own_nonce = int(nonce, 16) if sends_itself else None
+        own_nonce = nonce if sends_itself else None
         proof = transaction.proof
         if proof:
             proof.from_block = head.number + 1
         if sends_itself and not transaction.gas:
             # Some wallets use the bare estimate, which falls short once the state has moved.
-            transaction = replace(transaction, gas=int(gas, 16) * 3 // 2)
+            transaction = replace(transaction, gas=gas * 3 // 2)
         return cls(account, transaction.step, proof, head.number + 1, transaction, own_nonce)
 
     @property
@@ -109,9 +110,9 @@ class PendingTx:
                 ("eth_getTransactionReceipt", [self.tx_hash]),
             ]
         head, (count, *named) = await chain.ask(*requests)
-        sent, receipt = [each or {} for each in named] or ({}, {})
-        is_new = bool(receipt) and int(receipt["blockNumber"], 16) >= self.first_block
-        events = decode_logs(receipt["logs"]) if is_new else []
+        sent, receipt = named or (None, None)
+        is_new = receipt is not None and receipt.block >= self.first_block
+        events = decode_logs(receipt.logs) if receipt and is_new else []
         if proof := self.proof:
             fitting = [event for event in events if proof.fits(event)]
             for event in fitting or await proof.search(chain, head.number):
@@ -120,12 +121,12 @@ class PendingTx:
                     return event
         elif self.transaction and self.transaction.until and await self.transaction.until():
             return Prepared()
-        is_ours = bool(sent) and self._is_ours(sent)
+        is_ours = sent is not None and self._is_ours(sent)
         if receipt:
-            return Mined(is_new and is_ours, receipt["status"] != "0x1", events)
-        if is_ours and self.nonce is not None:
-            self.nonce = int(sent["nonce"], 16)
-        if not self.tx_hash or self.nonce is None or int(count, 16) <= self.nonce:
+            return Mined(is_new and is_ours, not receipt.succeeded, events)
+        if sent and is_ours and self.nonce is not None:
+            self.nonce = sent.nonce
+        if not self.tx_hash or self.nonce is None or count <= self.nonce:
             self._nonce_spent = None
         elif self._nonce_spent is None:
             self._nonce_spent = Moment.now()
@@ -133,7 +134,7 @@ class PendingTx:
             return Replaced()
         return None
 
-    def _is_ours(self, sent: dict[str, Any]) -> bool:
+    def _is_ours(self, sent: rpc_results.Transaction) -> bool:
         call = self.transaction.call if self.transaction else None
-        found = (sent["from"].lower(), (sent.get("to") or "").lower(), from_hex(sent["input"]))
+        found = (sent.sender, sent.to, from_hex(sent.input))
         return call is not None and found == (self.account, call.target, call.data)

@@ -72,7 +72,7 @@ class Landing(BaseModel):
             ("eth_getBlockByNumber", [hex(self.block), False]),
         )
         if not receipt:
-            return None if not block or self.tx_hash in block["transactions"] else False
-        self.block = int(receipt["blockNumber"], 16)
+            return None if not block or self.tx_hash in block.transactions else False
+        self.block = receipt.block
         in_any_block = self.proof.model_copy(update={"from_block": 0})
-        return any(map(in_any_block.fits, decode_logs(receipt["logs"])))
+        return any(map(in_any_block.fits, decode_logs(receipt.logs)))

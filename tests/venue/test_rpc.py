@@ -18,6 +18,9 @@ def error(message, code=-32000, id=None):
     return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}
 
 
+BLOCK = {"number": "0x1", "hash": "0x" + "00" * 32, "timestamp": "0x1", "transactions": []}
+
+
 def span_of(batch):
     query = batch[-1]["params"][0]
     return range(int(query["fromBlock"], 16), int(query["toBlock"], 16) + 1)
@@ -42,7 +45,10 @@ class Provider:
             await asyncio.sleep(5)
         elif objection:
             return web.json_response(objection[1], status=objection[0])
-        results = {"eth_getLogs": lambda: [log_in(number) for number in span_of(batch)]}
+        results = {
+            "eth_getLogs": lambda: [log_in(number) for number in span_of(batch)],
+            "eth_getBlockByNumber": BLOCK.copy,
+        }
         return web.json_response(
             [
                 {"id": call["id"], "result": results.get(call["method"], call["params"].copy)()}
@@ -62,7 +68,7 @@ async def provider():
 
 
 async def blocks(provider, first, last):
-    return [int(log["blockNumber"], 16) for log in await provider.chain.logs([], [], first, last)]
+    return [log.block for log in await provider.chain.logs([], [], first, last)]
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ class Reconciler:
         (head, blocks), settled_to = await asyncio.gather(
             self._chain.ask(*requests), self._finalized_block()
         )
-        hashes = {n: block["hash"] for n, block in zip(numbers, blocks, strict=True) if block}
+        hashes = {n: block.hash for n, block in zip(numbers, blocks, strict=True) if block}
         changed = []
         for action in actions:
             own = _evidence(action)
@@ -115,8 +115,8 @@ class Reconciler:
     async def _finalized_block(self) -> int:
         # Asked apart, because a Nitro node that knows of none answers with an error.
         with suppress(RpcRefused):
-            if block := await self._chain.rpc.call("eth_getBlockByNumber", "finalized", False):
-                return int(block["number"], 16)
+            (block,) = await self._chain.rpc.ask(("eth_getBlockByNumber", ["finalized", False]))
+            return int(block.number) if block else -1
         return -1
 
     def _agent_reads(self, action: Action) -> list[Call]:
@@ -137,15 +137,15 @@ class Reconciler:
             logs = await self._chain.logs(emitters, [], action.searched_to_block + 1, end)
             hashes = list(
                 dict.fromkeys(
-                    log["transactionHash"]
+                    log.tx_hash
                     for log in logs
-                    if owner in (text := "".join([*log["topics"], log["data"]]))
+                    if owner in (text := "".join([*log.topics, log.data]))
                     or (action.cancels and text.startswith(cancelled))
                 )
             )
             for start in range(0, len(hashes), _TRANSACTIONS_PER_BATCH):
                 batch = _lookups(hashes[start : start + _TRANSACTIONS_PER_BATCH])
-                if None in (answers := await self._chain.rpc.batch(batch)):
+                if None in (answers := await self._chain.rpc.ask(*batch)):
                     raise RpcUnavailable("it has logs of a transaction that it cannot show")
                 self._apply(action, answers)
             action.searched_to_block = end

@@ -1,7 +1,6 @@
 """Reads from a transaction and its receipt what became of our signed calls."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from eth_abi.exceptions import DecodingError
 
@@ -12,6 +11,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import CallLog, Event, decode_logs, split_by_call
 from boros_mcp.protocol.ids import Trade, from_hex, order_side
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.rpc_results import Receipt, Transaction
 from boros_mcp.protocol.units import amount_text
 
 _LIQUIDITY_FIELDS = {
@@ -29,24 +29,18 @@ _REVERTED = BorosError(
 )
 
 
-def apply_receipt(
-    action: Action, contracts: Contracts, tx: Mapping[str, Any], receipt: Mapping[str, Any]
-) -> None:
+def apply_receipt(action: Action, contracts: Contracts, tx: Transaction, receipt: Receipt) -> None:
     """Success takes our own signed call in the Router's input, and that call's marker."""
     inner = _relayed_calls(tx, contracts.network.router)
-    mined = receipt["status"] == "0x1"
-    events = decode_logs(receipt["logs"])
+    mined = receipt.succeeded
+    events = decode_logs(receipt.logs)
     logs = split_by_call(events, contracts.network.router)
     if mined and len(inner) == 1 and not logs:  # agentExecute, with no tryAggregate around it.
         logs = [CallLog(events, None)]
     positions: dict[bytes, list[int]] = {}
     for position, data in enumerate(inner):
         positions.setdefault(_identity(data), []).append(position)
-    proof = Proof(
-        tx_hash=receipt["transactionHash"],
-        block=int(receipt["blockNumber"], 16),
-        block_hash=receipt["blockHash"],
-    )
+    proof = Proof(tx_hash=receipt.tx_hash, block=receipt.block, block_hash=receipt.block_hash)
     for index, call in enumerate(action.calls):
         if call.status == "succeeded":
             continue
@@ -56,13 +50,13 @@ def apply_receipt(
         elif found and len(logs) == len(inner):
             own = min((logs[position] for position in found), key=lambda log: log.error is not None)
             _apply_log(action, index, contracts, own, proof)
-        elif mined and call.signature[2:] in tx["input"]:
+        elif mined and call.signature[2:] in tx.input:
             call.in_unreadable_tx = True
 
 
-def _relayed_calls(tx: Mapping[str, Any], router: str) -> Sequence[bytes]:
-    data = from_hex(tx["input"])
-    if str(tx.get("to")).lower() != router:
+def _relayed_calls(tx: Transaction, router: str) -> Sequence[bytes]:
+    data = from_hex(tx.input)
+    if tx.to != router:
         return []
     try:
         if data[:4] == ROUTER["tryAggregate"].selector:

@@ -1,14 +1,14 @@
 """Turns Boros's lists into entries, each with its effect on the balance."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
 
 from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
+from boros_mcp.protocol.rpc_results import Receipt
 from boros_mcp.protocol.units import to_wad
 from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer
 from boros_mcp.venue.chain import Chain
@@ -96,7 +96,7 @@ async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: in
     """Boros lists a top-up in dollars only. Its receipt shows whose margin paid, and how much."""
     top_ups = [row.tx_hash for row in rows if row.top_up_amount]
     hashes = [each for each in dict.fromkeys(top_ups) if re.fullmatch("0x[0-9a-fA-F]{64}", each)]
-    receipts: dict[str, Any] = {}
+    receipts: dict[str, Receipt | None] = {}
     for start in range(0, len(hashes), _RECEIPTS_AT_ONCE):
         chunk = hashes[start : start + _RECEIPTS_AT_ONCE]
         _, found = await chain.ask(*(("eth_getTransactionReceipt", [each]) for each in chunk))
@@ -127,13 +127,11 @@ async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: in
     return entries
 
 
-def _paid_from_margin(
-    receipt: Mapping[str, Any] | None, hub: str
-) -> Iterator[tuple[MarketAcc, int, int]]:
+def _paid_from_margin(receipt: Receipt | None, hub: str) -> Iterator[tuple[MarketAcc, int, int]]:
     """A payment from the wallet has the same event, but its tokens reach the hub just before."""
     transfer, from_wallet = to_hex(TOKEN["Transfer"].topic), False
-    for log in receipt["logs"] if receipt else ():
-        if log["topics"][:1] == [transfer] and log["topics"][-1].endswith(hub[2:]):
+    for log in receipt.logs if receipt else ():
+        if log.topics[:1] == [transfer] and log.topics[-1].endswith(hub[2:]):
             from_wallet = True
         for event in decode_logs([log]):
             if event.emitter == hub:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from boros_mcp.protocol.events import CallLog, decode_logs, split_by_call
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.rpc_results import Log
 from boros_mcp.sandbox.actors import RELAYER
 from boros_mcp.sandbox.api.calldata import decode
 from boros_mcp.sandbox.api.context import Context
@@ -149,7 +150,7 @@ async def simulation_errors(ctx: Context, calls: Sequence[bytes]) -> dict[int, s
 
 
 def call_logs(ctx: Context, receipt: Receipt) -> list[CallLog]:
-    return split_by_call(decode_logs(receipt["logs"]), ctx.network.router)
+    return split_by_call(decode_logs(map(Log.model_validate, receipt["logs"])), ctx.network.router)
 
 
 async def call_statuses(ctx: Context, receipt: Receipt, calls: int) -> list[Json]:

@@ -116,7 +116,7 @@ class AgentSearch:
         if blocks.stop == self._next_block:
             # A node that lags would report no logs for the blocks that it lacks.
             requests.insert(0, ("eth_getBlockByNumber", [last, False]))
-        results = await self._chain.rpc.batch(requests)
+        results = await self._chain.rpc.ask(*requests)
         if None in results:
             raise RpcUnavailable(f"it does not have block {blocks[-1]} yet")
         self.agents |= {event.args["agent"] for event in decode_logs(results[-1])}

@@ -151,4 +151,4 @@ async def gas_for(chain: Chain, owner: str, steps: Sequence[ExitCall]) -> int:
     """A wallet's own estimate would be too low: a step that runs out of gas reverts nothing."""
     strict = aggregate(chain, steps, all_or_nothing=True)
     _, (gas,) = await chain.ask(("eth_estimateGas", [_from(owner, strict)]))
-    return int(gas, 16) * 3 // 2
+    return int(gas) * 3 // 2

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
+from boros_mcp.protocol import rpc_results
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import FIndex
 from boros_mcp.sandbox.api.context import Context
@@ -51,7 +52,7 @@ async def _logs(ctx: Context, first: int, newest: int) -> AsyncIterator[tuple[in
 
 def _apply(index: Index, logs: Iterable[Log]) -> None:
     for log in logs:
-        for event in decode_logs([log]):
+        for event in decode_logs([rpc_results.Log.model_validate(log)]):
             index.apply(Logged(event, int(log["blockTimestamp"], 16), log["blockHash"]))
 
 
