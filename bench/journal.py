@@ -63,7 +63,9 @@ def fill(journal: Journal, stage: str, last: int) -> None:
 def charge_again(journal: Journal, at: int) -> None:
     with journal.transaction() as db:
         row = ("expired", at, None, "0", json.dumps(_CHARGE.spend))
-        db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [row] * (DAY // SECONDS_APART))
+        db.executemany(
+            "INSERT INTO budget_charges VALUES (?, ?, ?, ?, ?)", [row] * (DAY // SECONDS_APART)
+        )
         added = _CHARGE.spend.share(DAY // SECONDS_APART, 1)
         journal.set_fact("spent", Spend(*journal.fact("spent")).plus(added))
 

@@ -77,7 +77,7 @@ class FollowUp:
             self._woken.clear()
             in_doubt = False
             try:
-                if self._journal.database.path.exists():
+                if self._journal.path.exists():
                     in_doubt = bool(self._recovery.in_doubt())
                     if due := rechecked.age >= SETTLED_SECONDS:
                         rechecked = Moment.now()

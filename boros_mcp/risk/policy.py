@@ -21,7 +21,7 @@ from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.limits import RULES, Limits, Price
 from boros_mcp.risk.signed_limits import LimitsFile, SignedLimits
 from boros_mcp.risk.usage import Ledger
-from boros_mcp.store.journal import Journal
+from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.api.directory import Directory
 from boros_mcp.venue.chain import Chain
@@ -208,6 +208,8 @@ class LimitPolicy:
             return "The journal was lost or damaged, so what the budgets have left is unknown."
         if grant.serial < self._state()["serial"]:
             return "The limits file has been replaced with an older one."
+        if self._journal.fact(UNREADABLE) != self._state().get("unreadable"):
+            return "The journal holds a record that cannot be read, so an action may be missed."
         return None
 
     async def _is_authentic(self, grant: SignedLimits, key: AgentKey | None) -> bool:
@@ -259,7 +261,9 @@ class LimitPolicy:
         old = self._file.read()
         damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
         self._file.write(grant, keep_old=bool(damaged))
-        self._journal.set_fact("mandate", {"serial": grant.serial, "tightened": {}})
+        accepted = self._journal.fact(UNREADABLE)
+        state = {"serial": grant.serial, "tightened": {}, "unreadable": accepted}
+        self._journal.set_fact("mandate", state)
 
     async def _prices(self) -> dict[int, Price]:
         assets = await self._directory.collaterals()

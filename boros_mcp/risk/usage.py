@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boros_mcp.protocol.units import DAY
 from boros_mcp.risk.commitments import Spend, Usage
-from boros_mcp.store.database import parsed
 from boros_mcp.store.journal import Journal
 
 
@@ -33,11 +32,13 @@ class Ledger:
 
     def give_back(self, resting_order: str, unfilled: int) -> None:
         with self._journal.transaction() as db:
-            query = "SELECT action_id, at, size, spend FROM charges WHERE resting_order = ?"
-            for action_id, at, size, spend in db.execute(query, (resting_order,)).fetchall():
+            where = "resting_order = ?"
+            query = f"SELECT action_id, at, size FROM budget_charges WHERE {where}"
+            rows = db.execute(query, (resting_order,)).fetchall()
+            spends = self._remove(where, resting_order)
+            for (action_id, at, size), spend in zip(rows, spends, strict=False):
                 filled = max(0, int(size) - unfilled)
-                self._remove("resting_order = ?", resting_order)
-                self._add(action_id, at, [Charge(_spend(spend).share(filled, int(size)))])
+                self._add(action_id, at, [Charge(spend.share(filled, int(size)))])
 
     def _total(self) -> Spend:
         return Spend(*self._journal.fact("spent") or ())
@@ -47,20 +48,17 @@ class Ledger:
             total = self._total()
             for spend, resting_order, size in (charge for charge in charges if any(charge.spend)):
                 row = (action_id, at, resting_order, str(size), json.dumps(spend))
-                db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", row)
+                db.execute("INSERT INTO budget_charges VALUES (?, ?, ?, ?, ?)", row)
                 total = total.plus(spend)
             self._journal.set_fact("spent", total)
 
-    def _remove(self, condition: str, value: Any) -> None:
+    def _remove(self, condition: str, value: str | int) -> list[Spend]:
         with self._journal.transaction() as db:
-            query = f"SELECT spend FROM charges WHERE {condition}"
-            if rows := db.execute(query, (value,)).fetchall():
+            query = f"SELECT spend FROM budget_charges WHERE {condition}"
+            if spends := self._journal.read(lambda text: Spend(*json.loads(text)), query, value):
                 total = self._total()
-                for (spend,) in rows:
-                    total = total.plus(_spend(spend), -1)
-                db.execute(f"DELETE FROM charges WHERE {condition}", (value,))
+                for spend in spends:
+                    total = total.plus(spend, -1)
+                db.execute(f"DELETE FROM budget_charges WHERE {condition}", (value,))
                 self._journal.set_fact("spent", total)
-
-
-def _spend(text: str) -> Spend:
-    return parsed(lambda stored: Spend(*json.loads(stored)), text)
+        return spends

@@ -1,83 +1,65 @@
-"""The journal's SQLite file: its format, its transactions, and what happens when it is damaged."""
+"""The one way to open SQLite: private files, ordered migrations, and what to do about damage."""
 
 import logging
-import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Literal, NamedTuple
 
 from boros_mcp.files import private_directory
-from boros_mcp.protocol.errors import BorosError
 
-FORMAT_VERSION = 1
+Migration = Callable[[sqlite3.Connection], None] | Sequence[str]  # A function, or statements.
 
-# Amounts overflow SQLite's integers, so they are kept inside JSON text.
-_SCHEMA = (
-    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE previews (id TEXT PRIMARY KEY, at INTEGER NOT NULL, record TEXT NOT NULL)",
-    "CREATE INDEX previews_by_time ON previews (at)",
-    """CREATE TABLE actions (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at INTEGER NOT NULL,
-        stage TEXT NOT NULL, orders INTEGER NOT NULL, fingerprint TEXT, client_order_id TEXT,
-        preview_id TEXT UNIQUE, record TEXT NOT NULL)""",
-    "CREATE INDEX actions_by_time ON actions (at, orders)",
-    "CREATE INDEX actions_by_stage ON actions (stage) WHERE stage != 'closed'",
-    "CREATE INDEX actions_by_fingerprint ON actions (fingerprint)",
-    "CREATE INDEX actions_by_client_id ON actions (client_order_id)",
-    """CREATE TABLE charges (
-        action_id TEXT NOT NULL, at INTEGER, resting_order TEXT, size TEXT NOT NULL,
-        spend TEXT NOT NULL)""",
-    "CREATE INDEX charges_by_action ON charges (action_id)",
-    "CREATE INDEX charges_by_time ON charges (at)",
-    "CREATE INDEX charges_by_order ON charges (resting_order)",
-    """CREATE TABLE stop_actions (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, preview_id TEXT UNIQUE,
-        fingerprint TEXT, order_id TEXT, record TEXT NOT NULL)""",
-    "CREATE INDEX stop_actions_by_fingerprint ON stop_actions (fingerprint)",
-    "CREATE INDEX stop_actions_by_order ON stop_actions (order_id)",
-)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-class JournalUnavailable(BorosError):
-    def __init__(self, cause: OSError | sqlite3.DatabaseError) -> None:
-        reason = getattr(cause, "strerror", None) or cause
-        super().__init__(
-            "JOURNAL_UNAVAILABLE",
-            f"The journal cannot be used ({reason}), and nothing is sent without it.",
-            hint="Free disk space, mend the permissions of BOROS_HOME, or end a boros-mcp that is "
-            "paused, then try again. To get out of positions now, use emergency_exit.",
-        )
+class Format(NamedTuple):
+    """A file's version is the number of migrations that it has had. The first one creates it."""
+
+    migrations: Sequence[Migration]
+    # All survive a crash. After a power cut FULL loses nothing, and OFF may lose the file.
+    durability: Literal["OFF", "NORMAL", "FULL"]
+    on_damage: Literal["set aside", "discard", "refuse"]
+    refusal: Callable[[Path, Exception], Exception] = lambda _, cause: cause
+    wait_seconds: float = 5
+    page_size: int = 4096
 
 
-class DamagedRecord(sqlite3.DatabaseError):
+class NewerDatabase(sqlite3.DatabaseError):
+    def __init__(self) -> None:
+        super().__init__("a newer boros-mcp wrote it, so upgrade and restart this one")
+
+
+class DamagedText(sqlite3.DatabaseError):
     """SQLite checks its pages' structure, but not the text in them."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """Opened at its first use, and again after an error. With no path it is in memory."""
+
+    def __init__(self, path: Path | None, format: Format) -> None:
+        self._path = path
+        self._format = format
         self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._inode: int | None = None
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        """Nests. A durable one survives a power cut; every one survives a crash."""
+        """Nests. A durable one survives a power cut, whatever the format's durability."""
         with self.reading() as db:
             if db.in_transaction:
                 yield db
                 return
-            db.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            db.execute(f"PRAGMA synchronous={'FULL' if durable else self._format.durability}")
             with db:
                 db.execute("BEGIN IMMEDIATE")
+                self._version(db)  # A newer release may have migrated it while this one waited.
                 yield db
 
     @contextmanager
@@ -89,10 +71,8 @@ class Database:
         try:
             yield self._open()
         except (OSError, sqlite3.DatabaseError) as error:
-            self.close()
-            if _is_damage(error):
-                self._set_aside()
-            raise JournalUnavailable(error) from None
+            self._clear_damage(error)
+            raise self._format.refusal(self._path or Path(), error) from None
 
     def close(self) -> None:
         if self._connection:
@@ -101,63 +81,109 @@ class Database:
 
     def _open(self) -> sqlite3.Connection:
         # A deleted or replaced file must count as lost, and not live on through our handle.
-        if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
+        if self._connection and self._inode == self._inode_now():
+            self._version(self._connection)
             return self._connection
         try:
             return self._connect()
         except sqlite3.DatabaseError as error:
-            if not _is_damage(error):
+            if not self._clear_damage(error):
                 raise
-            self._set_aside()
             return self._connect()
+
+    def _inode_now(self) -> int | None:
+        return self._path.stat().st_ino if self._path and self._path.exists() else None
 
     def _connect(self) -> sqlite3.Connection:
         self.close()
-        private_directory(self.path.parent)
-        if not self.path.exists():
-            self.path.touch(mode=0o600)
-        self._inode = self.path.stat().st_ino
-        db = self._connection = sqlite3.connect(self.path, timeout=5, isolation_level=None)
-        # sqlite3's own decoding would report a flipped byte as a passing fault.
-        db.text_factory = lambda raw: parsed(bytes.decode, raw)
-        db.execute("PRAGMA journal_mode=WAL")
-        if _version(db) == 0:
-            _create(db)
-        if _version(db) > FORMAT_VERSION:
-            raise sqlite3.DatabaseError("a newer boros-mcp wrote it, so upgrade this one")
+        if self._path and not self._path.exists():
+            private_directory(self._path.parent)
+            self._path.touch(mode=0o600)
+        self._inode = self._inode_now()
+        # Long reads are handed to a thread, but never while the connection is in other use.
+        db = self._connection = sqlite3.connect(
+            self._path or ":memory:",
+            timeout=self._format.wait_seconds,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        db.text_factory = _text
+        is_behind = self._version(db) < len(self._format.migrations)
+        db.execute(f"PRAGMA page_size={self._format.page_size}")
+        self._use_wal(db)
+        if is_behind:
+            self._migrate(db)
+        db.execute("PRAGMA foreign_keys=ON")
         return db
 
-    def _set_aside(self) -> None:
-        """The next journal has a new id, which the owner's limits do not name."""
+    def _version(self, db: sqlite3.Connection) -> int:
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(self._format.migrations):
+            raise NewerDatabase
+        return version
+
+    def _use_wal(self, db: sqlite3.Connection) -> None:
+        """When two processes switch a new file at once, SQLite refuses one and does not wait."""
+        deadline = time.monotonic() + self._format.wait_seconds
+        while True:
+            try:
+                db.execute("PRAGMA journal_mode=WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        """All or nothing, so a process that is killed here leaves the file as it was."""
+        migrations = self._format.migrations
+        db.execute(f"PRAGMA synchronous={'OFF' if self._format.durability == 'OFF' else 'FULL'}")
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            version = self._version(db)  # Another process may have been quicker.
+            if self._path and 0 < version < len(migrations):
+                _back_up(self._path, Path(f"{self._path}.v{version}-backup"))
+            for migration in migrations[version:]:
+                if callable(migration):
+                    migration(db)
+                else:
+                    for statement in migration:
+                        db.execute(statement)
+            db.execute(f"PRAGMA user_version={len(migrations)}")
+
+    def _clear_damage(self, error: Exception) -> bool:
+        """Closes the file, and says whether a new one is to take its place."""
         self.close()
-        kept = f"{self.path}.damaged-{time.time_ns()}"
-        logger.error("The journal is damaged. It is kept as %s", kept)
+        if _code(error) not in _DAMAGE or self._format.on_damage == "refuse":
+            return False
+        if self._inode != self._inode_now():
+            return True  # Another process has replaced it already.
+        kept = f"{self._path}.damaged-{time.time_ns()}"
         for suffix in ("-wal", "-shm", ""):
-            if (file := Path(f"{self.path}{suffix}")).exists():
+            if self._format.on_damage == "discard":
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            elif (file := Path(f"{self._path}{suffix}")).exists():
                 file.replace(kept + suffix)
+        if self._format.on_damage == "set aside":
+            logger.error("%s is damaged. It is kept as %s", self._path, kept)
+        return True
 
 
-def parsed(parse: Callable[[Any], T], text: str | bytes) -> T:
-    """Call it while the database is in use, so that a damaged file is set aside."""
+def _back_up(path: Path, copy: Path) -> None:
+    """Through a connection of its own, as SQLite does not copy from one that is writing."""
+    copy.unlink(missing_ok=True)
+    copy.touch(mode=0o600)
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
+        source.backup(target)
+
+
+def _text(raw: bytes) -> str:
+    """sqlite3's own decoding would report a flipped byte as a passing fault."""
     try:
-        return parse(text)
-    except (TypeError, ValueError):
-        raise DamagedRecord("a record in it is damaged") from None
+        return raw.decode()
+    except UnicodeDecodeError:
+        raise DamagedText("a record in it is damaged") from None
 
 
-def _version(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _create(db: sqlite3.Connection) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        if _version(db) == 0:  # Another process may have been quicker.
-            for statement in _SCHEMA:
-                db.execute(statement)
-            db.execute("INSERT INTO facts VALUES ('id', ?)", (f'"{secrets.token_hex(16)}"',))
-            db.execute(f"PRAGMA user_version={FORMAT_VERSION}")
-
-
-def _is_damage(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -7,7 +7,7 @@ from filelock import FileLock, Timeout
 
 from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.store.database import JournalUnavailable
+from boros_mcp.store.journal import JournalUnavailable
 
 WAIT_SECONDS = 30.0
 _POLL_SECONDS = 0.01

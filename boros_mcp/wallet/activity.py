@@ -3,7 +3,7 @@
 from typing import Any
 
 from boros_mcp.notices import warn
-from boros_mcp.store.database import JournalUnavailable
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.wiring import App
 
 

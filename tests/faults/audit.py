@@ -19,7 +19,9 @@ def query(sandbox, statement: str, *values) -> list[tuple]:
 
 
 def journalled(sandbox, after: int = 0) -> list[Action]:
-    rows = query(sandbox, "SELECT record FROM actions WHERE number > ? ORDER BY number", after)
+    rows = query(
+        sandbox, "SELECT record FROM action_records WHERE number > ? ORDER BY number", after
+    )
     return [Action.model_validate_json(record) for (record,) in rows]
 
 
@@ -42,8 +44,8 @@ def check_action(action: Action, witness: Witness) -> None:
 
 def check_file(sandbox) -> None:
     assert query(sandbox, "PRAGMA integrity_check") == [("ok",)]
-    charges = [json.loads(spend) for (spend,) in query(sandbox, "SELECT spend FROM charges")]
-    for (total,) in query(sandbox, "SELECT value FROM facts WHERE name = 'spent'"):
+    charges = [json.loads(spend) for (spend,) in query(sandbox, "SELECT spend FROM budget_charges")]
+    for (total,) in query(sandbox, "SELECT value FROM journal_facts WHERE name = 'spent'"):
         assert json.loads(total) == [sum(each) for each in zip([0] * 4, *charges, strict=True)]
 
 

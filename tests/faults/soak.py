@@ -133,7 +133,9 @@ class Soak:
             await self.witness.note_markets(action.signed_at_block)
 
     def _count(self) -> int:
-        return audit.query(self.sandbox, "SELECT coalesce(max(number), 0) FROM actions")[0][0]
+        return audit.query(self.sandbox, "SELECT coalesce(max(number), 0) FROM action_records")[0][
+            0
+        ]
 
     # What the trader asks for.
 
@@ -409,7 +411,9 @@ class Soak:
             cancel = {"marketId": market_id, "cancelAll": True}
             await self._ask(Wish("cancel_orders", cancel))
         async with asyncio.timeout(60):
-            while rows := audit.query(self.sandbox, "SELECT id FROM actions WHERE stage = 'open'"):
+            while rows := audit.query(
+                self.sandbox, "SELECT id FROM action_records WHERE stage = 'open'"
+            ):
                 await self._ask(Wish("get_action", {"actionId": rows[0][0]}))
                 await self._wait(61)
 

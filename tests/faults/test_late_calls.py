@@ -179,10 +179,13 @@ async def test_a_journal_with_an_open_empty_fence_settles(connect, sandbox, monk
         sandbox.relay.hold_next()
         assert (await old.fail("place_order", market()))["code"] == "BUSY"
     await connect.close(old)
-    query(sandbox, "UPDATE actions SET record = json_remove(record, '$.top_up', '$.nonces_spent')")
+    query(
+        sandbox,
+        "UPDATE action_records SET record = json_remove(record, '$.top_up', '$.nonces_spent')",
+    )
     step = '[{"kind": "Membership", "market_ids": [], "enter": false, "cross": null}]'
     stored = "json_set(record, '$.request.steps', json(?), '$.markets', json('[]'))"
-    query(sandbox, f"UPDATE actions SET record = {stored} WHERE number = 2", step)
+    query(sandbox, f"UPDATE action_records SET record = {stored} WHERE number = 2", step)
     if lands:
         await sandbox.relay.release()
 

@@ -127,7 +127,7 @@ async def test_a_damaged_record_still_lets_a_close_through(children, sandbox, da
     first, second = await children.start(), await children.start()
     await first.call("place_order", market("1"))
     await second.call("place_order", market("2"))
-    query(sandbox, f"UPDATE actions SET stage = 'open', record = {damage}")
+    query(sandbox, f"UPDATE action_records SET stage = 'open', record = {damage}")
 
     for server in (first, second):
         assert (await server.call("place_order", market()))["error"]["code"] == "REDUCE_ONLY"

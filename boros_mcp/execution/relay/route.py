@@ -27,8 +27,7 @@ from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.policy import LimitPolicy, LimitsInForce, ReduceOnly
 from boros_mcp.risk.usage import Ledger
-from boros_mcp.store.database import JournalUnavailable
-from boros_mcp.store.journal import Journal
+from boros_mcp.store.journal import Journal, JournalUnavailable
 from boros_mcp.venue.api.budget import RateLimited
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD, too_small
 from boros_mcp.venue.chain import Head

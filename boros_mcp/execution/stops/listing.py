@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from boros_mcp.execution.stops.api_key import ApiKeys
 from boros_mcp.execution.stops.log import StopLog
-from boros_mcp.store.database import JournalUnavailable
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.indexer import Page
 from boros_mcp.venue.api.stops import Stop

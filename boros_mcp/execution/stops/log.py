@@ -44,7 +44,7 @@ class StopLog:
         row = (action.id, action.preview_id, action.request.fingerprint, placed)
         with self._journal.transaction(durable=True) as db:
             db.execute(
-                "INSERT INTO stop_actions VALUES (NULL, ?, ?, ?, ?, ?) "
+                "INSERT INTO stop_records VALUES (NULL, ?, ?, ?, ?, ?) "
                 "ON CONFLICT (id) DO UPDATE "
                 "SET preview_id = excluded.preview_id, record = excluded.record",
                 (*row, action.model_dump_json()),
@@ -93,5 +93,5 @@ class StopLog:
         return next(iter(self._select(f"{column} = ? ORDER BY number DESC LIMIT 1", value)), None)
 
     def _select(self, condition: str, value: str | int) -> list[StopAction]:
-        query = f"SELECT record FROM stop_actions WHERE {condition}"
+        query = f"SELECT record FROM stop_records WHERE {condition}"
         return self._journal.read(StopAction.model_validate_json, query, value)

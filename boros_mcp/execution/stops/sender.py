@@ -22,8 +22,7 @@ from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Exposure
 from boros_mcp.risk.policy import LimitPolicy
 from boros_mcp.risk.usage import Ledger
-from boros_mcp.store.database import JournalUnavailable
-from boros_mcp.store.journal import Journal
+from boros_mcp.store.journal import Journal, JournalUnavailable
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.api.stops import ApiKeyRejected, Stop, StopService, cancellation
 

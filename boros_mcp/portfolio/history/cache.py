@@ -4,31 +4,29 @@ A year of one hourly position costs 44 of the 200 compute units that a minute ha
 be deleted at any time, and is then fetched again.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from boros_mcp.files import private_directory
+from boros_mcp.store.database import Database, Format
 
 NEVER = 2**62
 
 # A row for each entry would cost more than fetching and parsing it. So a row holds a run of them,
 # oldest first, and their sums. A stream's runs do not overlap, except at their first and last time.
-_SCHEMA = """
-PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
-CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, progress TEXT);
-CREATE TABLE IF NOT EXISTS runs (
-    stream TEXT, first INTEGER, last INTEGER, has_pending INTEGER, sums BLOB, entries BLOB
-);
-CREATE INDEX IF NOT EXISTS runs_in_order ON runs (stream, first, last);
-"""
+_CREATE = (
+    "CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, progress TEXT)",
+    """CREATE TABLE IF NOT EXISTS runs (
+        stream TEXT, first INTEGER, last INTEGER, has_pending INTEGER, sums BLOB, entries BLOB)""",
+    "CREATE INDEX IF NOT EXISTS runs_in_order ON runs (stream, first, last)",
+)
+_FORMAT = Format([_CREATE], "NORMAL", on_damage="discard", wait_seconds=10, page_size=16384)
 _RUN_LENGTH = 200
 _WITHIN = "FROM runs WHERE stream = ? AND last >= ? AND first < ?"
 _OLDEST_FIRST = "ORDER BY first, last, rowid"
@@ -76,36 +74,18 @@ class HistoryCache:
     """Each stream is one of Boros's lists, under a name of the caller's."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = private_directory(folder) / "history-v2.db"
-        try:
-            self._db = self._open()
-        except sqlite3.OperationalError:
-            raise
-        except sqlite3.DatabaseError:
-            self._path.unlink()
-            self._db = self._open()
-
-    def _open(self) -> sqlite3.Connection:
-        # Long reads are handed to a thread, but never while the copy is in other use.
-        db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
-        try:
-            db.executescript(_SCHEMA)
-        except sqlite3.Error:
-            db.close()
-            raise
-        return db
+        self._database = Database(folder / "history-v2.db", _FORMAT)
 
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
     def progress(self, stream: str) -> Progress:
-        row = self._db.execute("SELECT progress FROM streams WHERE name = ?", (stream,)).fetchone()
+        row = next(self._rows("SELECT progress FROM streams WHERE name = ?", stream), None)
         return Progress.model_validate_json(row[0]) if row else Progress()
 
     def extend(self, stream: str, old: Progress, new: Progress, entries: Sequence[Entry]) -> bool:
         """Takes entries newest first. False if another call has moved the stream on from `old`."""
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._database.transaction():
             if self.progress(stream) != old:
                 return False
             self._set(stream, new)
@@ -114,13 +94,13 @@ class HistoryCache:
         return True
 
     def forget(self, stream: str) -> None:
-        with self._db:
+        with self._database.transaction():
             self._set(stream, Progress())
-            self._db.execute("DELETE FROM runs WHERE stream = ?", (stream,))
+            self._write("DELETE FROM runs WHERE stream = ?", stream)
 
     def has_pending(self, stream: str) -> bool:
         query = "SELECT 1 FROM runs WHERE stream = ? AND has_pending LIMIT 1"
-        return self._db.execute(query, (stream,)).fetchone() is not None
+        return any(self._rows(query, stream))
 
     def entries(self, stream: str, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
         """Oldest first, read as they are used."""
@@ -131,10 +111,10 @@ class HistoryCache:
     def sums(self, stream: str, split_at: int) -> Iterator[tuple[Entry, int]]:
         """Entries of one kind and place as one, with their number. No sum spans `split_at`."""
         query = """
-            SELECT sums, CASE WHEN first < :at AND last >= :at THEN entries END
-            FROM runs WHERE stream = :stream
+            SELECT sums, CASE WHEN first < ?2 AND last >= ?2 THEN entries END
+            FROM runs WHERE stream = ?1
         """
-        for sums, split_run in self._db.execute(query, {"stream": stream, "at": split_at}):
+        for sums, split_run in self._rows(query, stream, split_at):
             if split_run:
                 yield from ((entry, 1) for entry in _parsed(split_run))
             else:
@@ -143,7 +123,7 @@ class HistoryCache:
     def _runs(self, stream: str, since: int, before: int) -> Iterator[Entry]:
         """All of each run that reaches into the period."""
         query = f"SELECT entries {_WITHIN} {_OLDEST_FIRST}"
-        rows = self._db.execute(query, (stream, since, before))
+        rows = self._rows(query, stream, since, before)
         return chain.from_iterable(_parsed(entries) for (entries,) in rows)
 
     def _merge(self, stream: str, newest_first: Sequence[Entry]) -> None:
@@ -152,15 +132,23 @@ class HistoryCache:
         touched = (stream, min(times), max(times) + 1)
         merged = _once([*self._runs(*touched), *reversed(newest_first)])
         merged.sort(key=_time)
-        self._db.execute(f"DELETE {_WITHIN}", touched)
+        self._write(f"DELETE {_WITHIN}", *touched)
         for start in range(0, len(merged), _RUN_LENGTH):
             run = merged[start : start + _RUN_LENGTH]
             pending = "pending" in map(_status, run)
             row = (stream, run[0].time, run[-1].time, pending, _packed(_sums(run)), _packed(run))
-            self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._write("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def _set(self, stream: str, progress: Progress) -> None:
-        self._db.execute("REPLACE INTO streams VALUES (?, ?)", (stream, progress.model_dump_json()))
+        self._write("REPLACE INTO streams VALUES (?, ?)", stream, progress.model_dump_json())
+
+    def _rows(self, query: str, *values: object) -> Iterator[Any]:
+        with self._database.reading() as db:
+            yield from db.execute(query, values)
+
+    def _write(self, statement: str, *values: object) -> None:
+        with self._database.transaction() as db:
+            db.execute(statement, values)
 
 
 _time, _status = attrgetter("time"), attrgetter("status")

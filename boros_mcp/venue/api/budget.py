@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.store.database import Database, Format
 
 WINDOW_SECONDS = 60
 REJOIN_SECONDS = 1.0
-_LOCK_SECONDS = 0.25  # The whole process waits with it.
 _MOST_UNSHARED = 1000
 _RESERVE = 40
 _HOUR = 3600
@@ -21,6 +20,13 @@ _WEEK_HOURS = 168
 # Boros's week holds 2,000 minutes' worth, and once it is spent the relay takes no cancel either.
 # So a tenth of it is kept back.
 _ORDINARY_MINUTES_A_WEEK = 1800
+_CREATE = (
+    "CREATE TABLE IF NOT EXISTS spent_v1 (until REAL, units INTEGER)",
+    "CREATE INDEX IF NOT EXISTS spent_v1_until ON spent_v1 (until, units)",
+    "CREATE TABLE IF NOT EXISTS week_v1 (hour INTEGER PRIMARY KEY, units INTEGER)",
+)
+# The wait is short, because the whole process waits with it.
+_FORMAT = Format([_CREATE], "OFF", on_damage="discard", wait_seconds=0.25)
 
 logger = logging.getLogger(__name__)
 
@@ -72,24 +78,10 @@ class LocalBudget:
     def __init__(self, per_minute: int, path: Path | None) -> None:
         self._share = ordinary_share(per_minute)
         self._week_share = per_minute * _ORDINARY_MINUTES_A_WEEK
-        self._path = path
+        self._shared = Database(path, _FORMAT) if path else None
+        self._own = Database(None, _FORMAT)
         self._unshared: list[_Entry] = []  # Counted while the shared file could not be used.
         self._shared_from = 0.0
-        self._connections: dict[Path | None, sqlite3.Connection] = {}
-
-    def _db(self, path: Path | None) -> sqlite3.Connection:
-        if path not in self._connections:
-            if path:
-                private_directory(path.parent)
-            db = sqlite3.connect(path or ":memory:", timeout=_LOCK_SECONDS, isolation_level=None)
-            self._connections[path] = db
-            db.executescript(
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF;"
-                "CREATE TABLE IF NOT EXISTS spent_v1 (until REAL, units INTEGER);"
-                "CREATE INDEX IF NOT EXISTS spent_v1_until ON spent_v1 (until, units);"
-                "CREATE TABLE IF NOT EXISTS week_v1 (hour INTEGER PRIMARY KEY, units INTEGER);"
-            )
-        return self._connections[path]
 
     async def take(self, units: int, *, urgent: bool = False) -> None:
         self._count(_Entry(time.time() + WINDOW_SECONDS, units, units), checked=not urgent)
@@ -100,26 +92,23 @@ class LocalBudget:
 
     def _count(self, entry: _Entry, *, checked: bool) -> None:
         """A locked, full or read-only disk must not stop a cancel, nor end the sharing for good."""
-        if self._path and not 0 < self._shared_from - time.time() <= REJOIN_SECONDS:
+        if self._shared and not 0 < self._shared_from - time.time() <= REJOIN_SECONDS:
             try:
                 while self._unshared:
-                    self._record(self._db(self._path), self._unshared[-1], checked=False)
+                    self._record(self._shared, self._unshared[-1], checked=False)
                     self._unshared.pop()
-                self._record(self._db(self._path), entry, checked=checked)
+                self._record(self._shared, entry, checked=checked)
                 return
             except (OSError, sqlite3.Error):
                 if not self._unshared:
                     logger.warning("The shared API budget is unusable; counting alone for now.")
                 self._shared_from = time.time() + REJOIN_SECONDS
-                if db := self._connections.pop(self._path, None):
-                    db.close()
-        self._record(self._db(None), entry, checked=checked)
-        if self._path:
+        self._record(self._own, entry, checked=checked)
+        if self._shared:
             self._unshared = [*self._unshared[-_MOST_UNSHARED:], entry]
 
-    def _record(self, db: sqlite3.Connection, entry: _Entry, *, checked: bool) -> None:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
+    def _record(self, database: Database, entry: _Entry, *, checked: bool) -> None:
+        with database.transaction() as db:
             now = time.time()
             # Rows too far ahead are left from before the clock was set back.
             stale = "DELETE FROM spent_v1 WHERE until <= ? OR until > ?"
@@ -145,5 +134,6 @@ class LocalBudget:
         )
 
     def close(self) -> None:
-        while self._connections:
-            self._connections.popitem()[1].close()
+        self._own.close()
+        if self._shared:
+            self._shared.close()

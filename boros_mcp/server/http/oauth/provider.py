@@ -22,7 +22,7 @@ from pydantic import AnyUrl
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import DAY
 from boros_mcp.server.http.access import READ, SCOPES, TRADE
-from boros_mcp.server.http.oauth.store import Kind, Secret, SignedLimits, TokenStore
+from boros_mcp.server.http.oauth.store import Grant, Kind, Secret, TokenStore
 from boros_mcp.server.http.settings import MCP_PATH, is_loopback
 
 CODE_SECONDS = 120
@@ -200,7 +200,7 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         ours = (self._owner, self._resource)
         return secret if secret and (secret.grant.owner, secret.grant.resource) == ours else None
 
-    def _tokens(self, grant: SignedLimits, scopes: list[str]) -> OAuthToken:
+    def _tokens(self, grant: Grant, scopes: list[str]) -> OAuthToken:
         now = int(time.time())
         expires = min(now + ACCESS_SECONDS, grant.ends)
         return OAuthToken(
@@ -210,7 +210,7 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
             scope=" ".join(scopes),
         )
 
-    def _stolen(self, grant: SignedLimits, what: str) -> TokenError:
+    def _stolen(self, grant: Grant, what: str) -> TokenError:
         self._store.revoke(grant.id)
         logger.warning("A %s of client %s was used twice; it is signed out.", what, grant.client_id)
         return TokenError("invalid_grant", f"This {what} was used before. Sign in again.")

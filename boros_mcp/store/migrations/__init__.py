@@ -1,0 +1,13 @@
+"""The journal's migrations, in order. To change what it stores, add a file and list it last.
+
+A migration works on plain SQL and JSON and imports no record class, because those move on. It
+runs inside a transaction, so it must not commit or call `executescript`. One that has been
+released is never edited.
+"""
+
+from boros_mcp.store.migrations import v1_create, v2_rename_tables
+
+MIGRATIONS = (
+    v1_create.migrate,
+    v2_rename_tables.migrate,
+)
