@@ -8,8 +8,10 @@ from boros_mcp.execution.legs import Leg
 from boros_mcp.risk.commitments import Spend
 
 Status = Literal["succeeded", "failed", "unknown"]
+Asker = Literal["caller", "engine"]  # The engine itself asks for fences.
 Json = dict[str, Any]
 FENCE = "fence"
+PREVIEW_SECONDS = 600
 _ENTERING = "enterExitMarkets"
 
 
@@ -19,6 +21,8 @@ class Request(BaseModel):
     owner: str
     tool: str
     arguments: Json
+    by: Asker = "caller"
+    way_out: bool = False
     steps: list[Json] = []
     atomic: bool = True
     fingerprint: str | None = None
@@ -31,6 +35,10 @@ class Preview(BaseModel):
     request: Request
     lines: list[str]
     left_out: dict[int, Json] = {}
+
+    @property
+    def expires(self) -> int:
+        return self.at + PREVIEW_SECONDS
 
 
 class Proof(BaseModel):

@@ -1,0 +1,80 @@
+"""What the engine is asked, and what it needs of each way by which steps reach Boros."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from boros_mcp.execution.records import Asker, Preview, Request
+
+D = TypeVar("D")
+P_co = TypeVar("P_co", covariant=True)
+O_co = TypeVar("O_co", covariant=True)
+S_co = TypeVar("S_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Who asks for what, before anything that depends on the market or the account is resolved."""
+
+    tool: str
+    arguments: Mapping[str, object]  # As they were given, for the audit trail.
+    by: Asker = "caller"
+    way_out: bool = False  # It ends or protects a position, so it goes ahead of other actions.
+    atomic: bool = True
+    client_order_id: str | None = None
+    terms: object = None  # What makes two requests the same one. By default, their steps.
+    # The terms of an earlier request's arguments, as this release reads them.
+    terms_of: Callable[[Mapping[str, object]], Awaitable[object]] | None = None
+
+
+class WalletStep:
+    """The base of the steps that the owner's wallet signs."""
+
+
+@dataclass(frozen=True)
+class Proposal(Generic[D]):
+    """Steps that have been checked, and for which nothing is signed or sent yet."""
+
+    request: Request  # With the steps as they are stored, every bound fixed.
+    at: int  # By the route's clock, against which its previews expire.
+    draft: D  # What the route needs to show or deliver it.
+    lines: Sequence[str] = ()  # In plain words.
+
+
+class Log(Protocol):
+    """Where a route's previews are kept."""
+
+    def add_preview(self, preview: Preview) -> None: ...
+
+    def preview(self, preview_id: str) -> Preview | None: ...
+
+    def confirmed_as(self, preview_id: str) -> str | None:
+        """The id of the action that ran the preview."""
+
+
+class Route(Protocol[P_co, O_co, S_co]):
+    """Its type arguments are what it shows of a preview, of an outcome and in a list."""
+
+    @property
+    def preview_prefix(self) -> str: ...
+
+    @property
+    def log(self) -> Log: ...
+
+    def steps_of(self, request: Request) -> Sequence[Any]:
+        """Reads back what `propose` stored."""
+
+    async def propose(
+        self, request: Request, steps: Sequence[Any], *, to_run: bool
+    ) -> Proposal[Any]:
+        """Raises the reason where the steps cannot run. Without `to_run`, it only looks."""
+
+    def previewed(self, proposal: Proposal[Any], preview: Preview) -> P_co: ...
+
+    async def deliver(self, proposal: Proposal[Any], preview: Preview | None) -> O_co:
+        """Records the action, as the one that ran `preview`, and only then sends it."""
+
+    async def prove(self, action_id: str, wait: float) -> O_co | None:
+        """Finds out what became of an action, waiting that many seconds while it is undecided."""
+
+    def recent(self, limit: int) -> Sequence[S_co]: ...
