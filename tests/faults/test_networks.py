@@ -191,7 +191,7 @@ async def test_another_process_says_that_the_node_is_behind(
 
 async def test_a_deposit_counts_as_our_last_transaction(client, connect, proxy, brief_lag):
     await done(client, "deposit", DEPOSIT)
-    proxy.lag(1, catches_up=False)
+    proxy.lag(8, catches_up=False)  # The sandbox may have mined some idle blocks since.
 
     error = await (await connect(**proxy.env, BOROS_READ_ONLY="1")).fail("get_collateral")
 
