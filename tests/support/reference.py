@@ -10,7 +10,7 @@ from boros_mcp.protocol.state import AccountState, Level, MarketState, Position
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.strategies.markets import Market
-from boros_mcp.venue.api.directory import Asset, Listing
+from boros_mcp.venue.api.directory import Asset, Listing, Sections
 
 
 def wad(value):
@@ -74,6 +74,7 @@ def quoted(mark=0.07, days=60, *, bids=None, asks=None, price=2500, market_id=1,
         underlying="ETH",
         feed="ETHUSDT",
         row={},
+        sections=Sections(),
     )
     ether = Asset.model_construct(symbol="WETH", usd_price=Decimal(price))
     return Market(listing, state, None, ether, 0, (0, 0), 0)

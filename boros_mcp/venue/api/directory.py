@@ -3,12 +3,12 @@
 import asyncio
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
@@ -16,13 +16,14 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import MarketStatus
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import WAD, time_text
+from boros_mcp.protocol.units import WAD, Usd, time_text
 from boros_mcp.venue.api.client import Api, ApiUnavailable
 from boros_mcp.venue.api.fields import Number, Raw, RawRate
 from boros_mcp.venue.api.indexer import Record, Time, parsed
 from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_row
 from boros_mcp.venue.cache import Cache
 
+T = TypeVar("T")
 LIVE_SECONDS = 5  # For rates that are shown as current.
 PRICE_SECONDS = 60
 NAMES_SECONDS = 3600  # For what does not change: symbols, maturities and AMM ids.
@@ -41,9 +42,22 @@ class Asset(BaseModel, frozen=True):
     is_collateral: bool = Field(alias="isCollateral")
 
     @property
-    def price(self) -> int:
-        """Dollars per whole token, scaled by 10**18."""
-        return int(self.usd_price * WAD)
+    def price(self) -> Usd:
+        """Of one whole token."""
+        return Usd(int(self.usd_price * WAD))
+
+
+Section = Mapping[str, Any] | None
+
+
+class Sections(Record):
+    """The parts of a market as Boros sent them."""
+
+    im_data: Section = None
+    config: Section = None
+    metadata: Section = None
+    ext_config: Section = None
+    data: Section = None
 
 
 class Config(Record):
@@ -78,13 +92,11 @@ class Figures(Record):
 
 
 class Listing(BaseModel, frozen=True):
-    """One market. `row` is the API's whole answer for it.
-
-    `config` and `figures` are parsed on first use, so that a fault in them stops no order.
-    """
+    """`config` and `figures` are parsed on first use, so that a fault in them stops no order."""
 
     market_id: int = Field(alias="marketId")
     token_id: int = Field(alias="tokenId")
+    address: str
     name: str = Field(validation_alias=AliasPath("imData", "name"))
     symbol: str = Field(validation_alias=AliasPath("imData", "symbol"))
     maturity: Time = Field(validation_alias=AliasPath("imData", "maturity"))
@@ -100,13 +112,17 @@ class Listing(BaseModel, frozen=True):
     settle_fee_rate: RawRate = Field(validation_alias=AliasPath("extConfig", "settleFeeRate"))
     venue: str = Field("", validation_alias=AliasPath("platform", "name"))
     platform_id: str = Field("", validation_alias=AliasPath("platform", "platformId"))
-    spread_flag: Any = Field(None, validation_alias=AliasPath("metadata", "isSpreadMarket"))
-    short_name: Any = Field(None, validation_alias=AliasPath("metadata", "name"))
+    spread_flag: object = Field(None, validation_alias=AliasPath("metadata", "isSpreadMarket"))
+    short_name: str | None = Field(None, validation_alias=AliasPath("metadata", "name"))
     underlying: str | None = Field(None, validation_alias=AliasPath("metadata", "underlyingSymbol"))
     feed: str | None = Field(None, validation_alias=AliasPath("metadata", "fundingRateSymbol"))
+    max_perp_leverage: int | Number | None = Field(
+        None, validation_alias=AliasPath("metadata", "maxPerpLeverage")
+    )
     mark_apr: float | None = Field(None, validation_alias=AliasPath("data", "markApr"))
     floating_apr: float | None = Field(None, validation_alias=AliasPath("data", "floatingApr"))
     row: Mapping[str, Any]
+    sections: Sections
     fetched: Moment
 
     @cached_property
@@ -115,12 +131,12 @@ class Listing(BaseModel, frozen=True):
 
     @cached_property
     def config(self) -> Config:
-        return parsed(Config, self.row.get("config"))
+        return parsed(Config, self.sections.config)
 
     @cached_property
     def figures(self) -> Figures:
         """Boros sends 0 for an empty book, but a spread trades at 0."""
-        figures = parsed(Figures, self.row.get("data") or {})
+        figures = parsed(Figures, self.sections.data or {})
         blank = [name for name in ("best_bid", "best_ask", "mid_apr") if not getattr(figures, name)]
         is_outright = isinstance(self.kind, Outright)
         return figures.model_copy(update=dict.fromkeys(blank)) if is_outright else figures
@@ -160,8 +176,14 @@ class Labels:
     def is_spread(self, market_id: int) -> bool | None:
         return found.kind.is_spread if (found := self.markets.get(market_id)) else None
 
-    def usd(self, token_id: int, amount: int) -> int | None:
-        return amount * asset.price // WAD if (asset := self.assets.get(token_id)) else None
+    def usd(self, token_id: int, amount: int) -> Usd | None:
+        return Usd(amount * asset.price // WAD) if (asset := self.assets.get(token_id)) else None
+
+
+def _unless_failed(outcome: T | BaseException) -> T:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
 
 
 class Directory:
@@ -237,6 +259,14 @@ class Directory:
 
         return Labels(*await asyncio.gather(markets(), assets()))
 
+    async def labelling(self, market_id: int, read: Awaitable[T]) -> tuple[Labels, T]:
+        """Looks the market up during the read. An unknown market outranks the read's own error."""
+        market, labels, answer = await asyncio.gather(
+            self.market(market_id), self.labels(), read, return_exceptions=True
+        )
+        markets = {market_id: _unless_failed(market)}
+        return Labels(markets, _unless_failed(labels).assets), _unless_failed(answer)
+
     @property
     def known(self) -> Labels:
         """What has been fetched so far, however old."""
@@ -280,7 +310,7 @@ class Directory:
         now = Moment.now()
         try:
             listings = [
-                Listing.model_validate({**row, "row": row, "fetched": now})
+                Listing.model_validate({**row, "row": row, "sections": row, "fetched": now})
                 for row in page["results"]
             ]
         except (KeyError, TypeError, ValidationError):
