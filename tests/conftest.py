@@ -9,7 +9,7 @@ sandbox     The worker's sandbox (support/harness.py), reset for this test, as a
               actors   sandbox.owner, .maker, .taker, .other: await ….order(1, "long", "2", "0.07")
               time     await sandbox.advance(hours=8), .settle(1), .move_rate(1, "0.1"),
                        .set_funding(1, "0.2"), .snapshot(), .reorg(snapshot)
-              faults   sandbox.relay, .api, .rpc (boros_mcp/sandbox/faults/)
+              faults   sandbox.relay, .api, .rpc (tests/support/faults/)
               API      await sandbox.get("/v1/assets"), .post(path, body), .request(…)
 client      The SDK's client on the real server, in memory: `.call` gives data, `.fail` the error,
             `.envelope` the whole, and `await client.backend.app()` the App.

@@ -15,9 +15,6 @@ from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.api.app import Api
 from boros_mcp.sandbox.api.routes import API_PREFIX, ARCHIVE_PREFIX
-from boros_mcp.sandbox.faults.api import ApiFaults
-from boros_mcp.sandbox.faults.relay import RelayFaults
-from boros_mcp.sandbox.faults.rpc import RpcFront
 from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.listing import replace_matured
@@ -50,9 +47,6 @@ class Sandbox:
         self.owner = Trader(self.ctx, OWNER)
         self.crowd = Crowd(self.ctx)
         self.server = Api(self.ctx, cu_per_minute)
-        self.rpc = RpcFront(opened.http.session, opened.url)
-        self.api = ApiFaults()
-        self.relay = RelayFaults(self.ctx, self.api)
         self.lock = asyncio.Lock()
         """Held by whatever moves the chain's clock."""
         self._keeper = Keeper(self.ctx)
@@ -154,12 +148,21 @@ async def run_sandbox(
         await sandbox.tend_if_due(_FRESH_SECONDS)
         return await handler(request)
 
+    async def forward(body: bytes) -> bytes:
+        headers = {"Content-Type": "application/json"}
+        async with opened.http.session.post(opened.url, data=body, headers=headers) as response:
+            return await response.read()
+
+    async def rpc(request: web.Request) -> web.Response:
+        reply = await forward(await request.read())
+        return web.Response(body=reply, content_type="application/json")
+
     routes = [
         *sandbox.server.routes(),
-        web.post("/rpc", sandbox.rpc.handle),
-        web.post("/wallet", Wallet(sandbox.rpc, sandbox.node, opened.ctx.network.chain_id).handle),
+        web.post("/rpc", rpc),
+        web.post("/wallet", Wallet(forward, sandbox.node, opened.ctx.network.chain_id).handle),
     ]
-    middlewares: list[Middleware] = [keep_fresh, sandbox.api.middleware]
+    middlewares: list[Middleware] = [keep_fresh]
     for extension in extensions:
         more_routes, more_middlewares = extension(sandbox)
         routes += more_routes

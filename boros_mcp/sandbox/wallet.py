@@ -1,6 +1,7 @@
 """The built-in wallet: a JSON-RPC endpoint that signs and sends as the sandbox's owner."""
 
 import json
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
@@ -9,8 +10,9 @@ from eth_account.messages import SignableMessage, encode_defunct, encode_typed_d
 from eth_utils.exceptions import ValidationError
 
 from boros_mcp.sandbox.actors import OWNER, signer
-from boros_mcp.sandbox.faults.rpc import Message, RpcFront
 from boros_mcp.sandbox.node import Node
+
+Message = dict[str, Any]
 
 # EIP-1193 and EIP-3326
 _UNAUTHORIZED = 4100
@@ -28,8 +30,10 @@ class _Refused(Exception):
 class Wallet:
     """It signs messages itself. Transactions and reads pass unchanged to anvil."""
 
-    def __init__(self, rpc: RpcFront, node: Node, chain_id: int) -> None:
-        self._rpc = rpc
+    def __init__(
+        self, forward: Callable[[bytes], Awaitable[bytes]], node: Node, chain_id: int
+    ) -> None:
+        self._forward = forward
         self._node = node
         self._chain_id = chain_id
 
@@ -78,7 +82,7 @@ class Wallet:
 
     async def _pass_on(self, method: str, params: list[Any]) -> Message:
         call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        reply: Message = json.loads(await self._rpc.forward(json.dumps(call).encode()))
+        reply: Message = json.loads(await self._forward(json.dumps(call).encode()))
         return reply
 
     def _check_chain(self, chain_id: int | str) -> None:

@@ -382,7 +382,7 @@ class Soak:
 
     async def _mend(self, *, surely: bool = True) -> None:
         if surely or self.random.random() < 0.6:
-            self.held += self.sandbox.ctx.relay_switches.held
+            self.held += self.sandbox.relay.held
             self.sandbox.clear_faults()
             if self._is_spoilt:
                 self._is_spoilt = False

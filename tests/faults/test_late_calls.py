@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from boros_mcp.execution.relay.fence_calls import SweepNothing
-from boros_mcp.sandbox.faults.rpc import as_of
 from tests.faults.audit import check_everything, query
+from tests.support.faults.rpc import as_of
 from tests.support.trading import close, entry, impatient, limit, market, preview_id, tighten, used
 
 pytestmark = pytest.mark.usefixtures(impatient.__name__)

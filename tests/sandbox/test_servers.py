@@ -12,10 +12,10 @@ from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.protocol.signing import approve_agent_message, recover_signer
 from boros_mcp.sandbox.api import app
-from boros_mcp.sandbox.faults.api import Exchange
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
 from tests.support import guard, openapi
+from tests.support.faults.api import Exchange
 
 BALANCE = "/v1/accounts/gas-balance"
 

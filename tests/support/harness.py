@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +20,11 @@ from boros_mcp.sandbox.actors import ADMIN, OTHER
 from boros_mcp.sandbox.api.app import Meter
 from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.relay import RelayRecords, SignedCall
-from boros_mcp.sandbox.api.switches import RelaySwitches
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
 from boros_mcp.sandbox.keeper import SETTLEMENT_DELAY
 from boros_mcp.sandbox.runtime import Sandbox
 from boros_mcp.sandbox.trader import Trader
+from tests.support.faults.relay import RelayFaults
 
 # Tests make more requests a minute than a person does. `set_budget` restores Boros's figure.
 AMPLE_BUDGET = 1_000_000
@@ -48,11 +49,11 @@ def exact(raw: int) -> Decimal:
 
 
 class Harness:
-    def __init__(self, running: Sandbox, http):
+    def __init__(self, running: Sandbox, http, api, rpc):
         self.running = running
         self.ctx, self.node, self.chain = running.ctx, running.node, running.ctx.chain
         self.network, self.contracts = running.ctx.network, running.ctx.contracts
-        self.relay, self.api, self.rpc = running.relay, running.api, running.rpc
+        self.relay, self.api, self.rpc = RelayFaults(self.ctx, api), api, rpc
         self.move_rate, self.set_funding = running.move_rate, running.set_funding
         self.owner = running.owner
         self.maker, self.taker = running.crowd.maker, running.crowd.taker
@@ -188,13 +189,14 @@ class Harness:
 
     async def snapshot(self) -> Snapshot:
         async with self.running.lock:
-            return Snapshot(await self.ctx.rpc.call("evm_snapshot"), self.ctx.snapshot())
+            chain, ctx = await self.ctx.rpc.call("evm_snapshot"), self.ctx
+            return Snapshot(chain, pickle.dumps((ctx.world, ctx._states, ctx._caches)))
 
     async def revert(self, snapshot: Snapshot) -> None:
         """Undoes the chain and the API's records. A snapshot serves once."""
         async with self.running.lock:
             assert await self.ctx.rpc.call("evm_revert", snapshot.chain)
-            self.ctx.restore(snapshot.context)
+            self.ctx.world, self.ctx._states, self.ctx._caches = pickle.loads(snapshot.context)
 
     async def reorg(self, snapshot: Snapshot) -> None:
         """Replaces the blocks since the snapshot by empty ones. The relay keeps its nonces."""
@@ -207,7 +209,7 @@ class Harness:
     def clear_faults(self) -> None:
         self.api.clear()
         self.rpc.clear()
-        self.ctx.relay_switches = RelaySwitches()
+        self.relay.clear()
 
 
 def _json(reply):

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import aiohttp
 from aiohttp import web
 
-from boros_mcp.sandbox.faults.api import hang_up, never_answer
-from boros_mcp.sandbox.faults.rpc import as_of
 from boros_mcp.sandbox.loopback import serve
+from tests.support.faults.api import hang_up, never_answer
+from tests.support.faults.rpc import as_of
 
 _PROXIED = ("BOROS_API_URL", "ARBITRUM_RPC", "BOROS_ARCHIVE_URL")
 _BLOCK_SECONDS = 0.25

@@ -12,6 +12,8 @@ from boros_mcp.sandbox.controls import controls
 from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.runtime import run_sandbox
 from boros_mcp.venue.http import Http
+from tests.support.faults.api import ApiFaults
+from tests.support.faults.rpc import RpcFront
 from tests.support.harness import AMPLE_BUDGET, Harness, Snapshot, open_chain
 
 
@@ -53,15 +55,14 @@ class Worker:
 
 @asynccontextmanager
 async def run_worker(folder: Path) -> AsyncIterator[Worker]:
-    async with (
-        open_chain() as opened,
-        run_sandbox(opened, AMPLE_BUDGET, extensions=[controls]) as running,
-    ):
-        running.automatic = False
-        running.api.recording = True
-        http = Http()
-        try:
-            harness = Harness(running, http)
-            yield Worker(harness, await harness.snapshot(), folder / "enrolled")
-        finally:
-            await http.close()
+    async with open_chain() as opened:
+        http, api, rpc = Http(), ApiFaults(), RpcFront(opened.http.session, opened.url)
+        extensions = [lambda _: ([], [api.middleware, rpc.middleware]), controls]
+        async with run_sandbox(opened, AMPLE_BUDGET, extensions=extensions) as running:
+            running.automatic = False
+            harness = Harness(running, http, api, rpc)
+            try:
+                with harness.relay.installed():
+                    yield Worker(harness, await harness.snapshot(), folder / "enrolled")
+            finally:
+                await http.close()

@@ -7,8 +7,8 @@ import pytest
 from boros_mcp.protocol.units import WAD, amount_text
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.default_world import USDT, WBTC, WETH
-from boros_mcp.sandbox.faults.api import hang_up
 from tests.faults.audit import check_everything
+from tests.support.faults.api import hang_up
 from tests.support.trading import (
     close,
     entry,

@@ -1,14 +1,12 @@
 """What every handler is given."""
 
 import asyncio
-import pickle
 from collections import defaultdict
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
 from boros_mcp.sandbox.api.errors import ApiError
-from boros_mcp.sandbox.api.switches import RelaySwitches
 from boros_mcp.sandbox.world import Market, World
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
@@ -26,7 +24,6 @@ class Context:
         self.world = world
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Locks by name, because states and caches get copied and cannot hold one."""
-        self.relay_switches = RelaySwitches()
         self._saved = saved or {}
         self._states: dict[str, BaseModel] = {}
         self._caches: dict[type, Any] = {}
@@ -55,10 +52,3 @@ class Context:
     def saved_states(self) -> dict[str, Any]:
         live = {name: state.model_dump(mode="json") for name, state in self._states.items()}
         return self._saved | live
-
-    def snapshot(self) -> bytes:
-        """A copy of the world, states and caches, to go back to along with the chain."""
-        return pickle.dumps((self.world, self._states, self._caches))
-
-    def restore(self, snapshot: bytes) -> None:
-        self.world, self._states, self._caches = pickle.loads(snapshot)

@@ -17,7 +17,6 @@ from boros_mcp.sandbox.api.gas import USD_PER_CALL, gas_ledger, record_gas
 from boros_mcp.sandbox.api.order_value import TOO_SMALL, is_too_small, usd_value
 from boros_mcp.sandbox.api.params import Account, Address, Hash, Hex, Params
 from boros_mcp.sandbox.api.routes import Json
-from boros_mcp.sandbox.api.switches import Mischief
 from boros_mcp.sandbox.node import Contract, Node, Receipt, router_calldata, succeeded
 
 Nonce = Annotated[str, StringConstraints(pattern=r"^\d{1,20}$")]
@@ -96,45 +95,33 @@ class RelayRecords(BaseModel, title="relay"):
 async def relay(ctx: Context, submission: Submission) -> list[Json]:
     """One entry per call, in the order of the request."""
     async with ctx.locks["relay"]:
-        await _admit(ctx, submission.datas)
-        _mark(ctx, submission.datas, Trace(status="PROCESSING"))
-        mischief = ctx.relay_switches.take()
-        if mischief.hold:
-            ctx.relay_switches.held.append(lambda: deliver(ctx, submission, mischief))
-            raise ApiError.plain(504, "Gateway Timeout")
-        return await deliver(ctx, submission, mischief)
+        await admit(ctx, submission.datas)
+        mark(ctx, submission.datas, Trace(status="PROCESSING"))
+        return await deliver(ctx, submission, await _simulate(ctx, submission))
 
 
-async def deliver(ctx: Context, submission: Submission, mischief: Mischief) -> list[Json]:
+async def deliver(ctx: Context, submission: Submission, errors: dict[int, str]) -> list[Json]:
+    """Sends the calls that passed their simulation."""
     calls = submission.datas
-    errors = {} if mischief.skip_simulation else await _simulate(ctx, calls)
-    if errors and submission.require_success:
-        errors = dict.fromkeys(range(len(calls)), _ABORTED) | errors
-    entries: list[Json] = [
-        {"error": f"[SIMULATE] {errors[i]}"} if i in errors else {} for i in range(len(calls))
+    passed = [call for i, call in enumerate(calls) if i not in errors]
+    sent = iter(await send(ctx, submission, passed) if passed else ())
+    entries = [
+        {"error": f"[SIMULATE] {errors[i]}"} if i in errors else next(sent)
+        for i in range(len(calls))
     ]
-    sending = [i for i in range(len(calls)) if i not in errors and i != mischief.omit]
-    if sending:
-        if mischief.before_broadcast:
-            await mischief.before_broadcast()
-        data = [
-            *mischief.merge_before,
-            *(calls[i].encode() for i in sending),
-            *mischief.merge_after,
-        ]
-        receipt = await broadcast(ctx, data, require_success=submission.require_success)
-        tx_hash, block = receipt["transactionHash"], int(receipt["blockNumber"], 16)
-        statuses = await call_statuses(ctx, receipt, len(data))
-        for position, i in enumerate(sending, len(mischief.merge_before)):
-            entries[i] = {"txHash": tx_hash} | (
-                {} if submission.skip_receipt else statuses[position]
-            )
-            await record_gas(ctx, calls[i].root, calls[i].action, -USD_PER_CALL, tx_hash, block)
-        if mischief.after_broadcast:
-            await mischief.after_broadcast()
     for call, entry in zip(calls, entries, strict=True):
-        _mark(ctx, [call], Trace(status="PROCESSED", tx_hash=entry.get("txHash")))
+        mark(ctx, [call], Trace(status="PROCESSED", tx_hash=entry.get("txHash")))
     return entries
+
+
+async def send(ctx: Context, submission: Submission, calls: Sequence[SignedCall]) -> list[Json]:
+    data = [call.encode() for call in calls]
+    receipt = await broadcast(ctx, data, require_success=submission.require_success)
+    tx_hash, block = receipt["transactionHash"], int(receipt["blockNumber"], 16)
+    statuses = await call_statuses(ctx, receipt, len(calls))
+    for call in calls:
+        await record_gas(ctx, call.root, call.action, -USD_PER_CALL, tx_hash, block)
+    return [{"txHash": tx_hash} | ({} if submission.skip_receipt else each) for each in statuses]
 
 
 async def broadcast(ctx: Context, calls: Sequence[bytes], *, require_success: bool) -> Receipt:
@@ -167,9 +154,7 @@ async def call_statuses(ctx: Context, receipt: Receipt, calls: int) -> list[Json
     ]
 
 
-async def _admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
-    if any(call.action in ctx.relay_switches.refused_functions for call in calls):
-        raise ApiError.plain(400, "Calldata is not allowed")
+async def admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
     traces = ctx.state(RelayRecords).traces
     for agent in {call.agent for call in calls}:
         nonces = [call.nonce for call in calls if call.agent == agent]
@@ -192,17 +177,17 @@ async def _check_gas(ctx: Context, root: str, calls: Sequence[SignedCall]) -> No
     paid = sum(usd_value(ctx, *call.fields[1:]) for call in calls if call.action == "payTreasury")
     required = round(USD_PER_CALL * len(calls) - paid, 8)
     if required > max(0, (await gas_ledger(ctx)).balances.get(root, 0)):
-        if ctx.relay_switches.gas_refusal_spends_nonces:
-            _mark(ctx, calls, Trace(status="PROCESSED"))
         raise ApiError.plain(400, f"Insufficient gas balance {root}. Required: {required}")
 
 
-async def _simulate(ctx: Context, calls: Sequence[SignedCall]) -> dict[int, str]:
+async def _simulate(ctx: Context, submission: Submission) -> dict[int, str]:
+    calls = submission.datas
     errors = await simulation_errors(ctx, [call.encode() for call in calls])
-    return {position: _WORDED.get(error, error) for position, error in errors.items()}
+    aborted = range(len(calls) if errors and submission.require_success else 0)
+    return dict.fromkeys(aborted, _ABORTED) | {i: _WORDED.get(e, e) for i, e in errors.items()}
 
 
-def _mark(ctx: Context, calls: Sequence[SignedCall], trace: Trace) -> None:
+def mark(ctx: Context, calls: Sequence[SignedCall], trace: Trace) -> None:
     for call in calls:
         ctx.state(RelayRecords).traces.setdefault(call.agent, {})[call.nonce] = trace
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import aiohttp
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from boros_mcp.sandbox.faults.api import hang_up, never_answer
+from tests.support.faults.api import hang_up, never_answer
 
 Message = dict[str, Any]
 Ask = Callable[[Message], Awaitable[Message]]
@@ -111,28 +112,26 @@ class RpcFront:
 
         self.distort(distortion)
 
-    async def handle(self, request: web.Request) -> web.Response:
+    @web.middleware
+    async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path != "/rpc":
+            return await handler(request)
         body = await request.read()
         if self._outage is not None:
             return await self._outage(request)
         if not self._distortions:
-            return web.Response(body=await self.forward(body), content_type="application/json")
+            return await handler(request)
         sent = json.loads(body)
         distortions = list(self._distortions)
         if isinstance(sent, list):
             return web.json_response([await self._ask(call, distortions) for call in sent])
         return web.json_response(await self._ask(sent, distortions))
 
-    async def forward(self, body: bytes) -> bytes:
-        headers = {"Content-Type": "application/json"}
-        async with self._session.post(self._anvil_url, data=body, headers=headers) as response:
-            return await response.read()
-
     async def _ask(self, call: Message, distortions: list[Distortion]) -> Message:
         if distortions:
             return await distortions[0](call, lambda inner: self._ask(inner, distortions[1:]))
-        reply: Message = json.loads(await self.forward(json.dumps(call).encode()))
-        return reply
+        async with self._session.post(self._anvil_url, json=call) as response:
+            return await response.json()
 
 
 async def as_of(head: int, call: Message, ask: Ask) -> Message:

@@ -2,21 +2,58 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
+from boros_mcp.sandbox.api import relay
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.api.relay import SignedCall, Submission, broadcast, call_statuses
+from boros_mcp.sandbox.api.errors import ApiError
+from boros_mcp.sandbox.api.relay import (
+    SignedCall,
+    Submission,
+    Trace,
+    admit,
+    broadcast,
+    call_statuses,
+    deliver,
+    mark,
+    send,
+)
 from boros_mcp.sandbox.api.routes import Json
-from boros_mcp.sandbox.api.switches import Mischief
-from boros_mcp.sandbox.faults.api import ApiFaults
+from tests.support.faults.api import ApiFaults
 
 _BULK_CALLS = "/v1/send-txs/bulk-calls"
+
+
+@dataclass
+class _Mischief:
+    """Applies to one submission."""
+
+    hold: bool = False
+    omit: int | None = None
+    merge_before: Sequence[SignedCall] = ()
+    merge_after: Sequence[SignedCall] = ()
+    before_broadcast: Callable[[], Awaitable[object]] | None = None
+    after_broadcast: Callable[[], Awaitable[object]] | None = None
 
 
 class RelayFaults:
     def __init__(self, ctx: Context, api: ApiFaults) -> None:
         self._ctx = ctx
         self._api = api
+        self._under_way: dict[int, _Mischief] = {}
+        self.clear()
+
+    def clear(self) -> None:
+        self._next = _Mischief()
+        self._refused: set[str] = set()
+        self._gas_refusal_spends_nonces = False
+        self.held: list[Callable[[], Awaitable[list[Json]]]] = []
+
+    def installed(self):
+        """Wraps the three stages of the sandbox's relay, which has no switches of its own."""
+        return patch.multiple(relay, admit=self._admit, deliver=self._deliver, send=self._send)
 
     @property
     def submissions(self) -> list[Json]:
@@ -67,16 +104,16 @@ class RelayFaults:
 
     def refuse(self, function: str) -> None:
         """From now on, a submission that calls this Router function gets a 400."""
-        self._ctx.relay_switches.refused_functions.add(function)
+        self._refused.add(function)
 
     def spend_nonces_on_gas_refusal(self) -> None:
         """Boros does not say whether it notes a submission's nonces before it checks its gas."""
-        self._ctx.relay_switches.gas_refusal_spends_nonces = True
+        self._gas_refusal_spends_nonces = True
 
     def merge_next(self, before: Sequence[SignedCall], after: Sequence[SignedCall] = ()) -> None:
         """Other signers' calls share the transaction."""
-        self._next.merge_before = [call.encode() for call in before]
-        self._next.merge_after = [call.encode() for call in after]
+        self._next.merge_before = before
+        self._next.merge_after = after
 
     def omit_next_call(self, index: int) -> None:
         """That call is left out of the transaction, and its entry in the reply is empty."""
@@ -92,11 +129,10 @@ class RelayFaults:
     def hold_next(self) -> None:
         """Answers 504 and keeps the calls, traced as PROCESSING, until `release`."""
         self._next.hold = True
-        self._next.skip_simulation = True
 
     async def release(self) -> list[Json]:
         """Sends the oldest held submission, and returns what the relay would have answered."""
-        return await self._ctx.relay_switches.held.pop(0)()
+        return await self.held.pop(0)()
 
     async def replay(self, index: int = -1) -> list[Json]:
         """Sends an earlier submission straight to the chain, and returns each call's status."""
@@ -104,6 +140,39 @@ class RelayFaults:
         receipt = await broadcast(self._ctx, calls, require_success=False)
         return await call_statuses(self._ctx, receipt, len(calls))
 
-    @property
-    def _next(self) -> Mischief:
-        return self._ctx.relay_switches.upcoming
+    async def _admit(self, ctx, calls):
+        if any(call.action in self._refused for call in calls):
+            raise ApiError.plain(400, "Calldata is not allowed")
+        try:
+            await admit(ctx, calls)
+        except ApiError as error:
+            if self._gas_refusal_spends_nonces and "Insufficient gas" in str(error.body):
+                mark(ctx, calls, Trace(status="PROCESSED"))
+            raise
+
+    async def _deliver(self, ctx, submission, errors):
+        mischief, self._next = self._next, _Mischief()
+
+        async def spoilt(errors):
+            omitted = {mischief.omit} & set(range(len(submission.datas))) - set(errors)
+            self._under_way[id(submission)] = mischief
+            try:
+                entries = await deliver(ctx, submission, errors | dict.fromkeys(omitted, ""))
+            finally:
+                del self._under_way[id(submission)]
+            return [{} if i in omitted else entry for i, entry in enumerate(entries)]
+
+        if mischief.hold:
+            self.held.append(lambda: spoilt({}))
+            raise ApiError.plain(504, "Gateway Timeout")
+        return await spoilt(errors)
+
+    async def _send(self, ctx, submission, calls):
+        mischief = self._under_way[id(submission)]
+        if mischief.before_broadcast:
+            await mischief.before_broadcast()
+        merged = [*mischief.merge_before, *calls, *mischief.merge_after]
+        entries = await send(ctx, submission, merged)
+        if mischief.after_broadcast:
+            await mischief.after_broadcast()
+        return entries[len(mischief.merge_before) :][: len(calls)]

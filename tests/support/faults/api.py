@@ -57,7 +57,7 @@ class ApiFaults:
         self.requests: list[tuple[str, bytes]] = []
         """The path and body of every request, spoilt or not."""
         self.exchanges: list[Exchange] = []
-        self.recording = False
+        self.recording = True
         self._rules: list[_Rule] = []
 
     def clear(self) -> None:
@@ -161,8 +161,8 @@ class ApiFaults:
         async def honestly() -> web.Response:
             response = await handler(request)
             assert isinstance(response, web.Response)
+            reply = response.body if isinstance(response.body, bytes) else b""
             if self.recording:
-                reply = response.body if isinstance(response.body, bytes) else b""
                 self.exchanges.append(
                     Exchange(request.method, path, {**request.query}, body, response.status, reply)
                 )
