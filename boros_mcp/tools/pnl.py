@@ -1,11 +1,13 @@
 """explain_pnl and export_history."""
 
-from boros_mcp.portfolio.history import pnl
 from boros_mcp.portfolio.history.cache import NEVER
+from boros_mcp.portfolio.history.export import export
+from boros_mcp.portfolio.history.pnl import explain
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.account import OfAccount
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Date, MarketId
+from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation
 from boros_mcp.wiring import App
 
 
@@ -15,7 +17,7 @@ class ExplainPnl(OfAccount):
 
 
 @tool("analysis", core=True, example={})
-async def explain_pnl(app: App, args: ExplainPnl) -> Data:
+async def explain_pnl(app: App, args: ExplainPnl) -> PnlExplanation:
     """Why the account is up or down, by token and by market, closed positions included.
 
     totalPnl = carry (funding less the fixed rate) + unrealisedPnl (the mark's move) +
@@ -23,7 +25,8 @@ async def explain_pnl(app: App, args: ExplainPnl) -> Data:
     netBalance + pendingWithdrawal. marketId narrows byMarket only. Never add different tokens.
     """
     owner = app.owner(args.user_address)
-    return await pnl.explain(app, owner, args.account_id, args.since or 0, args.market_id)
+    found = await explain(app.venue, app.settings, owner, args.account_id, args.since or 0)
+    return PnlExplanation.read(found, owner, args.since or None, args.market_id)
 
 
 class ExportHistory(OfAccount):
@@ -32,7 +35,7 @@ class ExportHistory(OfAccount):
 
 
 @tool("analysis", saves_file=True, example={"since": "2026-01-01"})
-async def export_history(app: App, args: ExportHistory) -> Data:
+async def export_history(app: App, args: ExportHistory) -> ExportedHistory:
     """Writes every trade, settlement, transfer and fee to a new CSV file, and returns its path.
 
     Dates are UTC. The year 2026 is since 2026-01-01, before 2027-01-01.
@@ -44,4 +47,6 @@ async def export_history(app: App, args: ExportHistory) -> Data:
             "it is not after since.",
             hint="The period stops just short of `before`: for one day, give the next day.",
         )
-    return await pnl.export(app, app.owner(args.user_address), args.account_id, since, before)
+    owner = app.owner(args.user_address)
+    written = await export(app.venue, app.settings, owner, args.account_id, since, before)
+    return ExportedHistory.read(written)

@@ -17,6 +17,7 @@ from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, ZERO_ADDRESS, MarketAcc,
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import clean
+from boros_mcp.protocol.units import Cash
 from boros_mcp.venue.chain import Chain, Head
 from boros_mcp.venue.rpc import RpcRefused, RpcUnavailable
 
@@ -41,16 +42,16 @@ class KnownMarket(NamedTuple):
 
 
 class Withdrawal(NamedTuple):
-    amount: int  # With 18 decimals. It has already left the account's cash.
+    amount: Cash  # With 18 decimals. It has already left the account's cash.
     ready_at: int
 
 
 @dataclass(frozen=True)
 class Holdings:
     head: Head
-    accounts: dict[MarketAcc, AccountState]  # Those with cash or an entered market.
-    markets: dict[int, MarketState]  # Every market that they have entered.
-    withdrawals: dict[int, Withdrawal]  # By token.
+    accounts: Mapping[MarketAcc, AccountState]  # Those with cash or an entered market.
+    markets: Mapping[int, MarketState]  # Every market that they have entered.
+    withdrawals: Mapping[int, Withdrawal]  # By token.
     names: Mapping[int, MarketName]
     token_symbols: Mapping[int, str]
 

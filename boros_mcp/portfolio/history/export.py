@@ -1,22 +1,28 @@
 """Writes entries as a CSV file for a spreadsheet."""
 
+import asyncio
 import csv
 import io
 import re
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from boros_mcp.files import replacing
 from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.portfolio.history.entries import DOLLARS
-from boros_mcp.portfolio.history.prices import DailyPrices
+from boros_mcp.portfolio.history.ledger import open_ledger
+from boros_mcp.portfolio.history.prices import DailyPrices, collateral_prices
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import DAY, amount_text
+from boros_mcp.protocol.units import DAY, amount_text, time_text
+from boros_mcp.settings import Settings
 from boros_mcp.venue.api.directory import Labels
+from boros_mcp.venue.venue import Venue
 
 COLUMNS = (
     "time_utc",
@@ -37,6 +43,44 @@ COLUMNS = (
 )
 _MARGIN = {None: "", True: "cross", False: "isolated"}
 _HEX = re.compile("0x[0-9a-fA-F]{64}[0-9a-fx-]*")
+
+
+class Export(NamedTuple):
+    path: Path
+    rows_by_type: Mapping[str, int]
+    since: int | None  # The time of the first row.
+    before: int
+    tokens_without_price: tuple[str, ...]
+
+
+async def export(
+    venue: Venue, settings: Settings, owner: str, account_id: int, since: int, before: int
+) -> Export:
+    async with open_ledger(venue, settings, owner, account_id, since) as ledger:
+        # A file must not carry stand-ins for names, so these may fail the export.
+        labels = Labels(
+            *await asyncio.gather(
+                venue.directory.by_ids(id_ for _, id_ in ledger.markets),
+                venue.directory.collaterals(),
+            )
+        )
+        first = next(ledger.entries(since, before), None)
+        end = min(before, ledger.now)
+        prices = await collateral_prices(venue, labels, first.time, end) if first else {}
+        counts, unpriced = Counter[str](), set[int]()
+
+        def counted() -> Iterator[Entry]:
+            for entry in ledger.entries(since, before):
+                counts[entry.kind] += 1
+                if entry.token_id not in prices:
+                    unpriced.add(entry.token_id)
+                yield entry
+
+        name = f"boros-{owner[:8]}-{time_text(ledger.now)[:10]}"
+        folder = settings.home / "exports"
+        path = await asyncio.to_thread(_write_csv, folder, name, counted(), labels, prices)
+    tokens = tuple(labels.token(i) for i in sorted(unpriced - {DOLLARS}))
+    return Export(path, counts, first.time if first else None, end, tokens)
 
 
 def text_cell(text: str) -> str:
@@ -66,7 +110,7 @@ def _number_cell(number: float | None) -> str:
     return f"{Decimal(text):f}" if "e" in text else text
 
 
-def write_csv(
+def _write_csv(
     folder: Path,
     name: str,
     entries: Iterable[Entry],

@@ -1,7 +1,9 @@
 """All of one sub-account's entries, from Boros's lists and the chain."""
 
 import heapq
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -9,10 +11,13 @@ from typing import Any
 from boros_mcp.portfolio.history import entries
 from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache, Mark
 from boros_mcp.portfolio.history.sync import Stream, Syncer
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, pack_account, to_hex
+from boros_mcp.settings import Settings
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
+from boros_mcp.venue.venue import Venue
 
 _time = attrgetter("time")
 
@@ -29,12 +34,12 @@ def _at_once(
 
 
 class Ledger:
-    def __init__(self, chain: Chain, copy: HistoryCache, owner: str, account_id: int) -> None:
+    def __init__(self, chain: Chain, cache: HistoryCache, owner: str, account_id: int) -> None:
         self.markets: list[tuple[MarketAcc, int]] = []
         """Every margin account and market that was ever entered."""
         self.now = 0
         self._chain = chain
-        self._copy = copy
+        self._cache = cache
         self._owner, self._account_id = owner, account_id
         self._account = pack_account(owner, account_id)
         self._streams: list[Stream] = []
@@ -57,7 +62,7 @@ class Ledger:
         # Boros lists no entrance fees. Each is put at today's size, and at the first trade.
         entrance = dict(zip(token_ids, (d["marketEntranceFee"] for d in state.extra), strict=True))
         for (acc, market_id), stream in zip(self.markets, fills, strict=True):
-            first = next(iter(self._copy.entries(stream.name)), None)
+            first = next(iter(self._cache.entries(stream.name)), None)
             time = first.time if first else min(self.now, stream.ends_at)
             if fee := entrance[acc.token_id]:
                 paid = Entry(time, "entrance_fee", acc.token_id, -fee, fee, market_id, acc.is_cross)
@@ -66,7 +71,7 @@ class Ledger:
     def entries(self, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
         """Oldest first, without holding them all."""
         entrances = [entry for entry in self._entrances if since <= entry.time < before]
-        transfers, *others = (self._copy.entries(s.name, since, before) for s in self._streams)
+        transfers, *others = (self._cache.entries(s.name, since, before) for s in self._streams)
         parts = (transfers, sorted(entrances, key=_time), *others)
         return heapq.merge(*parts, key=_time)
 
@@ -74,7 +79,7 @@ class Ledger:
         """Like entries as one, with their number. No sum spans `split_at`."""
         yield from ((entry, 1) for entry in self._entrances)
         for stream in self._streams:
-            yield from self._copy.sums(stream.name, split_at)
+            yield from self._cache.sums(stream.name, split_at)
 
     def _fills(self, acc: MarketAcc, market_id: int, maturity: int) -> Stream:
         return Stream(
@@ -112,3 +117,23 @@ class Ledger:
                 since,
             ),
         ]
+
+
+@asynccontextmanager
+async def open_ledger(
+    venue: Venue, settings: Settings, owner: str, account_id: int, since: int = 0
+) -> AsyncIterator[Ledger]:
+    folder = settings.network_dir / "cache"
+    try:
+        with closing(HistoryCache(folder)) as cache:
+            ledger = Ledger(venue.chain, cache, owner, account_id)
+            syncer = Syncer(venue.api, cache, units=settings.cu_per_minute // 2)
+            await ledger.update(venue.holdings, syncer, since)
+            yield ledger
+    except (OSError, sqlite3.Error) as error:
+        raise BorosError(
+            "STORAGE_FAILED",
+            f"The history could not be stored under {settings.home}.",
+            hint=f"Check that the disk has room and is writable. {folder} may be deleted.",
+            cause=str(error),
+        ) from None

@@ -1,20 +1,17 @@
 """Past dollar prices of collaterals."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from boros_mcp.notices import warn
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.directory import Listing
-from boros_mcp.venue.api.indexer import Page, Record, parsed
-
-_DAYS_AT_ONCE = 500
-
-
-class _Point(Record):
-    ts: int
-    ap: float | None = None
+from boros_mcp.venue.api.directory import NAMES_SECONDS, Labels, Listing
+from boros_mcp.venue.api.series import Window, indicators
+from boros_mcp.venue.venue import Venue
 
 
 class DailyPrices(NamedTuple):
@@ -22,7 +19,7 @@ class DailyPrices(NamedTuple):
     by_day: dict[int, float]
 
 
-async def daily_prices(
+async def _daily_prices(
     api: Api, symbol: str, listings: Iterable[Listing], first: int, last: int
 ) -> DailyPrices | None:
     """Boros prices only markets' underlyings, so a collateral must be one to have a price."""
@@ -30,11 +27,22 @@ async def daily_prices(
     if not on_it:
         return None
     market_id = min(market.market_id for market in on_it)
-    by_day: dict[int, float] = {}
-    for start in range(first - first % DAY, last + 1, _DAYS_AT_ONCE * DAY):
-        end = min(last, start + (_DAYS_AT_ONCE - 1) * DAY)
-        query = {"marketId": market_id, "timeFrame": "1d", "select": "ap"}
-        answer = await api.get("indicators", query | {"startTimestamp": start, "endTimestamp": end})
-        points = parsed(Page[_Point], answer).results
-        by_day |= {point.ts // DAY: point.ap for point in points if point.ap}
+    window = Window(market_id, "1d", first - first % DAY, last, whole=True)
+    points = (await indicators(api, window, ["ap"])).points
+    by_day = {point.time // DAY: point.ap for point in points if point.ap}
     return DailyPrices(f"Boros indicator ap, daily, market {market_id}", by_day)
+
+
+async def collateral_prices(
+    venue: Venue, labels: Labels, first: int, last: int
+) -> dict[int, DailyPrices]:
+    try:
+        listings = [*labels.markets.values(), *await venue.directory.markets(max_age=NAMES_SECONDS)]
+        symbols = (asset.symbol for asset in labels.assets.values())
+        found = await asyncio.gather(
+            *(_daily_prices(venue.api, symbol, listings, first, last) for symbol in symbols)
+        )
+    except BorosError:
+        warn("Boros's API gave no past prices, so usd_price is empty. Export again to fill it.")
+        return {}
+    return {id_: prices for id_, prices in zip(labels.assets, found, strict=True) if prices}

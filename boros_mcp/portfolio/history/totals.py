@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from boros_mcp.portfolio.history.cache import Entry
+from boros_mcp.protocol.units import Cash
 
 
-@dataclass(slots=True)
-class Sum:
-    amount: int = 0
-    fees: int = 0
-    count: int = 0
+class Sum(NamedTuple):
+    amount: Cash = Cash(0)
+    fees: Cash = Cash(0)
+    entries: int = 0
 
 
 ByKind = defaultdict[str, Sum]
@@ -43,11 +44,12 @@ def add_up(entries: Iterable[tuple[Entry, int]], since: int = 0) -> Totals:
         if time < since:
             totals.opening[token_id] += amount
             continue
-        sums = [totals.tokens[token_id][kind]]
+        sums = [totals.tokens[token_id]]
         if kind in ("trade", "settlement", "entrance_fee"):
-            sums.append(totals.markets[key][kind])
-        for each in sums:
-            each.amount += amount
-            each.fees += fee
-            each.count += count
+            sums.append(totals.markets[key])
+        for by_kind in sums:
+            was = by_kind[kind]
+            by_kind[kind] = Sum(
+                Cash(was.amount + amount), Cash(was.fees + fee), was.entries + count
+            )
     return totals

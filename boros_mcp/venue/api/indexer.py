@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
+from boros_mcp.protocol.units import Cash, Rate, Size
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
 from boros_mcp.venue.http import NoReply, Reply
 
@@ -33,7 +34,9 @@ Time = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel, allow_inf_nan=False, defer_build=True, frozen=True
+    )
 
 
 class Sync(Record):
@@ -41,27 +44,28 @@ class Sync(Record):
     timestamp: Time
 
 
-class ActivePosition(Record):
+class InMarket(Record):
     market_acc: Acc
     market_id: int
-    signed_size: int
+
+
+class ActivePosition(InMarket):
+    signed_size: Size
     fixed_apr: float
-    cumulative_pnl: int
-    settlement_pnl: int
+    cumulative_pnl: Cash
+    settlement_pnl: Cash
 
 
-class PastOrder(Record):
+class PastOrder(InMarket):
     order_id: str
-    market_acc: Acc
-    market_id: int
     side: Side
     status: OrderStatus
     order_type: OrderType
-    placed_size: int
-    unfilled_size: int
+    placed_size: Size
+    unfilled_size: Size
     implied_apr: float
     tick: int
-    margin_required: int
+    margin_required: Cash
     block_timestamp: Time
     event_index: int
     placed_timestamp: Time
@@ -70,61 +74,57 @@ class PastOrder(Record):
     metadata: Annotated[dict[str, Any], AfterValidator(clean_names)] | None = None
 
 
-class Fill(Record):
+class Fill(InMarket):
     id: str
     timestamp: Time
     block_number: int
     tx_hash: str
-    market_acc: Acc
-    market_id: int
     side: Side
-    trade_size: int
+    trade_size: Size
     trade_rate: float
-    trade_value: int
-    fee: int
-    pnl: int  # Net of the fee.
+    trade_value: Cash
+    fee: Cash
+    pnl: Cash  # Net of the fee.
     is_limit_order_trade: bool = False
     order_id: str | None = None
-    prev_position_s: int
-    post_position_s: int
-    prev_position_f: int
-    post_position_f: int
+    prev_position_s: Size
+    post_position_s: Size
+    prev_position_f: Rate
+    post_position_f: Rate
 
 
-class Payment(Record):
-    """What the books need of a settlement. They read these by the ten thousand."""
+class Payment(InMarket):
+    """What the history needs of a settlement. It reads these by the ten thousand."""
 
     id: str
     timestamp: Time
-    market_acc: Acc
-    market_id: int
     side: Side
-    position_size: int
-    fee: int
-    settlement: int  # Net of the fee.
+    position_size: Size
+    fee: Cash
+    settlement: Cash  # Net of the fee.
     settlement_rate: float
 
 
 class Settlement(Payment):
-    position_value: int
-    yield_paid: int
-    yield_received: int
-    cumulative_settlement_pnl: int
-    since_open_settlement_pnl: int
+    position_value: Cash
+    yield_paid: Cash
+    yield_received: Cash
+    cumulative_settlement_pnl: Cash
+    since_open_settlement_pnl: Cash
 
 
 class Location(Record):
     fund_type: str
     market_id: int | None = None
     token_id: int | None = None  # With `amount`, only where one collateral became another.
-    amount: int | None = None
+    amount: Cash | None = None
 
 
 class Transfer(Record):
     transfer_log_id: str
     block_timestamp: Time
     token_id: int
-    amount: int
+    amount: Cash
     source: Location = Field(alias="fromFundLocation")
     target: Location = Field(alias="toFundLocation")
     status: Literal["pending", "success", "failed"]
@@ -166,6 +166,10 @@ class Page(Record, Generic[R]):
     resume_token: str | None = None
     sync_status: Sync | None = None
 
+    @property
+    def indexed_until(self) -> int | None:
+        return self.sync_status.timestamp if self.sync_status else None
+
     @classmethod
     def of_reply(cls, reply: Reply) -> Self:
         """Straight from the bytes, which for a long page is several times quicker."""
@@ -194,6 +198,18 @@ class Feed(NamedTuple, Generic[R]):
     path: str
     query: Mapping[str, Any]
     page: type[Page[R]]
+
+    def where(self, **more: object) -> "Feed[R]":
+        return self._replace(query={**self.query, **more})
+
+    async def whole(self, api: Api, token: str | None = None) -> Page[R]:
+        """Most lists are short, and a page costs by the size asked for, so the first is small."""
+        page = await self.read(api, ROWS_PER_UNIT, token)
+        rows = page.results
+        while page.resume_token and page.results:
+            page = await self.read(api, LARGEST_PAGE, page.resume_token)
+            rows = rows + page.results
+        return page.model_copy(update={"results": rows, "resume_token": None})
 
     async def read(self, api: Api, limit: int, token: str | None = None, **more: Any) -> Page[R]:
         query = {**self.query, **more, "limit": limit, "resumeToken": token}

@@ -9,7 +9,6 @@ from boros_mcp.notices import Asked, collecting, warn
 from boros_mcp.portfolio import positions
 from boros_mcp.portfolio.positions import Portfolio, total_or_none
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.units import DAY, WAD, to_raw, to_wad
 from boros_mcp.venue.api import indexer
@@ -33,11 +32,6 @@ _MOST_ORDERS = 100
 
 def _account(now: Portfolio, account: AccountState) -> Row:
     acc, held = account.acc, now.held
-    live = [
-        (position, market)
-        for position in account.positions.values()
-        if position.size and (market := held.markets[position.market_id]).time_to_maturity
-    ]
     isolated = held.names[acc.market_id].symbol if acc.market_id in held.names else None
     return {
         "kind": "Cross margin" if acc.is_cross else "Isolated margin",
@@ -49,17 +43,16 @@ def _account(now: Portfolio, account: AccountState) -> Row:
         "health": account.health,
         "positions": [
             {
-                "market": held.names[market.market_id].symbol,
-                "size": position.size,
-                "entry": to_wad(past.fixed_apr)
-                if (past := now.indexed.get((acc, market.market_id)))
-                else None,
-                "mark": market.mark,
-                "liquidation": liquidation_rate(account, market),
-                "pnl": (pnl := now.unrealised(account, position)),
-                "pnl_usd": None if pnl is None else now.usd(acc.token_id, pnl),
+                "market": each.held_in.market_symbol,
+                "size": each.state.size,
+                "entry": each.fixed_apr,
+                "mark": each.market.mark,
+                "liquidation": each.liquidation_apr,
+                "pnl": each.unrealised_pnl,
+                "pnl_usd": now.usd(acc.token_id, each.unrealised_pnl),
             }
-            for position, market in live
+            for each in now.entered_by(account)
+            if each.is_open
         ],
     }
 
@@ -118,20 +111,21 @@ class Dashboard:
         )
         curve = self._slow.get(("curve", owner), _CURVE_SECONDS, partial(self._curve, owner))
         now, gas, stops, (agent, limits), chart = await asyncio.gather(
-            positions.load(app, owner),
+            positions.load(app.venue, owner),
             if_available(balance, "the gas balance is unknown"),
             or_warning(self._stops(owner), "Stop orders"),
             self._agent(),
             if_available(curve),
         )
-        states = sorted(now.held.accounts.values(), key=lambda a: (a.health is None, a.health))
-        accounts, orders = [_account(now, state) for state in states], _orders(now, stops or [])
+        for warning in now.warnings:
+            warn(warning)
+        accounts, orders = [_account(now, a) for a in now.accounts], _orders(now, stops or [])
         return {
             "owner": owner,
             "as_of": now.held.head.time,
-            "balance": total_or_none(account["usd"] for account in accounts),
+            "balance": now.net_balance_usd,
             "unrealised": total_or_none(p["pnl_usd"] for a in accounts for p in a["positions"]),
-            "health": accounts[0]["health"] if accounts else None,
+            "health": now.lowest_health,
             "gas": None if gas is None else to_wad(gas),
             "agent": agent,
             "accounts": accounts,

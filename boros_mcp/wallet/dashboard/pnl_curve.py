@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from boros_mcp.portfolio.history.cache import Entry
-from boros_mcp.portfolio.history.pnl import open_ledger
+from boros_mcp.portfolio.history.ledger import open_ledger
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.venue.api.directory import Asset
@@ -51,6 +51,6 @@ def curve(entries: Iterable[Entry], assets: Mapping[int, Asset], now: int) -> Cu
 
 async def load(app: App, owner: str) -> Curve | None:
     since = (await app.venue.chain.head()).time - DAYS * DAY
-    async with open_ledger(app, owner, MAIN_ACCOUNT, since) as ledger:
+    async with open_ledger(app.venue, app.settings, owner, MAIN_ACCOUNT, since) as ledger:
         assets = await app.venue.directory.collaterals()
         return curve(ledger.entries(since), assets, ledger.now)

@@ -47,7 +47,7 @@ async def transfer(
     token, market, assets = await asyncio.gather(
         Collateral.read(app.venue.chain, token_id),
         _isolated(app, token_id, market_id),
-        collaterals(app),
+        collaterals(app.venue),
     )
     amount = raw_amount if human_amount is None else token.unscaled(human_amount, "humanAmount")
     price = assets[token_id].price if token_id in assets else None
