@@ -104,7 +104,7 @@ class _OrderChanges:
 def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[int]:
     """By order. One that rests in the preview may yet cross the book when it lands."""
     market, whole = snapshot.market(leg.market_id), leg.size
-    fee_rate = 0 if leg.tif.post_only else market.config["takerFee"]
+    fee_rate = 0 if leg.tif.post_only else market.config.taker_fee
     return [
         max(ceil_div(leg.fee * order.size, whole), market.fee(order.size, fee_rate))
         for order in leg.orders

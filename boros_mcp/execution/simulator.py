@@ -208,7 +208,7 @@ def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Json:
     market, size, (acc,) = snapshot.market(order.market_id), order.size or 0, order.accs(snapshot)
     loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
     needed = market.initial_margin(size, max(abs(order.worst_rate), abs(market.mark))) + loss
-    needed += market.fee(size, market.config["takerFee"]) + snapshot.entrance_fee(
+    needed += market.fee(size, market.config.taker_fee) + snapshot.entrance_fee(
         acc, order.market_id
     )
     terms = snapshot.want(snapshot.contracts.hub("getCashFeeData", acc.token_id))

@@ -54,9 +54,9 @@ class Vault:
             self.market.config,
             self.market.asks if side is Side.LONG else self.market.bids,
         )
-        offers = [level.rate + side.sign * config["takerFee"] for level in book[:1]]
+        offers = [level.rate + side.sign * config.taker_fee for level in book[:1]]
         if self._trades:
-            offers.append(self.rate + side.sign * (config["otcFee"] + self.fee_rate))
+            offers.append(self.rate + side.sign * (config.otc_fee + self.fee_rate))
         return min(offers, key=lambda rate: rate * side.sign, default=None)
 
     def _cost_of_trading(self, size: int) -> int | None:
@@ -68,7 +68,7 @@ class Vault:
             return 0
         if (rate := self._best_rate(Side.of(size))) is None:
             return None
-        return market.value(size, rate - market.mark) + market.fee(size, market.config["otcFee"])
+        return market.value(size, rate - market.mark) + market.fee(size, market.config.otc_fee)
 
     @property
     def round_trip_cost(self) -> int | None:

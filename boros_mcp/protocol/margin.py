@@ -43,29 +43,30 @@ def order_weight(market: MarketState, size: int, orders: Iterable[OpenOrder] = (
 
 
 def initial_margin(market: MarketState, size: int, orders: Iterable[OpenOrder] = ()) -> Cash:
-    return _margin(market, order_weight(market, size, orders), market.config["kIM"])
+    return _margin(market, order_weight(market, size, orders), market.config.initial_factor)
 
 
 def maintenance_margin(market: MarketState, size: int) -> Cash:
     mark, floor, left = market.mark, market.rate_floor, market.time_to_maturity
-    last_stretch = ceil_div(market.config["tThresh"] * market.config["kMM"], WAD)
+    last_stretch = ceil_div(market.config.shortest_horizon * market.config.maintenance_factor, WAD)
     if 0 < left < last_stretch and abs(mark) > floor and size * mark > 0:
         # Otherwise a move in the holder's favour would add more margin than value.
         accrued = abs(mark) * left + floor * (last_stretch - left)
         return Cash(ceil_div(abs(size) * accrued, WAD * YEAR))
-    return _margin(market, weight(market, size, mark), market.config["kMM"])
+    return _margin(market, weight(market, size, mark), market.config.maintenance_factor)
 
 
 def _margin(market: MarketState, weighted: int, factor: int) -> Cash:
     if not market.time_to_maturity:
         return Cash(0)
-    horizon = max(market.time_to_maturity, market.config["tThresh"])
+    horizon = max(market.time_to_maturity, market.config.shortest_horizon)
     return Cash(ceil_div(weighted * factor * horizon, WAD * YEAR))
 
 
 def with_factors(market: MarketState, initial: int, maintenance: int) -> MarketState:
     """The market as it treats an account, given that account's getMarginFactor()."""
-    return replace(market, config={**market.config, "kIM": initial, "kMM": maintenance})
+    config = market.config._replace(initial_factor=initial, maintenance_factor=maintenance)
+    return replace(market, config=config)
 
 
 def as_charged(market: MarketState, position: Position) -> MarketState:
@@ -79,7 +80,7 @@ def as_charged(market: MarketState, position: Position) -> MarketState:
         return market
 
     def priced(factor: int) -> MarketState:
-        return with_factors(market, market.config["kIM"], factor)
+        return with_factors(market, market.config.initial_factor, factor)
 
     def margin(factor: int) -> Cash:
         return maintenance_margin(priced(factor), position.size)

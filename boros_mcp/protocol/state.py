@@ -18,6 +18,49 @@ class Level(NamedTuple):
     size: Size
 
 
+class RateBand(NamedTuple):
+    """A bound on limit rates, in basis points: of the mark, or beside it if below the floor."""
+
+    slope: int
+    offset: int
+
+
+class MarketConfig(NamedTuple):
+    """What we use of getMarketConfig(). Factors are scaled by 10**18."""
+
+    status: MarketStatus
+    taker_fee: Rate
+    otc_fee: Rate
+    initial_factor: int
+    maintenance_factor: int
+    shortest_horizon: int  # Margin is charged for at least this many seconds.
+    deviation_bps: int
+    upper: RateBand
+    lower: RateBand
+    penalty_base: int
+    penalty_slope: int
+
+    @classmethod
+    def from_read(cls, read: Mapping[str, Any]) -> Self:
+        return cls(
+            status=MarketStatus(read["status"]),
+            taker_fee=read["takerFee"],
+            otc_fee=read["otcFee"],
+            initial_factor=read["kIM"],
+            maintenance_factor=read["kMM"],
+            shortest_horizon=read["tThresh"],
+            deviation_bps=read["maxRateDeviationFactorBase1e4"],
+            upper=RateBand(read["loUpperSlopeBase1e4"], read["loUpperConstBase1e4"]),
+            lower=RateBand(read["loLowerSlopeBase1e4"], read["loLowerConstBase1e4"]),
+            penalty_base=read["liqSettings"]["base"],
+            penalty_slope=read["liqSettings"]["slope"],
+        )
+
+    def penalty(self, health: int) -> int:
+        """The share of the freed maintenance margin that a liquidation costs."""
+        return min(self.penalty_base + self.penalty_slope * (WAD - health) // WAD, health)
+
+
 @dataclass(frozen=True, slots=True)
 class MarketState:
     market_id: int
@@ -27,7 +70,7 @@ class MarketState:
     tick_step: int
     rate_floor: Rate
     settled_at: int
-    config: Mapping[str, Any]  # getMarketConfig(), under the ABI's names.
+    config: MarketConfig
     mark: Rate
     bids: tuple[Level, ...]  # Best first, without the AMM, as deep as was asked for.
     asks: tuple[Level, ...]
@@ -50,24 +93,12 @@ class MarketState:
             tuple(Level(tick_to_rate(tick, step), size) for tick, size in zip(*side, strict=True))
             for side in book
         )
-        floor = tick_to_rate(floor_tick, step)
-        return cls(
-            market_id,
-            token_id,
-            isolated_only,
-            maturity,
-            step,
-            floor,
-            settled_at,
-            config,
-            mark,
-            bids,
-            asks,
-        )
+        terms = (market_id, token_id, isolated_only, maturity, step, tick_to_rate(floor_tick, step))
+        return cls(*terms, settled_at, MarketConfig.from_read(config), mark, bids, asks)
 
     @property
     def status(self) -> MarketStatus:
-        return MarketStatus(self.config["status"])
+        return self.config.status
 
     @property
     def time_to_maturity(self) -> int:
@@ -84,24 +115,22 @@ class MarketState:
     def initial_margin(self, size: int, rate: int) -> Cash:
         """For a position or an order on its own."""
         weight = abs(size) * max(abs(rate), self.rate_floor) // WAD
-        horizon = max(self.time_to_maturity, self.config["tThresh"])
-        return Cash(ceil_div(weight * self.config["kIM"] * horizon, WAD * YEAR))
+        horizon = max(self.time_to_maturity, self.config.shortest_horizon)
+        return Cash(ceil_div(weight * self.config.initial_factor * horizon, WAD * YEAR))
 
     def rate_bound(self, side: Side) -> Rate:
         """The worst rate that the unfilled part of an order may have."""
         sign = -1 if self.mark < 0 else 1
-        edge = "Upper" if side.sign == sign else "Lower"
+        band = self.config.upper if side.sign == sign else self.config.lower
         mark = abs(self.mark)
         if mark >= self.rate_floor:
-            return Rate(sign * trunc_div(mark * self.config[f"lo{edge}SlopeBase1e4"], _BASIS))
-        offset: int = self.config[f"lo{edge}ConstBase1e4"] * WAD // _BASIS
-        return Rate(sign * (mark + offset))
+            return Rate(sign * trunc_div(mark * band.slope, _BASIS))
+        return Rate(sign * (mark + band.offset * WAD // _BASIS))
 
     @property
     def max_deviation(self) -> Rate:
         """How far from the mark a fill on the book may lie."""
-        factor: int = self.config["maxRateDeviationFactorBase1e4"]
-        return Rate(max(abs(self.mark), self.rate_floor) * factor // _BASIS)
+        return Rate(max(abs(self.mark), self.rate_floor) * self.config.deviation_bps // _BASIS)
 
 
 class OpenOrder(NamedTuple):

@@ -112,8 +112,7 @@ class Liquidator:
         position, required = account.position(market.market_id), account.maintenance_margin
         if required * self._ctx.world.token_price(market.token_id) < _SMALL_MARGIN_USD * WAD:
             return position.size
-        terms, health = market.config["liqSettings"], account.health or 0
-        penalty = min(terms["base"] + terms["slope"] * (WAD - health) // WAD, health)
+        penalty = market.config.penalty(account.health or 0)
         shortfall = RESTORED_HEALTH * required - account.equity * WAD
         freed = min(ceil_div(shortfall, RESTORED_HEALTH - penalty), position.maintenance_margin)
         return position.size * freed // position.maintenance_margin

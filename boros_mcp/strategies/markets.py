@@ -10,6 +10,7 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, MarketAcc, MarketStatus, Side
+from boros_mcp.protocol.margin import with_factors
 from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
@@ -234,6 +235,6 @@ def _market(
     accounts = tuple(AccountState.from_user_info(acc, info) for acc, (info,) in pairs)
     in_cross, alone = (0 if has_paid else fee for has_paid, *_ in answers)
     market = replace(market, accounts=accounts, entrance_fees=(in_cross, alone))
-    *_, factors, fee_rates = answers[not market.is_cross]
-    terms = zip(("kIM", "kMM", "takerFee", "otcFee"), (*factors, *fee_rates), strict=True)
-    return replace(market, state=replace(state, config={**state.config, **dict(terms)}))
+    *_, factors, (taker_fee, otc_fee) = answers[not market.is_cross]
+    state = replace(state, config=state.config._replace(taker_fee=taker_fee, otc_fee=otc_fee))
+    return replace(market, state=with_factors(state, *factors))

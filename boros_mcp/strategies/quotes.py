@@ -47,16 +47,16 @@ def quote(market: MarketState, pool: Pool | None, side: Side, wanted: int) -> Qu
     size, cost, fees, reached = 0, 0, 0, []
     if pool and from_pool:
         size, cost = from_pool, side.sign * pool.cost(side.sign * from_pool) * WAD
-        fees = from_pool * market.config["otcFee"]
+        fees = from_pool * market.config.otc_fee
         reached.append(pool.rate_after(side.sign * size) - side.sign * _fee_gap(market, pool))
     for level in levels:
         if not (part := min(level.size, wanted - size)):
             break
         size, cost = size + part, cost + part * level.rate
-        fees += part * market.config["takerFee"]
+        fees += part * market.config.taker_fee
         reached.append(level.rate)
     if not size:
-        return Quote(side, wanted, 0, market.mark, market.mark, market.config["takerFee"])
+        return Quote(side, wanted, 0, market.mark, market.mark, market.config.taker_fee)
     worst = max(reached) if side is Side.LONG else min(reached)
     return Quote(side, wanted, size, cost // size, worst, fees // size)
 
@@ -72,7 +72,7 @@ def _usable_levels(market: MarketState, side: Side) -> list[Level]:
 
 
 def _fee_gap(market: MarketState, pool: Pool) -> int:
-    return int(market.config["takerFee"] - market.config["otcFee"] - pool.fee_rate)
+    return int(market.config.taker_fee - market.config.otc_fee - pool.fee_rate)
 
 
 def _pool_depth(market: MarketState, pool: Pool | None, side: Side, rate: int) -> int:

@@ -107,7 +107,7 @@ class Portfolio:
         """The share of every position to close at the mark instead. None if all is not enough."""
         if not (shortfall := self.top_up(scenario, target)):
             return 0
-        fees = sum(e.market.fee(e.size, e.market.config["takerFee"]) for e in self.exposures)
+        fees = sum(e.market.fee(e.size, e.market.config.taker_fee) for e in self.exposures)
         if (if_closed := self.after(Scenario()).equity - fees) < 0:
             return None
         return ceil_div(shortfall * WAD, shortfall + if_closed)
@@ -130,8 +130,8 @@ class Portfolio:
         """Equity and margin are straight lines in time, but for these points."""
         turns = {0, max(horizon, 0)}
         for market, _, funding, _ in self.exposures:
-            floor = market.config["tThresh"]
-            for left in (floor, ceil_div(floor * market.config["kMM"], WAD), 0):
+            floor = market.config.shortest_horizon
+            for left in (floor, ceil_div(floor * market.config.maintenance_factor, WAD), 0):
                 turn = market.maturity - left - self.now
                 turns |= {turn - 1, turn, turn + (funding.period if funding else 0)}
         return sorted(turn for turn in turns if 0 <= turn <= max(horizon, 0))
@@ -144,8 +144,7 @@ def depositable(amount: int) -> int:
 
 def liquidation_penalty(market: MarketState, size: int, health: int) -> int:
     """What a full liquidation costs the holder. Boros's fee on it falls on the liquidator."""
-    terms = market.config["liqSettings"]
-    factor: int = min(terms["base"] + terms["slope"] * (WAD - health) // WAD, health)
+    factor = market.config.penalty(health)
     return margin.maintenance_margin(market, size) * max(factor, 0) // WAD
 
 

@@ -54,7 +54,7 @@ def test_either_remedy_just_keeps_the_target_throughout(portfolio, move, funding
     cash, kept = portfolio.cash, []
     for exposure in portfolio.exposures:
         market, closed = exposure.market, exposure.size * cut // WAD
-        cash += market.value(closed, market.mark) - market.fee(closed, market.config["takerFee"])
+        cash += market.value(closed, market.mark) - market.fee(closed, market.config.taker_fee)
         kept.append(exposure._replace(size=exposure.size - closed))
     assert abs(worst_shortfall(Portfolio(portfolio.cash + top_up, portfolio.exposures, 0))) < 100
     assert abs(worst_shortfall(Portfolio(cash, kept, 0))) < 10**6

@@ -25,9 +25,10 @@ from boros_mcp.protocol.ids import (
 )
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.protocol.signing import BOROS_MCP, TypedData, agent_call_message, recover_signer
-from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.state import MarketConfig, MarketState
 from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
 from boros_mcp.protocol.units import amount_text, to_raw
+from tests.support.reference import CONFIG
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 LOCAL = ARBITRUM_ONE.model_copy(
@@ -60,6 +61,7 @@ def typed(kind, value, members=()):
 
 
 def a_market(mark=0, floor=0, seconds=0, **config):
+    config = MarketConfig.from_read(CONFIG | config)
     return MarketState(1, 1, False, seconds, 1, int(floor), 0, config, int(mark), (), ())
 
 

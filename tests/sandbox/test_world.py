@@ -35,7 +35,8 @@ async def test_the_world_has_every_kind_of_market(sandbox):
     assert [m.market_id for m in markets if m.is_isolated_only] == [6]
     pools = {m.amm.amm_id: m.amm.is_positive for m in markets if m.amm}
     assert pools == {30: True, 70: False, 90: True, 100: True}
-    assert {state.config["maxOpenOrders"] for state in states.values()} == {80}
+    listed = (await sandbox.get("/v1/markets"))["results"]
+    assert {row["config"]["maxOpenOrders"] for row in listed} == {80}
     assert [i for i, state in states.items() if state.mark < 0] == [7]
     for state in (states[market_id] for market_id in range(1, 10)):
         assert state.bids[0].rate < state.mark < state.asks[0].rate

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, MarketStatus
-from boros_mcp.protocol.state import AccountState, Level, MarketState, Position
+from boros_mcp.protocol.state import AccountState, Level, MarketConfig, MarketState, Position
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.strategies.markets import Market
@@ -26,6 +26,11 @@ CONFIG = {
     "takerFee": TAKER_FEE,
     "otcFee": TAKER_FEE,
     "maxRateDeviationFactorBase1e4": 1500,
+    "loUpperSlopeBase1e4": 10_667,
+    "loUpperConstBase1e4": 40,
+    "loLowerSlopeBase1e4": 9333,
+    "loLowerConstBase1e4": -40,
+    "liqSettings": {"base": wad(0.25), "slope": wad(0.5)},
     "status": MarketStatus.GOOD,
 }
 
@@ -33,7 +38,7 @@ CONFIG = {
 def market(mark=0.07, days=60, floor=None, market_id=1, **config):
     rate_floor = tick_to_rate(770, 2) if floor is None else wad(floor)
     maturity = round(days * DAY)
-    config = CONFIG | config
+    config = MarketConfig.from_read(CONFIG | config)
     return MarketState(market_id, 2, False, maturity, 2, rate_floor, 0, config, wad(mark), (), ())
 
 
@@ -55,7 +60,7 @@ def account(cash, *held):
 
 def after_taking(deposit, state, size):
     """An account that has just taken `size` at the mark."""
-    paid = state.value(wad(size), state.mark) + state.fee(wad(size), state.config["takerFee"])
+    paid = state.value(wad(size), state.mark) + state.fee(wad(size), state.config.taker_fee)
     return account(wad(deposit) - paid, (state, wad(size)))
 
 

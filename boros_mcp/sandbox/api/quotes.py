@@ -37,26 +37,30 @@ async def market_rows(ctx: Context, markets: Sequence[Market]) -> list[Json]:
                 ctx.contracts.market(market.market_id, "getOI"),
                 ctx.contracts.market(market.market_id, "getImpliedRate"),
                 FINDEX_ORACLE.call(market.oracle, "getConfig"),
+                ctx.contracts.market(market.market_id, "getMarketConfig"),
             )
         ]
         snapshot = await ctx.chain.snapshot([market.market_id for market in some], extra=reads)
         for number, market in enumerate(some):
-            descriptor, interest, implied, funding = snapshot.extra[4 * number : 4 * number + 4]
+            descriptor, interest, implied, funding, config = snapshot.extra[5 * number :][:5]
             state, now = snapshot.markets[market.market_id], snapshot.head.time
             data = _rates(state, implied[0], pools.get(market.market_id))
             data |= _activity(index.markets[market.market_id], now)
             data |= _funding(ctx, market, state, now)
             data["notionalOI"] = interest / 2 / WAD
-            rows.append(_description(market, state, descriptor[5], funding) | {"data": data})
+            rows.append(
+                _description(market, state, descriptor[5], funding, config) | {"data": data}
+            )
     return rows
 
 
-def _description(market: Market, state: MarketState, floor_tick: int, funding: Any) -> Json:
+def _description(
+    market: Market, state: MarketState, floor_tick: int, funding: Any, config: Json
+) -> Json:
     settle_fee_rate, period, max_delay = funding
-    config = dict(state.config)
+    soft_cap = config["hardOICap"] * 0.475 / WAD
     config |= {key: str(config[key]) for key in ("hardOICap", "takerFee", "otcFee", "kIM", "kMM")}
     config["liqSettings"] = {key: str(value) for key, value in config["liqSettings"].items()}
-    soft_cap = state.config["hardOICap"] * 0.475 / WAD
     config |= {"softOICap": soft_cap, "cloLowerThresh": soft_cap * 0.98, "cloUpperThresh": soft_cap}
     platform_id = "-".join(leg.venue.lower() for leg in market.legs or ()) or market.venue
     amm = market.amm
@@ -89,7 +93,7 @@ def _description(market: Market, state: MarketState, floor_tick: int, funding: A
             "name": market.pair,
             "underlyingSymbol": market.asset,
             "fundingRateSymbol": market.feed,
-            "maxLeverage": WAD / state.config["kIM"],
+            "maxLeverage": WAD / state.config.initial_factor,
             "isUiWhitelisted": True,
             "isSpreadMarket": bool(market.legs),
         },

@@ -185,7 +185,7 @@ def _if_filled(ladder: Ladder, side: Side) -> Data:
     filled = sum(rung.size for rung in ladder.on(side))
     campaign = ladder.campaign
     share = campaign.rebate_share if campaign else None
-    taker_fees = accrued(filled, market.state.config["takerFee"], market.seconds)
+    taker_fees = accrued(filled, market.state.config.taker_fee, market.seconds)
     return {
         "side": side.word,
         "position": amount_text(position),

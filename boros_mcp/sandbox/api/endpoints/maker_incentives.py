@@ -61,7 +61,7 @@ async def campaign(ctx: Context, params: CampaignQuery) -> Json:
         for fill in position.fills
         if fill.order_id is not None and fill.at.time >= epoch
     )
-    taker_fees = book.fee(own_volume, book.config["takerFee"]) / WAD
+    taker_fees = book.fee(own_volume, book.config.taker_fee) / WAD
     return {
         "epochTimestamp": epoch,
         "addLiquidityIncentive": {side.word: resting(side) for side in Side},
