@@ -158,7 +158,7 @@ class App:
         """Stores a key that the chain has already approved, under the default limits."""
         from boros_mcp.agent.enrolment import enrol
 
-        await enrol(self, key)
+        await enrol(self.profile, key)
 
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""

@@ -2,19 +2,12 @@
 
 import hmac
 import secrets
-from dataclasses import dataclass
 
 from eth_keys.datatypes import PrivateKey
 
-from boros_mcp.protocol.signing import TypedData
+from boros_mcp.protocol.signing import AgentIdentity, TypedData
 
-
-@dataclass(frozen=True)
-class AgentIdentity:
-    """What is known of the agent while its key stays locked."""
-
-    owner: str
-    agent: str
+__all__ = ["AgentIdentity", "AgentKey"]
 
 
 class AgentKey:
@@ -24,7 +17,7 @@ class AgentKey:
         self.identity = AgentIdentity(owner.lower(), self._key.public_key.to_address())
 
     def sign_unchecked(self, message: TypedData) -> bytes:
-        """Only trading.signer may call this, because it is where the limits are enforced."""
+        """Only execution.signer may call this, because it is where the limits are enforced."""
         signature = self._key.sign_msg_hash(message.digest).to_bytes()
         return signature[:64] + bytes([signature[64] + 27])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.store.versioned import NewerFormat
 
 _REPLACE = "setup_agent with force=true approves a new key, and revoke_agent needs none."
 
@@ -39,9 +40,16 @@ class KeyDamaged(BorosError):
     def __init__(self, path: Path) -> None:
         super().__init__(
             "KEY_FILE_DAMAGED",
-            f"The key file {path} is damaged, or from a newer version. It was left as it is.",
+            f"The key file {path} is damaged. It was left as it is.",
             hint=f"Restore it from a backup. Otherwise {_REPLACE}",
         )
+
+
+class NewerKey(KeyDamaged):
+    """Like a damaged key, it stops neither a read nor a revocation. But it is never replaced."""
+
+    def __init__(self, newer: NewerFormat) -> None:
+        BorosError.__init__(self, "KEY_FILE_DAMAGED", newer.message, hint=newer.hint)
 
 
 class KeyExposed(BorosError):

@@ -8,18 +8,17 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from boros_mcp.protocol.network import Address
+from boros_mcp.store.versioned import Versioned
 
 # OWASP's minimum for scrypt: 128 MiB of memory for each guess.
 SCRYPT_N = 2**17
+_HEX = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
-
-
-class Scrypt(_Stored):
+class Scrypt(BaseModel):
     """Bounded, so that an edited file cannot make opening it exhaust the machine."""
 
+    model_config = _HEX
     n: Literal[1024, 16384, 32768, 65536, 131072, 262144, 524288]
     r: Literal[8] = 8
     p: Literal[1] = 1
@@ -39,7 +38,8 @@ class Scrypt(_Stored):
         return self.stretch(unicodedata.normalize("NFC", password).encode(errors="replace"))
 
 
-class Box(_Stored):
+class Box(Versioned):
+    model_config = _HEX
     version: Literal[1] = 1
     nonce: Annotated[bytes, Field(min_length=12, max_length=12)]
     ciphertext: Annotated[bytes, Field(min_length=16, max_length=4096)]
@@ -62,7 +62,7 @@ class Box(_Stored):
             return None
 
 
-class Account(_Stored):
+class Account(Versioned):
     """The part of a key file that is public."""
 
     version: Literal[1] = 1

@@ -19,6 +19,7 @@ from boros_mcp.agent.key_errors import (
     KeychainLocked,
     KeyDamaged,
     KeyExposed,
+    NewerKey,
     PasswordRequired,
     WrongPassword,
 )
@@ -27,6 +28,7 @@ from boros_mcp.agent.key_import import OriginalKey
 from boros_mcp.files import write_atomically
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
+from boros_mcp.store.versioned import NewerFormat
 
 Protection = Literal["keychain", "password", "none"]
 _FREE_ATTEMPTS = 3
@@ -35,18 +37,16 @@ _LONGEST_PAUSE = 60
 
 def _read(path: Path) -> KeyFile | None:
     try:
-        return KeyFile.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
+        return KeyFile.read(path)
+    except NewerFormat as newer:
+        raise NewerKey(newer) from None
     except (OSError, ValueError):
         raise KeyDamaged(path) from None
 
 
 def _open_box(path: Path, key: AgentKey, name: str) -> bytes | None:
-    try:
-        return Box.model_validate_json(path.read_bytes()).open(key.seal(b"secrets"), name.encode())
-    except (OSError, ValueError):
-        return None
+    box = Box.read_if_sound(path)
+    return box.open(key.seal(b"secrets"), name.encode()) if box else None
 
 
 def _keychain_entry(account: Account) -> str:
@@ -124,6 +124,11 @@ class Keystore:
                 self._refused = found
                 raise wrong from None
 
+    async def key_if_open(self) -> AgentKey | None:
+        with contextlib.suppress(BorosError):
+            return await self.key()
+        return None
+
     async def unlock(self, password: str) -> AgentKey:
         """Opens the key for as long as this process lives."""
         async with self._attempt():
@@ -138,6 +143,7 @@ class Keystore:
 
         `note` is what finishing the set-up will need. Only the key itself opens it.
         """
+        KeyFile.read_if_sound(self.path)  # Refuses to replace a newer one, before it is approved.
         account = self._account(key.identity)
         scrypt = None
         if password := password or self._password:
@@ -155,9 +161,8 @@ class Keystore:
             key=Box.close(secret, key.reveal(), account.label),
         )
         path = self._staged_path(account.agent)
-        sealed = Box.close(key.seal(b"secrets"), note, b"staged")
-        write_atomically(path.with_suffix(".note"), sealed.model_dump_json().encode())
-        write_atomically(path, stored.model_dump_json().encode())
+        Box.close(key.seal(b"secrets"), note, b"staged").write(path.with_suffix(".note"))
+        stored.write(path)
 
     def staged(self) -> list[AgentIdentity]:
         found = []
@@ -204,8 +209,9 @@ class Keystore:
         """Destroys every copy of a key that the chain has revoked."""
         if (identity := self.identity()) and identity.agent == agent:
             self._remember(identity)
-            self._set_aside()
-            self.path.unlink(missing_ok=True)
+            with contextlib.suppress(NewerFormat):
+                self._set_aside()
+                self.path.unlink(missing_ok=True)
             self._open = None
         for path in [self._staged_path(agent), *self._folder.glob(f"replaced/{agent}-*.key")]:
             await self._destroy(path)
@@ -216,7 +222,7 @@ class Keystore:
 
     async def keep_secret(self, name: str, value: bytes) -> None:
         box = Box.close((await self.key()).seal(b"secrets"), value, name.encode())
-        write_atomically(self._secret_path(name), box.model_dump_json().encode())
+        box.write(self._secret_path(name))
 
     @contextlib.asynccontextmanager
     async def _attempt(self) -> AsyncIterator[None]:
@@ -308,6 +314,7 @@ class Keystore:
         return key
 
     def _set_aside(self) -> None:
+        KeyFile.read_if_sound(self.path)  # A newer one stays where it is.
         if not (identity := self.identity()) and not self.path.exists():
             return
         if identity and self._original_folder:
@@ -328,14 +335,13 @@ class Keystore:
         return Account(chain_id=self._chain_id, owner=identity.owner, agent=identity.agent)
 
     def _remember(self, identity: AgentIdentity) -> None:
-        text = self._account(identity).model_dump_json()
-        write_atomically(self._folder / "account.json", text.encode())
+        with contextlib.suppress(NewerFormat):
+            self._account(identity).write(self._folder / "account.json")
 
     def _last_account(self) -> Account | None:
-        try:
-            return Account.model_validate_json((self._folder / "account.json").read_bytes())
-        except (OSError, ValueError):
-            return None
+        with contextlib.suppress(NewerFormat):
+            return Account.read_if_sound(self._folder / "account.json")
+        return None
 
     def _mark(self, identity: AgentIdentity, event: str) -> Path:
         """Outside the profile, so that deleting it does not earn the same key fresh budgets."""

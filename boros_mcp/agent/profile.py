@@ -52,10 +52,9 @@ class Profile:
     @cached_property
     def policy(self) -> "LimitPolicy":
         from boros_mcp.risk.policy import LimitPolicy
-        from boros_mcp.risk.signed_limits import LimitsFile
 
-        file, venue = LimitsFile(self.settings.profile_dir / "limits.json"), self.venue
-        return LimitPolicy(file, self.journal, self.keystore, venue.chain, venue.directory)
+        path = self.settings.profile_dir / "limits.json"
+        return LimitPolicy(path, self.journal, self.keystore, self.venue)
 
     async def _on_import(self, key: AgentKey) -> None:
         await self.policy.install_for_import(key)

@@ -19,6 +19,14 @@ BOROS = "Pendle Boros Router"
 BOROS_MCP = "boros-mcp"
 
 
+@dataclass(frozen=True)
+class AgentIdentity:
+    """What is known of the agent while its key stays locked."""
+
+    owner: str
+    agent: str
+
+
 def _fields(type_string: str) -> list[list[str]]:
     return [field.split() for field in type_string[:-1].partition("(")[2].split(",")]
 

@@ -84,6 +84,13 @@ def expiry_text(seconds: int) -> str | None:
     return time_text(seconds) if 0 < seconds < 2**37 else None
 
 
+def span_text(seconds: int) -> str:
+    """In the largest unit that fits twice."""
+    units = [(DAY, "days"), (HOUR, "hours"), (60, "minutes")]
+    size, name = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
+    return f"{round(seconds / size)} {name}"
+
+
 def ceil_div(numerator: int, denominator: int) -> int:
     return -(-numerator // denominator)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.limits import Limits
 
 
@@ -25,6 +26,13 @@ class Usage(NamedTuple):
     day: Spend = Spend()
     orders: int = 0  # In the last minute.
     submissions: int = 0
+
+    @property
+    def by_limit(self) -> dict[str, int]:
+        return {f"daily_{name}": used for name, used in self.day._asdict().items()} | {
+            "orders_per_minute": self.orders * WAD,
+            "submissions_per_minute": self.submissions * WAD,
+        }
 
 
 @dataclass(frozen=True)

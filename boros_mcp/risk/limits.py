@@ -1,21 +1,29 @@
 """The owner's limits. Every figure is an integer scaled by 10**18."""
 
-from collections.abc import Mapping
-from typing import Literal, NamedTuple, Self
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 from pydantic.alias_generators import to_camel
 
-from boros_mcp.protocol.units import POINT, WAD, amount_text, ceil_div, to_raw
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Usd, amount_text, ceil_div, to_raw
 
-DEFAULT_SLIPPAGE = POINT // 2
+DEFAULT_SLIPPAGE = Rate(POINT // 2)
 _SMALLEST_CLOSE_BAND = 4 * POINT
+# How a signed line ends. Only the label before it may be reworded.
+_FIGURE = re.compile(r".*: \$?(\d+(?:\.\d+)?)(%?)", re.DOTALL)
+_PRICE = re.compile(r"1 (.*) \(token (\d+)\) counts as \$(\d+(?:\.\d+)?)", re.DOTALL)
+
+Unit = Literal["usd", "rate", "ratio", "count"]
+_Usd = Annotated[Usd, Field(ge=0)]
+_Rate = Annotated[Rate, Field(ge=0)]
 
 
 class Rule(NamedTuple):
     name: str
     label: str
-    unit: Literal["usd", "rate", "ratio", "count"]
+    unit: Unit
     default: str
     is_minimum: bool = False  # Then a higher figure is the tighter one.
 
@@ -33,6 +41,8 @@ class Rule(NamedTuple):
         return figure < than if self.is_minimum else figure > than
 
 
+# A signed line belongs to the limit at its place in this list. So add a limit last, with its field
+# in Limits, and never move or remove one.
 RULES = {
     rule.name: rule
     for rule in (
@@ -56,7 +66,7 @@ RULES = {
 
 class Price(BaseModel, frozen=True):
     symbol: str
-    usd: PositiveInt
+    usd: Annotated[Usd, Field(gt=0)]
 
 
 class Limits(BaseModel, frozen=True, extra="forbid"):
@@ -65,26 +75,33 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
     So a false price from the API cannot widen them later.
     """
 
-    order_margin: NonNegativeInt
-    order_notional: NonNegativeInt
-    daily_margin: NonNegativeInt
-    daily_notional: NonNegativeInt
-    daily_cost: NonNegativeInt
-    rate_band: NonNegativeInt
+    order_margin: _Usd
+    order_notional: _Usd
+    daily_margin: _Usd
+    daily_notional: _Usd
+    daily_cost: _Usd
+    rate_band: _Rate
     rate_band_share: NonNegativeInt
-    max_slippage: NonNegativeInt
+    max_slippage: _Rate
     amm_min_output: PositiveInt
     min_health: NonNegativeInt
-    gas_top_up: NonNegativeInt
-    daily_gas: NonNegativeInt
+    gas_top_up: _Usd
+    daily_gas: _Usd
     orders_per_minute: NonNegativeInt
     submissions_per_minute: NonNegativeInt
     prices: dict[int, Price]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, given: Any) -> Any:
+        """A limit that was added after the owner signed takes its default."""
+        if not isinstance(given, dict):
+            return given
+        return given | {n: to_raw(rule.default) for n, rule in RULES.items() if n not in given}
+
     @classmethod
     def defaults(cls, prices: Mapping[int, Price]) -> Self:
-        figures = {name: to_raw(rule.default) for name, rule in RULES.items()}
-        return cls(**figures, prices=dict(prices))
+        return cls.model_validate({"prices": prices})
 
     @property
     def figures(self) -> dict[str, int]:
@@ -110,20 +127,36 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
             for token_id, price in sorted(self.prices.items())
         ]
 
-    def dollars(self, token_id: int, amount: int) -> int:
+    def are_stated_by(self, lines: Sequence[str]) -> bool:
+        """Whether these are the figures of the lines, which alone are signed."""
+        stated: dict[str, Any] = {"prices": {}}
+        names = iter(RULES)
+        try:
+            for line in lines:
+                if price := _PRICE.fullmatch(line):
+                    stated["prices"][price[2]] = {"symbol": price[1], "usd": to_raw(price[3])}
+                elif (figure := _FIGURE.fullmatch(line)) and (name := next(names, None)):
+                    stated[name] = to_raw(figure[1], 16 if figure[2] else 18)
+                else:
+                    return False
+            return self == self.model_validate(stated)
+        except ValueError:
+            return False
+
+    def dollars(self, token_id: int, amount: int) -> Usd:
         price = self.prices.get(token_id)
-        return ceil_div(amount * price.usd, WAD) if price else 0
+        return Usd(ceil_div(amount * price.usd, WAD) if price else 0)
 
-    def tokens(self, token_id: int, dollars: int) -> int:
-        return dollars * WAD // self.prices[token_id].usd
+    def tokens(self, token_id: int, dollars: int) -> Cash:
+        return Cash(dollars * WAD // self.prices[token_id].usd)
 
-    def band(self, mark: int) -> int:
-        return max(self.rate_band, abs(mark) * self.rate_band_share // WAD)
+    def band(self, mark: int) -> Rate:
+        return Rate(max(self.rate_band, abs(mark) * self.rate_band_share // WAD))
 
-    def close_band(self, mark: int) -> int:
+    def close_band(self, mark: int) -> Rate:
         """Closes are never refused, but an unbounded one would be a way to drain the account."""
-        return max(2 * self.band(mark), _SMALLEST_CLOSE_BAND)
+        return Rate(max(2 * self.band(mark), _SMALLEST_CLOSE_BAND))
 
     @property
-    def default_slippage(self) -> int:
+    def default_slippage(self) -> Rate:
         return min(DEFAULT_SLIPPAGE, self.max_slippage)

@@ -1,30 +1,42 @@
 """The limits in force, and every way in which they may change.
 
-The limits file holds a grant that the owner signed or, for defaults and anything tighter, that
-the agent key sealed. The journal holds the grant's serial number and what was tightened since.
+The limits file holds limits that the owner signed or, for defaults and anything tighter, that
+the agent key sealed. The journal holds their serial number and what was tightened since.
 """
 
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
-from boros_mcp.agent.key import AgentKey
-from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
-from boros_mcp.protocol.signing import TypedData, next_nonce
-from boros_mcp.protocol.units import WAD, amount_text, rounded_text
-from boros_mcp.risk.commitments import Spend
+from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
+from boros_mcp.protocol.units import Usd
 from boros_mcp.risk.limits import RULES, Limits, Price
-from boros_mcp.risk.signed_limits import LimitsFile, SignedLimits
+from boros_mcp.risk.report import LimitsReport
+from boros_mcp.risk.signed_limits import SignedLimits, Signer
 from boros_mcp.risk.usage import Ledger
 from boros_mcp.store.journal import UNREADABLE, Journal
+from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
-from boros_mcp.venue.api.directory import Directory
-from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.venue import Venue
+
+
+class Sealer(Protocol):
+    """What the limits need of the agent key. It cannot sign."""
+
+    identity: AgentIdentity
+
+    def seal(self, data: bytes) -> bytes: ...
+
+
+class Keys(Protocol):
+    def identity(self) -> AgentIdentity | None: ...
+    async def key_if_open(self) -> Sealer | None: ...
 
 
 class ReduceOnly(BorosError):
@@ -47,36 +59,36 @@ def _sign_again(reason: str) -> ReduceOnly:
 class LimitsInForce:
     limits: Limits
     problem: BorosError | None = None
-    granted_by: str | None = None
+    granted_by: Signer | None = None
 
 
 class LimitPolicy:
-    def __init__(
-        self,
-        file: LimitsFile,
-        journal: Journal,
-        keystore: Keystore,
-        chain: Chain,
-        directory: Directory,
-    ) -> None:
-        self._file = file
+    def __init__(self, path: Path, journal: Journal, keystore: Keys, venue: Venue) -> None:
+        self._path = path
         self._journal = journal
         self._keystore = keystore
-        self._chain = chain
-        self._directory = directory
+        self._chain = venue.chain
+        self._directory = venue.directory
         self._verified: SignedLimits | None = None
         self._rejected: SignedLimits | None = None
 
-    async def current(self, owner: str, key: AgentKey | None) -> LimitsInForce:
-        """Without the key a sealed grant is taken on trust, which is enough to show it."""
-        grant = self._file.read()
-        problem = self._mismatch(grant, owner)
-        if grant and not problem:
-            if await self._is_authentic(grant, key):
-                return LimitsInForce(self._in_force(grant), granted_by=grant.granted_by)
-            self._rejected, problem = grant, "The limits file has been changed."
+    async def current(self, owner: str, key: Sealer | None) -> LimitsInForce:
+        """Without the key sealed limits are taken on trust, which is enough to show them."""
+        try:
+            signed = self._read()
+        except NewerFormat as newer:
+            return LimitsInForce(await self.default_limits(), ReduceOnly(newer.message, newer.hint))
+        problem = self._mismatch(signed, owner)
+        if signed and not problem:
+            if await self._is_authentic(signed, key):
+                return LimitsInForce(self._in_force(signed), granted_by=signed.granted_by)
+            self._rejected, problem = signed, "The limits file has been changed."
         # Closes and top-ups still need a band and prices.
         return LimitsInForce(await self.default_limits(), _sign_again(problem or ""))
+
+    async def require_sound(self, owner: str, key: Sealer | None) -> None:
+        if problem := (await self.current(owner, key)).problem:
+            raise problem
 
     async def default_limits(self) -> Limits:
         """At today's prices, or with none while the API is down."""
@@ -95,10 +107,12 @@ class LimitPolicy:
             "the key, or an older copy of the journal was restored."
         )
 
-    def signed_price(self, token_id: int) -> int | None:
+    def signed_price(self, token_id: int) -> Usd | None:
         """The price in the limits file, unverified: good for doubting another, and no more."""
-        price = grant.limits.prices.get(token_id) if (grant := self._file.read()) else None
-        return price.usd if price else None
+        with suppress(NewerFormat):
+            if (signed := self._read()) and (price := signed.limits.prices.get(token_id)):
+                return price.usd
+        return None
 
     def last_nonce(self, agent: str) -> int:
         return self._journal.fact(f"nonce:{agent}") or 0
@@ -111,15 +125,16 @@ class LimitPolicy:
 
     async def offer(self, owner: str) -> Limits:
         """What a page shows for signing: the limits in force, or defaults, at today's prices."""
-        mandate = await self.current(owner, await self.key_if_open())
-        return mandate.limits.model_copy(update={"prices": await self._prices()})
+        self._read()  # The owner is not asked to sign what cannot replace a newer file.
+        in_force = await self.current(owner, await self._keystore.key_if_open())
+        return in_force.limits.model_copy(update={"prices": await self._prices()})
 
     def needs_owner_signature(self, owner: str, limits: Limits) -> bool:
         """Whether approving an agent with these limits takes a second signature."""
         beyond_defaults = limits.loosened_from(Limits.defaults({}))
         return bool(beyond_defaults) and not self._covered_by_owner(owner, limits)
 
-    def install_for_agent(self, key: AgentKey, limits: Limits) -> None:
+    def install_for_agent(self, key: Sealer, limits: Limits) -> None:
         """For an agent that the owner has just approved, on a page that showed these limits."""
         owner, agent = key.identity.owner, key.identity.agent
         if self.needs_owner_signature(owner, limits):
@@ -133,11 +148,11 @@ class LimitPolicy:
         if limits.loosened_from(Limits.defaults({})):
             self._tighten(limits.figures)
             return
-        grant = self._next_grant(owner, limits, granted_by="agent")
-        seal = key.seal(grant.message(self._chain.network).digest)
-        self._install(grant.model_copy(update={"proof": to_hex(seal)}))
+        signed = self._next(owner, limits, granted_by="agent")
+        seal = key.seal(signed.message(self._chain.network).digest)
+        self._install(signed.model_copy(update={"proof": to_hex(seal)}))
 
-    async def install_for_import(self, key: AgentKey) -> None:
+    async def install_for_import(self, key: Sealer) -> None:
         """For a key of Pendle's server. It runs while that key is being opened."""
         limits = await self.default_limits()
         if not limits.prices:
@@ -145,11 +160,14 @@ class LimitPolicy:
         self.install_for_agent(key, limits)
 
     def grant_message(self, owner: str, limits: Limits) -> TypedData:
-        return self._next_grant(owner, limits, granted_by="owner").message(self._chain.network)
+        return self._next(owner, limits, granted_by="owner").message(self._chain.network)
 
-    async def install_signed(self, owner: str, limits: Limits, signature: bytes) -> None:
-        grant = self._next_grant(owner, limits, granted_by="owner", proof=to_hex(signature))
-        if not await self._is_authentic(grant, None):
+    async def install_signed(
+        self, owner: str, limits: Limits, signature: bytes, lines: Sequence[str] = ()
+    ) -> None:
+        """`lines` are those that the owner signed, if that may have been in another release."""
+        signed = self._next(owner, limits, lines, granted_by="owner", proof=to_hex(signature))
+        if not await self._is_authentic(signed, None):
             raise BorosError(
                 "INVALID_SIGNATURE",
                 "The signature is not the owner's, or the limits changed while the page was open.",
@@ -162,83 +180,68 @@ class LimitPolicy:
             known = max(nonce, self.last_nonce(identity.agent))
             self._journal.set_fact(f"nonce:{identity.agent}", known)
             self._journal.set_fact(f"foreign:{identity.agent}", False)
-        self._install(grant)
+        self._install(signed)
 
     async def tighten(self, changes: Mapping[str, int]) -> None:
         """Takes effect at once. A figure that would loosen a limit has no effect."""
         self._tighten(changes)
 
-    async def report(self) -> dict[str, Any]:
+    async def report(self) -> LimitsReport:
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
-        mandate = await self.current(identity.owner, await self.key_if_open())
+        in_force = await self.current(identity.owner, await self._keystore.key_if_open())
         agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
         snapshot = await self._chain.snapshot(extra=[agent_nonce])
         usage = Ledger(self._journal).usage(snapshot.head.time)
-        used = {f"daily_{name}": x for name, x in zip(Spend._fields, usage.day, strict=True)}
-        used |= {
-            "orders_per_minute": usage.orders * WAD,
-            "submissions_per_minute": usage.submissions * WAD,
-        }
-        limits = mandate.limits
-        problem = mandate.problem or self.foreign_use(identity.agent, snapshot.extra[0])
-        return {
-            "items": [
-                _row(name, figure, used.get(name)) for name, figure in limits.figures.items()
-            ],
-            "prices": [
-                {
-                    "tokenId": token_id,
-                    "collateral": price.symbol,
-                    "usdPrice": amount_text(price.usd),
-                    "maxOrderSize": amount_text(limits.tokens(token_id, limits.order_notional)),
-                }
-                for token_id, price in limits.prices.items()
-            ],
-            "grantedBy": mandate.granted_by,
-            "reduceOnly": problem.to_json() if problem else False,
-        }
+        halt = in_force.problem or self.foreign_use(identity.agent, snapshot.extra[0])
+        problem = halt.problem if halt else None
+        return LimitsReport.of(in_force.limits, usage, in_force.granted_by, problem)
 
-    def _mismatch(self, grant: SignedLimits | None, owner: str) -> str | None:
-        if grant is None:
+    def _read(self) -> SignedLimits | None:
+        return SignedLimits.read_if_sound(self._path)
+
+    def _mismatch(self, signed: SignedLimits | None, owner: str) -> str | None:
+        if signed is None:
             return "The limits file is missing or damaged."
-        if grant.owner != owner:
+        if signed.owner != owner:
             return "The limits file belongs to another account."
-        if grant.journal != self._journal.fact("id"):
+        if signed.journal != self._journal.fact("id"):
             return "The journal was lost or damaged, so what the budgets have left is unknown."
-        if grant.serial < self._state()["serial"]:
+        if signed.serial < self._state()["serial"]:
             return "The limits file has been replaced with an older one."
         if self._journal.fact(UNREADABLE) != self._state().get("unreadable"):
             return "The journal holds a record that cannot be read, so an action may be missed."
         return None
 
-    async def _is_authentic(self, grant: SignedLimits, key: AgentKey | None) -> bool:
-        if grant == self._verified:
+    async def _is_authentic(self, signed: SignedLimits, key: Sealer | None) -> bool:
+        if signed == self._verified:
             return True
-        digest, proof = grant.message(self._chain.network).digest, from_hex(grant.proof)
-        if grant.granted_by == "owner":
-            authentic = await self._chain.is_signed_by(grant.owner, digest, proof)
+        if not signed.limits.are_stated_by(signed.lines):
+            return False
+        digest, proof = signed.message(self._chain.network).digest, from_hex(signed.proof)
+        if signed.granted_by == "owner":
+            authentic = await self._chain.is_signed_by(signed.owner, digest, proof)
         elif key is None:
             return True
         else:
-            within_defaults = not grant.limits.loosened_from(Limits.defaults({}))
+            within_defaults = not signed.limits.loosened_from(Limits.defaults({}))
             authentic = within_defaults and hmac.compare_digest(key.seal(digest), proof)
-        self._verified = grant if authentic else None
+        self._verified = signed if authentic else None
         return authentic
 
     def _covered_by_owner(self, owner: str, limits: Limits) -> bool:
-        grant = self._file.read()
-        if grant is None or grant == self._rejected or self._mismatch(grant, owner):
+        signed = self._read()
+        if signed is None or signed == self._rejected or self._mismatch(signed, owner):
             return False
-        if grant.granted_by != "owner":
+        if signed.granted_by != "owner":
             return False
-        return not limits.loosened_from(self._in_force(grant))
+        return not limits.loosened_from(self._in_force(signed))
 
     def _state(self) -> dict[str, Any]:
         return self._journal.fact("mandate") or {"serial": 0, "tightened": {}}
 
-    def _in_force(self, grant: SignedLimits) -> Limits:
-        return grant.limits.tightened(self._state()["tightened"])
+    def _in_force(self, signed: SignedLimits) -> Limits:
+        return signed.limits.tightened(self._state()["tightened"])
 
     def _tighten(self, changes: Mapping[str, int]) -> None:
         with self._journal.transaction(durable=True):
@@ -246,43 +249,30 @@ class LimitPolicy:
             for name, figure in changes.items():
                 if not RULES[name].is_looser(figure, state["tightened"].get(name, figure)):
                     state["tightened"][name] = figure
-            # The serial stays, but a grant that was offered before this is no longer valid.
+            # The serial stays, but limits that were offered before this are no longer valid.
             state["offered"] = max(state["serial"], state.get("offered", 0)) + 1
             self._journal.set_fact("mandate", state)
 
-    def _next_grant(self, owner: str, limits: Limits, **fields: Any) -> SignedLimits:
+    def _next(
+        self, owner: str, limits: Limits, lines: Sequence[str] = (), **fields: Any
+    ) -> SignedLimits:
         state = self._state()
         serial = max(state["serial"], state.get("offered", 0)) + 1
-        journal = self._journal.fact("id")
-        return SignedLimits(owner=owner, serial=serial, journal=journal, limits=limits, **fields)
+        fields |= {"journal": self._journal.fact("id"), "lines": lines or limits.lines()}
+        return SignedLimits(owner=owner, serial=serial, limits=limits, **fields)
 
-    def _install(self, grant: SignedLimits) -> None:
-        # After a crash between these two, the new grant holds along with the old tightening.
-        old = self._file.read()
+    def _install(self, signed: SignedLimits) -> None:
+        # After a crash between these two, the new limits hold along with the old tightening.
+        old = self._read()
         damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
-        self._file.write(grant, keep_old=bool(damaged))
+        signed.install(self._path, keep_old=bool(damaged))
         accepted = self._journal.fact(UNREADABLE)
-        state = {"serial": grant.serial, "tightened": {}, "unreadable": accepted}
+        state = {"serial": signed.serial, "tightened": {}, "unreadable": accepted}
         self._journal.set_fact("mandate", state)
 
     async def _prices(self) -> dict[int, Price]:
         assets = await self._directory.collaterals()
-        return {i: Price(symbol=a.symbol, usd=a.price) for i, a in assets.items() if a.price}
+        return {i: Price(symbol=a.symbol, usd=Usd(a.price)) for i, a in assets.items() if a.price}
 
-    async def key_if_open(self) -> AgentKey | None:
-        with suppress(BorosError):
-            return await self._keystore.key()
-        return None
-
-
-def _row(name: str, figure: int, used: int | None) -> dict[str, Any]:
-    rule = RULES[name]
-    row = {
-        "limit": rule.wire_name,
-        "label": rule.label,
-        "unit": rule.unit,
-        "value": amount_text(figure),
-    }
-    if used is None:
-        return row
-    return row | {"used": rounded_text(used, 2), "left": rounded_text(max(0, figure - used), 2)}
+    async def key_if_open(self) -> Any:
+        return await self._keystore.key_if_open()

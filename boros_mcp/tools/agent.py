@@ -9,6 +9,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
+from boros_mcp.tools.results.agent import AgentStatus
 from boros_mcp.tools.writes import Write
 from boros_mcp.wallet.actions.agent_approval import DEFAULT_DAYS, MOST_DAYS
 from boros_mcp.wallet.route import request
@@ -29,26 +30,28 @@ async def setup_agent(app: App, args: SetupAgent) -> Data:
     return await request(app, "setup_agent", args.mode, days=args.expiry_days, force=args.force)
 
 
-class AgentStatus(Params):
+class GetAgentStatus(Params):
     agent_address: Address | None = Field(None, description="Look up this agent instead")
     user_address: UserAddress = None
     account_id: AccountId = 0
 
 
 @tool("wallet", core=True)
-async def agent_status(app: App, args: AgentStatus) -> Data:
+async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
     """Start here. A checklist of agent, collateral, gas balance and expiry, with the next step."""
     if args.agent_address:
         owner = app.owner(args.user_address)
-        found = await readiness.approval(app, owner, args.agent_address, args.account_id)
-        return {"mode": "lookup", "userAddress": owner, **found}
+        found = await readiness.approval(
+            app.venue.chain, owner, args.agent_address, args.account_id
+        )
+        return AgentStatus.of_approval(found, mode="lookup", user_address=owner)
     if args.user_address not in (None, app.profile.keystore.owner()):
         raise InvalidParams(
             "agentAddress",
             "it is needed to look up another wallet's agent.",
             hint="Give agentAddress too, or leave out userAddress for the local agent.",
         )
-    return await readiness.status(app) | {"mode": "local"}
+    return AgentStatus.of_profile(app.profile, await readiness.status(app.profile))
 
 
 class RevokeAgent(Write):

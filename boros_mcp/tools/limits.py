@@ -10,6 +10,7 @@ from boros_mcp.risk.limits import RULES
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import Dollars, Params, Rate, Ratio
+from boros_mcp.tools.results.limits import OwnerLimits
 from boros_mcp.tools.writes import Write
 from boros_mcp.wallet.route import request
 from boros_mcp.wiring import App
@@ -20,9 +21,9 @@ ChangeLimits = create_model("ChangeLimits", __base__=Write, **_FIGURES)
 
 
 @tool("wallet", core=True)
-async def get_limits(app: App, args: Params) -> Data:
+async def get_limits(app: App, args: Params) -> OwnerLimits:
     """The owner's limits on what the agent signs, and what is left of each budget."""
-    return await app.profile.policy.report()
+    return OwnerLimits.of(await app.profile.policy.report())
 
 
 def _check(name: str, figure: int) -> None:

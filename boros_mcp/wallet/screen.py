@@ -6,8 +6,6 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from boros_mcp.protocol.units import (
-    DAY,
-    HOUR,
     WAD,
     amount_text,
     expiry_text,
@@ -114,10 +112,3 @@ def health_text(health: int | None) -> str:
 def date_text(seconds: float) -> str:
     text = expiry_text(int(seconds))
     return text[:16].replace("T", " ") + " UTC" if text else "further notice"
-
-
-def span_text(seconds: int) -> str:
-    """In the largest unit that fits twice."""
-    units = [(DAY, "days"), (HOUR, "hours"), (60, "minutes")]
-    size, name = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
-    return f"{round(seconds / size)} {name}"

@@ -42,7 +42,7 @@ async def tighten(client, **figures):
 async def used(client, name):
     """How much of one limit is taken, in dollars or as a count."""
     report = await (await client.backend.app()).profile.policy.report()
-    return next(float(row["used"]) for row in report["items"] if row["limit"] == name)
+    return next(round(row.used / 10**18, 2) for row in report.items if row.limit == name)
 
 
 async def owner_signature(sandbox, message):

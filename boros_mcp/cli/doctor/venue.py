@@ -3,9 +3,10 @@
 import asyncio
 from typing import Any
 
+from boros_mcp.agent import readiness
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import DAY, time_text
+from boros_mcp.protocol.units import time_text
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
@@ -15,8 +16,6 @@ from boros_mcp.wiring import App
 
 # Nobody holds its key. It stands in for an owner, so that the samples need no account.
 SAMPLE_OWNER = "0x000000000000000000000000000000000000dead"
-_RENEW_WITHIN = 3 * DAY
-_LOW_GAS_USD = 1
 _NO_AGENT = Finding("skipped", "There is no agent.")
 
 
@@ -118,16 +117,15 @@ async def replies(app: App) -> Finding:
 async def agent(app: App) -> Finding:
     if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    read = app.venue.chain.contracts.agent_expiry(identity.owner, identity.agent)
-    snapshot = await app.venue.chain.snapshot(extra=[read])
-    (expiry,), renew = snapshot.extra, "Run setup_agent to approve a new one."
-    if not expiry:
+    approval = await readiness.approval(app.venue.chain, identity.owner, identity.agent)
+    renew = "Run setup_agent to approve a new one."
+    if not approval.expiry_time:
         return Finding("failed", "It is revoked, or was never approved.", renew)
     # The exact second would let a reader find the account on the chain.
-    day = time_text(expiry)[:10]
-    if expiry <= snapshot.head.time:
+    day = time_text(approval.expiry_time)[:10]
+    if approval.is_expired:
         return Finding("failed", f"It expired on {day}.", renew)
-    if expiry - snapshot.head.time < _RENEW_WITHIN:
+    if approval.needs_renewal:
         return Finding("warning", f"It expires on {day}.", renew)
     return Finding("ok", f"It is approved until {day}.")
 
@@ -135,8 +133,7 @@ async def agent(app: App) -> Finding:
 async def limits(app: App) -> Finding:
     if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    if problem := (await app.profile.policy.current(identity.owner, None)).problem:
-        raise problem
+    await app.profile.policy.require_sound(identity.owner, None)
     return Finding("ok", "The owner's limits and the journal can be read.")
 
 
@@ -144,7 +141,7 @@ async def gas(app: App) -> Finding:
     if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
     usd = await gas_balance(app.venue.api, identity.owner)
-    if usd >= _LOW_GAS_USD:
+    if (level := readiness.gas_level(usd)) == "enough":
         return Finding("ok", f"The balance is about ${usd:.0f}.")
     fix = "Top it up with pay_gas or vault_pay_treasury."
-    return Finding("warning" if usd > 0 else "failed", f"The balance is ${usd:.2f}.", fix)
+    return Finding("warning" if level == "low" else "failed", f"The balance is ${usd:.2f}.", fix)

@@ -12,15 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel
-
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.execution.signer import require_approved, sign_key_action
-from boros_mcp.files import write_atomically
 from boros_mcp.notices import report_progress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.lock import TradingLock
+from boros_mcp.store.versioned import NewerFormat, Versioned
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
 from boros_mcp.venue.api.keys import MOST_KEYS, ApiKey, KeyService, ListedKey
 from boros_mcp.venue.api.stops import ApiKeyRejected, StopService
@@ -44,7 +42,7 @@ class NoApiKey(BorosError):
         )
 
 
-class _Issued(BaseModel):
+class _Issued(Versioned, frozen=True):
     version: Literal[1] = 1
     owner: str
     key_id: str
@@ -108,16 +106,18 @@ class ApiKeys:
         async with self._lock:
             if issued := self._issued(owner):
                 await service.revoke(issued.key_id)
-                self._note(issued.model_copy(update={"created": 0}))
+                issued.model_copy(update={"created": 0}).write(self._path)
         return issued.key_id if issued else None
 
     async def keep(self, owner: str, key: ApiKey, created: float) -> None:
         """The id comes first, so that a key whose secret is lost can still be revoked."""
-        self._note(_Issued(owner=owner, key_id=key.key_id, created=created))
+        _Issued(owner=owner, key_id=key.key_id, created=created).write(self._path)
         await self._keystore.keep_secret(_SECRET, key.model_dump_json(by_alias=True).encode())
 
     def forget(self) -> None:
-        self._path.unlink(missing_ok=True)
+        with suppress(NewerFormat):
+            _Issued.read_if_sound(self._path)
+            self._path.unlink(missing_ok=True)
 
     async def _service(self) -> tuple[KeyService, AgentIdentity]:
         key = await self._keystore.key()
@@ -188,11 +188,5 @@ class ApiKeys:
         return key if key and key.key_id == self.key_id(owner) else None
 
     def _issued(self, owner: str) -> _Issued | None:
-        try:
-            issued = _Issued.model_validate_json(self._path.read_bytes())
-        except (OSError, ValueError):
-            return None
-        return issued if issued.owner == owner else None
-
-    def _note(self, issued: _Issued) -> None:
-        write_atomically(self._path, issued.model_dump_json().encode())
+        issued = _Issued.read_if_sound(self._path)
+        return issued if issued and issued.owner == owner else None

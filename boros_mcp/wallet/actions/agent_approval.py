@@ -126,7 +126,7 @@ class ApproveAgent(Task):
         now, expiry = snapshot.head.time, snapshot.head.time + choices.days * DAY
         try:
             terms = await enrolment.stage(
-                self._app, key, choices.limits, choices.password, signature
+                self._app.profile, key, choices.limits, choices.password, signature
             )
         except PasswordRequired:
             self._needs_password = True  # The keychain is there, but would not take the secret.
@@ -176,7 +176,7 @@ class ApproveAgent(Task):
         agent, expiry = event.args["agent"], event.args["expiry"]
         # The API key ends with the old agent's, so the stops are read while both still open.
         stops = await self._old_stops() if self._old else None
-        await enrolment.activate(self._app, *self._staged[agent])
+        await enrolment.activate(self._app.profile, *self._staged[agent])
         if self._app.api_keys.key_id(account):
             with suppress(OSError):
                 await if_available(self._app.api_keys.replace(account))
@@ -239,7 +239,7 @@ class ApproveAgent(Task):
     async def _old_approval(self) -> int | None:
         if not (self._old and self.owner):
             return None
-        return (await revocation.approvals(self.chain, self.owner, [self._old])).get(self._old)
+        return (await enrolment.approvals(self.chain, self.owner, [self._old])).get(self._old)
 
     async def _read(self, account: str, form: Form) -> _Choices:
         typed = limits_form.number({"expiryDays": str(self._days), **form}, "expiryDays", _DAYS)
@@ -281,9 +281,9 @@ class Unlock(Task):
 
 async def unlock(app: App, password: str) -> None:
     """A key whose set-up was cut short is newer than the working one, so it goes first."""
-    if await enrolment.recover(app):
+    if await enrolment.recover(app.profile):
         try:
-            await enrolment.recover(app, password)
+            await enrolment.recover(app.profile, password)
         except BorosError:
             if app.profile.keystore.identity() is None:
                 raise
@@ -301,7 +301,7 @@ class AlreadySetUp(Task):
 async def setup_task(app: App, days: int, force: bool) -> Task:
     if force:
         return ApproveAgent(app, days)
-    if await enrolment.recover(app):
+    if await enrolment.recover(app.profile):
         return Unlock(app)
     if not (current := app.profile.keystore.identity()):
         return ApproveAgent(app, days)

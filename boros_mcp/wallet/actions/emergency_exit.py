@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
@@ -161,7 +162,7 @@ class EmergencyExit(SearchingTask):
 
     async def _agents(self, account: str) -> list[str]:
         candidates = self.search(account).agents | self._keystore.known_agents()
-        return list(await revocation.approvals(self.chain, account, candidates))
+        return list(await approvals(self.chain, account, candidates))
 
     async def _plan(self, account: str) -> tuple[list[str], list[ExitCall]]:
         agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))

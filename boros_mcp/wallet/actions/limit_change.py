@@ -88,5 +88,5 @@ def _row(name: str, before: Limits, after: Limits) -> Row:
 
 async def limits_task(app: App, figures: Mapping[str, int]) -> ChangeLimits:
     owner = app.owner()
-    mandate = await app.profile.policy.current(owner, await app.profile.policy.key_if_open())
+    mandate = await app.profile.policy.current(owner, await app.profile.keystore.key_if_open())
     return ChangeLimits(app, owner, mandate.limits, figures)

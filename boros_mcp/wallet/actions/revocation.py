@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError
@@ -13,13 +14,6 @@ from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Row, Screen, Section, date_text
 from boros_mcp.wallet.task import Data, Ending, Form, Transaction, obstacle
-
-
-async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
-    """The expiry of each agent that is not revoked. An expired one's stop orders still run."""
-    asked = sorted(agents)
-    expiries = await chain.read(*(chain.contracts.agent_expiry(owner, agent) for agent in asked))
-    return {agent: expiry for agent, expiry in zip(asked, expiries, strict=True) if expiry}
 
 
 def revoking(chain: Chain, owner: str, agents: Collection[str]) -> tuple[Call, ExpectedEvent]:

@@ -10,7 +10,7 @@ from boros_mcp.portfolio import positions
 from boros_mcp.portfolio.positions import Portfolio, total_or_none
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.state import AccountState
-from boros_mcp.protocol.units import DAY, WAD, to_raw, to_wad
+from boros_mcp.protocol.units import DAY, WAD, to_wad
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available, or_warning
@@ -155,19 +155,19 @@ class Dashboard:
         if not (identity := app.profile.keystore.identity()):
             return "None", []
         approval, report = await asyncio.gather(
-            readiness.approval(app, identity.owner, identity.agent),
+            readiness.approval(app.venue.chain, identity.owner, identity.agent),
             or_warning(app.profile.policy.report(), "The limits"),
         )
-        if report and report["reduceOnly"]:
-            warn(report["reduceOnly"]["message"])
-        budgets = [
-            {"label": row["label"], "used": to_raw(row["used"]), "limit": to_raw(row["value"])}
-            for row in (report["items"] if report else [])
-            if "used" in row and row["unit"] == "usd"
+        if report and report.reduce_only:
+            warn(report.reduce_only.message)
+        budgets: list[Row] = [
+            {"label": row.label, "used": row.used, "limit": row.value}
+            for row in (report.items if report else [])
+            if row.used is not None and row.unit == "usd"
         ]
         for budget in budgets:
             budget["share"] = min(1, budget["used"] / (budget["limit"] or WAD))
-        if not approval["isApproved"]:
-            return "Expired" if approval["isExpired"] else "Revoked", budgets
-        days = round(approval["secondsRemaining"] / DAY)
+        if not approval.is_approved:
+            return "Expired" if approval.is_expired else "Revoked", budgets
+        days = round(approval.seconds_remaining / DAY)
         return f"{days} days left" if days > 1 else "Ends soon", budgets

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.units import amount_text, time_text
+from boros_mcp.protocol.units import amount_text, span_text, time_text
 from boros_mcp.wallet.actions.transfers.base import Balances, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.screen import (
     date_text,
-    span_text,
 )
 from boros_mcp.wallet.task import Ending, Stray, Transaction, obstacle
 

@@ -1,0 +1,48 @@
+"""The limits in force, beside what has been used of them."""
+
+from typing import Literal, NamedTuple, Self
+
+from boros_mcp.protocol.errors import Problem
+from boros_mcp.protocol.units import Size, Usd
+from boros_mcp.risk.commitments import Usage
+from boros_mcp.risk.limits import RULES, Limits, Unit
+from boros_mcp.risk.signed_limits import Signer
+
+
+class LimitUse(NamedTuple):
+    limit: str
+    label: str
+    unit: Unit
+    value: int
+    used: int | None  # Only budgets and counts have one.
+
+    @property
+    def left(self) -> int | None:
+        return None if self.used is None else max(0, self.value - self.used)
+
+
+class SignedPrice(NamedTuple):
+    token_id: int
+    collateral: str
+    usd_price: Usd
+    max_order_size: Size
+
+
+class LimitsReport(NamedTuple):
+    items: tuple[LimitUse, ...]
+    prices: tuple[SignedPrice, ...]
+    granted_by: Signer | None
+    reduce_only: Problem | Literal[False]
+
+    @classmethod
+    def of(cls, limits: Limits, usage: Usage, by: Signer | None, halt: Problem | None) -> Self:
+        figures, used = limits.figures, usage.by_limit
+        items = tuple(
+            LimitUse(rule.wire_name, rule.label, rule.unit, figures[name], used.get(name))
+            for name, rule in RULES.items()
+        )
+        prices = tuple(
+            SignedPrice(i, price.symbol, price.usd, Size(limits.tokens(i, limits.order_notional)))
+            for i, price in limits.prices.items()
+        )
+        return cls(items, prices, by, halt or False)

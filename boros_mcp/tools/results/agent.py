@@ -1,0 +1,135 @@
+"""What agent_status returns."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from boros_mcp.agent.keystore import Protection
+from boros_mcp.agent.profile import Profile
+from boros_mcp.agent.readiness import Approval, Readiness, gas_level
+from boros_mcp.protocol.units import DAY, expiry_text, span_text
+from boros_mcp.tools.framework.results import SHOWN_IF_GIVEN, Part, Result, Time
+
+_UNPROTECTED = (
+    "The original server's agent.enc has no password, so whoever can read it has the key. "
+    "setup_agent with force=true replaces and revokes it."
+)
+
+
+class Check(Part):
+    step: Literal["agent", "collateral", "gas", "expiry"]
+    ok: bool | None  # None where it could not be checked.
+    detail: str
+
+
+class AgentStatus(Result):
+    """A lookup has only the approval. The local agent also has the checklist, in order."""
+
+    mode: Literal["local", "lookup"]
+    user_address: str | None = None
+    ready: bool | None = None
+    message: str | None = None
+    next_tool: Annotated[str | None, SHOWN_IF_GIVEN] = None
+    checklist: tuple[Check, ...] = ()
+    configured: bool | None = None
+    chain_id: int | None = None
+    network: str | None = None
+    profile: str | None = None
+    root_address: Annotated[str | None, SHOWN_IF_GIVEN] = None
+    agent_address: str | None = None
+    account_id: int | None = None
+    is_approved: bool | None = None
+    is_expired: bool | None = None
+    expiry_time: int | None = None
+    expiry_date: Annotated[Time | None, SHOWN_IF_GIVEN] = None
+    seconds_remaining: int | None = None
+    days_remaining: int | None = None
+    locked: bool | None = None
+    key_protection: Protection | None = None
+    password_protected: bool | None = None
+    security_warning: str | None = None
+
+    @classmethod
+    def of_approval(cls, approval: Approval, **more: object) -> Self:
+        date = approval.expiry_time if expiry_text(approval.expiry_time) else None
+        days = approval.seconds_remaining // DAY
+        return cls.of(approval, expiry_date=date, days_remaining=days, **more)
+
+    @classmethod
+    def of_profile(cls, profile: Profile, state: Readiness) -> Self:
+        agent, read_only = state.agent, profile.settings.read_only
+        items = [_agent(state), _collateral(state), _gas(state.gas_usd), _expiry(agent.approval)]
+        missing = next((item for item in items if item.ok is False), None)
+        ready = all(item.ok is not False for item in items[:3]) and not read_only
+        fields = {
+            "mode": "local",
+            "ready": ready,
+            "message": missing.detail if missing else "Ready to trade." if ready else "Read-only.",
+            "next_tool": missing.next_tool if missing else None,
+            "checklist": [Check.of(item) for item in items],
+            "configured": agent.approval is not None,
+            "chain_id": profile.venue.network.chain_id,
+            "network": profile.venue.network.name,
+            "profile": profile.settings.profile,
+            "root_address": state.owner,
+        }
+        if not agent.approval:
+            return cls.of(**fields)
+        if agent.has_unprotected_original:
+            fields |= {"security_warning": _UNPROTECTED, "warnings": [_UNPROTECTED]}
+        return cls.of_approval(
+            agent.approval,
+            locked=agent.key_problem is not None or read_only,
+            key_protection=agent.protection,
+            password_protected=agent.protection and agent.protection == "password",
+            **fields,
+        )
+
+
+class _Item(NamedTuple):
+    step: str
+    ok: bool | None
+    detail: str
+    next_tool: str = "setup_agent"
+
+
+def _agent(state: Readiness) -> _Item:
+    approval, problem = state.agent.approval, state.agent.key_problem
+    if state.awaits_password:
+        detail = "A new agent is approved, and needs its password to finish the set-up."
+    elif approval and not approval.is_approved:
+        lapsed = (
+            "has expired, but its stop orders are live" if approval.is_expired else "is revoked"
+        )
+        detail = f"The agent {lapsed}. Approve a new one."
+    elif problem and problem.code != "AGENT_NOT_SETUP":
+        detail = f"{problem.message} {problem.hint}"
+    elif not approval:
+        detail = "No agent is set up."
+    elif halt := state.agent.halt:
+        return _Item("agent", False, f"{halt.message} {halt.hint}", "change_limits")
+    else:
+        return _Item("agent", True, "Approved on-chain.")
+    return _Item("agent", False, detail)
+
+
+def _collateral(state: Readiness) -> _Item:
+    if state.has_collateral:
+        return _Item("collateral", True, "There is collateral on Boros.")
+    return _Item("collateral", False, "There is no collateral on Boros yet.", "deposit")
+
+
+def _gas(usd: float | None) -> _Item:
+    if usd is None:
+        return _Item("gas", None, "Boros's API gave no answer, so the gas balance is unknown.")
+    level = gas_level(usd)
+    advice = "" if level == "enough" else " Top it up with pay_gas."
+    return _Item("gas", level != "empty", f"The gas balance is ${usd:.2f}.{advice}", "pay_gas")
+
+
+def _expiry(approval: Approval | None) -> _Item:
+    if not approval:
+        return _Item("expiry", None, "No agent.")
+    if not approval.is_approved:
+        return _Item("expiry", False, "Not approved.")
+    advice = " Renew it with setup_agent and force=true." if approval.needs_renewal else ""
+    left = span_text(approval.seconds_remaining)
+    return _Item("expiry", not advice, f"Approved for {left}.{advice}")
