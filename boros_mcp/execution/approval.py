@@ -4,7 +4,8 @@ import json
 
 from eth_hash.auto import keccak
 
-from boros_mcp.execution.records import Json, Preview
+from boros_mcp.execution.figures import Expected
+from boros_mcp.execution.records import Preview
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.signing import BOROS_MCP, TypedData
 from boros_mcp.risk.checks import Verdict
@@ -28,7 +29,9 @@ def approval_message(network: Network, preview: Preview) -> TypedData:
 
 
 class NeedsApproval(Exception):
-    def __init__(self, network: Network, preview: Preview, verdict: Verdict, data: Json) -> None:
+    def __init__(
+        self, network: Network, preview: Preview, verdict: Verdict, data: Expected
+    ) -> None:
         super().__init__(preview.id)
         self.message = approval_message(network, preview)
         self.data = data

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from boros_mcp.execution.figures import SeveralSteps, StepDetails
 from boros_mcp.execution.legs import Leg, LimitOrder
-from boros_mcp.execution.records import Json
 from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.snapshot import ChainSnapshot, order_key
 from boros_mcp.execution.steps.bounds import tighter
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.order import Order
+from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import OpenOrder
@@ -25,13 +26,14 @@ class Assessment:
     closes: list[Leg]  # Those with an order that passes free, as it can only shrink a position.
     exposure: Exposure
     cancels: dict[str, int]
-    details: list[Json]  # By step.
+    details: StepDetails | SeveralSteps | None
     lines: list[str]  # For the steps that are not orders.
+    warnings: list[str]
 
 
 def assess(simulation: Simulation) -> Assessment:
     snapshot, plan, trial = simulation.snapshot, simulation.plan, simulation.trial
-    legs, commitments, details, lines = [], [], [], []
+    legs, commitments, details, lines, warnings = [], [], [], [], list[str]()
     first_call = 0
     for step, calls, returns in zip(plan.steps, plan.calls, trial.returns, strict=True):
         forecast = step.forecast(snapshot, returns, trial.after)
@@ -40,7 +42,8 @@ def assess(simulation: Simulation) -> Assessment:
         first_call += len(calls)
         legs += forecast.legs
         commitments += forecast.commitments
-        details.append(forecast.details)
+        details += [forecast.details] if forecast.details else []
+        warnings += forecast.warnings
         lines += [forecast.line] if forecast.line else []
 
     changes, closes = _OrderChanges(simulation), []
@@ -58,11 +61,15 @@ def assess(simulation: Simulation) -> Assessment:
         commitments += own
         closes += [leg] if any(commitment.reduces_risk for commitment in own) else []
     only_orders = all(isinstance(step, Order | Bulk) for step in plan.steps)
-    if only_orders and not changes.cancelled:
-        _refuse_empty(legs)
+    if only_orders and not changes.cancelled and not any(x.filled.size or x.resting for x in legs):
+        for warning in warnings:  # A refusal has no preview to carry them, and they explain it.
+            warn(warning)
+        raise no_fill(legs[0])
     health = [HealthChange(snapshot.account(a).health, trial.after[a].health) for a in plan.accs]
     exposure = Exposure(commitments, health)
-    return Assessment(legs, closes, exposure, changes.cancelled, details, lines)
+    several = SeveralSteps(steps=details) if details and len(plan.steps) > 1 else None
+    shown = several or next(iter(details), None)
+    return Assessment(legs, closes, exposure, changes.cancelled, shown, lines, warnings)
 
 
 class _OrderChanges:
@@ -132,11 +139,6 @@ def _commitment(
         beyond_mark=beyond_mark,
         slippage=leg.slippage,
     )
-
-
-def _refuse_empty(legs: list[Leg]) -> None:
-    if legs and not any(leg.filled.size or leg.resting for leg in legs):
-        raise no_fill(legs[0])
 
 
 def no_fill(leg: Leg) -> BorosError:

@@ -4,27 +4,29 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.approval import NeedsApproval, approval_message
+from boros_mcp.execution.expectation import plain_lines
 from boros_mcp.execution.follow_up import FollowUp
-from boros_mcp.execution.presentation import outcome_data, plain_lines, summary_data
-from boros_mcp.execution.records import Action, Json, Preview, Request
+from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
+from boros_mcp.execution.records import Action, Preview, Request
 from boros_mcp.execution.relay.fencing import Clearance
 from boros_mcp.execution.relay.gas import needs_signing_again
 from boros_mcp.execution.relay.proof import Reconciler
 from boros_mcp.execution.relay.reconciliation import Recovery
 from boros_mcp.execution.relay.route import Proposal, Submitter, new_id
 from boros_mcp.execution.relay.sender import RelaySender
+from boros_mcp.execution.reports import outcome_of, summary_of
 from boros_mcp.execution.signer import require_approved
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import asked, warn
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
-from boros_mcp.protocol.units import time_text
 from boros_mcp.risk.policy import LimitPolicy
 from boros_mcp.store.journal import Journal
 from boros_mcp.store.lock import TradingLock
@@ -32,6 +34,7 @@ from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.relay import Relay
 
 PREVIEW_SECONDS = 600
+T = TypeVar("T")
 
 
 class Engine:
@@ -72,7 +75,7 @@ class Engine:
         atomic: bool = True,
         client_order_id: str | None = None,
         identity: object = None,
-    ) -> Json:
+    ) -> Previewed:
         """`identity` says what counts as the same request, where the steps' own fields do not."""
         if (agent := self._keystore.identity()) is None:
             raise AgentNotSetUp
@@ -91,24 +94,15 @@ class Engine:
                 "wanted a second time."
             )
         preview = self._keep(proposal)
-        return {
-            "status": "previewed",
-            "previewId": preview.id,
-            "expires": time_text(preview.at + PREVIEW_SECONDS),
-            **proposal.data,
-            **proposal.verdict_once_fenced.to_json(),
-        }
+        verdict = proposal.verdict_once_fenced.to_json()
+        return Previewed(preview.id, preview.at + PREVIEW_SECONDS, proposal.data, verdict)
 
-    async def offer(self, steps: Sequence[Step]) -> Json:
-        """A preview where one can be had, so that a plan is still answered where it cannot."""
-        try:
-            if not self._may_sign:
-                raise BorosError(
-                    "READ_ONLY", "This server does not trade.", hint="Place the legs elsewhere."
-                )
-            return await self.preview(steps)
-        except BorosError as refusal:
-            return {"notPreviewed": refusal.to_json()}
+    async def offer(self, steps: Sequence[Step]) -> Previewed:
+        if not self._may_sign:
+            raise BorosError(
+                "READ_ONLY", "This server does not trade.", hint="Place the legs elsewhere."
+            )
+        return await self.preview(steps)
 
     async def execute(
         self,
@@ -117,8 +111,8 @@ class Engine:
         atomic: bool = True,
         client_order_id: str | None = None,
         identity: object = None,
-    ) -> Json:
-        async def work(key: AgentKey) -> Json:
+    ) -> Outcome:
+        async def work(key: AgentKey) -> Outcome:
             request = _request(key.identity.owner, steps, atomic, client_order_id, identity)
             await self._settle_before(key)
             proposal = await self._propose_once(request, steps, key)
@@ -131,10 +125,10 @@ class Engine:
 
         return await self.exclusively(work)
 
-    async def confirm(self, preview_id: str, approval: bytes | None = None) -> Json:
+    async def confirm(self, preview_id: str, approval: bytes | None = None) -> Outcome:
         """Raises NeedsApproval beyond the limits, unless `approval` is the owner's signature."""
 
-        async def work(key: AgentKey) -> Json:
+        async def work(key: AgentKey) -> Outcome:
             await self._settle_before(key)
             if earlier := self._journal.of_preview(preview_id):
                 return _duplicate(earlier)
@@ -159,21 +153,21 @@ class Engine:
 
         return await self.exclusively(work)
 
-    async def probe(self) -> Json:
+    async def probe(self) -> Outcome:
         """Sends a fence for its own sake, to see that the relay lands our calls."""
 
-        async def work(key: AgentKey) -> Json:
-            return outcome_data(await self._recovery.send_fence(key, {}, buys_gas=False))
+        async def work(key: AgentKey) -> Outcome:
+            return outcome_of(await self._recovery.send_fence(key, {}, buys_gas=False))
 
         return await self.exclusively(work)
 
-    def recent(self, limit: int) -> list[Json]:
-        return [summary_data(action) for action in self._journal.recent(limit)]
+    def recent(self, limit: int) -> list[ActionSummary]:
+        return [summary_of(action) for action in self._journal.recent(limit)]
 
-    async def exclusively(self, work: Callable[[AgentKey], Awaitable[Json]]) -> Json:
+    async def exclusively(self, work: Callable[[AgentKey], Awaitable[T]]) -> T:
         """Runs under the lock. A cancelled caller stops it only if nothing is committed yet."""
 
-        async def locked() -> Json:
+        async def locked() -> T:
             await self._keystore.key()  # Unlocking is slow, so it happens outside the lock.
             async with self._lock:
                 try:
@@ -199,17 +193,21 @@ class Engine:
         await asyncio.gather(*self._submitter.deliveries, return_exceptions=True)
         await self.follow_up.stop()
 
-    async def _run(self, proposal: Proposal, key: AgentKey, preview: Preview | None = None) -> Json:
+    async def _run(
+        self, proposal: Proposal, key: AgentKey, preview: Preview | None = None
+    ) -> Outcome:
+        for warning in proposal.data.warnings:
+            warn(warning)
         preview_id, buys_gas = preview.id if preview else None, proposal.is_way_out
         action = await self._submitter.submit(proposal, key, preview_id, buys_gas=buys_gas)
         if not needs_signing_again(action):
-            return outcome_data(action)
+            return outcome_of(action)
         # Like any retry: the first attempt is fenced, and is the answer if it landed after all.
         request, steps = proposal.request, proposal.simulation.plan.steps
         with suppress(BorosError):
             again = await self._propose_once(request, steps, key, preview)
             if isinstance(again, Action):
-                return outcome_data(again)
+                return outcome_of(again)
             action = self._journal.action(action.id) or action
             is_cancel = request.fingerprint is None
             if again.is_way_out and (
@@ -219,7 +217,7 @@ class Engine:
                     again, simulation=replace(again.simulation, left_out=action.left_out)
                 )
                 action = await self._submitter.submit(again, key, preview_id, buys_gas=True)
-        return outcome_data(action)
+        return outcome_of(action)
 
     async def _settle_before(self, key: AgentKey) -> None:
         # If this fails, the verdict's halt keeps what is in doubt from being added to.
@@ -296,12 +294,12 @@ def _request(
     )
 
 
-def _duplicate(earlier: Action) -> Json:
+def _duplicate(earlier: Action) -> Outcome:
     warn(
         "This repeats an earlier action, so nothing new was signed and that action's outcome is "
         "shown. To do the same again on purpose, pass a new clientOrderId."
     )
-    return outcome_data(earlier) | {"duplicate": True}
+    return replace(outcome_of(earlier), duplicate=True)
 
 
 def no_preview(code: str, message: str) -> BorosError:

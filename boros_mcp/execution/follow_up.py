@@ -4,10 +4,12 @@ import asyncio
 import contextvars
 import logging
 from contextlib import suppress
+from dataclasses import replace
 
-from boros_mcp.execution.presentation import audit_data, outcome_data
-from boros_mcp.execution.records import Action, Json
+from boros_mcp.execution.outcomes import Outcome
+from boros_mcp.execution.records import Action
 from boros_mcp.execution.relay.reconciliation import Recovery
+from boros_mcp.execution.reports import audit_of, outcome_of
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.risk.policy import LimitPolicy
@@ -33,7 +35,7 @@ class FollowUp:
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
-    async def action(self, action_id: str, wait_seconds: float) -> Json | None:
+    async def action(self, action_id: str, wait_seconds: float) -> Outcome | None:
         started = Moment.now()
         action = self._journal.action(action_id)
         while action and action.stage != "closed":
@@ -43,7 +45,7 @@ class FollowUp:
             if not (action and action.is_in_doubt) or started.age >= wait_seconds:
                 break
             await asyncio.sleep(_WAITING_SECONDS)
-        return outcome_data(action) | {"audit": audit_data(action)} if action else None
+        return replace(outcome_of(action), audit=audit_of(action)) if action else None
 
     def start(self) -> None:
         """The first pass recovers whatever a crash left open."""

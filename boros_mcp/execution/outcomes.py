@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from boros_mcp.execution.figures import AccountAfter, Details, Effects, Expected, Fill
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Cash, Size
-from boros_mcp.risk.checks import Verdict
 from boros_mcp.venue.api.stops import Stop
 
+Judgement = Mapping[str, Any]
 Status = Literal["succeeded", "failed", "unknown"]
 
 
@@ -18,7 +18,7 @@ class Previewed:
     preview_id: str
     expires: int
     expected: Expected
-    verdict: Verdict | None = None  # None for stop orders, which no limit refuses.
+    verdict: Judgement | None = None  # None for stop orders, which no limit refuses.
     orders: tuple[Stop, ...] = ()  # The stop orders that it would cancel.
     warnings: tuple[str, ...] = ()  # Beside those of `expected`.
 
@@ -47,7 +47,7 @@ class Audit(NamedTuple):
     at: int
     tool: str
     arguments: Mapping[str, object]
-    verdict: Verdict
+    verdict: Judgement
     agent: str
     order_ids: tuple[str, ...] = ()  # Of stop orders, which have none of the following.
     expected: Expected | None = None

@@ -4,10 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from boros_mcp.execution.figures import AccountAfter, Expected, Minted, Redeemed
 from boros_mcp.execution.legs import Leg
+from boros_mcp.execution.outcomes import Judgement, Status
+from boros_mcp.protocol.errors import Problem
+from boros_mcp.protocol.units import Cash
 from boros_mcp.risk.commitments import Spend
 
-Status = Literal["succeeded", "failed", "unknown"]
 Asker = Literal["caller", "engine"]  # The engine itself asks for fences.
 Json = dict[str, Any]
 FENCE = "fence"
@@ -34,7 +37,7 @@ class Preview(BaseModel):
     at: int  # Chain time, as are all times here.
     request: Request
     lines: list[str]
-    left_out: dict[int, Json] = {}
+    left_out: dict[int, Problem] = {}
 
     @property
     def expires(self) -> int:
@@ -56,9 +59,9 @@ class SignedCall(BaseModel):
     nonce: int
     signature: str
     status: Status = "unknown"
-    error: Json | None = None
+    error: Problem | None = None
     proof: Proof | None = None
-    effects: Json = {}
+    effects: Minted | Redeemed | None = None
     cancelled: list[tuple[int, int]] = []  # Market and order id.
     executed: bool = False  # Its nonce was seen as the agent's latest, so it must have run.
     in_unreadable_tx: bool = False
@@ -67,7 +70,7 @@ class SignedCall(BaseModel):
 class TopUp(BaseModel):
     """The payment that got a way out past an empty gas balance. It is the action's last call."""
 
-    paid: str
+    paid: Cash
     collateral: str
     dollars: int  # As meant, which is what the allowance for such payments counts.
     counted: int  # At the frozen price, which is what `dailyGas` counts.
@@ -79,21 +82,20 @@ class Action(BaseModel):
     agent: str
     request: Request
     preview_id: str | None = None
-    preview: Json = {}
-    verdict: Json = {}
+    preview: Expected = Expected()
+    verdict: Judgement
     lines: list[str] = []
-    details: Json = {}  # From the preview. A call's effects replace any that the chain decides.
     markets: list[int] = []
     orders: int = 0
     calls: list[SignedCall] = []
     top_up: TopUp | None = None
     nonces_spent: bool = False  # The relay would not take its calls again, with the top-up.
-    left_out: dict[int, Json] = {}  # Entries of a non-atomic batch that failed their preview.
+    left_out: dict[int, Problem] = {}  # Entries of a non-atomic batch that failed their preview.
     legs: list[Leg] = []
     reserved: Spend = Spend()
     cancels: dict[str, int] = {}  # "market:order id" to its unfilled size at the preview.
     late_fills: dict[str, int] = {}  # How much of those filled before the cancel landed.
-    after: Json = {}
+    after: AccountAfter | None = None
     signed_at_block: int = 0
     searched_to_block: int = 0  # No open call of ours landed up to here.
     decided_by_block: int | None = None  # None of them can land after here.

@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
-from boros_mcp.execution.records import Json
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import MarketState
@@ -34,7 +33,7 @@ class Simulation:
     snapshot: ChainSnapshot
     head: Head
     trial: Trial
-    left_out: dict[int, Json] = field(default_factory=dict)
+    left_out: dict[int, Problem] = field(default_factory=dict)
 
     def agent_nonce(self, agent: str) -> int:
         nonce: int = self.snapshot.need(
@@ -101,7 +100,7 @@ class Simulator:
         # A call that is known to fail is not signed, because it could still land later.
         rest = [step for i, step in enumerate(simulation.plan.steps) if i not in failures]
         again = await self.simulate(rest, owner, limits, agent=agent, prelude=prelude)
-        left_out = {index: error.to_json() for index, error in errors.items()}
+        left_out = {index: error.problem for index, error in errors.items()}
         return Simulation(again.plan, again.snapshot, again.head, again.trial, left_out)
 
     async def attempt(
@@ -194,7 +193,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
             "freeMargin": floored_text(account.free_margin),
         }
         if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
-            revert.details |= _cash_needed(simulation.snapshot, step)
+            revert.details["marginRequired"] = amount_text(_cash_needed(simulation.snapshot, step))
     elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":
         revert.message = "The pool trades too far from the mark rate at present."
         revert.hint = "Wait for it to return, or have the owner widen rateBand with change_limits."
@@ -203,7 +202,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
     return BorosError(revert.code, message, hint=revert.hint, **revert.details)
 
 
-def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Json:
+def _cash_needed(snapshot: ChainSnapshot, order: Order) -> int:
     """At the order's worst rate and with its fees, so that adding it is enough."""
     market, size, (acc,) = snapshot.market(order.market_id), order.size or 0, order.accs(snapshot)
     loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
@@ -214,7 +213,7 @@ def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Json:
     terms = snapshot.want(snapshot.contracts.hub("getCashFeeData", acc.token_id))
     if isinstance(terms, dict) and not snapshot.account(acc).positions:
         needed = max(needed, terms["minCashCross" if acc.is_cross else "minCashIsolated"])
-    return {"marginRequired": amount_text(needed)}
+    return needed
 
 
 def _report_mismatches(snapshot: ChainSnapshot, market_ids: Sequence[int]) -> None:

@@ -2,11 +2,13 @@
 
 from pydantic import Field
 
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.stops import orphans
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
 from boros_mcp.tools.framework.params import Params
+from boros_mcp.tools.results.actions import AgentAction
 from boros_mcp.tools.writes import offering_unlock
 from boros_mcp.wallet.activity import recent
 from boros_mcp.wallet.trade_approval import confirm
@@ -21,7 +23,7 @@ class ConfirmAction(Params):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"previewId": "PREVIEW_ID"})
-async def confirm_action(app: App, args: ConfirmAction) -> Data:
+async def confirm_action(app: App, args: ConfirmAction) -> Data | AgentAction:
     """Run a preview, once, within 10 minutes, at no worse than its bounds.
 
     Beyond the owner's limits it returns a link on which the owner approves that one action.
@@ -29,8 +31,10 @@ async def confirm_action(app: App, args: ConfirmAction) -> Data:
     preview_id = args.preview_id.lower()
     async with offering_unlock(app):
         if preview_id.startswith("sp_"):
-            return await orphans.confirm(app, preview_id)
-        return await orphans.with_stops_left(app, await confirm(app, preview_id))
+            return AgentAction.of_action(await orphans.confirm(app, preview_id))
+        if not isinstance(done := await confirm(app, preview_id), Outcome):
+            return done
+        return AgentAction.of_action(await orphans.with_stops_left(app, done))
 
 
 class GetAction(Params):
@@ -39,7 +43,7 @@ class GetAction(Params):
 
 
 @tool("account", core=True, example={"actionId": "ACTION_ID"})
-async def get_action(app: App, args: GetAction) -> Data:
+async def get_action(app: App, args: GetAction) -> Data | AgentAction:
     """The state of an action, with what was asked, previewed, judged, signed and proved.
 
     Use it to wait for a wallet link, and to settle an "unknown" outcome.
@@ -55,7 +59,7 @@ async def get_action(app: App, args: GetAction) -> Data:
         else source.action(action_id, wait)
     )
     if found := await looking:
-        return found
+        return AgentAction.of_action(found) if isinstance(found, Outcome) else found
     raise BorosError(
         "ACTION_NOT_FOUND",
         "actionId: this profile has no such action.",

@@ -10,7 +10,7 @@ from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ticks import MAX_TICK, MIN_TICK
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
     MarketId,
     OrderId,
@@ -22,6 +22,7 @@ from boros_mcp.tools.framework.params import (
     TimeInForceParam,
 )
 from boros_mcp.tools.orders import MAX_CANCEL_IDS
+from boros_mcp.tools.results.actions import Trade
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, run
 from boros_mcp.wiring import App
@@ -138,7 +139,7 @@ _BID = {"kind": "single", "marketId": 1, "side": "long", "size": "1", "timeInFor
     Effect.TRADES,
     example={"entries": [_BID | {"rate": 0.07}, _BID | {"rate": 0.069}], "mode": "simulate"},
 )
-async def place_orders(app: App, args: PlaceOrders) -> Data:
+async def place_orders(app: App, args: PlaceOrders) -> Trade:
     """Place up to 100 orders in one transaction. It executes at once unless mode is simulate.
 
     A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A bulk

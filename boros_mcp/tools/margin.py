@@ -11,7 +11,7 @@ from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
     Amount,
     Dollars,
@@ -21,6 +21,7 @@ from boros_mcp.tools.framework.params import (
     RawAmount,
     one_of,
 )
+from boros_mcp.tools.results.actions import Trade
 from boros_mcp.tools.writes import Acknowledgement, Repeatable, Write, run
 from boros_mcp.wiring import App
 
@@ -43,7 +44,7 @@ class CashTransfer(Repeatable):
     core=True,
     example={"marketId": 6, "direction": "cross_to_isolated", "humanAmount": 100},
 )
-async def cash_transfer(app: App, args: CashTransfer) -> Data:
+async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     """Move cash between cross margin and one market's isolated account. Previews by default."""
     one_of(humanAmount=args.human_amount, amount=args.amount, all=args.all)
     amount = args.amount or args.human_amount or await _idle_cash(app, args)
@@ -72,7 +73,7 @@ class PayGas(Repeatable):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"amount": 2, "marketId": 1}, way_out=True)
-async def pay_gas(app: App, args: PayGas) -> Data:
+async def pay_gas(app: App, args: PayGas) -> Trade:
     """Turn collateral into the gas balance that every trade draws on. It cannot be undone."""
     if args.amount <= 0:
         raise InvalidParams("amount", "it must be above zero.", hint="$2 pays for many orders.")
@@ -88,7 +89,7 @@ class EnterExitMarkets(Write):
 
 
 @tool("trading", Effect.TRADES, example={"action": "enter", "marketIds": [4]})
-async def enter_exit_markets(app: App, args: EnterExitMarkets) -> Data:
+async def enter_exit_markets(app: App, args: EnterExitMarkets) -> Trade:
     """Enter or leave markets. Orders enter by themselves; leaving frees one of 10 slots."""
     market_ids = tuple(dict.fromkeys(args.market_ids))
     step = MarketEntry(market_ids, args.action == "enter", args.margin_mode == "cross")
@@ -108,7 +109,7 @@ class Add(_Liquidity):
 
 
 @tool("trading", Effect.TRADES, example={"marketId": 3, "humanCash": 0.2})
-async def add_liquidity(app: App, args: Add) -> Data:
+async def add_liquidity(app: App, args: Add) -> Trade:
     """Put cross-margin cash into a market's AMM, which holds a rate position and can lose.
 
     Previews by default.
@@ -126,7 +127,7 @@ class Remove(_Liquidity):
 
 
 @tool("trading", Effect.TRADES, example={"marketId": 3, "humanLp": 0.1}, way_out=True)
-async def remove_liquidity(app: App, args: Remove) -> Data:
+async def remove_liquidity(app: App, args: Remove) -> Trade:
     """Burn LP tokens and return the cash to cross margin. Previews by default."""
     lp = args.lp_amount or args.human_lp
     one_of(**{"humanLp or lpAmount": lp}, all=args.all)

@@ -11,7 +11,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.parsing import Size
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
     Address,
     MarketId,
@@ -25,6 +25,7 @@ from boros_mcp.tools.framework.params import (
     TimeInForceParam,
     one_of,
 )
+from boros_mcp.tools.results.actions import Quote, Trade
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, Write, run
 from boros_mcp.wiring import App
@@ -83,7 +84,7 @@ class PlaceOrder(Repeatable, InMarginAccount, _Terms):
     core=True,
     example={"marketId": 1, "side": "long", "size": "0.5", "orderType": "market"},
 )
-async def place_order(app: App, args: PlaceOrder) -> Data:
+async def place_order(app: App, args: PlaceOrder) -> Trade:
     """Open or add to a position. A long pays the fixed rate and receives funding.
 
     By default it only previews: run the previewId with confirm_action. To reduce a position,
@@ -103,7 +104,7 @@ class ClosePosition(Repeatable, InMarginAccount, _Terms):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "side": "long"}, way_out=True)
-async def close_position(app: App, args: ClosePosition) -> Data:
+async def close_position(app: App, args: ClosePosition) -> Trade:
     """Close all or part of a position, never more than is held. No limit blocks a close.
 
     By default it only previews: run the previewId with confirm_action. A limit close rests
@@ -131,10 +132,10 @@ class SimulatePlaceOrder(_Terms):
     public=True,
     example={"marketId": 1, "side": "short", "size": "$50k", "orderType": "market"},
 )
-async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Data:
+async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Quote:
     """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even."""
     order = await args.order(app, args.order_type, args.side, args.size)
-    return await quote(app.simulator, order, args.user_address)
+    return Quote.of_expected(await quote(app.simulator, order, args.user_address))
 
 
 class CancelOrders(Write, InMarginAccount):
@@ -145,7 +146,7 @@ class CancelOrders(Write, InMarginAccount):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "cancelAll": True}, way_out=True)
-async def cancel_orders(app: App, args: CancelOrders) -> Data:
+async def cancel_orders(app: App, args: CancelOrders) -> Trade:
     """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled."""
     one_of(orderIds=args.order_ids or None, cancelAll=args.cancel_all)
     step = Cancel(args.market_id, tuple(args.order_ids), args.cancel_all, args.cross)

@@ -8,7 +8,7 @@ from boros_mcp.execution.stops import orphans
 from boros_mcp.execution.stops.plans import AnyRequest, CancelRequest, StopRequest
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
     Amount,
     MarginMode,
@@ -18,16 +18,17 @@ from boros_mcp.tools.framework.params import (
     StopOrderId,
     one_of,
 )
+from boros_mcp.tools.results.actions import StopAction
 from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Write, offering_unlock
 from boros_mcp.wiring import App
 
 
-async def _run(app: App, args: Write, request: AnyRequest) -> Data:
+async def _run(app: App, args: Write, request: AnyRequest) -> StopAction:
     async with offering_unlock(app):
         if args.mode == "simulate":
-            return await app.stop_desk.preview(request)
-        return await orphans.execute(app, request)
+            return StopAction.of_action(await app.stop_desk.preview(request))
+        return StopAction.of_action(await orphans.execute(app, request))
 
 
 class PlaceStopOrder(Write):
@@ -48,7 +49,7 @@ class PlaceStopOrder(Write):
     example={"marketId": 1, "type": "stop_loss", "stopApr": 0.06},
     way_out=True,
 )
-async def place_stop_order(app: App, args: PlaceStopOrder) -> Data:
+async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
     """Have Boros close an open position when the rate reaches a trigger, even with this server off.
 
     A long's stop_loss is below the mark and its take_profit above; a short's the reverse. It
@@ -74,7 +75,7 @@ class CancelStopOrders(Write):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"cancelAll": True, "marketId": 1}, way_out=True)
-async def cancel_stop_orders(app: App, args: CancelStopOrders) -> Data:
+async def cancel_stop_orders(app: App, args: CancelStopOrders) -> StopAction:
     """Cancel stop-loss and take-profit orders, which get_orders lists.
 
     cancelAll without marketId removes the protection of every position.

@@ -6,11 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.execution.stops.orphans import with_stops_left
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.tools.framework.definition import Data
 from boros_mcp.tools.framework.params import MarginMode, Mode, Params
+from boros_mcp.tools.results.actions import Trade
 from boros_mcp.wiring import App
 
 ClientOrderId = Annotated[
@@ -52,7 +53,7 @@ async def offering_unlock(app: App) -> AsyncIterator[None]:
         raise
 
 
-async def run(app: App, args: Write, steps: Sequence[Step], *, atomic: bool = True) -> Data:
+async def run(app: App, args: Write, steps: Sequence[Step], *, atomic: bool = True) -> Trade:
     # From the arguments, because a size in dollars gives other steps as the price moves.
     ignored = ("mode", "client_order_id", "acknowledge")
     identity = [type(args).__name__, [repr(p) for p in args if not p[0].startswith(ignored)]]
@@ -60,4 +61,4 @@ async def run(app: App, args: Write, steps: Sequence[Step], *, atomic: bool = Tr
     client_order_id = args.client_order_id if isinstance(args, Repeatable) else None
     async with offering_unlock(app):
         data = await act(steps, atomic=atomic, client_order_id=client_order_id, identity=identity)
-    return await with_stops_left(app, data)
+    return Trade.of_action(await with_stops_left(app, data) if isinstance(data, Outcome) else data)

@@ -4,8 +4,10 @@ from decimal import Decimal
 from functools import partial
 
 from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, usd_text
+from boros_mcp.tools.results.actions import Quote, Trade
 from boros_mcp.wallet import route
 from boros_mcp.wallet.actions.signing import SignMessage
 from boros_mcp.wallet.screen import Row, Screen, Section, about, health_text, rate_text
@@ -25,7 +27,7 @@ _SHOWN = {
 }
 
 
-async def confirm(app: App, preview_id: str) -> Data:
+async def confirm(app: App, preview_id: str) -> Data | Outcome:
     if preview_id.startswith("wp_"):
         return await app.wallet.confirm(preview_id, partial(route.build, app))
     try:
@@ -36,12 +38,16 @@ async def confirm(app: App, preview_id: str) -> Data:
 
 def _approval(app: App, preview_id: str, needed: NeedsApproval) -> SignMessage:
     async def run(signature: bytes) -> Ending:
-        return _outcome(await app.engine.confirm(preview_id, signature))
+        trade = Trade.of_action(await app.engine.confirm(preview_id, signature))
+        return _outcome(trade.to_json() | {"error": trade.error and trade.error.to_json()})
 
     screen = Screen(
         "Your assistant asks for something beyond your limits. Your signature allows exactly "
         "this, once, and it is sent at once. The limits stay as they are.",
-        sections=[Section("The action", points=needed.lines), *_figures("Expected", needed.data)],
+        sections=[
+            Section("The action", points=needed.lines),
+            *_figures("Expected", Quote.of_expected(needed.data).to_json()),
+        ],
         warnings=[breach["message"] for breach in needed.breaches],
     )
     facts = {"previewId": preview_id, "breaches": needed.breaches}

@@ -10,11 +10,10 @@ async def relay_lands_a_call(app: App) -> Finding:
         raise BorosError("READ_ONLY", "The probe signs a call.", hint="Leave out --read-only.")
     outcome = await app.engine.probe()
     # Its hash would lead a reader of the report to the account. The journal has it.
-    action = f"action {outcome['actionId']}"
-    if outcome["status"] == "succeeded":
+    action = f"action {outcome.action_id}"
+    if (error := outcome.error) is None:
         return Finding("ok", f"The chain shows that the relay landed our signed call ({action}).")
-    if outcome["status"] == "unknown":
+    if outcome.status == "unknown":
         fix = "Probe again. If it keeps failing, do not trade."
         return Finding("failed", f"The chain does not show our signed call ({action}).", fix)
-    error = outcome["error"]
-    return Finding("failed", f"{error['code']}: {error['message']} See {action}.", error["hint"])
+    return Finding("failed", f"{error.code}: {error.message} See {action}.", error.hint)

@@ -93,7 +93,7 @@ class GasReserve:
             return None
         token_id = snapshot.market(step.market_id).token_id
         top_up = TopUp(
-            paid=amount_text(step.amount),
+            paid=step.amount,
             collateral=snapshot.labels.token(token_id),
             dollars=dollars,
             counted=snapshot.limits.dollars(token_id, step.amount) or dollars,
@@ -166,7 +166,7 @@ def needs_signing_again(action: Action) -> bool:
 def warn_of_top_up(action: Action) -> None:
     if not action.top_up:
         return
-    payment = f"{action.top_up.paid} {action.top_up.collateral}"
+    payment = f"{amount_text(action.top_up.paid)} {action.top_up.collateral}"
     if action.calls[-1].status == "succeeded":
         warn(f"The gas balance was empty, so {payment} was paid into it. Add more with pay_gas.")
     elif action.status == "succeeded":
@@ -182,6 +182,6 @@ def _lacked_gas(action: Action) -> bool:
 
 def _codes(action: Action) -> set[str | None]:
     return {
-        call.error["code"] if call.error and call.status == "failed" else None
+        call.error.code if call.error and call.status == "failed" else None
         for call in action.asked_calls
     }

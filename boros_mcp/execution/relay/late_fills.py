@@ -7,7 +7,7 @@ from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.abi import MARKET
 from boros_mcp.protocol.ids import CROSS, MarketAcc, to_hex
-from boros_mcp.protocol.units import amount_text
+from boros_mcp.protocol.units import Size
 from boros_mcp.venue.chain import Chain, account_states, succeeded
 from boros_mcp.venue.rpc import RpcRefused
 
@@ -18,18 +18,11 @@ async def finalize(chain: Chain, action: Action) -> None:
     if not action.after:
         for leg in action.legs:
             if leg.closing and (proof := action.calls[leg.call].proof):
-                note_close(action, leg, await _position(chain, action, leg, proof.block))
+                leg.position_after = await _position(chain, action, leg, proof.block)
     action.stage = "final"
 
 
-def note_close(action: Action, leg: Leg, position: int) -> None:
-    if (on_closing_side := position * leg.side.sign) > 0:
-        action.after |= {"reversed": True, "positionAfter": amount_text(position)}
-    elif on_closing_side:
-        action.after["remainingSize"] = amount_text(-on_closing_side)
-
-
-async def _position(chain: Chain, action: Action, leg: Leg, block: int) -> int:
+async def _position(chain: Chain, action: Action, leg: Leg, block: int) -> Size:
     acc = MarketAcc.of(action.request.owner, leg.token_id, CROSS if leg.cross else leg.market_id)
     read = [chain.contracts.explorer("getUserInfo", acc)]
     try:

@@ -192,7 +192,7 @@ def _conclude(action: Action, head: Head) -> bool:
         elif call.executed or call.in_unreadable_tx:
             call.status = "unknown"
         else:
-            call.status, call.error = "failed", call.error or _NEVER_LANDED.to_json()
+            call.status, call.error = "failed", call.error or _NEVER_LANDED.problem
     if action.status == "unknown" and head.time - action.at < _SEARCH_SECONDS:
         action.searched_to_block, action.decided_by_block = action.signed_at_block, None
         return False
@@ -202,6 +202,6 @@ def _conclude(action: Action, head: Head) -> bool:
 def _reopen(action: Action) -> None:
     for call in action.calls:
         call.status, call.proof, call.executed = "unknown", None, False
-        call.effects, call.cancelled = {}, []
-    action.stage, action.after = "open", {}
+        call.effects, call.cancelled = None, []
+    action.stage, action.after = "open", None
     action.searched_to_block, action.decided_by_block = action.signed_at_block, None

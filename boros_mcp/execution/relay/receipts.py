@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from eth_abi.exceptions import DecodingError
 
-from boros_mcp.execution.records import Action, Json, Proof, SignedCall
+from boros_mcp.execution.figures import Minted, Redeemed
+from boros_mcp.execution.records import Action, Proof, SignedCall
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError
@@ -12,16 +13,8 @@ from boros_mcp.protocol.events import CallLog, Event, decode_logs, split_by_call
 from boros_mcp.protocol.ids import Trade, from_hex, order_side
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.rpc_results import Receipt, Transaction
-from boros_mcp.protocol.units import amount_text
+from boros_mcp.protocol.units import Size
 
-_LIQUIDITY_FIELDS = {
-    "AddLiquiditySingleCashToAmm": {
-        "lpOut": "netLpOut",
-        "cashIn": "netCashIn",
-        "fee": "totalTakerOtcFee",
-    },
-    "RemoveLiquiditySingleCashFromAmm": {"cashOut": "netCashOut", "fee": "netTakerOtcFee"},
-}
 _REVERTED = BorosError(
     "EXECUTION_REVERTED",
     "The relay's transaction reverted.",
@@ -46,7 +39,7 @@ def apply_receipt(action: Action, contracts: Contracts, tx: Transaction, receipt
             continue
         found = positions.get(_signed_part(action.agent, call), [])
         if found and not mined:
-            call.status, call.error = "failed", call.error or _REVERTED.to_json()
+            call.status, call.error = "failed", call.error or _REVERTED.problem
         elif found and len(logs) == len(inner):
             own = min((logs[position] for position in found), key=lambda log: log.error is not None)
             _apply_log(action, index, contracts, own, proof)
@@ -85,7 +78,7 @@ def _apply_log(
         revert = Revert.from_data(log.error)
         # A used nonce may be this very call's, from an earlier transaction.
         if revert.name != "AuthInvalidNonce":
-            call.status, call.error = "failed", revert.to_json()
+            call.status, call.error = "failed", revert.problem
         return
     markets = {contracts.market_address(market_id): market_id for market_id in action.markets}
     trusted = {contracts.network.router, *markets}
@@ -101,12 +94,13 @@ def _apply_log(
     _fill_legs(action, index, markets, events)
 
 
-def _effects(events: Sequence[Event]) -> Json:
-    return {
-        name: amount_text(event.args[argument])
-        for event in events
-        for name, argument in _LIQUIDITY_FIELDS.get(event.name, {}).items()
-    }
+def _effects(events: Sequence[Event]) -> Minted | Redeemed | None:
+    args = {event.name: event.args for event in events}
+    if got := args.get("AddLiquiditySingleCashToAmm"):
+        return Minted(fee=got["totalTakerOtcFee"], cash_in=got["netCashIn"], lp_out=got["netLpOut"])
+    if got := args.get("RemoveLiquiditySingleCashFromAmm"):
+        return Redeemed(fee=got["netTakerOtcFee"], cash_out=got["netCashOut"])
+    return None
 
 
 def _fill_legs(
@@ -119,7 +113,7 @@ def _fill_legs(
     for leg, total in zip(legs, totals, strict=True):
         leg.filled = Trade.unpack(total["matched"])
         leg.fee = total.get("takerOtcFee", total.get("takerFee"))
-        leg.resting = {}
+        leg.resting, leg.position_after = {}, Size(0)
         if not leg.tif.rests or abs(leg.filled.size) == leg.size:
             continue
         for event in placed:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from boros_mcp.agent.key import AgentKey
-from boros_mcp.execution.presentation import outcome_data
 from boros_mcp.execution.records import FENCE, Action, Json, Request
 from boros_mcp.execution.relay import fence_calls
 from boros_mcp.execution.relay.gas import needs_signing_again, refused_for_gas
 from boros_mcp.execution.relay.proof import Reconciler
 from boros_mcp.execution.relay.route import Submitter
+from boros_mcp.execution.reports import outcome_of
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
@@ -126,7 +126,6 @@ class Recovery:
 
 
 def _failure(fence: Action) -> str | None:
-    if fence.status == "failed":
-        error = outcome_data(fence)["error"]
-        return f"{error['message']} {error['hint']}"
+    if fence.status == "failed" and (error := outcome_of(fence).error):
+        return f"{error.message} {error.hint}"
     return "The relay does not answer." if fence.status == "unknown" else None

@@ -4,13 +4,15 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.execution.assessment import Assessment, assess
+from boros_mcp.execution.expectation import expected_of, plain_lines
+from boros_mcp.execution.figures import Expected
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.plan import markets_of
-from boros_mcp.execution.presentation import plain_lines, preview_data, step_details
-from boros_mcp.execution.records import Action, Json, Request, SignedCall
+from boros_mcp.execution.records import Action, Request, SignedCall
 from boros_mcp.execution.relay.charges import record
 from boros_mcp.execution.relay.gas import GasReserve, refused_for_gas, warn_of_top_up
 from boros_mcp.execution.relay.sender import RelaySender
@@ -23,6 +25,7 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.signing import agent_call_message, next_nonce
+from boros_mcp.protocol.units import amount_text
 from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.policy import LimitPolicy, LimitsInForce, ReduceOnly
@@ -52,9 +55,9 @@ class Proposal:
     hoarders: list[Action]  # Failed actions whose reservations alone put this one beyond a budget.
     verdict_once_fenced: Verdict
 
-    @property
-    def data(self) -> Json:
-        return preview_data(self.simulation, self.assessment)
+    @cached_property
+    def data(self) -> Expected:
+        return expected_of(self.simulation, self.assessment)
 
     @property
     def is_way_out(self) -> bool:
@@ -259,7 +262,9 @@ class Submitter:
         action.calls += _signed_calls(proposal, key, [(last.step, call)], last.nonce + 1)
         action.top_up, action.reserved = top_up, action.reserved.plus(Spend(gas=top_up.counted))
         action.request = action.request.model_copy(update={"atomic": atomic})
-        action.lines.append(f"Pay {top_up.paid} {top_up.collateral} to Boros as gas balance")
+        action.lines.append(
+            f"Pay {amount_text(top_up.paid)} {top_up.collateral} to Boros as gas balance"
+        )
         return True
 
     def _signed(self, proposal: Proposal, key: AgentKey, preview_id: str | None) -> Action:
@@ -275,7 +280,6 @@ class Submitter:
             preview=proposal.data,
             verdict=proposal.verdict.to_json(),
             lines=plain_lines(assessment),
-            details=step_details(assessment.details),
             markets=markets_of(simulation.plan.steps),
             orders=assessment.exposure.orders,
             calls=_signed_calls(proposal, key, simulation.plan.flat_calls, first),

@@ -5,15 +5,14 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from boros_mcp.execution.presentation import state_after
-from boros_mcp.execution.records import Action, Json
-from boros_mcp.execution.relay.late_fills import note_close
+from boros_mcp.execution.expectation import account_after
+from boros_mcp.execution.records import Action
 from boros_mcp.execution.relay.proof import Reconciler
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.snapshot import Facts, Unread
 from boros_mcp.execution.steps.step import After
 from boros_mcp.protocol.clock import Moment
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.venue.relay import Claim, Relay
 
 GIVE_UP_SECONDS = 25.0
@@ -24,7 +23,9 @@ _FIRST_TRACE = 1  # The chain is free to ask, and a trace costs as much as an or
 
 class Delivered(NamedTuple):
     chain_time: int
-    lacks_gas: Json | None = None  # The refusal of a resent copy, which leaves the action unknown.
+    lacks_gas: Problem | None = (
+        None  # The refusal of a resent copy, which leaves the action unknown.
+    )
 
 
 class RelaySender:
@@ -34,7 +35,7 @@ class RelaySender:
         self._simulator = simulator
 
     async def deliver(
-        self, action: Action, simulation: Simulation, refused: Json | None = None
+        self, action: Action, simulation: Simulation, refused: Problem | None = None
     ) -> Delivered:
         """Leaves the result in `action`.
 
@@ -69,7 +70,7 @@ class RelaySender:
                 _believe_failures(action, again.errors, None)
                 hashes = list(dict.fromkeys(hashes + again.tx_hashes))
                 if again.refusal and again.refusal.code == "INSUFFICIENT_GAS":
-                    lacks_gas = again.refusal.to_json()
+                    lacks_gas = again.refusal.problem
         return Delivered(now, lacks_gas if action.status == "unknown" else None)
 
     async def _send(self, action: Action) -> Claim:
@@ -100,11 +101,11 @@ class RelaySender:
             snapshot = self._simulator.snapshot(old.owner, old.limits, facts)
             with suppress(Unread):
                 accounts = {acc: snapshot.account(acc) for acc in simulation.plan.accs}
-                action.after = state_after(snapshot, action.legs, accounts)
+                action.after = account_after(snapshot, action.legs, accounts)
                 for leg in action.legs:
                     if leg.closing and action.calls[leg.call].proof:
                         account = accounts[snapshot.acc(leg.market_id, leg.cross)]
-                        note_close(action, leg, account.position(leg.market_id).size)
+                        leg.position_after = account.position(leg.market_id).size
         if action.stage == "open" and all(call.status == "succeeded" for call in action.calls):
             # Accounts that are as previewed prove that nothing filled in between.
             if _holdings(accounts) == _holdings(simulation.trial.after):
@@ -121,7 +122,7 @@ def _holdings(accounts: After) -> list[object]:
     ]
 
 
-def _let_stand(action: Action, refused: Json) -> None:
+def _let_stand(action: Action, refused: Problem) -> None:
     action.nonces_spent = True
     for call in action.calls:
         if call.status == "unknown":
@@ -134,4 +135,4 @@ def _believe_failures(
     """Such a failure is not final, and the chain overrules it."""
     for position, call in enumerate(action.calls):
         if call.status == "unknown" and (error := errors.get(position, refusal)):
-            call.status, call.error = "failed", error.to_json()
+            call.status, call.error = "failed", error.problem

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal
 from boros_mcp.execution.snapshot import Amm, ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.notices import warn
@@ -64,13 +65,12 @@ class _Liquidity(Step):
         market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
         return fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark))
 
-    def _details(self, snapshot: ChainSnapshot, fee: int) -> dict[str, Any]:
+    def _names(self, snapshot: ChainSnapshot) -> dict[str, Any]:
         return {
-            "marketId": self.market_id,
+            "market_id": self.market_id,
             "symbol": snapshot.labels.market(self.market_id),
-            "isSpreadMarket": snapshot.labels.is_spread(self.market_id),
+            "is_spread_market": snapshot.labels.is_spread(self.market_id),
             "collateral": snapshot.labels.token(snapshot.market(self.market_id).token_id),
-            "fee": amount_text(fee),
         }
 
 
@@ -105,11 +105,13 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         minted, used, fee, swap = returns[1]
-        details = self._details(snapshot, fee) | {
-            "cashIn": amount_text(used),
-            "lpOut": amount_text(minted),
-            "minLpOut": amount_text(self.minimum or 0),
-        }
+        details = AmmDeposit(
+            **self._names(snapshot),
+            fee=fee,
+            cash_in=used,
+            lp_out=minted,
+            min_lp_out=self.minimum or 0,
+        )
         entrance_fee = snapshot.entrance_fee(lp_holder(snapshot, self.market_id), self.market_id)
         commitment = Commitment(
             snapshot.market(self.market_id).token_id,
@@ -119,8 +121,8 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
             output_share=(self.minimum or 0) * WAD // max(1, minted),
         )
         line = (
-            f"Add {amount_text(self.amount)} {details['collateral']} to the AMM of market "
-            f"{self.market_id}, for at least {details['minLpOut']} LP tokens"
+            f"Add {amount_text(self.amount)} {details.collateral} to the AMM of market "
+            f"{self.market_id}, for at least {amount_text(details.min_lp_out)} LP tokens"
         )
         return Forecast([], [commitment], details, line)
 
@@ -157,12 +159,16 @@ class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         cash_out, fee, swap = returns[0]
-        details = self._details(snapshot, fee) | {
-            "lpRemoved": amount_text(self.amount),
-            "cashOut": amount_text(cash_out),
-            "minCashOut": amount_text(self.minimum or 0),
-        }
+        details = AmmWithdrawal(
+            **self._names(snapshot),
+            fee=fee,
+            lp_removed=self.amount,
+            cash_out=cash_out,
+            min_cash_out=self.minimum or 0,
+        )
         token_id = snapshot.market(self.market_id).token_id
         commitment = Commitment(token_id, cost=self._cost(snapshot, fee, swap), reduces_risk=True)
-        line = f"Remove {details['lpRemoved']} LP tokens from the AMM of market {self.market_id}"
+        line = (
+            f"Remove {amount_text(self.amount)} LP tokens from the AMM of market {self.market_id}"
+        )
         return Forecast([], [commitment], details, line)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from boros_mcp.execution.figures import Cancellation
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
@@ -54,8 +55,10 @@ class Cancel(Step, kind="Cancel"):
         return [snapshot.call("bulkCancels", request)]
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
-        details = {"marketId": self.market_id, "symbol": snapshot.labels.market(self.market_id)}
-        details["isSpreadMarket"] = snapshot.labels.is_spread(self.market_id)
-        if self.not_open:
-            details["skippedStaleIds"] = [str(order_id) for order_id in self.not_open]
+        details = Cancellation(
+            market_id=self.market_id,
+            symbol=snapshot.labels.market(self.market_id),
+            is_spread_market=snapshot.labels.is_spread(self.market_id),
+            skipped_stale_ids=self.not_open,
+        )
         return Forecast(details=details, line=f"Cancel orders in market {self.market_id}")

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from boros_mcp.execution.figures import CashMove, GasPayment
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
-from boros_mcp.protocol.units import WAD, amount_text, rounded_text
+from boros_mcp.protocol.units import WAD, amount_text
 from boros_mcp.risk.commitments import Commitment
 
 
@@ -30,17 +31,17 @@ class Transfer(Step, kind="Transfer"):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         token_id = snapshot.market(self.market_id).token_id
-        details = {
-            "marketId": self.market_id,
-            "direction": "cross_to_isolated" if self.amount > 0 else "isolated_to_cross",
-            "amount": amount_text(abs(self.amount)),
-            "collateral": snapshot.labels.token(token_id),
-        }
+        move = CashMove(
+            market_id=self.market_id,
+            direction="cross_to_isolated" if self.amount > 0 else "isolated_to_cross",
+            amount=abs(self.amount),
+            collateral=snapshot.labels.token(token_id),
+        )
         line = (
-            f"Move {details['amount']} {details['collateral']} "
+            f"Move {amount_text(move.amount)} {move.collateral} "
             f"{'into' if self.amount > 0 else 'out of'} isolated margin of market {self.market_id}"
         )
-        return Forecast([], [Commitment(token_id)], details, line)
+        return Forecast([], [Commitment(token_id)], move, line)
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,7 @@ class GasTopUp(Step, kind="GasTopUp"):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         token_id = snapshot.market(self.market_id).token_id
-        credit = snapshot.labels.usd(token_id, self.amount)
-        details = {
-            "paid": amount_text(self.amount),
-            "collateral": snapshot.labels.token(token_id),
-            "creditUsd": None if credit is None else rounded_text(credit, 2),
-        }
-        line = f"Pay {details['paid']} {details['collateral']} to Boros as gas balance, for good"
+        token, credit = snapshot.labels.token(token_id), snapshot.labels.usd(token_id, self.amount)
+        details = GasPayment(paid=self.amount, collateral=token, credit_usd=credit)
+        line = f"Pay {amount_text(self.amount)} {token} to Boros as gas balance, for good"
         return Forecast([], [Commitment(token_id, gas=self.amount)], details, line)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boros_mcp.execution.records import Json
+from boros_mcp.execution.figures import MarketChanges
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
-from boros_mcp.protocol.units import amount_text
 from boros_mcp.risk.commitments import Commitment
 
 
@@ -54,15 +53,16 @@ class MarketEntry(Step, kind="Membership"):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         fees = self.fees(snapshot)
-        details: dict[str, Any] = {"entered" if self.enter else "exited": list(self.market_ids)}
-        if paid := [fee for fee in fees if fee.cost]:
-            details["entranceFees"] = [
-                f"{amount_text(fee.cost)} {snapshot.labels.token(fee.token_id)}" for fee in paid
-            ]
-        if self.enter:
-            details |= left_matured(snapshot, self.accs(snapshot), after)
+        details = MarketChanges(
+            entered=self.market_ids if self.enter else (),
+            exited=() if self.enter else self.market_ids,
+            entrance_fees=[(x.cost, snapshot.labels.token(x.token_id)) for x in fees if x.cost],
+            left_matured_markets=left_matured(snapshot, self.accs(snapshot), after)
+            if self.enter
+            else (),
+        )
         line = f"{'Enter' if self.enter else 'Leave'} markets {list(self.market_ids)}"
-        return Forecast([], fees, details if self.market_ids else {}, line)
+        return Forecast([], fees, details if self.market_ids else None, line)
 
 
 def entering(snapshot: ChainSnapshot, acc: MarketAcc, market_ids: Sequence[int]) -> list[Call]:
@@ -82,14 +82,14 @@ def making_room(snapshot: ChainSnapshot, acc: MarketAcc) -> list[Call]:
     )
 
 
-def left_matured(snapshot: ChainSnapshot, accs: Sequence[MarketAcc], after: After) -> Json:
+def left_matured(snapshot: ChainSnapshot, accs: Sequence[MarketAcc], after: After) -> list[int]:
     left = {
         market_id
         for acc in accs
         if (gone := snapshot.account(acc).positions.keys() - after[acc].positions)
         for market_id in gone.intersection(snapshot.matured(acc))
     }
-    return {"leftMaturedMarkets": sorted(left)} if left else {}
+    return sorted(left)
 
 
 def _change(

@@ -1,10 +1,11 @@
 """One market, limit or closing order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.legs import LimitOrder
+from boros_mcp.execution.figures import MarketChanges
+from boros_mcp.execution.legs import Leg, LimitOrder
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import (
     close_limit,
@@ -16,7 +17,6 @@ from boros_mcp.execution.steps.bounds import (
 )
 from boros_mcp.execution.steps.market_entry import leaving, left_matured, making_room
 from boros_mcp.execution.steps.step import After, Forecast, Step
-from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
@@ -108,8 +108,6 @@ class Order(Step, kind="Order"):
         matched, fee, _ = returns[call := _order_call(returns)]
         market, acc = snapshot.market(self.market_id), snapshot.acc(self.market_id, self.cross)
         limit = LimitOrder(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
-        if self.closing:
-            self._explain_clamp(snapshot)
         leg = new_leg(
             snapshot,
             self.market_id,
@@ -124,21 +122,16 @@ class Order(Step, kind="Order"):
             closing=self.closing,
             call=call,
         )
-        if self.closing and self.tif.rests and abs(leg.filled.size) < limit.size:
-            warn(
-                "Boros has no reduce-only order, so this close keeps resting if a stop, a "
-                "liquidation or another order ends the position, and would then open an opposite "
-                "one. Cancel it when that happens, or use place_stop_order with take_profit."
-            )
         entering = self.market_id not in snapshot.account(acc).positions
-        entrance_fee = snapshot.entrance_fee(acc, self.market_id) if entering else 0
-        details = left_matured(snapshot, [acc], after) if call else {}
-        if not entrance_fee:
-            return Forecast([leg], details=details)
+        entry_fee = snapshot.entrance_fee(acc, self.market_id) if entering else 0
+        left = left_matured(snapshot, [acc], after) if call else []
         return Forecast(
             [leg],
-            [Commitment(market.token_id, cost=entrance_fee)],
-            details | {"entranceFee": amount_text(entrance_fee)},
+            [Commitment(market.token_id, cost=entry_fee)] if entry_fee else [],
+            MarketChanges(left_matured_markets=left, entrance_fee=entry_fee or None)
+            if left or entry_fee
+            else None,
+            warnings=[*self._close_warnings(snapshot, leg)] if self.closing else (),
         )
 
     def _position(self, snapshot: ChainSnapshot) -> Position:
@@ -191,12 +184,18 @@ class Order(Step, kind="Order"):
             return self.limit_rate
         return snapshot.mid(self.market_id) + self.side.sign * (self.slippage or 0)
 
-    def _explain_clamp(self, snapshot: ChainSnapshot) -> None:
+    def _close_warnings(self, snapshot: ChainSnapshot, leg: Leg) -> Iterator[str]:
         market, asked = snapshot.market(self.market_id), self._asked_rate(snapshot)
         if (asked - market.mark) * self.side.sign > snapshot.limits.close_band(market.mark):
-            warn(
+            yield (
                 f"The close's rate is held to {percent_text(self.worst_rate)}, because a close "
                 "never goes further than twice the owner's band from the mark rate."
+            )
+        if self.tif.rests and abs(leg.filled.size) < leg.size:
+            yield (
+                "Boros has no reduce-only order, so this close keeps resting if a stop, a "
+                "liquidation or another order ends the position, and would then open an opposite "
+                "one. Cancel it when that happens, or use place_stop_order with take_profit."
             )
 
     def _close_size(self, snapshot: ChainSnapshot) -> int:

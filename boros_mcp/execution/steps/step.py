@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import TypeAdapter
 
+from boros_mcp.execution.figures import StepDetails
 from boros_mcp.execution.legs import Leg
-from boros_mcp.execution.records import Json
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MarketAcc
@@ -25,8 +25,9 @@ class Forecast:
 
     legs: list[Leg] = field(default_factory=list)
     commitments: list[Commitment] = field(default_factory=list)  # Other than the legs' orders.
-    details: Json = field(default_factory=dict)
+    details: StepDetails | None = None
     line: str | None = None  # In plain words, where the legs do not say it.
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ class Step(ABC):
         self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After
     ) -> Forecast: ...
 
-    def to_json(self) -> Json:
+    def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, **asdict(self)}
 
     @staticmethod
-    def from_json(stored: Json) -> "Step":
+    def from_json(stored: Mapping[str, Any]) -> "Step":
         return _adapter(stored["kind"]).validate_python(stored)
 
     @staticmethod

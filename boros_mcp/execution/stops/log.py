@@ -5,7 +5,10 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
-from boros_mcp.execution.records import Json, Request, Status
+from boros_mcp.execution.figures import StopListed, StopsCancelled, StopsNotLive, StopTerms
+from boros_mcp.execution.outcomes import Judgement, Status
+from boros_mcp.execution.records import Json, Request
+from boros_mcp.protocol.errors import Problem
 from boros_mcp.store.journal import Journal
 
 _MARKETS = "marketsWithStops"
@@ -20,15 +23,15 @@ class StopAction(BaseModel):
     request: Request
     preview_id: str | None
     line: str
-    preview: Json
-    verdict: Json
+    preview: StopTerms | StopsNotLive | None
+    verdict: Judgement
     order_ids: list[str]
     bodies: list[Json]  # As sent to Boros, with the agent's signatures.
     tick_step: int = 0
     acknowledged: list[str] = []  # The ids whose cancellation Boros has accepted.
     status: Status = "unknown"
-    result: Json = {}
-    error: Json | None = None
+    result: StopListed | StopsCancelled | None = None
+    error: Problem | None = None
 
     @property
     def places(self) -> bool:

@@ -1,19 +1,18 @@
 """Runs stop orders, and reports those that a trade leaves behind."""
 
-from typing import Any
+from dataclasses import replace
 
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.records import Preview
 from boros_mcp.execution.stops.plans import AnyRequest, StopRequest
-from boros_mcp.execution.stops.presentation import UNPROTECTED, stop_row
+from boros_mcp.execution.stops.reports import UNPROTECTED
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wiring import App
 
-Data = dict[str, Any]
 
-
-async def execute(app: App, request: AnyRequest, preview: Preview | None = None) -> Data:
+async def execute(app: App, request: AnyRequest, preview: Preview | None = None) -> Outcome:
     try:
         return await app.stop_desk.execute(request, preview)
     except BorosError as error:
@@ -22,14 +21,13 @@ async def execute(app: App, request: AnyRequest, preview: Preview | None = None)
         raise
 
 
-async def confirm(app: App, preview_id: str) -> Data:
+async def confirm(app: App, preview_id: str) -> Outcome:
     return await execute(app, *app.stop_desk.previewed(preview_id))
 
 
-async def with_stops_left(app: App, outcome: Data) -> Data:
+async def with_stops_left(app: App, outcome: Outcome) -> Outcome:
     """Adds the stop orders that a trade has left without a position."""
-    legs = outcome.get("legs", [outcome]) if "actionId" in outcome else []
-    filled = {leg["marketId"] for leg in legs if leg.get("filledSize", "0") != "0"}
+    filled = {leg.market_id for leg in outcome.legs if leg.filled_size}
     if not filled or not app.stop_reader.may_have_stops(filled):
         return outcome
     left = await if_available(app.stop_reader.left_behind(app.owner(), filled))
@@ -40,4 +38,4 @@ async def with_stops_left(app: App, outcome: Data) -> Data:
             "Stop orders are left with no position, and would act on the next one. "
             "Cancel them with cancel_stop_orders."
         )
-    return outcome | {"stopsLeft": [stop_row(stop) for stop in left]} if left else outcome
+    return replace(outcome, stops_left=tuple(left or ()))

@@ -3,20 +3,23 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.execution import idempotency
-from boros_mcp.execution.engine import PREVIEW_SECONDS, Engine, no_preview
+from boros_mcp.execution.engine import PREVIEW_SECONDS, Engine, T, no_preview
+from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
+from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
 from boros_mcp.execution.records import Json, Preview, Request
 from boros_mcp.execution.relay.route import new_id
 from boros_mcp.execution.signer import require_approved
-from boros_mcp.execution.stops import plans, presentation
+from boros_mcp.execution.stops import plans, reports
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.log import StopAction
 from boros_mcp.execution.stops.plans import AnyRequest, CancelRequest, StopPlan
-from boros_mcp.execution.stops.presentation import outcome_data, stop_row
+from boros_mcp.execution.stops.reports import outcome_of
 from boros_mcp.execution.stops.sender import StopCourier
 from boros_mcp.notices import asked, warn
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
@@ -36,10 +39,11 @@ class _Draft(NamedTuple):
     """A request that has been checked against the chain and Boros's list."""
 
     request: AnyRequest
-    data: Json
+    data: StopTerms | StopsNotLive | None
     now: int
     agent_expiry: int
     plan: StopPlan | None = None
+    orders: tuple[Stop, ...] = ()
 
 
 class StopDesk:
@@ -57,7 +61,7 @@ class StopDesk:
         self._trading = trading
         self._courier = StopCourier(reader, journal, policy, trading)
 
-    async def preview(self, request: AnyRequest) -> Json:
+    async def preview(self, request: AnyRequest) -> Previewed:
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
         draft = await self._keys.working(identity.owner, lambda: self._draft(request, identity))
@@ -70,12 +74,12 @@ class StopDesk:
             id=new_id("sp"), at=draft.now, request=stored, lines=[draft.request.in_words]
         )
         self._journal.add_preview(preview)
-        return {
-            "status": "previewed",
-            "previewId": preview.id,
-            "expires": time_text(preview.at + PREVIEW_SECONDS),
-            **draft.data,
-        }
+        return Previewed(
+            preview.id,
+            preview.at + PREVIEW_SECONDS,
+            Expected(details=draft.data),
+            orders=draft.orders,
+        )
 
     def previewed(self, preview_id: str) -> tuple[AnyRequest, Preview]:
         preview = self._journal.preview(preview_id)
@@ -83,12 +87,12 @@ class StopDesk:
             raise no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
         return plans.stored_request(preview.request), preview
 
-    async def execute(self, request: AnyRequest, preview: Preview | None = None) -> Json:
+    async def execute(self, request: AnyRequest, preview: Preview | None = None) -> Outcome:
         """The wait for an API key is outside the lock, and all is checked again after it."""
 
-        async def work(key: AgentKey) -> Json:
+        async def work(key: AgentKey) -> Outcome:
             if preview and (earlier := self._log.of_preview(preview.id)):
-                return outcome_data(earlier) | {"duplicate": True}
+                return replace(outcome_of(earlier), duplicate=True)
             draft = await self._draft(request, key.identity)
             require_approved(draft.agent_expiry, draft.now)
             if preview and draft.now > preview.at + PREVIEW_SECONDS:
@@ -100,24 +104,23 @@ class StopDesk:
 
         return await self._with_key(work)
 
-    async def action(self, action_id: str) -> Json | None:
-        async def look_again(key: AgentKey) -> Json:
+    async def action(self, action_id: str) -> Outcome | None:
+        async def look_again(key: AgentKey) -> None:
             if (action := self._log.action(action_id)) and action.status == "unknown":
                 await self._courier.read_back(
                     key, await self._keys.service(key.identity.owner), action
                 )
-            return {}
 
         if (action := self._log.action(action_id)) and action.status == "unknown":
             with suppress(BorosError):
                 await self._with_key(look_again)
             action = self._log.action(action_id)
-        return outcome_data(action) | {"audit": presentation.audit_data(action)} if action else None
+        return replace(outcome_of(action), audit=reports.audit_of(action)) if action else None
 
-    def recent(self, limit: int) -> list[Json]:
-        return [presentation.summary_data(action) for action in self._log.recent(limit)]
+    def recent(self, limit: int) -> list[ActionSummary]:
+        return [reports.summary_of(action) for action in self._log.recent(limit)]
 
-    async def _with_key(self, work: Callable[[AgentKey], Awaitable[Json]]) -> Json:
+    async def _with_key(self, work: Callable[[AgentKey], Awaitable[T]]) -> T:
         if (owner := self._keystore.owner()) is None:
             raise AgentNotSetUp
         return await self._keys.working(owner, lambda: self._trading.exclusively(work))
@@ -149,7 +152,7 @@ class StopDesk:
             (account.acc, market.market_id, account.position(market.market_id).size)
         )
         plan = plans.plan_stop(request, account, market, entry)
-        data = presentation.plan_data(plan, held)
+        data = reports.terms_of(plan, held)
         return _Draft(plan.request, data, held.head.time, state.extra[0], plan)
 
     async def _check_gas(self, owner: str) -> None:
@@ -171,18 +174,18 @@ class StopDesk:
         draft: _Draft,
         plan: StopPlan,
         preview: Preview | None,
-    ) -> Json:
+    ) -> Outcome:
         stored = _stored(key.identity.owner, draft.request, preview)
         earlier = self._log.with_fingerprint(stored.fingerprint or "")
         if earlier and earlier.agent == key.identity.agent and earlier.status != "failed":
             found = await service.find(earlier.order_ids[0])
             if found is None and earlier.status == "unknown":
                 # The same bytes name the same order, so they cannot make a second one.
-                return outcome_data(await self._courier.deliver(key, service, earlier, resent=True))
+                return outcome_of(await self._courier.deliver(key, service, earlier, resent=True))
             if found and found.status.is_active:
                 warn("This stop order is in place already, so nothing new was signed.")
                 await self._courier.read_back(key, service, earlier)
-                return outcome_data(earlier) | {"duplicate": True}
+                return replace(outcome_of(earlier), duplicate=True)
 
         market, cross = plan.market, plan.account.acc.is_cross
         prepared = await service.prepare(
@@ -207,24 +210,26 @@ class StopDesk:
         )
         body = placement(prepared, plan.kind, key.identity.agent, signature, whole=not plan.size)
         action = _action(key, draft, stored, preview, verdict, [to_hex(order.hash)], [body])
-        action.preview |= {"expiresAt": time_text(min(order.expiry, market.maturity))}
+        action.preview = draft.data and draft.data.model_copy(
+            update={"expires_at": min(order.expiry, market.maturity)}
+        )
         if order.expiry < market.maturity:
             warn(f"Boros ends this stop order at {time_text(order.expiry)}, before maturity.")
         action.tick_step = market.tick_step
         with self._journal.transaction(durable=True):
             self._log.save(action)
             self._log.note_markets({market.market_id}, among=set())
-        return outcome_data(await self._courier.deliver(key, service, action))
+        return outcome_of(await self._courier.deliver(key, service, action))
 
     async def _cancel(
         self, key: AgentKey, service: StopService, draft: _Draft, preview: Preview | None
-    ) -> Json:
-        ids = [row["orderId"] for row in draft.data["orders"]]
+    ) -> Outcome:
+        ids = [stop.order_id for stop in draft.orders]
         verdict, bodies = await self._courier.cancellations(key, ids, draft.now)
         stored = _stored(key.identity.owner, draft.request, preview)
         action = _action(key, draft, stored, preview, verdict, ids, bodies)
         self._log.save(action)
-        return outcome_data(await self._courier.deliver(key, service, action))
+        return outcome_of(await self._courier.deliver(key, service, action))
 
 
 def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> _Draft:
@@ -236,10 +241,9 @@ def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: in
             "No such stop order is live, so nothing was cancelled. One may have fired already.",
             hint="See get_orders with orderType [2, 3] and isActive null.",
         )
-    data: Json = {"orders": [stop_row(stop) for stop in chosen]}
-    if others := [id_ for id_ in request.order_ids if id_ not in ids]:
-        data["notLive"] = others
-    return _Draft(CancelRequest(order_ids=ids), data, now, expiry)
+    others = [id_ for id_ in request.order_ids if id_ not in ids]
+    data = StopsNotLive(not_live=others) if others else None
+    return _Draft(CancelRequest(order_ids=ids), data, now, expiry, orders=tuple(chosen))
 
 
 def _stored(owner: str, request: AnyRequest, preview: Preview | None = None) -> Request:
@@ -271,7 +275,7 @@ def _action(
         request=stored,
         preview_id=preview and preview.id,
         line=draft.request.in_words,
-        preview={name: value for name, value in draft.data.items() if name != "orders"},
+        preview=draft.data,
         verdict=verdict.to_json(),
         order_ids=order_ids,
         bodies=bodies,

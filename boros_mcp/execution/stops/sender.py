@@ -3,21 +3,25 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.execution.engine import Engine
+from boros_mcp.execution.figures import StopListed, StopsCancelled
 from boros_mcp.execution.records import Json
 from boros_mcp.execution.signer import sign
 from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.log import StopAction
 from boros_mcp.execution.stops.plans import StopRequest
-from boros_mcp.execution.stops.presentation import UNPROTECTED
+from boros_mcp.execution.stops.reports import UNPROTECTED
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
+from boros_mcp.protocol.order_codes import OrderStatus
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.protocol.stops import MOST_CANCELS, cancel_message
+from boros_mcp.protocol.units import to_wad
 from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Exposure
 from boros_mcp.risk.policy import LimitPolicy
@@ -109,11 +113,9 @@ class StopCourier:
             return self._conclude(action)
         if (stop := await service.find(action.order_ids[0])) is None:
             return action
-        action.result = {
-            "orderId": stop.order_id,
-            "stopApr": round(stop.stop_apr, 8),
-            "orderStatus": stop.status.word,
-        }
+        action.result = StopListed(
+            order_id=stop.order_id, stop_apr=to_wad(stop.stop_apr), order_status=stop.status
+        )
         request = plans.stored_request(action.request)
         assert isinstance(request, StopRequest)
         if wrong := plans.differences(request, stop, action.tick_step):
@@ -124,13 +126,16 @@ class StopCourier:
         self, key: AgentKey, service: StopService, action: StopAction, stop: Stop, wrong: list[str]
     ) -> BorosError:
         found = f"Boros stored it with another {', '.join(wrong)} than was asked for"
+        assert isinstance(action.result, StopListed)
         try:
             if stop.status.is_active:
                 _, bodies = await self.cancellations(key, action.order_ids, action.at)
                 action.bodies += bodies
                 self._log.save(action)
                 await service.cancel(bodies[0])
-                action.result["orderStatus"] = "cancelled"
+                action.result = action.result.model_copy(
+                    update={"order_status": OrderStatus.CANCELLED}
+                )
         except BorosError:
             return BorosError(
                 "API_MISMATCH",
@@ -139,19 +144,20 @@ class StopCourier:
             )
         return BorosError(
             "API_MISMATCH",
-            f"{found}. It is now {action.result['orderStatus']}.",
+            f"{found}. It is now {action.result.order_status.word}.",
             hint="See get_positions, and try again later.",
         )
 
     def _conclude(self, action: StopAction, error: BorosError | None = None) -> StopAction:
-        action.status, action.error = ("failed", error.to_json()) if error else ("succeeded", None)
+        action.status, action.error = ("failed", error.problem) if error else ("succeeded", None)
         if action.error and action.places:
-            action.error["message"] = f"{UNPROTECTED} {action.error['message']}"
+            action.error = replace(action.error, message=f"{UNPROTECTED} {action.error.message}")
         if not action.places:
-            action.result = {"cancelledOrderIds": action.acknowledged}
             unconfirmed = [id_ for id_ in action.order_ids if id_ not in action.acknowledged]
-            if unconfirmed and not error:
-                action.result["cancelledOrFiredOrderIds"] = unconfirmed
+            action.result = StopsCancelled(
+                cancelled_order_ids=action.acknowledged,
+                cancelled_or_fired_order_ids=() if error else unconfirmed,
+            )
         try:
             self._log.save(action)
         except JournalUnavailable:

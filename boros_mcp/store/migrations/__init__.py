@@ -5,9 +5,10 @@ runs inside a transaction, so it must not commit or call `executescript`. One th
 released is never edited.
 """
 
-from boros_mcp.store.migrations import v1_create, v2_rename_tables
+from boros_mcp.store.migrations import v1_create, v2_rename_tables, v3_exact_figures
 
 MIGRATIONS = (
     v1_create.migrate,
     v2_rename_tables.migrate,
+    v3_exact_figures.migrate,
 )

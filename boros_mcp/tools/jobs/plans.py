@@ -8,6 +8,8 @@ from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
+from boros_mcp.notices import warn
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.ticks import limit_tick
@@ -18,6 +20,7 @@ from boros_mcp.strategies.quotes import Quote
 from boros_mcp.strategies.roll import Roll
 from boros_mcp.strategies.stress import collateral_to_survive, depositable
 from boros_mcp.tools.framework.definition import Data
+from boros_mcp.tools.results.actions import TradePreview
 from boros_mcp.wiring import App
 
 RATE_ROOM = POINT // 20  # How much worse than quoted a leg may fill, as books move.
@@ -30,10 +33,14 @@ _ISOLATED_HEALTH = 2
 async def offer(app: App, steps: Sequence[Step]) -> Data:
     if app.public:
         return declined("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
-    preview = dict(await app.engine.offer(steps))
-    if "notPreviewed" in preview:
-        return preview
-    return {"previewId": preview.pop("previewId"), "preview": preview}
+    try:
+        previewed = await app.engine.offer(steps)
+    except BorosError as refusal:
+        return {"notPreviewed": refusal.to_json()}
+    preview = TradePreview.of_action(previewed, preview_id=None)
+    for warning in preview.warnings:
+        warn(warning)
+    return {"previewId": previewed.preview_id, "preview": preview.to_json()}
 
 
 def declined(code: str, message: str, hint: str) -> Data:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
+from pydantic.alias_generators import to_snake
 
 from boros_mcp.execution import outcomes
 from boros_mcp.execution.figures import Expected, Figures, MarginMode, StopTerms
 from boros_mcp.execution.outcomes import Outcome, Previewed, Status
 from boros_mcp.protocol.units import amount_text
-from boros_mcp.risk.checks import Verdict
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
     Amount,
@@ -313,14 +313,9 @@ def _expected(expected: Expected) -> dict[str, Any]:
     return _flat(expected, expected.payoff) | counts
 
 
-def _judged(verdict: Verdict) -> dict[str, Any]:
-    return {
-        "within_limits": not verdict.breaches and not verdict.halt,
-        "reduces_risk": verdict.reduces_risk,
-        "breaches": verdict.breaches,
-        "blocked": verdict.halt,
-        "approved_by_owner": verdict.approved_by_owner,
-    }
+def _judged(verdict: outcomes.Judgement) -> dict[str, Any]:
+    fields = {to_snake(name): value for name, value in verdict.items()}
+    return fields | _given(breaches=[*map(_judged, verdict.get("breaches", ()))])
 
 
 def _previewed(preview: Previewed) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from boros_mcp.execution.stops.presentation import stop_row
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import percent_text, to_wad
+from boros_mcp.tools.results.actions import StopOrder
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.lanes import way_out
@@ -40,7 +40,11 @@ def in_words(stops: list[Stop] | None) -> list[str]:
 
 def ended(stops: list[Stop] | None) -> Data:
     """For a tool's result. Null means that they could not be read."""
-    return {"stopsEnded": None if stops is None else [stop_row(stop) for stop in stops]}
+    return {
+        "stopsEnded": None
+        if stops is None
+        else [StopOrder.of_stop(stop).to_json() for stop in stops]
+    }
 
 
 class RevokeWithStops(Revoke):

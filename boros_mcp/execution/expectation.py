@@ -1,0 +1,74 @@
+"""The figures of a simulated action, and the words in which its owner would approve it."""
+
+from collections.abc import Sequence
+
+from boros_mcp.execution.assessment import Assessment
+from boros_mcp.execution.figures import AccountAfter, Expected, Payoff, Scenario
+from boros_mcp.execution.legs import Leg, fills
+from boros_mcp.execution.simulator import Simulation
+from boros_mcp.execution.snapshot import ChainSnapshot
+from boros_mcp.execution.steps.step import After
+from boros_mcp.protocol.margin import liquidation_rate
+from boros_mcp.protocol.payoff import break_even, pnl_at_maturity
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, amount_text, percent_text
+from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+
+_SCENARIO_STEP = 5 * POINT
+_TOO_SMALL = "An order is worth under $10, which is Boros's minimum, so expect it to be refused."
+
+
+def expected_of(simulation: Simulation, assessment: Assessment) -> Expected:
+    snapshot, legs = simulation.snapshot, assessment.legs
+    too_small = any(leg.is_below(MIN_ORDER_USD) for leg in legs)
+    return Expected(
+        legs=fills(legs, proved=False),
+        details=assessment.details,
+        payoff=_payoff(snapshot, legs[0]) if len(legs) == 1 and not legs[0].closing else None,
+        would_cancel=len(assessment.cancels),
+        left_out=simulation.left_out,
+        after=account_after(snapshot, legs, simulation.trial.after),
+        warnings=assessment.warnings + [_TOO_SMALL] * too_small,
+    )
+
+
+def account_after(snapshot: ChainSnapshot, legs: Sequence[Leg], after: After) -> AccountAfter:
+    health = min((a.health for a in after.values() if a.health is not None), default=None)
+    if len(after) != 1:
+        return AccountAfter(health_after=health)
+    (account,) = after.values()
+    market_ids = {leg.market_id for leg in legs}
+    market = snapshot.market(market_ids.pop()) if len(market_ids) == 1 else None
+    return AccountAfter(
+        health_after=health,
+        free_margin_after=account.free_margin,
+        position_after=account.position(market.market_id).size if market else None,
+        liquidation_apr=liquidation_rate(account, market) if market else None,
+    )
+
+
+def plain_lines(assessment: Assessment) -> list[str]:
+    """What the owner reads, and signs, when approving one action."""
+    return [
+        f"{leg.side.word.capitalize()} {amount_text(leg.size)} YU ({leg.collateral}) in "
+        f"{leg.symbol} (market {leg.market_id}), {leg.tif.name}, at no "
+        f"{'more' if leg.side.sign > 0 else 'less'} than {percent_text(leg.furthest_rate)}"
+        for leg in assessment.legs
+    ] + assessment.lines
+
+
+def _payoff(snapshot: ChainSnapshot, leg: Leg) -> Payoff:
+    market, rested = snapshot.market(leg.market_id), sum(leg.resting.values())
+    size = abs(leg.filled.size) + rested
+    margin = market.initial_margin(size, market.mark)
+    listing = snapshot.labels.markets.get(leg.market_id)
+    if not listing or len(leg.orders) > 1 or not market.value(size, WAD):
+        return Payoff(margin_required=margin)
+    rate = (abs(leg.filled.size) * (leg.filled.rate or 0) + rested * leg.orders[0].rate) // size
+    fees = (leg.fee * WAD // market.value(size, WAD), listing.settle_fee_rate)
+    seconds, signed = market.time_to_maturity, size * leg.side.sign
+    scenarios = [
+        Scenario(Rate(funding), Cash(pnl_at_maturity(signed, rate, funding, *fees, seconds)))
+        for funding in (rate - _SCENARIO_STEP, rate, rate + _SCENARIO_STEP)
+    ]
+    even = break_even(leg.side, rate, *fees)
+    return Payoff(margin_required=margin, break_even_apr=even, scenarios=scenarios)
