@@ -2,35 +2,61 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from boros_mcp.protocol.errors import BorosError
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.units import WAD, amount_text, percent_text, rounded_text, usd_text
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
 from boros_mcp.risk.limits import RULES, Limits
 
 _WAYS_FORWARD = {
-    "daily_cost": "Reduce the size or the slippage",
-    "rate_band": "Use a rate closer to the mark",
-    "max_slippage": "Use a smaller slippage",
-    "amm_min_output": "Leave the minimum out, and it is derived from the preview",
-    "min_health": "Reduce the size or add collateral",
-    "gas_top_up": "Top up less, or from the wallet with vault_pay_treasury",
-    "daily_gas": "Top up less, or from the wallet with vault_pay_treasury",
-    "orders_per_minute": "Wait a minute",
-    "submissions_per_minute": "Wait a minute",
+    "dailyCost": "Reduce the size or the slippage",
+    "rateBand": "Use a rate closer to the mark",
+    "maxSlippage": "Use a smaller slippage",
+    "ammMinOutput": "Leave the minimum out, and it is derived from the preview",
+    "minHealth": "Reduce the size or add collateral",
+    "gasTopUp": "Top up less, or from the wallet with vault_pay_treasury",
+    "dailyGas": "Top up less, or from the wallet with vault_pay_treasury",
+    "ordersPerMinute": "Wait a minute",
+    "submissionsPerMinute": "Wait a minute",
     "prices": "Call change_limits with no figures, so that the owner signs today's prices",
 }
 
 
-class Breach(NamedTuple):
+_AS_STORED = ConfigDict(
+    frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+)
+
+
+class Breach(BaseModel):
+    """Its figures are worded as in its message, because the owner approves exactly those."""
+
+    model_config = _AS_STORED
     limit: str
     message: str
-    figures: dict[str, str]
+    needed: str | None = None
+    left: str | None = None
+    over: str | None = None
+    left_in_tokens: str | None = None
+    value: str | None = None
+    least: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        name = RULES[self.limit].wire_name if self.limit in RULES else self.limit
-        return {"limit": name, "message": self.message, **self.figures}
+        return self.model_dump(exclude_none=True)
+
+
+class Judgement(BaseModel):
+    """What is kept and shown of a verdict. Nothing can be signed on it."""
+
+    model_config = _AS_STORED
+    within_limits: bool
+    reduces_risk: bool = False
+    breaches: tuple[Breach, ...] = ()
+    blocked: Problem | None = None
+    approved_by_owner: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,9 +80,18 @@ class Verdict:
             f"{first.message} Nothing was signed.",
             hint=f"{_WAYS_FORWARD.get(first.limit, 'Reduce the size')}. Or call confirm_action "
             "with the previewId, which gives a link on which the owner can approve this action.",
-            **first.figures,
-            limit=first.to_json()["limit"],
-            breaches=[breach.to_json() for breach in self.breaches],
+            **first.model_dump(exclude={"message"}, exclude_none=True),
+            breaches=[breach.model_dump(exclude_none=True) for breach in self.breaches],
+        )
+
+    @property
+    def judgement(self) -> Judgement:
+        return Judgement(
+            within_limits=not self.breaches and not self.halt,
+            reduces_risk=self.reduces_risk,
+            breaches=self.breaches,
+            blocked=self.halt.problem if self.halt else None,
+            approved_by_owner=self.approved_by_owner,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -93,7 +128,9 @@ def judge(
 def _judge_one(limits: Limits, commitment: Commitment) -> Iterator[Breach]:
     token_id = commitment.token_id
     if token_id not in limits.prices:
-        yield Breach("prices", f"The owner's limits have no price for token {token_id}.", {})
+        yield Breach(
+            limit="prices", message=f"The owner's limits have no price for token {token_id}."
+        )
         return
     spend = commitment.spend(limits)
     yield from _over(limits, "order_margin", spend.margin, token_id=token_id)
@@ -122,24 +159,21 @@ def _over(
     figures = {"needed": needed, "left": left, "over": needed - left}
     described = {key: _text(name, figure) for key, figure in figures.items()}
     if price := limits.prices.get(token_id):
-        described["leftInTokens"] = f"{amount_text(limits.tokens(token_id, left))} {price.symbol}"
-    yield Breach(
-        name,
-        f"{RULES[name].label}: this needs {described['needed']}, "
-        f"and the limit leaves {described['left']}.",
-        described,
-    )
+        described["left_in_tokens"] = f"{amount_text(limits.tokens(token_id, left))} {price.symbol}"
+    problem = f"this needs {described['needed']}, and the limit leaves {described['left']}"
+    yield _breach(name, problem, described)
 
 
 def _under(limits: Limits, name: str, value: int) -> Iterator[Breach]:
     if value < (least := getattr(limits, name)):
         described = {"value": _text(name, value), "least": _text(name, least)}
-        yield Breach(
-            name,
-            f"{RULES[name].label}: this gives {described['value']}, "
-            f"and the limit is {described['least']}.",
-            described,
-        )
+        problem = f"this gives {described['value']}, and the limit is {described['least']}"
+        yield _breach(name, problem, described)
+
+
+def _breach(name: str, problem: str, figures: dict[str, str]) -> Breach:
+    rule = RULES[name]
+    return Breach(limit=rule.wire_name, message=f"{rule.label}: {problem}.", **figures)
 
 
 def _text(name: str, figure: int) -> str:

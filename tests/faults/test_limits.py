@@ -444,7 +444,7 @@ async def test_a_collateral_with_no_signed_price_is_not_free(client, sandbox):
 
 
 def test_the_signer_itself_refuses_what_the_verdict_does():
-    beyond = Verdict(Spend(), False, (Breach("daily_cost", "Too much.", {}),))
+    beyond = Verdict(Spend(), False, (Breach(limit="dailyCost", message="Too much."),))
 
     with pytest.raises(BorosError, match="Too much"):
         sign(AgentKey("0x" + "11" * 20), beyond, [])
