@@ -2,30 +2,51 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, ZERO_ADDRESS, MarketAcc, MarketStatus, Side
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.chain import Chain
+
+_NO_COST = "Boros has no record yet of what a holding cost, so its return is unknown."
+
+
+class Returns(NamedTuple):
+    average_lp_price: float
+    paid: Cash
+    pnl: Cash
+    return_fraction: float
+    return_after_exit_fraction: float | None
+
+
+class AmmHolding(NamedTuple):
+    total_lp: int
+    value: Cash
+    value_after_exit: Cash | None  # None where nobody quotes.
+    returns: Returns | None
 
 
 @dataclass(frozen=True)
 class Vault:
     listing: Listing
     market: MarketState
-    value: int  # Cash, plus the position at the mark.
-    size: int
-    rate: int
-    rate_range: tuple[int, int]
+    total_value: Cash  # Cash, plus the position at the mark.
+    size: Size
+    implied_rate: Rate
+    lowest_rate: Rate
+    highest_rate: Rate
     cut_off: int
-    fee_rate: int
+    fee_rate: Rate
     total_lp: int
     supply_cap: int
     is_withdraw_only: bool
-    entrance_fee: int
+    entrance_fee: Cash
     held: int  # The holder's LP tokens.
+    lp_apy: float | None = None  # These two are the API's.
+    average_lp_price: float | None = None
 
     @property
     def _trades(self) -> bool:
@@ -36,31 +57,32 @@ class Vault:
         return self._trades and self.market.status is MarketStatus.GOOD and self.room > 0
 
     @property
-    def lp_price(self) -> int:
-        return self.value * WAD // self.total_lp
+    def lp_price(self) -> Cash:
+        return Cash(self.total_value * WAD // self.total_lp)
 
     @property
-    def room(self) -> int:
-        return max(0, self.supply_cap - self.total_lp) * self.value // self.total_lp
+    def room(self) -> Cash:
+        return Cash(max(0, self.supply_cap - self.total_lp) * self.total_value // self.total_lp)
 
     @property
     def sensitivity(self) -> int:
         """The share of its value that the vault gains when the mark rises by a point."""
-        return self.market.value(self.size, POINT) * WAD // self.value if self.value > 0 else 0
+        gain = self.market.value(self.size, POINT)
+        return gain * WAD // self.total_value if self.total_value > 0 else 0
 
     def _best_rate(self, side: Side) -> int | None:
-        """What a small taker gets after fees, from the book or the pool, as the Router routes."""
+        """What a small taker gets after fees, from the book or the AMM, as the Router routes."""
         config, book = (
             self.market.config,
             self.market.asks if side is Side.LONG else self.market.bids,
         )
         offers = [level.rate + side.sign * config.taker_fee for level in book[:1]]
         if self._trades:
-            offers.append(self.rate + side.sign * (config.otc_fee + self.fee_rate))
+            offers.append(self.implied_rate + side.sign * (config.otc_fee + self.fee_rate))
         return min(offers, key=lambda rate: rate * side.sign, default=None)
 
     def _cost_of_trading(self, size: int) -> int | None:
-        """Against the mark. A deposit trades for its share of the pool's position and hands it
+        """Against the mark. A deposit trades for its share of the AMM's position and hands it
         over, which pays the OTC fee. Leaving does the reverse.
         """
         market = self.market
@@ -74,56 +96,70 @@ class Vault:
     def round_trip_cost(self) -> int | None:
         """As a share of the deposit. None where nobody quotes."""
         entering, leaving = self._cost_of_trading(self.size), self._cost_of_trading(-self.size)
-        if entering is None or leaving is None or self.value <= 0:
+        if entering is None or leaving is None or self.total_value <= 0:
             return None
-        return max(0, entering + leaving) * WAD // self.value
+        return max(0, entering + leaving) * WAD // self.total_value
 
-    def returned_at_once(self, deposit: int) -> int | None:
+    @property
+    def days_to_recover_cost(self) -> float | None:
+        cost, apy = self.round_trip_cost, self.lp_apy or 0
+        return 365 * cost / WAD / apy if cost is not None and apy > 0 else None
+
+    def returned_at_once(self, deposit: int) -> Cash | None:
         """What leaving straight away gives back, after a first entry's fee."""
         if (cost := self.round_trip_cost) is None:
             return None
-        return deposit - deposit * cost // WAD - (0 if self.held else self.entrance_fee)
+        return Cash(deposit - deposit * cost // WAD - (0 if self.held else self.entrance_fee))
 
     @property
-    def held_value(self) -> int:
-        return self.held * self.value // self.total_lp
+    def holding(self) -> AmmHolding | None:
+        if not (held := self.held):
+            return None
+        value, after, returns = Cash(held * self.total_value // self.total_lp), None, None
+        if (leaving := self._cost_of_trading(-self.size)) is not None:
+            after = Cash(held * (self.total_value - leaving) // self.total_lp)
+        if price := self.average_lp_price:
+            paid = Cash(round(held * price))
+            net = None if after is None else after / max(1, paid) - 1
+            returns = Returns(price, paid, Cash(value - paid), value / max(1, paid) - 1, net)
+        return AmmHolding(held, value, after, returns)
 
     @property
-    def held_value_after_exit(self) -> int | None:
-        leaving = self._cost_of_trading(-self.size)
-        return None if leaving is None else self.held * (self.value - leaving) // self.total_lp
+    def warnings(self) -> tuple[str, ...]:
+        return (_NO_COST,) if self.held and not self.average_lp_price else ()
 
 
 async def read_vaults(
     chain: Chain, listings: Sequence[Listing], holder: str | None, account_id: int
 ) -> list[Vault]:
     """In one round trip. Every listing must have an AMM."""
-    pools, reads = [], []
+    amms, reads = [], []
     for listing in listings:
         address, token_id, market_id = str(listing.amm_address), listing.token_id, listing.market_id
-        pools.append(MarketAcc.of(address, token_id, market_id, AMM_ACCOUNT))
+        amms.append(MarketAcc.of(address, token_id, market_id, AMM_ACCOUNT))
         reads += [
             *(AMM.call(address, view) for view in ("readState", "feeRate", "totalSupplyCap")),
-            chain.contracts.market(market_id, "getDelevLiqNonce", pools[-1]),
+            chain.contracts.market(market_id, "getDelevLiqNonce", amms[-1]),
             chain.contracts.hub("getCashFeeData", token_id),
         ]
         for where in (market_id, CROSS):
             acc = MarketAcc.of(holder or ZERO_ADDRESS, token_id, where, account_id)
             reads.append(AMM.call(address, "balanceOf", acc))
-    snapshot = await chain.snapshot([listing.market_id for listing in listings], pools, reads)
+    snapshot = await chain.snapshot([listing.market_id for listing in listings], amms, reads)
     answers, vaults = iter(snapshot.extra), []
-    for listing, pool in zip(listings, pools, strict=True):
+    for listing, amm in zip(listings, amms, strict=True):
         state, fee_rate, cap, interventions, fees, *held = (next(answers) for _ in range(7))
-        account = snapshot.accounts[pool]
-        sign = 1 if listing.row["extConfig"].get("isPositiveAMM", True) else -1
+        account = snapshot.accounts[amm]
+        sign = -1 if listing.amm_is_positive is False else 1
         low, high = sorted(sign * state[edge] for edge in ("minAbsRate", "maxAbsRate"))
         vault = Vault(
             listing,
             snapshot.markets[listing.market_id],
-            value=account.equity,
+            total_value=account.equity,
             size=account.position(listing.market_id).size,
-            rate=sign * state["normFixedAmount"] * WAD // state["totalFloatAmount"],
-            rate_range=(low, high),
+            implied_rate=sign * state["normFixedAmount"] * WAD // state["totalFloatAmount"],
+            lowest_rate=low,
+            highest_rate=high,
             cut_off=state["cutOffTimestamp"],
             fee_rate=fee_rate,
             total_lp=state["totalLp"],
