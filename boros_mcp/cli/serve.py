@@ -34,7 +34,7 @@ def command(ctx: click.Context, /, http: bool, **options: Any) -> None:
         return
     if not http:
         raise click.UsageError("Add --http. For stdio, run boros-mcp without a command.")
-    if not all(map(importlib.util.find_spec, ("prometheus_client", "redis"))):
+    if not all(map(importlib.util.find_spec, ("limits", "prometheus_client", "redis"))):
         raise ExtraMissing("serve --http", "remote")
     from boros_mcp.server.http.run import serve_http
     from boros_mcp.server.http.settings import HttpSettings

@@ -6,30 +6,24 @@ While Redis is away, each replica goes on with its own counts.
 import logging
 import secrets
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
+from limits.aio.storage import RedisStorage
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.commands.core import AsyncScript
 from redis.exceptions import RedisError
 
-from boros_mcp.server.http.throttle import LocalCounters
+from boros_mcp.server.http.throttle import Counters
 from boros_mcp.venue.api.budget import WINDOW_SECONDS, LocalBudget, RateLimited, ordinary_share
 
+_PREFIX = "boros-mcp:v1"
 _TIMEOUT_SECONDS = 1
 _PAUSE_SECONDS = 2
 _WINDOW_MS = WINDOW_SECONDS * 1000
 
-# Each script gives the milliseconds to wait, or 0 once it has counted.
-_ADD = """
-local amount, limit, window = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
-local used = tonumber(redis.call('GET', KEYS[1]) or 0)
-if used > 0 and used + amount > limit then return math.max(1, redis.call('PTTL', KEYS[1])) end
-redis.call('INCRBY', KEYS[1], amount)
-if used == 0 then redis.call('PEXPIRE', KEYS[1], window) end
-return 0
-"""
-
+# Gives the milliseconds to wait, or 0 once it has counted.
 # A member is "units:id", and its score is when they are free again. The clock is Redis's own,
 # so the replicas' clocks need not agree.
 _SPEND = """
@@ -68,37 +62,42 @@ class SharedCounts:
         self.is_up = True
         self._paused_until = 0.0
 
-    async def run(self, script: AsyncScript, key: str, *arguments: int | str) -> float | None:
-        """The script's answer in seconds, or None while Redis is away."""
+    async def ask(self, count: Callable[[], Awaitable[float]]) -> float:
+        """The wait that `count` gives, and none while Redis is away."""
         if time.monotonic() < self._paused_until:
-            return None
+            return 0
         try:
-            wait = await script([f"boros-mcp:v1:{key}"], arguments)
+            wait = await count()
         except (RedisError, OSError) as error:
             if self.is_up:
                 logger.warning("Redis is away (%s); counting here alone.", type(error).__name__)
             self.is_up = False
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
-            return None
+            return 0
         if not self.is_up:
             logger.info("Redis is back.")
         self.is_up = True
-        return int(wait) / 1000
+        return wait
 
     async def close(self) -> None:
         await self.redis.aclose()
 
 
-class RedisCounters:
+class RedisCounters(Counters):
     def __init__(self, shared: SharedCounts) -> None:
+        super().__init__()
         self._shared = shared
-        self._script = shared.redis.register_script(_ADD)
-        self._own = LocalCounters()
+        pool: Any = shared.redis.connection_pool
+        self._across = Counters(
+            RedisStorage(
+                "redis://", implementation="redispy", key_prefix=_PREFIX, connection_pool=pool
+            )
+        )
 
     async def add(self, key: str, amount: int, limit: int) -> float:
-        wait = await self._shared.run(self._script, key, amount, limit, _WINDOW_MS)
+        wait = await self._shared.ask(lambda: self._across.add(key, amount, limit))
         # Counting here too keeps this replica's part when Redis goes, or comes back empty.
-        return wait or await self._own.add(key, amount, limit)
+        return wait or await super().add(key, amount, limit)
 
 
 class RedisBudget:
@@ -119,6 +118,6 @@ class RedisBudget:
         await self._spend(self._share, _UNCHECKED, min(seconds, WINDOW_SECONDS))
         await self._own.block(seconds)
 
-    async def _spend(self, units: int, share: int, seconds: float) -> float | None:
+    async def _spend(self, units: int, share: int, seconds: float) -> float:
         arguments = (units, share, int(seconds * 1000), _WINDOW_MS, secrets.token_hex(8))
-        return await self._shared.run(self._script, "units", *arguments)
+        return await self._shared.ask(lambda: self._script([f"{_PREFIX}:units"], arguments)) / 1000

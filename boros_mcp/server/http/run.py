@@ -17,7 +17,7 @@ from boros_mcp.server.http.replicas import RedisBudget, RedisCounters, SharedCou
 from boros_mcp.server.http.response_cache import PublicBackend
 from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
 from boros_mcp.server.http.site import Site
-from boros_mcp.server.http.throttle import Counters, FairBudget, LocalCounters
+from boros_mcp.server.http.throttle import Counters, FairBudget
 from boros_mcp.venue.api.budget import Budget, LocalBudget
 
 # Longer than an order's wait for the lock and its resending together.
@@ -93,12 +93,12 @@ def _limits(
 ) -> tuple[SharedCounts | None, Counters, Budget | None]:
     if not settings.public:
         # The app's own budget is shared with the owner's other processes on this machine.
-        return None, LocalCounters(), None
+        return None(), None
     per_minute = settings.cu_per_minute
     own = LocalBudget(per_minute, None)
     stack.callback(own.close)
     if not settings.redis_url:
-        local = LocalCounters()
+        local = Counters()
         return None, local, FairBudget(own, local, per_minute)
     shared = SharedCounts(settings.redis_url.get_secret_value())
     stack.push_async_callback(shared.close)

@@ -4,40 +4,31 @@ import ipaddress
 import math
 import time
 from contextvars import ContextVar
-from typing import Protocol
 
+from limits import RateLimitItemPerMinute
+from limits.aio.storage import MemoryStorage, Storage
+from limits.aio.strategies import FixedWindowRateLimiter
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from boros_mcp.venue.api.budget import WINDOW_SECONDS, Budget, RateLimited, ordinary_share
-
-_MAX_COUNTERS = 50_000
+from boros_mcp.venue.api.budget import Budget, RateLimited, ordinary_share
 
 _caller: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
-class Counters(Protocol):
-    async def add(self, key: str, amount: int, limit: int) -> float:
-        """Counts `amount` in the key's minute and gives 0, or gives the seconds to wait."""
+class Counters:
+    """What each caller has used of their minute."""
 
-
-class LocalCounters:
-    def __init__(self) -> None:
-        # Every minute is equally long, so these are in the order in which they end.
-        self._minutes: dict[str, tuple[float, int]] = {}
+    def __init__(self, storage: Storage | None = None) -> None:
+        self._limiter = FixedWindowRateLimiter(storage or MemoryStorage())
 
     async def add(self, key: str, amount: int, limit: int) -> float:
-        now = time.monotonic()
-        while self._minutes:
-            oldest = next(iter(self._minutes))
-            if self._minutes[oldest][0] > now and len(self._minutes) < _MAX_COUNTERS:
-                break
-            del self._minutes[oldest]
-        ends, used = self._minutes.get(key, (now + WINDOW_SECONDS, 0))
-        if used and used + amount > limit:
-            return ends - now
-        self._minutes[key] = (ends, used + amount)
-        return 0
+        """Counts `amount` and gives 0, or gives the seconds to wait."""
+        rate = RateLimitItemPerMinute(limit)
+        # An amount above the limit takes a whole minute's, or it would never pass.
+        if await self._limiter.hit(rate, key, cost=min(amount, limit)):
+            return 0
+        return max(1, (await self._limiter.get_window_stats(rate, key)).reset_time - time.time())
 
 
 def caller_of(scope: Scope) -> str:
@@ -78,7 +69,7 @@ class FairBudget:
     def __init__(self, budget: Budget, counters: Counters, per_minute: int) -> None:
         self._budget = budget
         self._counters = counters
-        self._half = ordinary_share(per_minute) // 2
+        self._half = max(1, ordinary_share(per_minute) // 2)
 
     async def take(self, units: int, *, urgent: bool = False) -> None:
         caller = _caller.get()

@@ -115,22 +115,13 @@ async def test_one_caller_cannot_spend_everyones_compute_units(serve):
     assert await look_up(200, "192.0.2.2") == "ok"
 
 
-async def test_counters_start_afresh_each_minute_and_stay_bounded(monkeypatch):
-    class Clock:
-        now = 0.0
-
-        def monotonic(self):
-            return self.now
-
-    monkeypatch.setattr(throttle, "time", clock := Clock())
-    monkeypatch.setattr(throttle, "_MAX_COUNTERS", 10)
-    counters = throttle.LocalCounters()
+async def test_counters_start_afresh_each_minute(monkeypatch):
+    now, counters = 1000.0, throttle.Counters()
+    monkeypatch.setattr("time.time", lambda: now)
 
     assert await counters.add("a", 2, 2) == 0
-    clock.now = 45
+    now += 45
     assert await counters.add("a", 1, 2) == 15
-    clock.now = 60
-    assert await counters.add("a", 2, 2) == 0
-    for other in range(10):
-        await counters.add(str(other), 1, 2)
+    assert await counters.add("asks for more than the limit", 3, 2) == 0
+    now += 15
     assert await counters.add("a", 2, 2) == 0
