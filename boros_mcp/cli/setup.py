@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from boros_mcp.cli.clients.config_file import ConfigFile
 from boros_mcp.cli.clients.known import CLIENTS, standard_entry
 from boros_mcp.cli.clients.launch import Launch, lasting_command
-from boros_mcp.cli.clients.registry import Change, registrations
 from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.settings import Settings
 
@@ -39,11 +39,10 @@ def setup(client: str, dry_run: bool) -> None:
     if client == "json":
         click.echo(json.dumps({"mcpServers": {launch.name: standard_entry(launch)}}, indent=2))
         return
-    change = Change(CLIENTS[client], launch.name, launch)
-    title = change.client.title
-    if not change.planned().changed:
+    title, edited = CLIENTS[client].title, CLIENTS[client].with_server(launch)
+    if not edited.changed:
         click.echo(f'{title} already has "{launch.name}". Nothing was changed.')
-    elif _make(change, dry_run):
+    elif _make(edited, dry_run):
         click.echo(f'Registered "{launch.name}": {shlex.join([launch.command, *launch.args])}')
         request = "paper-trade on Boros" if settings.sandbox else "show the Boros markets"
         click.echo(f"Restart {title}, then ask it to {request}.")
@@ -62,26 +61,28 @@ def disconnect(client: str, dry_run: bool) -> None:
     Give the same --sandbox or --profile that setup had.
     """
     settings = load_settings()
-    change = Change(CLIENTS[client], registration_name(settings), None)
-    title = change.client.title
-    if not change.planned().changed:
-        others = ", ".join(registrations(change.client))
-        click.echo(f'{title} has no "{change.name}". Nothing was changed.')
+    name = registration_name(settings)
+    title, edited = CLIENTS[client].title, CLIENTS[client].without_server(name)
+    if not edited.changed:
+        others = ", ".join(CLIENTS[client].registrations())
+        click.echo(f'{title} has no "{name}". Nothing was changed.')
         if others:
             click.echo(f"It has {others}: choose with --sandbox or --profile.")
-    elif _make(change, dry_run):
-        click.echo(f'Removed "{change.name}". Restart {title} to stop the running server.')
+    elif _make(edited, dry_run):
+        click.echo(f'Removed "{name}". Restart {title} to stop the running server.')
     revoke = shlex.join(["boros-mcp", "revoke-agent", *_account_options(settings)])
     click.echo(f"An approved agent stays approved until you revoke it: {revoke}")
 
 
-def _make(change: Change, dry_run: bool) -> bool:
+def _make(edited: ConfigFile, dry_run: bool) -> bool:
     if dry_run:
-        click.echo(change.planned().diff())
+        click.echo(edited.diff())
         return False
-    path = change.client.file()
+    path = edited.path
     try:
-        backup = change.apply()
+        edited.require_writable()
+        backup = edited.back_up()
+        edited.write()
     except OSError as error:
         raise click.ClickException(f"{path} could not be written: {error.strerror}.") from error
     click.echo(f"Updated {path}" + (f" (backup: {backup.name})" if backup else ""))

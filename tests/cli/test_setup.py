@@ -285,25 +285,16 @@ def install_program(name, script):
     return program
 
 
-def test_the_clients_own_command_is_used_unless_it_would_lose_comments(invoke, home):
-    install_program("openclaw", 'echo "$1 $2 $3" >> "$HOME/calls"')
+def test_the_file_is_edited_alike_whether_or_not_the_client_is_installed(invoke, home):
+    invoke("setup", "claude-code")
+    without = (home / ".claude.json").read_bytes()
+    (home / ".claude.json").unlink()
+    install_program("claude", 'echo run > "$HOME/calls"')
 
-    invoke("setup", "openclaw")
-    invoke("disconnect", "openclaw")
-    save(home, "openclaw", JSON5)
-    invoke("setup", "openclaw")
+    assert invoke("setup", "claude-code").exit_code == 0
 
-    assert (home / "calls").read_text() == "mcp set boros\nmcp unset boros\n"
-    assert "boros" in servers(home, "openclaw")
-
-
-def test_a_refusal_by_the_clients_own_command_stands(invoke, home):
-    install_program("claude", "echo blocked by policy >&2; exit 1")
-
-    result = invoke("setup", "claude-code")
-
-    assert result.exit_code == 1 and "blocked by policy" in result.stderr
-    assert not (home / ".claude.json").exists()
+    assert (home / ".claude.json").read_bytes() == without
+    assert not (home / "calls").exists()
 
 
 def test_a_copy_in_a_cache_registers_what_would_install_it_again(invoke, home, monkeypatch):

@@ -20,7 +20,6 @@ _MAX_BYTES = 64 * 2**20
 
 class _Syntax(Protocol):
     def parse(self, text: str) -> Any: ...
-    def is_plain(self, text: str) -> bool: ...
     def put(self, text: str, path: Sequence[str], value: Any) -> str: ...
     def drop(self, text: str, path: Sequence[str]) -> str: ...
 
@@ -59,21 +58,14 @@ class ConfigFile:
             data = _syntax(path).parse(text)
         except (ValueError, RecursionError) as error:
             cause = str(error).replace("<string>:", "line ")
-            raise UnusableFile(path, f"it does not parse ({cause})", "Mend it first.") from error
+            raise UnusableFile(path, f"it does not parse ({cause})", "Fix it first.") from error
         if not isinstance(data, dict):
-            raise UnusableFile(path, "it does not hold named settings", "Mend it first.")
+            raise UnusableFile(path, "it does not hold named settings", "Fix it first.")
         return cls(path, saved, text, data)
 
     @property
     def changed(self) -> bool:
         return self.text != _normalised(self.saved)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a program could rewrite the file from its data alone and lose nothing."""
-        if self.path.is_symlink() or self.saved != _normalised(self.saved):
-            return False
-        return _syntax(self.path).is_plain(self.saved) or not self.path.exists()
 
     def section(self, path: Sequence[str]) -> dict[str, Any]:
         """The settings under a key; none if it is missing."""
@@ -82,7 +74,7 @@ class ConfigFile:
             inner = found.get(key)
             if inner is not None and not isinstance(inner, dict):
                 cause = f'its "{key}" does not hold named settings'
-                raise UnusableFile(self.path, cause, "Mend it first.")
+                raise UnusableFile(self.path, cause, "Fix it first.")
             found = inner or {}
         return found
 

@@ -37,15 +37,6 @@ def parse(text: str) -> Any:
         return json5.loads(text)
 
 
-def is_plain(text: str) -> bool:
-    """Whether it is standard JSON, with no comments or trailing commas."""
-    try:
-        json.loads(text)
-    except ValueError:
-        return False
-    return True
-
-
 def put(text: str, path: Sequence[str], value: Any) -> str:
     first = next(_tokens(text), None)
     if first is None:

@@ -1,6 +1,5 @@
 """Where each MCP client keeps its servers, and in what form."""
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from boros_mcp.cli.clients.config_file import ConfigFile
 from boros_mcp.cli.clients.launch import Launch
 
 # Codex starts servers with a bare environment unless it is given the names to pass on.
@@ -34,10 +34,6 @@ def _typed_entry(launch: Launch) -> dict[str, Any]:
 def _opencode_entry(launch: Launch) -> dict[str, Any]:
     entry: dict[str, Any] = {"type": "local", "command": [launch.command, *launch.args]}
     return entry | ({"environment": launch.env} if launch.env else {})
-
-
-def _env_options(launch: Launch) -> list[str]:
-    return [f"--env={name}={value}" for name, value in launch.env.items()]
 
 
 def _folder(variable: str, default: str = "") -> Path:
@@ -88,22 +84,22 @@ def _shared_skills() -> Path:
 
 
 @dataclass(frozen=True)
-class OwnCommand:
-    """The client's own program, and its arguments to add and to remove a server."""
-
-    program: str
-    add: Callable[[Launch], list[str]]
-    remove: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Client:
     title: str
     file: Callable[[], Path]
     section: tuple[str, ...] = ("mcpServers",)
     entry: Callable[[Launch], dict[str, Any]] = standard_entry
-    own_command: OwnCommand | None = None
     skills: Callable[[], Path] | None = _shared_skills
+
+    def with_server(self, launch: Launch) -> ConfigFile:
+        return ConfigFile.read(self.file()).merge((*self.section, launch.name), self.entry(launch))
+
+    def without_server(self, name: str) -> ConfigFile:
+        return ConfigFile.read(self.file()).without((*self.section, name))
+
+    def registrations(self) -> dict[str, Any]:
+        found = ConfigFile.read(self.file()).section(self.section)
+        return {name: entry for name, entry in found.items() if str(name).split("-")[0] == "boros"}
 
 
 CLIENTS = {
@@ -111,14 +107,6 @@ CLIENTS = {
         "Claude Code",
         lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json",
         entry=_typed_entry,
-        own_command=OwnCommand(
-            "claude",
-            lambda launch: [
-                *("mcp", "add-json", "--scope=user", launch.name),
-                json.dumps(_typed_entry(launch)),
-            ],
-            ("mcp", "remove", "--scope=user"),
-        ),
         skills=lambda: _folder("CLAUDE_CONFIG_DIR", ".claude") / "skills",
     ),
     "claude-desktop": Client("Claude Desktop", _claude_desktop_file, skills=None),
@@ -127,27 +115,8 @@ CLIENTS = {
         lambda: _folder("CODEX_HOME", ".codex") / "config.toml",
         ("mcp_servers",),
         lambda launch: {"env_vars": _CODEX_PASSES_ON} | standard_entry(launch),
-        OwnCommand(
-            "codex",
-            lambda launch: [
-                *("mcp", "add", launch.name, *_env_options(launch)),
-                *("--", launch.command, *launch.args),
-            ],
-            ("mcp", "remove"),
-        ),
     ),
-    "gemini": Client(
-        "Gemini CLI",
-        lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
-        own_command=OwnCommand(
-            "gemini",
-            lambda launch: [
-                *("mcp", "add", "--scope=user", launch.name, launch.command),
-                *(*_env_options(launch), "--", *launch.args),
-            ],
-            ("mcp", "remove", "--scope=user"),
-        ),
-    ),
+    "gemini": Client("Gemini CLI", lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json"),
     "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", entry=_typed_entry),
     "vscode": Client(
         "VS Code", lambda: _application_data() / "Code/User/mcp.json", ("servers",), _typed_entry
@@ -159,14 +128,5 @@ CLIENTS = {
         ("mcp_servers",),
         skills=lambda: _hermes_folder() / "skills",
     ),
-    "openclaw": Client(
-        "OpenClaw",
-        _openclaw_file,
-        ("mcp", "servers"),
-        own_command=OwnCommand(
-            "openclaw",
-            lambda launch: ["mcp", "set", launch.name, json.dumps(standard_entry(launch))],
-            ("mcp", "unset"),
-        ),
-    ),
+    "openclaw": Client("OpenClaw", _openclaw_file, ("mcp", "servers")),
 }

@@ -12,10 +12,6 @@ def parse(text: str) -> Any:
     return tomlkit.parse(text).unwrap()
 
 
-def is_plain(text: str) -> bool:
-    return "#" not in text
-
-
 def put(text: str, path: Sequence[str], value: Any) -> str:
     table: Any = tomlkit.parse(text)
     document = table

@@ -20,10 +20,6 @@ def parse(text: str) -> Any:
     return {} if data is None else data
 
 
-def is_plain(text: str) -> bool:
-    return "#" not in text
-
-
 def put(text: str, path: Sequence[str], value: Any) -> str:
     if not text.endswith("\n") and text:
         text += "\n"

@@ -9,7 +9,6 @@ from boros_mcp.agent import keychain
 from boros_mcp.agent.key_errors import AgentLocked
 from boros_mcp.cli.clients.config_file import UnusableFile
 from boros_mcp.cli.clients.known import CLIENTS
-from boros_mcp.cli.clients.registry import registrations
 from boros_mcp.cli.doctor.findings import Finding
 from boros_mcp.files import private_directory
 from boros_mcp.wiring import App
@@ -54,7 +53,7 @@ def clients() -> Iterator[tuple[str, Finding]]:
     found = False
     for name, client in CLIENTS.items():
         try:
-            entries = registrations(client)
+            entries = client.registrations()
         except UnusableFile:
             # The parser's message can quote the file, and the file can hold secrets.
             fix = f"`boros-mcp setup {name} --dry-run` names the cause."
