@@ -93,7 +93,7 @@ def _limits(
 ) -> tuple[SharedCounts | None, Counters, Budget | None]:
     if not settings.public:
         # The app's own budget is shared with the owner's other processes on this machine.
-        return None(), None
+        return None, Counters(), None
     per_minute = settings.cu_per_minute
     own = LocalBudget(per_minute, None)
     stack.callback(own.close)
