@@ -1,32 +1,37 @@
 """What has happened on Boros as a whole: settlements, liquidations and raw events."""
 
-import time
-from collections.abc import Mapping
-from itertools import groupby
 from statistics import fmean
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from boros_mcp.notices import warn
+from boros_mcp.notices import wants_whole, warn
 from boros_mcp.protocol.abi import AMM, MARKET, MARKET_HUB, ROUTER
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import ceil_div, rounded_text, time_text, to_wad
-from boros_mcp.tools.framework.definition import Data, tool
-from boros_mcp.tools.framework.listing import Columns, Filter, Row, Sort, arrange
-from boros_mcp.tools.framework.paging import Limit, ResumeToken, page, upstream_page
+from boros_mcp.protocol.units import to_raw
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.listing import Columns, Filter, Sort, arranged
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size
 from boros_mcp.tools.framework.params import Address, MarketId, Params, Time, folded
-from boros_mcp.tools.market_rows import apr, from_api, market_fields, units, with_market
+from boros_mcp.tools.results.markets import heading
+from boros_mcp.tools.results.overview import (
+    ContractEvent,
+    ContractEvents,
+    Liquidation,
+    Liquidations,
+    MarketSettlement,
+    SettlementSummary,
+    SettlementTotal,
+)
+from boros_mcp.venue.api import activity
+from boros_mcp.venue.api.activity import MOST_SETTLEMENTS, SettlementQuery
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Labels, Listing
+from boros_mcp.venue.api.indexer import LARGEST_PAGE
 from boros_mcp.wiring import App
 
-_GENESIS = 1_753_334_471
-_ROWS_PER_UNIT = 10
-_MOST_SETTLEMENTS = 1000  # Half of a minute's API budget.
 _SETTLEMENTS_SHOWN = 20
 _LONGEST_LIST = 3
-_EVENT_FIELDS = ("eventName", "sourceAddress", "blockNumber", "logIndex", "txHash", "data")
 
 
 class _Window(Params):
@@ -63,17 +68,19 @@ async def _settling_markets(app: App, args: GetSettlementSummary) -> list[Listin
     return list(found.values())
 
 
-def _settlement_totals(rows: list[Row], labels: Labels) -> list[Row]:
-    totals = []
-    ordered = sorted(rows, key=lambda row: row["marketId"])
-    for market_id, group in groupby(ordered, key=lambda row: row["marketId"]):
-        own = list(group)
-        totals.append(
-            market_fields(labels, market_id)
-            | {"count": len(own), "meanApr": apr(fmean(row["settlementApr"] for row in own))}
-            | {"totalFee": rounded_text(sum(to_wad(row["totalFee"]) for row in own))}
+def _totals(rows: list[MarketSettlement], labels: Labels) -> list[SettlementTotal]:
+    by_market: dict[int, list[MarketSettlement]] = {}
+    for row in rows:
+        by_market.setdefault(row.market_id, []).append(row)
+    return [
+        SettlementTotal.of(
+            **heading(labels, market_id),
+            count=len(own),
+            mean_apr=fmean(row.settlement_apr for row in own),
+            total_fee=sum(to_raw(row.total_fee) for row in own),
         )
-    return totals
+        for market_id, own in sorted(by_market.items())
+    ]
 
 
 @tool(
@@ -81,51 +88,28 @@ def _settlement_totals(rows: list[Row], labels: Labels) -> list[Row]:
     public=True,
     example={"marketIds": [1], "fromTimestamp": "2026-12-01", "toTimestamp": "2026-12-02"},
 )
-@from_api
-async def get_settlement_summary(app: App, args: GetSettlementSummary) -> Data:
+async def get_settlement_summary(app: App, args: GetSettlementSummary) -> SettlementSummary:
     """Market-wide funding settlements whose period starts in a window, newest first, with totals
     by market. Amounts are in each market's collateral. For an account's own: get_pnl_history.
     """
     markets = await _settling_markets(app, args)
-    # Boros charges by the rows that it returns, so their number is bounded before asking.
-    start, end = max(args.from_timestamp, _GENESIS), args.to_timestamp
-    now = int(time.time())
-    spans = ((min(end, market.maturity, now) - start, market.period) for market in markets)
-    expected = sum(span // period + 1 for span, period in spans if span >= 0)
-    if expected > _MOST_SETTLEMENTS:
+    query = SettlementQuery(markets, args.market_ids, args.from_timestamp, args.to_timestamp)
+    if (expected := query.most_rows) > MOST_SETTLEMENTS and not wants_whole():
         raise InvalidParams(
             "fromTimestamp",
-            f"this window can hold {expected:,} settlements, and {_MOST_SETTLEMENTS:,} take half "
+            f"this window can hold {expected:,} settlements, and {MOST_SETTLEMENTS:,} take half "
             "of a minute's API budget.",
             hint="Narrow the window or marketIds. For long funding history, use "
             "get_market_indicators with select u and timeFrame 1d.",
         )
-    body: Data = {"fromTimestamp": args.from_timestamp, "toTimestamp": end}
-    answer = await app.venue.api.get(
-        "funding-rate/settlement-summary",
-        body=body | ({"marketIds": args.market_ids} if args.market_ids else {}),
-        cost=max(1, ceil_div(expected, _ROWS_PER_UNIT)),
-        # Later pages are cut from the answer that the first page paid for.
-        max_age=PRICE_SECONDS if args.resume_token else 1,
+    # Later pages are cut from the answer that the first page paid for.
+    found = await activity.settlements(
+        app.venue.api, query, PRICE_SECONDS if args.resume_token else 1
     )
-    rows = [
-        {
-            "marketId": row["marketId"],
-            "periodTimestamp": time_text(row["periodTimestamp"]),
-            "settlementApr": apr(row["settlementApr"]),
-        }
-        | {
-            name: units(row[name])
-            for name in ("totalNotionalSize", "totalSettledValue", "totalFee")
-        }
-        for row in answer["settlementMarketSummaries"]
-    ]
-    rows = arrange(rows, args.filter, args.sort)
-    data = page(rows, _SETTLEMENTS_SHOWN, args.resume_token)
+    rows, totals = arranged(map(MarketSettlement.of, found), args.filter, args.sort), None
     if args.resume_token is None:
-        labels = await app.venue.directory.labels({row["marketId"] for row in rows})
-        data["byMarket"] = _settlement_totals(rows, labels)
-    return data
+        totals = _totals(rows, await app.venue.directory.labels({row.market_id for row in rows}))
+    return SettlementSummary.cut(rows, _SETTLEMENTS_SHOWN, args.resume_token, by_market=totals)
 
 
 class GetLiquidationEvents(_Window):
@@ -135,41 +119,35 @@ class GetLiquidationEvents(_Window):
     limit: Limit = 20
 
 
-def _liquidation_row(event: Mapping[str, Any], labels: Labels) -> Row:
-    violator = event["violator"]
-    return market_fields(labels, event["marketId"]) | {
-        "occurredAt": time_text(event["timestamp"]),
-        "size": units(abs(event["size"])),
-        "side": "long" if violator["prevPositionSize"] > 0 else "short",
-        "rate": apr(event["rate"]),
-        "tradeRate": apr(event["tradeRate"]),
-        "sizeLeft": units(abs(violator["postPositionSize"])),
-        "violator": violator["marketAcc"][:42],
-        "liquidator": event["liquidator"]["marketAcc"][:42],
-        "txHash": event["txHash"],
-    }
+def _liquidation(event: activity.Liquidation, labels: Labels) -> Liquidation:
+    return Liquidation.of(
+        **heading(labels, event.market_id),
+        occurred_at=event.timestamp,
+        size=abs(event.size),
+        side="long" if event.violator.prev_position_size > 0 else "short",
+        rate=event.rate,
+        trade_rate=event.trade_rate,
+        size_left=abs(event.violator.post_position_size),
+        violator=event.violator.root,
+        liquidator=event.liquidator.root,
+        tx_hash=event.tx_hash,
+    )
 
 
 @tool("market", public=True, example={"limit": 5})
-@from_api
-async def get_liquidation_events(app: App, args: GetLiquidationEvents) -> Data:
+async def get_liquidation_events(app: App, args: GetLiquidationEvents) -> Liquidations:
     """Anyone's liquidations, newest first. side is the lost position's, size is in YU, and rate
     was the mark. To go further back, lower toTimestamp.
     """
-    query = {
-        "marketId": args.market_id,
-        "fromTimestamp": max(args.from_timestamp or 0, _GENESIS),
-        "toTimestamp": args.to_timestamp,
-        "limit": args.limit + 1,
-    }
-    read = app.venue.api.get("events/liquidation-events", query)
-    answer = (await with_market(app, args.market_id, read))[2] if args.market_id else await read
-    events = answer["liquidationEvents"]
-    labels = await app.venue.directory.labels({event["marketId"] for event in events})
-    data: Data = {"items": [_liquidation_row(event, labels) for event in events[: args.limit]]}
-    if older := events[args.limit :]:
-        data["leftOut"] = f"Older ones: set toTimestamp to {older[0]['timestamp']}."
-    return data
+    directory, limit = app.venue.directory, None if wants_whole() else args.limit
+    start, end = args.from_timestamp or 0, args.to_timestamp
+    read = activity.liquidations(app.venue.api, args.market_id, start, end, limit and limit + 1)
+    events = (await directory.labelling(args.market_id, read))[1] if args.market_id else await read
+    labels = await directory.labels({event.market_id for event in events})
+    rows = tuple(_liquidation(event, labels) for event in events[:limit])
+    older = events[len(rows) :]
+    left_out = f"Older ones: set toTimestamp to {older[0].timestamp}." if older else ""
+    return Liquidations(items=rows, left_out=left_out)
 
 
 class GetOnChainEvents(Params):
@@ -186,28 +164,29 @@ def _brief(value: Any) -> Any:
     if isinstance(value, dict):
         return {clean(name): _brief(each) for name, each in value.items()}
     if isinstance(value, list):
-        rest = [f"and {len(value) - _LONGEST_LIST} more"] if len(value) > _LONGEST_LIST else []
-        return [*map(_brief, value[:_LONGEST_LIST]), *rest]
+        kept = value if wants_whole() else value[:_LONGEST_LIST]
+        rest = [f"and {len(value) - len(kept)} more"] if len(value) > len(kept) else []
+        return [*map(_brief, kept), *rest]
     if isinstance(value, str) or (isinstance(value, int) and abs(value) > 2**53):
         return clean(str(value))
     return value
 
 
 @tool("market", public=True, example={"eventName": "FIndexUpdated", "limit": 3})
-@from_api
-async def get_on_chain_events(app: App, args: GetOnChainEvents) -> Data:
+async def get_on_chain_events(app: App, args: GetOnChainEvents) -> ContractEvents:
     """Raw events of Boros's contracts, newest first, for debugging. Their numbers are unscaled."""
     entries = (entry for abi in (ROUTER, MARKET_HUB, MARKET, AMM) for entry in abi.entries)
     known = {folded(entry.name): entry.name for entry in entries if entry.kind == "event"}
     known["settlement"] = "PaymentFromSettlement"
     name = args.event_name and known.get(folded(args.event_name), args.event_name)
-    query = args.model_dump(by_alias=True) | {"eventName": name}
-    answer = await app.venue.api.get("on-chain-events", query, cost=3)
-    if name and not answer["events"] and name not in known.values():
+    blocks, limit = (
+        (args.from_block_number, args.to_block_number),
+        page_size(args.limit, LARGEST_PAGE),
+    )
+    page = await activity.contract_events(
+        app.venue.api, name, args.source_address, blocks, limit, args.resume_token
+    )
+    if name and not page.events and name not in known.values():
         warn("No event of that name is known here. Check the spelling of eventName.")
-    rows = [
-        {"time": time_text(event["blockTimestamp"])}
-        | _brief({key: event.get(key) for key in _EVENT_FIELDS})
-        for event in answer["events"]
-    ]
-    return upstream_page(rows, answer.get("resumeToken"))
+    rows = tuple(ContractEvent(**_brief(dict(event))) for event in page.events)
+    return ContractEvents(items=rows, resume_token=page.resume_token or None)

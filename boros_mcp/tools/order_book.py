@@ -1,34 +1,28 @@
 """The depth of one market, and its latest trades."""
 
-from collections.abc import Mapping
-from decimal import Decimal
-from typing import Annotated, Any, Literal
+from itertools import accumulate
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from boros_mcp.notices import wants_whole
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
 from boros_mcp.protocol.units import (
     WAD,
-    Rate,
-    Size,
-    rate_number,
-    rounded_text,
-    time_text,
-    to_raw,
     to_wad,
 )
 from boros_mcp.tools import charts
-from boros_mcp.tools.framework.definition import Data, tool
-from boros_mcp.tools.framework.listing import Row
-from boros_mcp.tools.framework.paging import Limit, ResumeToken, up_to, upstream_page
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size, up_to
 from boros_mcp.tools.framework.params import MarketId, Params
-from boros_mcp.tools.market_rows import apr, from_api, heading, units, with_market
+from boros_mcp.tools.results.market_data import BookLevel, MarketTrade, MarketTrades, OrderBook
+from boros_mcp.tools.results.markets import heading
 from boros_mcp.venue.api.directory import LIVE_SECONDS
+from boros_mcp.venue.api.indexer import LARGEST_PAGE
+from boros_mcp.venue.api.trading import MOST_LEVELS, order_book, trades
 from boros_mcp.wiring import App
-
-_LEVELS_SENT = 50
 
 TickSize = Annotated[
     Literal[0.0001, 0.001, 0.01, 0.1],  # type: ignore[valid-type]
@@ -45,51 +39,45 @@ class GetOrderbook(Params):
     chart: bool = False
 
 
-def _levels(side: Mapping[str, Any], tick_size: float) -> list[Level]:
-    width = to_raw(Decimal(str(tick_size)))
-    pairs = zip(side["ia"], side["sz"], strict=True)
-    return [Level(Rate(round(bucket) * width), Size(int(size))) for bucket, size in pairs]
-
-
-def _level_rows(levels: list[Level], smallest: int) -> list[Row]:
-    rows, total = [], 0
-    for rate, size in levels:
-        total += size
-        if size >= smallest:
-            rows.append(
-                {"apr": rate_number(rate), "size": rounded_text(size), "total": rounded_text(total)}
-            )
-    return rows
+def _with_totals(levels: list[Level], smallest: int) -> list[BookLevel]:
+    totals = accumulate(level.size for level in levels)
+    return [
+        BookLevel.of(apr=rate, size=size, total=total)
+        for (rate, size), total in zip(levels, totals, strict=True)
+        if size >= smallest
+    ]
 
 
 @tool("market", core=True, public=True, example={"marketId": 1, "topN": 5})
-@from_api
-async def get_orderbook(app: App, args: GetOrderbook) -> Data:
+async def get_orderbook(app: App, args: GetOrderbook) -> OrderBook:
     """Depth of a market, best first, in buckets of tickSize. `long` holds the bids, which a
     short trades against; `short` holds the asks. Sizes and running totals are in YU.
 
     For the exact rate of a size, preview the order.
     """
-    query = {"marketId": args.market_id, "tickSize": args.tick_size, "includeAmm": args.include_amm}
-    market, labels, book = await with_market(
-        app, args.market_id, app.venue.api.get("markets/order-book", query, cost=2)
-    )
-    data = heading(market, labels) | {"tickSize": args.tick_size}
-    data["asOf"] = time_text(book["syncStatus"]["timestamp"])
-    sides, left_out = [_levels(book[side.word], args.tick_size) for side in Side], []
+    read = order_book(app.venue.api, args.market_id, args.tick_size, with_amm=args.include_amm)
+    labels, book = await app.venue.directory.labelling(args.market_id, read)
+    sides = {"long": book.long.levels(args.tick_size), "short": book.short.levels(args.tick_size)}
     if args.chart:
-        bids, asks = ([(rate / WAD, size / WAD) for rate, size in side] for side in sides)
-        mark = (await app.venue.directory.market(args.market_id, LIVE_SECONDS)).mark_apr
-        depth = charts.book_depth(market.symbol, bids, asks, mark or 0, data["collateral"])
-        await charts.attach("depth", depth)
-    for side, levels in zip(Side, sides, strict=True):
-        rows = _level_rows(levels, to_wad(args.min_size))
-        data[side.word] = rows[: args.top_n]
-        if len(rows) > args.top_n:
-            left_out.append(f"{len(rows) - args.top_n} more {side.word} levels: raise topN.")
-        elif len(levels) >= _LEVELS_SENT:
-            left_out.append(f"Boros sends {_LEVELS_SENT} {side.word} levels: widen tickSize.")
-    return data | ({"leftOut": " ".join(left_out)} if left_out else {})
+        bids, asks = ([(rate / WAD, size / WAD) for rate, size in side] for side in sides.values())
+        market = await app.venue.directory.market(args.market_id, LIVE_SECONDS)
+        mark, token = market.mark_apr or 0, labels.token(market.token_id)
+        await charts.attach("depth", charts.book_depth(market.symbol, bids, asks, mark, token))
+    shown, left_out = {}, []
+    for side, levels in sides.items():
+        rows = _with_totals(levels, to_wad(args.min_size))
+        shown[side] = rows if wants_whole() else rows[: args.top_n]
+        if more := len(rows) - len(shown[side]):
+            left_out.append(f"{more} more {side} levels: raise topN.")
+        elif len(levels) >= MOST_LEVELS:
+            left_out.append(f"Boros sends {MOST_LEVELS} {side} levels: widen tickSize.")
+    return OrderBook.of(
+        **heading(labels, args.market_id),
+        **shown,
+        tick_size=args.tick_size,
+        as_of=book.sync_status.timestamp,
+        left_out=" ".join(left_out),
+    )
 
 
 class GetMarketTrades(Params):
@@ -99,21 +87,14 @@ class GetMarketTrades(Params):
 
 
 @tool("market", public=True, example={"marketId": 1, "limit": 5})
-@from_api
-async def get_market_trades(app: App, args: GetMarketTrades) -> Data:
+async def get_market_trades(app: App, args: GetMarketTrades) -> MarketTrades:
     """Everyone's latest trades in a market, newest first. direction is the taker's; size is YU."""
-    query = {"marketId": args.market_id, "limit": args.limit, "resumeToken": args.resume_token}
-    market, labels, answer = await with_market(
-        app, args.market_id, app.venue.api.get("markets/trades", query)
-    )
+    limit = page_size(args.limit, LARGEST_PAGE)
+    read = trades(app.venue.api, args.market_id, limit, args.resume_token)
+    labels, page = await app.venue.directory.labelling(args.market_id, read)
     rows = [
-        {
-            "time": time_text(trade["blockTimestamp"]),
-            "direction": Side.of(trade["size"]).word,
-            "size": units(abs(trade["size"])),
-            "rate": apr(trade["rate"]),
-            "txHash": trade["txHash"],
-        }
-        for trade in answer["results"]
+        MarketTrade.of(trade, direction=Side.of(to_wad(trade.size)).word, size=abs(trade.size))
+        for trade in page.results
     ]
-    return heading(market, labels) | upstream_page(rows, answer.get("resumeToken"))
+    token = page.resume_token or None
+    return MarketTrades.of(**heading(labels, args.market_id), items=rows, resume_token=token)

@@ -1,19 +1,41 @@
 """Boros's own rankings and programmes: strategies, locked value, leaderboard and incentives."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from decimal import Decimal
 
 from pydantic import Field
 
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side
-from boros_mcp.protocol.units import amount_text, rounded_text, time_text
-from boros_mcp.tools.framework.definition import Data, tool
-from boros_mcp.tools.framework.listing import Row
-from boros_mcp.tools.framework.paging import Limit, Offset, ResumeToken, first_row, page, paged
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.protocol.units import amount_text
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import (
+    Limit,
+    Offset,
+    ResumeToken,
+    first_row,
+    leading,
+    page_size,
+)
 from boros_mcp.tools.framework.params import AccountId, Address, MarketId, Params, TokenId
-from boros_mcp.tools.market_rows import apr, from_api, heading, present, units, with_market
+from boros_mcp.tools.results.markets import heading
+from boros_mcp.tools.results.overview import (
+    FeeRebate,
+    FillIncentive,
+    Leaderboard,
+    LockedToken,
+    LockedValue,
+    MakerIncentives,
+    Period,
+    RestingIncentive,
+    RestingIncentives,
+    Standing,
+    Strategies,
+    Strategy,
+    StrategyLeg,
+)
+from boros_mcp.venue.api import overview
 from boros_mcp.venue.api.directory import LIVE_SECONDS, PRICE_SECONDS, Labels
+from boros_mcp.venue.api.incentives import maker_incentives
 from boros_mcp.venue.api.kinds import Outright
 from boros_mcp.wiring import App
 
@@ -24,61 +46,45 @@ class GetStrategies(Params):
     resume_token: ResumeToken = None
 
 
-def _leg(market: Mapping[str, Any], labels: Labels) -> Row:
-    fields = {name: market.get(name) for name in ("marketId", "name", "platformName")}
-    fields["isSpreadMarket"] = labels.is_spread(market["marketId"])
-    return present(fields | {"impliedApr": apr(market["impliedApr"])})
+def _strategy(pair: overview.Strategy, labels: Labels) -> Strategy:
+    long, short = (
+        StrategyLeg.of(leg, is_spread_market=labels.is_spread(leg.market_id))
+        for leg in (pair.long_market, pair.short_market)
+    )
+    token = labels.token(pair.long_market.token_id)
+    return Strategy.of(
+        pair, pair.long_market, collateral=token, long_market=long, short_market=short
+    )
 
 
 @tool("market", public=True)
-@from_api
-async def get_strategies(app: App, args: GetStrategies) -> Data:
+async def get_strategies(app: App, args: GetStrategies) -> Strategies:
     """Boros's own list of rate spreads between venues. They assume mid rates and up to 10x
     leverage, so they overstate the return: find_arbitrage nets every cost at a size.
     """
     age = PRICE_SECONDS if args.resume_token else LIVE_SECONDS
-    pairs = (await app.venue.api.get("strategies", cost=3, max_age=age))["strategies"]
-    ids = [(pair["longMarket"]["marketId"], pair["shortMarket"]["marketId"]) for pair in pairs]
-    labels = await app.venue.directory.labels([market_id for both in ids for market_id in both])
+    pairs = await overview.strategies(app.venue.api, age)
+    labels = await app.venue.directory.labels(each for pair in pairs for each in pair.market_ids)
     # Two legs hedge two perps only if each leg is one perp's funding.
     others = {i for i, market in labels.markets.items() if not isinstance(market.kind, Outright)}
-    rows = [
-        {
-            "assetSymbol": pair["longMarket"]["assetSymbol"],
-            "collateral": labels.token(pair["longMarket"]["tokenId"]),
-            "daysToMaturity": round(pair["daysToMaturity"], 1),
-            "longMarket": _leg(pair["longMarket"], labels),
-            "shortMarket": _leg(pair["shortMarket"], labels),
-            "impliedAprSpread": apr(pair["impliedAprSpread"]),
-            "maxPerpLeverage": pair["maxPerpLeverage"],
-            "aprTimesMaxLeverage": apr(pair["aprTimesMaxLeverage"]),
-        }
-        for pair, both in zip(pairs, ids, strict=True)
-        if others.isdisjoint(both)
-    ]
-    return page(rows, _STRATEGIES_SHOWN, args.resume_token)
+    rows = [_strategy(pair, labels) for pair in pairs if others.isdisjoint(pair.market_ids)]
+    return Strategies.cut(rows, _STRATEGIES_SHOWN, args.resume_token)
 
 
 @tool("market", public=True)
-@from_api
-async def get_tvl(app: App, args: Params) -> Data:
+async def get_tvl(app: App, args: Params) -> LockedValue:
     """The collateral that Boros holds, in USD and by token."""
-    answer = await app.venue.api.get("total-value-locked")
+    locked = await overview.locked_value(app.venue.api)
     rows = [
-        {
-            "symbol": token["symbol"],
-            "balance": amount_text(int(token["balance"]), token["decimals"]),
-            "usdPrice": units(token["usdPrice"]),
-            "tokenInUSD": units(token["tokenInUSD"], 2),
-        }
-        for token in answer["breakdown"]
+        LockedToken.of(token, balance=Decimal(amount_text(token.balance, token.decimals)))
+        for token in locked.breakdown
     ]
-    return {"totalInUSD": units(answer["totalInUSD"], 2), "items": rows}
+    return LockedValue.of(locked, items=rows)
 
 
 class GetLeaderboard(Params):
     token_id: TokenId
-    period: Literal["7d", "30d", "all_time"] = "7d"
+    period: Period = "7d"
     user_address: Address | None = Field(None, description="Look up this wallet only")
     account_id: AccountId = MAIN_ACCOUNT
     limit: Limit = 20
@@ -86,36 +92,27 @@ class GetLeaderboard(Params):
     resume_token: ResumeToken = None
 
 
-def _standing(entry: Mapping[str, Any]) -> Row:
-    return present(
-        {name: entry.get(name) for name in ("rank", "root", "accountId")}
-        | {"roi": apr(entry.get("roi"))}
-        | {name: rounded_text(int(entry[name])) for name in ("pnl", "netBalance", "tradingVolume")}
-    )
-
-
 @tool("market", public=True, example={"tokenId": 2, "limit": 3})
-@from_api
-async def get_leaderboard(app: App, args: GetLeaderboard) -> Data:
+async def get_leaderboard(app: App, args: GetLeaderboard) -> Leaderboard:
     """Traders of one collateral token ranked by return, from a daily snapshot."""
     assets = await app.venue.directory.collaterals()
     if args.token_id not in assets:
         raise InvalidParams(
             "tokenId", f"{args.token_id} is not a collateral.", hint="List them with get_assets."
         )
-    board = {"period": args.period, "tokenId": args.token_id}
-    data: Data = board | {"amountSymbol": assets[args.token_id].symbol}
-    if args.user_address:
-        who = {"userAddress": args.user_address, "accountId": args.account_id}
-        entry = await app.venue.api.get("leaderboard/search", board | who)
-        return data | who | {"userInLeaderboard": entry.get("rank") is not None} | _standing(entry)
+    api, period, token_id = app.venue.api, args.period, args.token_id
+    board = {"period": period, "token_id": token_id, "amount_symbol": assets[token_id].symbol}
+    if user := args.user_address:
+        own = await overview.standing(api, period, token_id, user, args.account_id)
+        who = {"user_address": user, "account_id": args.account_id}
+        return Leaderboard.of(own, **board, **who, user_in_leaderboard=own.rank is not None)
     first = first_row(args.resume_token, args.offset)
-    answer = await app.venue.api.get(
-        "leaderboard", board | {"limit": args.limit, "offset": first}, cost=2
+    limit = page_size(args.limit, overview.MOST_STANDINGS)
+    found = await overview.leaderboard(api, period, token_id, limit, first)
+    rows = leading([Standing.of(entry) for entry in found.entries], limit)
+    return Leaderboard.at(
+        rows, first, found.total_entries, **board, snapshot=found.snapshot_timestamp
     )
-    rows = [_standing(entry) for entry in answer["entries"]]
-    data["snapshot"] = time_text(answer["snapshotTimestamp"])
-    return data | paged(rows, first, answer["totalEntries"])
 
 
 class GetMakerIncentives(Params):
@@ -124,41 +121,30 @@ class GetMakerIncentives(Params):
 
 
 @tool("market", public=True, example={"marketId": 1})
-@from_api
-async def get_maker_incentives(app: App, args: GetMakerIncentives) -> Data:
+async def get_maker_incentives(app: App, args: GetMakerIncentives) -> MakerIncentives:
     """A market's maker rewards this epoch: hourly PENDLE for orders within incentiveRange of mid
     (the capped figure is what is paid), PENDLE for fills, and a fee rebate in the collateral.
     quote_ladder plans the orders.
     """
-    path = f"incentives/maker-incentives/campaigns/{args.market_id}"
-    read = app.venue.api.get(path, {"maker": args.maker}, cost=2 if args.maker else 1)
-    market, labels, answer = await with_market(app, args.market_id, read)
+    read = maker_incentives(app.venue.api, args.market_id, args.maker)
+    labels, found = await app.venue.directory.labelling(args.market_id, read)
 
-    def amounts(source: Mapping[str, Any], everyones: str, makers: str) -> Row:
+    def own(*names: str) -> dict[str, None]:
         """Boros sends 0 for a maker's figures when none is named."""
-        names = f"{everyones} {makers if args.maker else ''}".split()
-        return {name: units(source[name]) for name in names}
+        return {} if args.maker else dict.fromkeys(names)
 
-    def resting(side: Mapping[str, Any]) -> Row:
-        return (
-            {"incentiveRange": apr(side["incentiveRange"])}
-            | {"currentInRangeLiquidity": rounded_text(int(side["currentInRangeLiquidity"]))}
-            | amounts(side, "budgetPerHour currentCappedDistributionPerHour", "accumulatedReward")
-            | ({"currentEligibleShare": apr(side["currentEligibleShare"])} if args.maker else {})
-        )
-
-    rebate = answer["makerFeeRebate"]
-    return heading(market, labels) | {
-        **present({"maker": args.maker}),
-        "epoch": time_text(answer["epochTimestamp"]),
-        "addLiquidityIncentive": {
-            side.word: resting(answer["addLiquidityIncentive"][side.word]) for side in Side
-        },
-        "filledVolumeIncentive": amounts(
-            answer["filledVolumeIncentive"],
-            "totalMakerVolume totalEpochReward avgRewardPerYu",
-            "userMakerVolume",
+    long, short = (
+        RestingIncentive.of(side, **own("accumulated_reward", "current_eligible_share"))
+        for side in (found.long, found.short)
+    )
+    fills, rebate = found.filled_volume_incentive, found.maker_fee_rebate
+    return MakerIncentives.of(
+        **heading(labels, args.market_id),
+        maker=args.maker,
+        epoch=found.epoch,
+        add_liquidity_incentive=RestingIncentives(long=long, short=short),
+        filled_volume_incentive=FillIncentive.of(fills, **own("user_maker_volume")),
+        maker_fee_rebate=FeeRebate.of(
+            rebate, **own("current_epoch_rebate", "taker_fee_contribution")
         ),
-        "makerFeeRebate": {"feeShareRate": rebate["feeShareRate"]}
-        | amounts(rebate, "", "currentEpochRebate takerFeeContribution"),
-    }
+    )

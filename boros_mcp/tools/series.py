@@ -2,35 +2,36 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import dropwhile
-from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from boros_mcp.notices import warn
-from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import DAY, time_text
+from boros_mcp.notices import wants_whole, warn
+from boros_mcp.protocol.units import time_text
 from boros_mcp.tools import charts
-from boros_mcp.tools.framework.definition import Data, tool
-from boros_mcp.tools.framework.listing import Row
-from boros_mcp.tools.framework.paging import fitting, up_to
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import leading, up_to
 from boros_mcp.tools.framework.params import MarketId, Params, Time
-from boros_mcp.tools.market_rows import apr, from_api, heading, present, units, with_market
+from boros_mcp.tools.results.market_data import (
+    Candle,
+    Candles,
+    CandleSummary,
+    IndicatorRow,
+    Indicators,
+    IndicatorSummary,
+)
+from boros_mcp.tools.results.markets import heading
+from boros_mcp.venue.api import series
 from boros_mcp.wiring import App
 
-_WIDTHS = {"5m": 300, "1h": 3600, "1d": DAY, "1w": 7 * DAY}
 _USUAL_CHARACTERS = 7_000
-_MOST_CANDLES = 200
-_MOST_INDICATOR_ROWS = 500
-
-Point = Mapping[str, Any]
 
 
 class _Series(Params):
     market_id: MarketId
-    time_frame: Literal["5m", "1h", "1d", "1w"] = "1h"
+    time_frame: series.TimeFrame = "1h"
     limit: int
     start_timestamp: Time | None = None
     end_timestamp: Time | None = None
@@ -41,43 +42,39 @@ class _Series(Params):
             raise ValueError("endTimestamp: it is before startTimestamp")
         return self
 
-    async def read(self, app: App, path: str, cost: int, **query: Any) -> Any:
+    def window(self) -> series.Window:
         start = self.start_timestamp
         if start is None:
             # One spare bucket, in case Boros's clock is a little behind ours.
             end = min(time.time(), self.end_timestamp or time.time())
-            start = max(0, int(end) - (self.limit + 1) * _WIDTHS[self.time_frame])
-        window = {"startTimestamp": start, "endTimestamp": self.end_timestamp}
-        query |= {"marketId": self.market_id, "timeFrame": self.time_frame, **window}
-        return await app.venue.api.get(path, query, cost=cost)
+            start = max(0, int(end) - (self.limit + 1) * series.WIDTHS[self.time_frame])
+        whole = wants_whole()
+        return series.Window(self.market_id, self.time_frame, start, self.end_timestamp, whole)
 
-    def within(self, points: Sequence[Point], most: int) -> Sequence[Point]:
+    def within(self, buckets: list[series.Bucket], most: int) -> list[series.Bucket]:
         """Boros drops the start of a window of over `most` buckets without a word."""
         if self.start_timestamp is None:
-            return points[-self.limit :]
-        if len(points) >= most and points[0]["ts"] > self.start_timestamp:
+            return buckets[-self.limit :]
+        if len(buckets) >= most and buckets[0].time > self.start_timestamp and not wants_whole():
             warn(
                 f"Boros gives {most} buckets at most, so this answer starts at "
-                f"{time_text(points[0]['ts'])}. For more, widen timeFrame or lower endTimestamp."
+                f"{time_text(buckets[0].time)}. For more, widen timeFrame or lower endTimestamp."
             )
-        return points
+        return buckets
 
-    def shown(self, rows: list[Row]) -> Data:
+    def shown(self, rows: Sequence[Candle | IndicatorRow]) -> dict[str, Any]:
+        """The latest rows, as fields of a `Series`."""
         if "limit" in self.model_fields_set:
-            items = fitting(rows[::-1][: self.limit])[::-1]
+            items = leading(rows[::-1], self.limit)[::-1]
         else:
-            items = fitting(rows[::-1], _USUAL_CHARACTERS)[::-1]
-        data: Data = {"timeFrame": self.time_frame, "items": items}
+            items = leading(rows[::-1], len(rows), _USUAL_CHARACTERS)[::-1]
+        fields: dict[str, Any] = {"time_frame": self.time_frame, "items": items}
         if omitted := len(rows) - len(items):
-            data["leftOut"] = (
+            fields["left_out"] = (
                 f"{omitted} earlier rows, which the summary covers. To see them, "
-                f"set endTimestamp before {items[0]['time']}."
+                f"set endTimestamp before {time_text(items[0].time.timestamp())}."
             )
-        return data
-
-
-def _span(rows: list[Row]) -> Row:
-    return {"from": rows[0]["time"], "to": rows[-1]["time"], "count": len(rows)} if rows else {}
+        return fields
 
 
 class GetMarketOhlcv(_Series):
@@ -85,38 +82,21 @@ class GetMarketOhlcv(_Series):
 
 
 @tool("market", public=True, example={"marketId": 1, "timeFrame": "1d", "limit": 3})
-@from_api
-async def get_market_ohlcv(app: App, args: GetMarketOhlcv) -> Data:
+async def get_market_ohlcv(app: App, args: GetMarketOhlcv) -> Candles:
     """Candles of the traded fixed rate, oldest first, with a summary. Volume is in YU. A
     `synthetic` candle had no trade and repeats the last close. No candle is a quote.
     """
-    market, labels, answer = await with_market(
-        app, args.market_id, args.read(app, "markets/ohlcv", 2)
-    )
-    candles = _once_traded(args.within(answer["results"], _MOST_CANDLES))
-    rows = [
-        {"time": time_text(candle["ts"])}
-        | {name: apr(candle[name[0]]) for name in ("open", "high", "low", "close")}
-        | {"volume": units(candle["v"], 4)}
-        | ({} if candle["v"] else {"synthetic": True})
-        for candle in candles
-    ]
-    summary = _span(rows)
-    if candles:
-        summary |= {
-            "open": apr(candles[0]["o"]),
-            "high": apr(max(candle["h"] for candle in candles)),
-            "low": apr(min(candle["l"] for candle in candles)),
-            "close": apr(candles[-1]["c"]),
-            "volume": units(sum(candle["v"] for candle in candles), 4),
-            "syntheticCount": sum(not candle["v"] for candle in candles),
-        }
-    return heading(market, labels) | {"summary": summary} | args.shown(rows)
+    read = series.candles(app.venue.api, args.window())
+    labels, found = await app.venue.directory.labelling(args.market_id, read)
+    candles = _once_traded(args.within(found, series.MOST_CANDLES))
+    rows = [Candle.of(candle, synthetic=not candle.volume) for candle in candles]
+    summary = CandleSummary.over(candles)
+    return Candles.of(**heading(labels, args.market_id), **args.shown(rows), summary=summary)
 
 
-def _once_traded(candles: Sequence[Point]) -> list[Point]:
+def _once_traded(candles: Sequence[series.Candle]) -> list[series.Candle]:
     """Before a market's first trade Boros sends zeros, which are not rates. After it, 0 is one."""
-    return list(dropwhile(lambda candle: not (candle["v"] or candle["c"]), candles))
+    return list(dropwhile(lambda candle: not (candle.volume or candle.close), candles))
 
 
 class GetMarketIndicators(_Series):
@@ -126,36 +106,8 @@ class GetMarketIndicators(_Series):
     chart: bool = False
 
 
-def _indicator_row(point: Point) -> Row:
-    mood, averages = point.get("fgi") or {}, point.get("udma") or {}
-    return present(
-        {
-            "time": time_text(point["ts"]),
-            "underlyingApr": apr(point.get("u")),
-            "futurePremium": apr(point.get("fp")),
-            "fearGreedIndex": mood.get("v"),
-            "fearGreedClassification": clean(mood["vc"]) if mood else None,
-            "assetPrice": point.get("ap"),
-        }
-        | {f"udma{int(days)}": apr(mean) for days, mean in averages.items()}
-    )
-
-
-def _statistics(rows: list[Row]) -> Row:
-    series: dict[str, list[float]] = {}
-    for row in rows:
-        for name, value in row.items():
-            if not isinstance(value, str):
-                series.setdefault(name, []).append(value)
-    return {
-        name: {"last": each[-1], "mean": apr(fmean(each)), "min": min(each), "max": max(each)}
-        for name, each in series.items()
-    }
-
-
 @tool("market", core=True, public=True, example={"marketId": 1, "select": ["u"], "limit": 3})
-@from_api
-async def get_market_indicators(app: App, args: GetMarketIndicators) -> Data:
+async def get_market_indicators(app: App, args: GetMarketIndicators) -> Indicators:
     """History with a summary. select: u, the venue's funding APR; udma, its averages over
     udmaPeriods days; fp, futures premium; fgi, fear and greed; ap, the asset's USD price.
 
@@ -164,21 +116,24 @@ async def get_market_indicators(app: App, args: GetMarketIndicators) -> Data:
     names = dict.fromkeys([*args.select, *(["u"] if args.chart else [])])
     averages = "udma:" + ";".join(map(str, dict.fromkeys(args.udma_periods or [7, 30])))
     select = [averages if name == "udma" else name for name in names]
-    reads = [args.read(app, "indicators", len(select), select=select)]
-    reads += [args.read(app, "markets/ohlcv", 2)] if args.chart else []
-    market, labels, (answer, *implied) = await with_market(
-        app, args.market_id, asyncio.gather(*reads)
+    api, window = app.venue.api, args.window()
+    reads = asyncio.gather(
+        series.indicators(api, window, select),
+        series.candles(api, window) if args.chart else asyncio.sleep(0, list[series.Candle]()),
     )
-    points = args.within(answer["results"], _MOST_INDICATOR_ROWS)
-    if absent := [name for name in names if all(point.get(name) is None for point in points)]:
+    labels, (found, candles) = await app.venue.directory.labelling(args.market_id, reads)
+    points = args.within(found.points, series.MOST_POINTS)
+    if absent := [name for name in names if all(getattr(each, name) is None for each in points)]:
         warn(f"Boros has no {', '.join(absent)} for this window.")
     if args.chart and points:
-        candles = [c for c in _once_traded(implied[0]["results"]) if c["ts"] >= points[0]["ts"]]
-        closes = [(candle["ts"], candle["c"]) for candle in candles]
-        funding = [(point["ts"], point["u"]) for point in points if point.get("u") is not None]
-        await charts.attach("rates", charts.rate_history(market.symbol, closes, funding))
-    rows = [_indicator_row(point) for point in points]
-    data = heading(market, labels) | {"summary": _span(rows) | _statistics(rows)}
-    if "u" in names and (settled := answer["metadata"].get("uLastSettledTimestamp")):
-        data["provisionalAfter"] = time_text(settled)
-    return data | args.shown(rows)
+        closes = [(c.time, c.close) for c in _once_traded(candles) if c.time >= points[0].time]
+        funding = [(point.time, point.u) for point in points if point.u is not None]
+        symbol = labels.market(args.market_id)
+        await charts.attach("rates", charts.rate_history(symbol, closes, funding))
+    rows = [IndicatorRow.at(point) for point in points]
+    return Indicators.of(
+        **heading(labels, args.market_id),
+        **args.shown(rows),
+        summary=IndicatorSummary.over(rows),
+        provisional_after=("u" in names and found.settled_until) or None,
+    )

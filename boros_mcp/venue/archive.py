@@ -18,6 +18,7 @@ from boros_mcp.files import replacing
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.venue.api.kinds import Kind, kind_of_symbol
 from boros_mcp.venue.http import TIMEOUT_SECONDS, Http, NoReply, Reply
+from boros_mcp.venue.retry import pausing, retried
 
 SETTLEMENTS, QUOTES = "settlement", "market-data"
 # A month of one market is some 30 KiB, and 250 KiB unpacked.
@@ -27,7 +28,7 @@ MAX_DOWNLOAD_BYTES = 4 * 2**30
 _CHUNK_BYTES = 16 * 2**20
 _MAX_LINE_BYTES = 2**16
 _PARALLEL_DOWNLOADS = 8
-_ATTEMPTS = 3
+_RETRY_SECONDS = (0.3, 0.6)
 # zipfile lets through whatever a damaged name, offset or flag causes.
 _UNREADABLE = (
     OSError,
@@ -218,13 +219,10 @@ class Archive(Folder):
         if file.size > MAX_FILE_BYTES:
             raise BadArchive(file.path, "it is larger than 256 MiB")
         async with self._slots:
-            for attempt in range(_ATTEMPTS):
-                await asyncio.sleep(attempt * 0.3)
-                try:
-                    return await self._stream(file)
-                except NoReply as error:
-                    failure = error
-        raise _unavailable(failure)
+            try:
+                return await retried(lambda: self._stream(file), NoReply, pausing(_RETRY_SECONDS))
+            except NoReply as failure:
+                raise _unavailable(failure) from None
 
     async def _stream(self, file: File) -> None:
         patience = aiohttp.ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)

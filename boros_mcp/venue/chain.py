@@ -217,7 +217,8 @@ class Chain:
             call = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
             batch.append(("eth_call", [call, "latest" if block is None else hex(block)]))
         results = await self.rpc.ask(*batch)
-        chain_id, latest, *others = [self.network.chain_id, *results] if skips_id else results
+        chain_id = self.network.chain_id if skips_id else results.pop(0)
+        latest, *others = results
         head = self._checked_head(chain_id, latest)
         if not groups:
             return _Answer(head, {}, others, None)

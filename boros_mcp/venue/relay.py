@@ -1,14 +1,17 @@
 """Delivers signed calls to Boros's relay. What it answers is a claim, and never proof."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, Self
+
+from pydantic import ValidationError
 
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.rpc_results import Hash
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import gas_balance
+from boros_mcp.venue.api.indexer import Record, gas_balance, parsed
 from boros_mcp.venue.api.refusals import explained, one_line
 from boros_mcp.venue.http import NoReply
 
@@ -33,6 +36,27 @@ class Claim:
     nonce_is_spent: bool = False  # Whether by these very calls, only the chain can tell.
 
 
+class _Entry(Record):
+    """What the relay says of one call."""
+
+    tx_hash: Hash | Literal[""] | None = None
+    status: str | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, said: object) -> Self:
+        """A malformed one claims nothing, and takes nothing from the others."""
+        try:
+            return cls.model_validate(said)
+        except ValidationError:
+            return cls()
+
+
+class _Trace(Record):
+    submission_status: str
+    result: object = None
+
+
 class Relay:
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -53,13 +77,12 @@ class Relay:
             return Claim(refusal=refusal, nonce_is_spent=refusal is None)
         except BorosError as limited:
             return Claim(refusal=limited)
-        entries = answer if isinstance(answer, list) else []
+        entries = [*map(_Entry.of, answer)] if isinstance(answer, list) else []
         errors = {
             position: cause
             for position, entry in enumerate(entries[: len(datas)])
-            if isinstance(entry, dict)
-            and (entry.get("error") or entry.get("status") == "reverted")
-            and (cause := _explained(str(entry.get("error", ""))))
+            if (entry.error or entry.status == "reverted")
+            and (cause := _explained(entry.error or ""))
         }
         hashes = _tx_hashes(entries)
         if errors and body["requireSuccess"] and not hashes:
@@ -76,23 +99,25 @@ class Relay:
     async def trace(self, agent: str, nonce: int) -> Claim:
         try:
             body = {"agent": agent, "nonce": str(nonce)}
-            answer = await self._api.post("send-txs/trace", body, cost=COMPUTE_UNITS)
+            trace = parsed(_Trace, await self._api.post("send-txs/trace", body, cost=COMPUTE_UNITS))
         except BorosError:
             return Claim()
-        if not isinstance(answer, dict):
-            return Claim()
-        status, result = answer.get("submissionStatus"), answer.get("result")
-        dropped = status == "PROCESSED" and not result
+        dropped = trace.submission_status == "PROCESSED" and not trace.result
         return Claim(
-            _tx_hashes([result]),
+            _tx_hashes([_Entry.of(trace.result)]),
             refusal=_explained("It failed the relay's simulation.") if dropped else None,
-            in_hand=status in ("PROCESSING", "PROCESSED"),
+            in_hand=trace.submission_status in ("PROCESSING", "PROCESSED"),
         )
 
 
-def _tx_hashes(entries: Sequence[Any]) -> list[str]:
-    named = (str(entry.get("txHash")).lower() for entry in entries if isinstance(entry, dict))
-    return list(dict.fromkeys(text for text in named if re.fullmatch("0x[0-9a-f]{64}", text)))
+async def relay_approval(api: Api, calldata: bytes) -> None:
+    """Has Boros send an agent's approval. After ApiUnavailable it may have been sent."""
+    body = {"approveAgentCalldata": to_hex(calldata)}
+    await api.post("send-txs/approve", body, cost=COMPUTE_UNITS)
+
+
+def _tx_hashes(entries: Sequence[_Entry]) -> list[str]:
+    return list(dict.fromkeys(entry.tx_hash for entry in entries if entry.tx_hash))
 
 
 def _explained(said: str) -> BorosError | None:

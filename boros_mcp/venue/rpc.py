@@ -17,6 +17,7 @@ from boros_mcp.protocol.rpc_results import result_of
 from boros_mcp.protocol.text import clean
 from boros_mcp.venue.http import Http, NoReply, secrets_in
 from boros_mcp.venue.lanes import Lane, errand, is_way_out, under_way
+from boros_mcp.venue.retry import pausing, retried
 
 Request = tuple[str, Sequence[Any]]
 _RETRY_SECONDS = (0.1, 0.3)
@@ -51,6 +52,10 @@ class RpcRefused(RpcUnavailable):
 
 class RpcTimedOut(RpcUnavailable):
     pass
+
+
+class _Hiccup(RpcUnavailable):
+    """A failure that may pass at once."""
 
 
 class RpcThrottled(RpcUnavailable):
@@ -139,25 +144,23 @@ class Rpc:
 
     async def _post(self, payload: list[dict[str, Any]]) -> list[Any]:
         repeatable = _only_reads(payload)
-        pauses = iter(_RETRY_SECONDS if repeatable else ())
-        while True:
+
+        async def attempt() -> list[Any]:
             try:
                 reply = await self._http.request(
                     "POST", self._url, json=payload, timeout=self._timeout, repeatable=repeatable
                 )
                 reply.raise_if_blocked()
             except NoReply as error:
-                kind = RpcTimedOut if error.timed_out else RpcUnavailable
-                failure = (RpcRefused if error.too_large else kind)(str(error), hint=error.hint)
-                may_pass = type(failure) is RpcUnavailable and not error.hint
-            else:
-                if isinstance(answers := reply.json(), list) and reply.status != 429:
-                    return answers
-                failure = self._failure(reply.status, answers)
-                may_pass = type(failure) is RpcUnavailable and not 400 <= reply.status < 500
-            if not may_pass or (pause := next(pauses, None)) is None:
-                raise failure
-            await asyncio.sleep(pause)
+                kind = RpcTimedOut if error.timed_out else RpcUnavailable if error.hint else _Hiccup
+                raise (RpcRefused if error.too_large else kind)(
+                    str(error), hint=error.hint
+                ) from None
+            if isinstance(answers := reply.json(), list) and reply.status != 429:
+                return answers
+            raise self._failure(reply.status, answers)
+
+        return await retried(attempt, _Hiccup, pausing(_RETRY_SECONDS if repeatable else ()))
 
     def _failure(self, status: int, body: Any) -> RpcUnavailable:
         """Providers answer a batch that they will not run with one error, under any status."""
@@ -166,12 +169,13 @@ class Rpc:
             return RpcThrottled(
                 upstream=self._said(error) if isinstance(error, dict) else "HTTP 429"
             )
+        kind = RpcUnavailable if 400 <= status < 500 else _Hiccup
         if not isinstance(error, dict):
-            kind = RpcRefused if status == 413 else RpcUnavailable
+            kind = RpcRefused if status == 413 else kind
             return kind(f"HTTP {status} without a JSON-RPC batch reply")
         if status in (200, 400, 413) or _THROTTLED.search(self._said(error)):
             return self._refusal(error)
-        return RpcUnavailable(f"HTTP {status}", upstream=self._said(error))
+        return kind(f"HTTP {status}", upstream=self._said(error))
 
     def _result(self, answer: dict[str, Any]) -> Any:
         if "result" in answer and answer.get("id") is not None:

@@ -15,6 +15,7 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.client import ApiRefused
+from boros_mcp.venue.api.trading import BuiltCall, built_calls
 from boros_mcp.wiring import App
 
 # Boros does not say how it scales a JSON number, so a difference in the last digits is no fault.
@@ -60,10 +61,9 @@ async def _differences(app: App, kind: Sample, ours: list[Call]) -> list[str]:
     fields: list[str] = []
     for body in kind.bodies:
         try:
-            reply = await app.venue.api.get(f"calldata-builder/agent/{kind.route}", body=body)
+            built = await built_calls(app.venue.api, kind.route, body)
         except ApiRefused as refusal:
             return [f"refusing it ({refusal.code})"]
-        built = reply.get("calls") or reply["executeParams"]
         if len(built) != len(ours):
             return ["the number of calls"]
         pairs = zip(ours, built, strict=True)
@@ -73,11 +73,11 @@ async def _differences(app: App, kind: Sample, ours: list[Call]) -> list[str]:
     return list(dict.fromkeys(fields))
 
 
-def _compare(ours: Call, built: dict[str, Any], choices: tuple[str, ...]) -> list[str]:
-    theirs, function = from_hex(built["calldata"]), ours.function
+def _compare(ours: Call, built: BuiltCall, choices: tuple[str, ...]) -> list[str]:
+    theirs, function = from_hex(built.calldata), ours.function
     if theirs[:4] != function.selector:
         return ["the function"]
-    if built["accountId"] != ours.account[-1]:
+    if built.account_id != ours.account[-1]:
         return ["the sub-account"]
     try:
         (own,), (other,) = function.decode_input(ours.data), function.decode_input(theirs)

@@ -56,7 +56,7 @@ class Market(Part):
     collateral: str
     token_id: int
     maturity: Time
-    status: Literal["PAUSED", "CLO", "GOOD"]
+    status: Literal["PAUSED", "CLOSE_ONLY", "GOOD"]
     is_matured: bool
     is_isolated_only: bool
     mark_apr: RoughApr | None = None

@@ -37,7 +37,7 @@ class AmmState(Record):
     total_supply_cap: Raw
     lp_apy: Number
     lp_price: Number
-    curve: Curve = Field(alias="state")
+    curve: Curve = Field(validation_alias="state")
     state: Mapping[str, Any]  # Boros's own section, untouched.
 
 

@@ -4,10 +4,10 @@ import asyncio
 import json
 import math
 import random
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
@@ -15,14 +15,16 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import clean
-from boros_mcp.venue.api.budget import Budget, RateLimited, wait_after_429
+from boros_mcp.venue.api.budget import WINDOW_SECONDS, Budget, RateLimited, wait_after_429
 from boros_mcp.venue.api.refusals import explained, one_line
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.http import Http, NoReply, Reply
 from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.no_reply import Blocked
+from boros_mcp.venue.retry import pausing, retried
 
+T = TypeVar("T")
 Headers = Callable[[], Mapping[str, str]]
 Parser = Callable[[Reply], Any]
 
@@ -32,6 +34,12 @@ _FAILURES_BEFORE_PAUSE = 3
 _PAUSE_SECONDS = 15
 # A 429 that passes within this time is waited out. A longer one is reported.
 _THROTTLED_SECONDS = 10
+_MOST_BUDGET_WAITS = 5
+
+
+class _Throttled(Exception):
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
 
 
 class ApiUnavailable(BorosError):
@@ -181,28 +189,32 @@ class Api:
         if headers:
             options["middlewares"] = [partial(_with_new_token, headers)]
         patience: float = _THROTTLED_SECONDS if is_read or is_way_out() else 0
-        while True:
-            try:
-                reply = await self._http.request(
-                    method,
-                    f"{self.base_url}/v1/{path}",
-                    repeatable=is_read,
-                    **options,
-                )
-                reply.raise_if_blocked()
-            except Blocked as blocked:
-                said = f"Boros's API was not reached: {blocked}."
-                raise BorosError(
-                    "API_REFUSED", said, hint=blocked.hint or "", upstream=blocked.title
-                ) from None
-            if reply.status != 429:
-                break
-            seconds = wait_after_429(reply.headers)
-            if (patience := patience - max(1, seconds)) < 0:
-                await self.budget.block(seconds)
-                raise RateLimited(seconds)
+
+        def pause_after(throttled: _Throttled) -> float | None:
+            nonlocal patience
+            patience -= max(1, throttled.seconds)
             # The others come back later, so that a way out finds room.
-            await asyncio.sleep(seconds + (0 if is_way_out() else random.uniform(0.1, 0.5)))
+            later = 0 if is_way_out() else random.uniform(0.1, 0.5)
+            return None if patience < 0 else throttled.seconds + later
+
+        async def attempt() -> Reply:
+            url = f"{self.base_url}/v1/{path}"
+            reply = await self._http.request(method, url, repeatable=is_read, **options)
+            reply.raise_if_blocked()
+            if reply.status == 429:
+                raise _Throttled(wait_after_429(reply.headers))
+            return reply
+
+        try:
+            reply = await retried(attempt, _Throttled, pause_after)
+        except Blocked as blocked:
+            said = f"Boros's API was not reached: {blocked}."
+            raise BorosError(
+                "API_REFUSED", said, hint=blocked.hint or "", upstream=blocked.title
+            ) from None
+        except _Throttled as throttled:
+            await self.budget.block(throttled.seconds)
+            raise RateLimited(throttled.seconds) from None
         if 400 <= reply.status < 500 and reply.status != 408:
             raise ApiRefused(reply)
         if not 200 <= reply.status < 300:
@@ -225,28 +237,32 @@ class Api:
             )
         # Boros charges successful calls only, so a retry takes no more units.
         await self.budget.take(cost, urgent=is_way_out())
-        waits = iter(_RETRY_AFTER_SECONDS)
-        while True:
-            try:
-                answer = await self.send(
-                    "GET" if body is None else "POST",
-                    path,
-                    parse,
-                    is_read=True,
-                    params=params,
-                    json=body,
-                    headers=headers,
-                )
-            except NoReply as error:
-                if not (error.timed_out or error.hint) and (wait := next(waits, None)):
-                    await asyncio.sleep(wait)
-                    continue
-                # Where the cause is known, every read should name it.
-                self._failures += not error.hint
-                self._last_failure = Moment.now()
-                raise ApiUnavailable(error) from None
-            self._failures = 0
-            return answer
+        method, options = "GET" if body is None else "POST", {"params": params, "json": body}
+        send = partial(self.send, method, path, parse, is_read=True, headers=headers, **options)
+        try:
+            answer = await retried(send, NoReply, pausing(_RETRY_AFTER_SECONDS, _may_pass))
+        except NoReply as error:
+            # Where the cause is known, every read should name it.
+            self._failures += not error.hint
+            self._last_failure = Moment.now()
+            raise ApiUnavailable(error) from None
+        self._failures = 0
+        return answer
+
+
+def _may_pass(error: NoReply) -> bool:
+    return not (error.timed_out or error.hint)
+
+
+async def within_budget(read: Callable[[], Awaitable[T]]) -> T:
+    """For the later reads of a long history, which can cost more than a minute's units."""
+    waits = iter(range(_MOST_BUDGET_WAITS, 0, -1))
+
+    def pause_after(limited: RateLimited) -> float | None:
+        seconds: int = limited.details["retryAfterSeconds"]
+        return seconds if seconds <= WINDOW_SECONDS + 1 and next(waits, 0) else None
+
+    return await retried(read, RateLimited, pause_after)
 
 
 async def _with_new_token(

@@ -69,6 +69,10 @@ class Config(Record):
     soft_oi_cap: Number | None = Field(None, alias="softOICap")
 
 
+class _RateFloor(Record):
+    tick: int = Field(alias="iTickThresh", ge=0, lt=2**15)
+
+
 class Figures(Record):
     """How a market trades now. Sizes are in YU."""
 
@@ -101,7 +105,6 @@ class Listing(BaseModel, frozen=True):
     symbol: str = Field(validation_alias=AliasPath("imData", "symbol"))
     maturity: Time = Field(validation_alias=AliasPath("imData", "maturity"))
     tick_step: int = Field(validation_alias=AliasPath("imData", "tickStep"))
-    floor_tick: int = Field(validation_alias=AliasPath("imData", "iTickThresh"))
     isolated_only: bool = Field(validation_alias=AliasPath("imData", "isIsolatedOnly"))
     amm_id: int | None = Field(None, validation_alias=AliasPath("extConfig", "ammId"))
     amm_address: str | None = Field(None, validation_alias=AliasPath("extConfig", "ammAddress"))
@@ -133,6 +136,10 @@ class Listing(BaseModel, frozen=True):
     def config(self) -> Config:
         return parsed(Config, self.sections.config)
 
+    @property
+    def floor_tick(self) -> int:
+        return parsed(_RateFloor, self.sections.im_data).tick
+
     @cached_property
     def figures(self) -> Figures:
         """Boros sends 0 for an empty book, but a spread trades at 0."""
@@ -150,8 +157,8 @@ class Listing(BaseModel, frozen=True):
     def words(self, collateral: str) -> set[str]:
         maturity = datetime.fromtimestamp(self.maturity, UTC)
         names = [self.name, self.symbol, self.venue, self.underlying, self.short_name, collateral]
-        names += [plain_symbol(collateral), isinstance(self.kind, Spread) and "spread"]
-        text = " ".join(name for name in names if isinstance(name, str))
+        names += [plain_symbol(collateral), "spread" if isinstance(self.kind, Spread) else None]
+        text = " ".join(name for name in names if name)
         return set(_words(f"{text} {maturity:%B %b %Y %d} {maturity.day}"))
 
 

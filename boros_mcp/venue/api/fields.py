@@ -9,7 +9,6 @@ from boros_mcp.protocol.units import Cash, Rate, Size
 _WORD = Field(gt=-(2**256), lt=2**256)
 
 Number = Annotated[float, Field(gt=-1e30, lt=1e30)]  # In whole units, or as a fraction.
-Digits = Annotated[str, Field(pattern=r"^-?[0-9]{1,40}(\.[0-9]{1,80})?([eE][-+]?[0-9]{1,2})?$")]
 Raw = Annotated[int, _WORD]
 RawRate = Annotated[Rate, _WORD]
 RawSize = Annotated[Size, _WORD]

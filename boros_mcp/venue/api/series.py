@@ -1,12 +1,13 @@
 """A market's candles and indicators, oldest first."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AliasPath, Field
 
 from boros_mcp.protocol.units import DAY, HOUR
-from boros_mcp.venue.api.client import Api
+from boros_mcp.venue.api.client import Api, within_budget
 from boros_mcp.venue.api.fields import Number
 from boros_mcp.venue.api.indexer import Page, Record, Time, parsed
 
@@ -63,15 +64,16 @@ class Indicators(Record):
     )
 
 
-_Bucket = TypeVar("_Bucket", Candle, Point)
+Bucket = TypeVar("Bucket", Candle, Point)
 
 
 async def _backwards(
-    window: Window, most: int, read: Callable[[int | None], Awaitable[list[_Bucket]]]
-) -> list[_Bucket]:
+    window: Window, most: int, read: Callable[[int | None], Awaitable[list[Bucket]]]
+) -> list[Bucket]:
     buckets = page = await read(window.end)
     while window.whole and len(page) >= most and (first := buckets[0].time) > window.start:
-        page = [each for each in await read(first - 1) if each.time < first]
+        earlier = await within_budget(partial(read, first - 1))
+        page = [each for each in earlier if each.time < first]
         buckets = page + buckets
     return buckets
 
