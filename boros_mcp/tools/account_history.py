@@ -22,7 +22,7 @@ class PageOfAccount(OfAccount):
 
     @property
     def rows(self) -> int:
-        return page_size(self.limit, indexer.LARGEST_PAGE)
+        return page_size(self.limit, indexer.bulk_limit(self.resume_token))
 
 
 SETTLEMENTS = Columns(
@@ -47,7 +47,7 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
     Do not add up pages: explain_pnl has the totals, and export_history every row.
     """
     feed = indexer.settlements(app.owner(args.user_address), args.account_id)
-    page = await feed.read(app.venue.api, args.rows, args.resume_token, marketId=args.market_id)
+    page = await feed.where(marketId=args.market_id).read(app.venue.api, args.rows, args.resume_token)
     found = await lists.named(app.venue, page)
     rows = (Settlement.read(*each) for each in found.rows)
     return History[Settlement].of(found, items=SETTLEMENTS.narrow(rows, args.include))
@@ -106,7 +106,7 @@ async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[Transfer
     """
     feed = indexer.transfers(app.owner(args.user_address), args.account_id)
     found, labels = await asyncio.gather(
-        feed.read(app.venue.api, args.rows, args.resume_token, tokenId=args.token_id),
+        feed.where(tokenId=args.token_id).read(app.venue.api, args.rows, args.resume_token),
         app.venue.directory.labels(),
     )
     rows = TRANSFERS.narrow((Transfer.read(each, labels) for each in found.results), args.include)

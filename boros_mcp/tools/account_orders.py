@@ -17,7 +17,7 @@ from boros_mcp.tools.framework.listing import Columns, Include
 from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, page_size
 from boros_mcp.tools.framework.params import MarketId
 from boros_mcp.tools.results.account_orders import Order
-from boros_mcp.venue.api.indexer import LARGEST_PAGE
+from boros_mcp.venue.api.indexer import bulk_limit
 from boros_mcp.wiring import App
 
 ORDERS = Columns(
@@ -39,6 +39,7 @@ ORDERS = Columns(
     },
 )
 _STOPS = "stops:"
+_MOST_STOPS = 200  # In one of Boros's pages.
 
 
 class GetOrders(OfAccount):
@@ -81,14 +82,14 @@ async def get_orders(app: App, args: GetOrders) -> Page[Order]:
         rows = ORDERS.narrow([*stops, *map(Order.resting, resting)], args.include)
         return Page[Order].cut(rows, args.limit, token)
     # Boros pages stop orders apart, so they follow the last of the others.
-    limit, rows = page_size(args.limit, LARGEST_PAGE), []
+    limit, rows = page_size(args.limit, bulk_limit(token)), []
     if not (token or "").startswith(_STOPS):
         found = await orders.past(app.venue, query, limit, token)
         rows = [Order.past(*each) for each in found.rows]
         token = found.resume_token or (_STOPS if _lists_stops(app, owner, args) else None)
     if token and token.startswith(_STOPS) and len(rows) < limit:
         rest = token.removeprefix(_STOPS) or None
-        stops, token = await _stops(app, owner, args, limit - len(rows), rest)
+        stops, token = await _stops(app, owner, args, min(limit - len(rows), _MOST_STOPS), rest)
         rows, token = rows + stops, _STOPS + token if token else None
     return Page[Order].of(items=ORDERS.narrow(rows, args.include), resume_token=token)
 

@@ -1,4 +1,4 @@
-"""Brings the local copy of history up to date, within a share of the API's budget."""
+"""Brings the history cache up to date, within a share of the API's budget."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.api.budget import WINDOW_SECONDS, RateLimited
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import LARGEST_PAGE, ROWS_PER_UNIT, Feed, Page, cost_of
+from boros_mcp.venue.api.indexer import LARGEST_PAGE, Feed, Page, bulk_limit, cost_of
 
 _MOST_SECONDS = 25  # One more request can take 10, and a call must end within 45.
 _STREAMS_AT_ONCE = 16
@@ -36,9 +36,9 @@ class _Paused(Exception):
 class Syncer:
     """For one call. What it has fetched is kept, so a call that stops is carried on by the next."""
 
-    def __init__(self, api: Api, copy: HistoryCache, units: int) -> None:
+    def __init__(self, api: Api, cache: HistoryCache, units: int) -> None:
         self._api = api
-        self._copy = copy
+        self._cache = cache
         self._units = max(units, cost_of(LARGEST_PAGE) + 1)
         self._deadline = time.monotonic() + _MOST_SECONDS
         self._slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
@@ -64,28 +64,28 @@ class Syncer:
             )
 
     async def _update(self, stream: Stream) -> None:
-        copy, name = self._copy, stream.name
-        if not copy.progress(name).gaps and copy.has_pending(name):
-            copy.forget(name)
+        cache, name = self._cache, stream.name
+        if not cache.progress(name).gaps and cache.has_pending(name):
+            cache.forget(name)
         has_newest = restarted = False
         tokens_used: set[str | None] = set()
-        while not (old := copy.progress(name)).is_final:
+        while not (old := cache.progress(name)).is_final:
             gaps = old.gaps if has_newest else (Gap(None, NEVER, old.newest), *old.gaps)
             if not gaps or gaps[0].reached < stream.since:
                 return
             page = await self._page(stream, gaps[0].token, may_be_stale=not restarted)
             step = page and _advance(stream, old, gaps, page)
             if not page or not step:
-                # The copy does not join up with Boros's list: a reorg, or another chain.
+                # The cache does not join up with Boros's list: a reorg, or another chain.
                 if restarted:
                     raise ApiUnavailable("its history changes from page to page")
-                copy.forget(name)
+                cache.forget(name)
                 has_newest, restarted, tokens_used = False, True, set()
                 continue
             new, rows = step
-            if copy.extend(name, old, new, await stream.entries(rows)):
+            if cache.extend(name, old, new, await stream.entries(rows)):
                 if gaps[0].token in tokens_used:
-                    copy.forget(name)
+                    cache.forget(name)
                     raise ApiUnavailable("its pages repeat")
                 tokens_used.add(gaps[0].token)
                 has_newest, self._rows = True, self._rows + len(rows)
@@ -95,7 +95,7 @@ class Syncer:
         self, stream: Stream, token: str | None, *, may_be_stale: bool
     ) -> Page[Any] | None:
         """None where Boros no longer takes a token that was saved."""
-        limit = LARGEST_PAGE if token else ROWS_PER_UNIT
+        limit = bulk_limit(token)
         async with self._slots:
             if time.monotonic() > self._deadline:
                 raise _Paused(1)

@@ -192,6 +192,11 @@ def cost_of(limit: int) -> int:
     return math.ceil(limit / ROWS_PER_UNIT)
 
 
+def bulk_limit(token: str | None) -> int:
+    """For reading a whole list. Most are short, and a page costs by the size that is asked for."""
+    return LARGEST_PAGE if token else ROWS_PER_UNIT
+
+
 class Feed(NamedTuple, Generic[R]):
     """One of the API's paged lists."""
 
@@ -203,16 +208,16 @@ class Feed(NamedTuple, Generic[R]):
         return self._replace(query={**self.query, **more})
 
     async def whole(self, api: Api, token: str | None = None) -> Page[R]:
-        """Most lists are short, and a page costs by the size asked for, so the first is small."""
-        page = await self.read(api, ROWS_PER_UNIT, token)
-        rows = page.results
-        while page.resume_token and page.results:
-            page = await self.read(api, LARGEST_PAGE, page.resume_token)
-            rows = rows + page.results
-        return page.model_copy(update={"results": rows, "resume_token": None})
+        pages: dict[str | None, Page[R]] = {}
+        while token not in pages:
+            page = pages[token] = await self.read(api, bulk_limit(token), token)
+            if not (token := page.resume_token):
+                rows = [row for each in pages.values() for row in each.results]
+                return page.model_copy(update={"results": rows})
+        raise ApiUnavailable("its pages repeat")
 
-    async def read(self, api: Api, limit: int, token: str | None = None, **more: Any) -> Page[R]:
-        query = {**self.query, **more, "limit": limit, "resumeToken": token}
+    async def read(self, api: Api, limit: int, token: str | None = None) -> Page[R]:
+        query = {**self.query, "limit": limit, "resumeToken": token}
         page: Page[R] = await api.get(
             f"accounts/{self.path}", query, cost=cost_of(limit), parse=self.page.of_reply
         )
