@@ -20,13 +20,13 @@ from boros_mcp.tools.framework.params import (
     UserAddress,
 )
 from boros_mcp.tools.results.account import (
-    AccountKey,
     EnteredMarket,
     EnteredMarkets,
     MarginAccount,
     PortfolioSummary,
     Position,
     PositionPnl,
+    account_key,
 )
 from boros_mcp.wiring import App
 
@@ -149,7 +149,7 @@ async def get_pnl_by_market(app: App, args: GetPnlByMarket) -> PositionPnl:
             "marketAcc",
             "there is both a cross and an isolated position in this market.",
             hint="Pass one of details.candidates.",
-            candidates=[AccountKey.read(each.account.acc).to_json() for each in found],
+            candidates=[account_key(each.account.acc).to_json() for each in found],
         )
     pnl = PositionPnl.read(now, args.market_id, found[0] if found else None)
     return PNL.narrow([pnl], [*args.include, "message"])[0]

@@ -47,7 +47,9 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
     Do not add up pages: explain_pnl has the totals, and export_history every row.
     """
     feed = indexer.settlements(app.owner(args.user_address), args.account_id)
-    page = await feed.where(marketId=args.market_id).read(app.venue.api, args.rows, args.resume_token)
+    page = await feed.where(marketId=args.market_id).read(
+        app.venue.api, args.rows, args.resume_token
+    )
     found = await lists.named(app.venue, page)
     rows = (Settlement.read(*each) for each in found.rows)
     return History[Settlement].of(found, items=SETTLEMENTS.narrow(rows, args.include))

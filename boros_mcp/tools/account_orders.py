@@ -14,7 +14,7 @@ from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.listing import Columns, Include
-from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, page_size
+from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, first_row, leading, page_size
 from boros_mcp.tools.framework.params import MarketId
 from boros_mcp.tools.results.account_orders import Order
 from boros_mcp.venue.api.indexer import bulk_limit
@@ -79,8 +79,12 @@ async def get_orders(app: App, args: GetOrders) -> Page[Order]:
         (stops, _), resting = await asyncio.gather(
             _stops(app, owner, args), orders.resting(app.venue, query)
         )
-        rows = ORDERS.narrow([*stops, *map(Order.resting, resting)], args.include)
-        return Page[Order].cut(rows, args.limit, token)
+        listed: list[Order | orders.RestingOrder] = [*stops, *resting]
+        first = first_row(token)
+        chosen = listed[first : first + page_size(args.limit, len(listed))]
+        built = (each if isinstance(each, Order) else Order.resting(each) for each in chosen)
+        items = leading(ORDERS.narrow(built, args.include), args.limit)
+        return Page[Order].at(items, first, len(listed))
     # Boros pages stop orders apart, so they follow the last of the others.
     limit, rows = page_size(args.limit, bulk_limit(token)), []
     if not (token or "").startswith(_STOPS):

@@ -1,5 +1,6 @@
 """What an account holds now: balances, positions and entered markets."""
 
+from functools import lru_cache
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator
@@ -52,10 +53,11 @@ class AccountKey(Part):
     market_acc_decoded: DecodedAccount
     is_cross: bool
 
-    @classmethod
-    def read(cls, acc: MarketAcc) -> Self:
-        decoded = DecodedAccount.of(acc, market_id=None if acc.is_cross else acc.market_id)
-        return cls.of(acc, market_acc=acc, market_acc_decoded=decoded)
+
+@lru_cache(maxsize=256)
+def account_key(acc: MarketAcc) -> AccountKey:
+    decoded = DecodedAccount.of(acc, market_id=None if acc.is_cross else acc.market_id)
+    return AccountKey.of(acc, market_acc=acc, market_acc_decoded=decoded)
 
 
 class InMarket(Part):
@@ -91,7 +93,7 @@ class Position(InMarket):
     def read(cls, portfolio: Portfolio, held: HeldPosition) -> Self:
         state, market, indexed = held.state, held.market, held.indexed
         return cls.of(
-            *(held, held.held_in, AccountKey.read(held.account.acc), state, market),
+            *(held, held.held_in, state, market, account_key(held.account.acc)),
             size=abs(state.size),
             signed_size=state.size,
             size_usd=portfolio.usd(market.token_id, abs(state.size)),
@@ -124,10 +126,10 @@ class MarginAccount(Part):
 
     @classmethod
     def read(cls, portfolio: Portfolio, account: AccountState) -> Self:
-        key = AccountKey.read(account.acc)
+        key = account_key(account.acc)
         in_use = (p for p in portfolio.entered_by(account) if p.state.size or p.state.orders)
         return cls.of(
-            *(key, key.market_acc_decoded, account),
+            *(account, key, key.market_acc_decoded),
             collateral=portfolio.token(account.acc.token_id),
             net_balance=account.equity,
             total_cash=account.cash,
@@ -175,7 +177,8 @@ class AccountBalance(Part):
     @classmethod
     def read(cls, portfolio: Portfolio, account: AccountState) -> Self:
         return cls.of(
-            *(account, account.acc),
+            account,
+            account.acc,
             collateral=portfolio.token(account.acc.token_id),
             market_id=None if account.acc.is_cross else account.acc.market_id,
             net_balance=account.equity,
@@ -256,7 +259,7 @@ class PositionPnl(Result):
         past = held.indexed
         realised = past.cumulative_pnl + past.settlement_pnl if past else None
         return cls.of(
-            *(portfolio, held, held.held_in, AccountKey.read(held.account.acc)),
+            *(portfolio, held, held.held_in, account_key(held.account.acc)),
             all_time_trade_pnl=past and past.cumulative_pnl,
             all_time_settlement_pnl=past and past.settlement_pnl,
             all_time_pnl=realised,

@@ -6,23 +6,25 @@ from typing import Any, Literal, Self
 from boros_mcp.portfolio.orders import RestingOrder
 from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.ids import order_tick
-from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Id, Time, Word
+from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Id, Part, Time, Word
 from boros_mcp.tools.results.account import (
-    AccountKey,
     DecodedAccount,
     Given,
-    InMarket,
     Named,
     SideName,
+    account_key,
 )
 from boros_mcp.venue.api.indexer import PastOrder
 from boros_mcp.venue.api.stops import Stop
 
 
-class Order(InMarket):
+class Order(Part):
     """A stop order's `side` is the one that closes. Times come from Boros's indexer."""
 
     order_id: Id
+    market_id: int
+    market_symbol: str
+    is_spread_market: bool | None
     side: SideName
     size: Literal["all"] | Amount
     unfilled: Amount | None = None
@@ -57,8 +59,9 @@ class Order(InMarket):
                 "placed_at": order.placed_timestamp,
                 "updated_at": order.block_timestamp,
             } | fields
-        acc = held_in.market_acc
-        return cls.of(held_in, AccountKey.read(acc), order, root=acc.root, **fields)
+        key = account_key(held_in.market_acc)
+        fields |= {"root": key.market_acc_decoded.root, "stop_apr": None, **vars(key)}
+        return cls.of(held_in, order, **fields)
 
     @classmethod
     def resting(cls, order: RestingOrder) -> Self:
@@ -81,7 +84,7 @@ class Order(InMarket):
     @classmethod
     def stop(cls, held_in: HeldIn, stop: Stop, *, is_void: bool) -> Self:
         return cls.of(
-            *(held_in, AccountKey.read(held_in.market_acc), stop),
+            *(held_in, account_key(held_in.market_acc), stop),
             size="all" if stop.is_close_position else stop.placed_size,
             status="void" if is_void else stop.status,
             updated_at=stop.block_timestamp,

@@ -41,7 +41,7 @@ class Settlement(Part):
 
     @classmethod
     def read(cls, held_in: HeldIn, row: indexer.Settlement) -> Self:
-        return cls.of(row, held_in, settled_at=row.timestamp, position_size=abs(row.position_size))
+        return cls.of(held_in, row, settled_at=row.timestamp, position_size=abs(row.position_size))
 
 
 class Fill(Part):
@@ -71,7 +71,7 @@ class Fill(Part):
 
     @classmethod
     def read(cls, held_in: HeldIn, row: indexer.Fill) -> Self:
-        return cls.of(row, held_in, traded_at=row.timestamp, order_id=row.order_id or None)
+        return cls.of(held_in, row, traded_at=row.timestamp, order_id=row.order_id or None)
 
 
 class Transfer(Part):
