@@ -15,6 +15,7 @@ from boros_mcp.venue.venue import Venue
 if TYPE_CHECKING:
     from boros_mcp.agent.key import AgentKey
     from boros_mcp.agent.profile import Profile
+    from boros_mcp.execution.amounts import Amounts
     from boros_mcp.execution.engine import Engine
     from boros_mcp.execution.simulator import Simulator
     from boros_mcp.execution.stops.api_key import ApiKeys
@@ -94,6 +95,15 @@ class App:
         from boros_mcp.execution.simulator import Simulator
 
         return Simulator(self.venue.chain, self.venue.directory)
+
+    @cached_property
+    def amounts(self) -> "Amounts":
+        from boros_mcp.execution.amounts import Amounts
+
+        def signed_price(token_id: int) -> int | None:
+            return None if self.public else self.profile.policy.signed_price(token_id)
+
+        return Amounts(self.venue, self.simulator, signed_price)
 
     @cached_property
     def engine(self) -> "Engine":

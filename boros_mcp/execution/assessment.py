@@ -14,7 +14,7 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.units import WAD, ceil_div
+from boros_mcp.protocol.units import WAD, Size, ceil_div
 from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
 
 _Book = tuple[MarketAcc, int]
@@ -25,7 +25,7 @@ class Assessment:
     legs: list[Leg]
     closes: list[Leg]  # Those with an order that passes free, as it can only shrink a position.
     exposure: Exposure
-    cancels: dict[str, int]
+    cancels: dict[str, Size]
     details: StepDetails | SeveralSteps | None
     lines: list[str]  # For the steps that are not orders.
     warnings: list[str]
@@ -76,7 +76,7 @@ class _OrderChanges:
     """The resting orders that the plan adds, keeps and cancels."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self.cancelled: dict[str, int] = {}
+        self.cancelled: dict[str, Size] = {}
         self._added: dict[_Book, list[OpenOrder]] = defaultdict(list)
         self._closable: dict[tuple[_Book, Side], int] = defaultdict(int)
         for acc in simulation.plan.accs:
@@ -92,8 +92,8 @@ class _OrderChanges:
                 kept = (o.size for o in old.values() if o.id in new and o.side is closing_side)
                 self._closable[book, closing_side] = abs(held.size) - sum(kept)
 
-    def claim_resting(self, book: _Book, leg: Leg) -> dict[int, int]:
-        resting, added = dict[int, int](), self._added[book]
+    def claim_resting(self, book: _Book, leg: Leg) -> dict[int, Size]:
+        resting, added = dict[int, Size](), self._added[book]
         unfilled = leg.size - abs(leg.filled.size)
         for limit in leg.orders if leg.tif.rests and unfilled else ():
             same = (o for o in added if o.side is leg.side and o.rate == limit.rate)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from boros_mcp.execution.figures import Fill
 from boros_mcp.protocol.ids import Side, TimeInForce, Trade
-from boros_mcp.protocol.units import WAD, YEAR, Size
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.venue.api.kinds import kind_of_symbol
 
@@ -16,8 +16,8 @@ _MAX_SEPARATE_LEGS = 10
 
 
 class LimitOrder(NamedTuple):
-    size: int
-    rate: int
+    size: Size
+    rate: Rate
 
 
 class Leg(BaseModel):
@@ -30,28 +30,28 @@ class Leg(BaseModel):
     side: Side
     tif: TimeInForce
     orders: list[LimitOrder]
-    worst_rate: int
-    slippage: int = 0
+    worst_rate: Rate
+    slippage: Rate = Rate(0)
     closing: bool = False
-    mark: int
+    mark: Rate
     time_to_maturity: int
     symbol: str
     collateral: str
-    usd_price: int | None
+    usd_price: Usd | None
     filled: Trade = Trade()
-    fee: int = 0
-    resting: dict[int, int] = {}  # Order id to size.
+    fee: Cash = Cash(0)
+    resting: dict[int, Size] = {}  # Order id to size.
     position_after: Size = Size(0)  # Of a close, once the chain has shown it.
     reserved: list[Spend] = []  # For each order.
-    reserved_fee: int = 0  # The part of their cost that only a taker pays.
-    frozen_price: int = 0  # The one that the budgets count in.
+    reserved_fee: Usd = Usd(0)  # The part of their cost that only a taker pays.
+    frozen_price: Usd = Usd(0)  # The one that the budgets count in.
 
     @property
-    def size(self) -> int:
-        return sum(order.size for order in self.orders)
+    def size(self) -> Size:
+        return Size(sum(order.size for order in self.orders))
 
     @property
-    def furthest_rate(self) -> int:
+    def furthest_rate(self) -> Rate:
         return max((order.rate for order in self.orders), key=lambda rate: rate * self.side.sign)
 
     def is_below(self, dollars: int) -> bool:
@@ -60,10 +60,10 @@ class Leg(BaseModel):
         return bool(price and any(order.size * price < dollars * WAD for order in self.orders))
 
     @property
-    def loss_against_mark(self) -> int:
+    def loss_against_mark(self) -> Cash:
         """Of what filled, before fees. A fill that beats the mark has a negative one."""
         yearly = self.filled.cost * WAD - self.filled.size * self.mark
-        return yearly * self.time_to_maturity // (WAD * YEAR)
+        return Cash(yearly * self.time_to_maturity // (WAD * YEAR))
 
 
 def fills(legs: Sequence[Leg], *, proved: bool) -> tuple[Fill, ...]:

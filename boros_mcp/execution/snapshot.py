@@ -14,7 +14,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, pack_account, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState
-from boros_mcp.protocol.units import POINT
+from boros_mcp.protocol.units import POINT, Cash, Rate
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import Labels
 from boros_mcp.venue.chain import market_state, succeeded
@@ -124,11 +124,11 @@ class ChainSnapshot:
                 found += [market_id] if settled_at >= maturity else []
         return found
 
-    def entrance_fee(self, acc: MarketAcc, market_id: int) -> int:
+    def entrance_fee(self, acc: MarketAcc, market_id: int) -> Cash:
         """0 until it has been read, which happens along with the simulation."""
         paid = self.want(self.contracts.hub("hasEnteredMarketBefore", acc, market_id))
         fees = self.want(self.contracts.hub("getCashFeeData", acc.token_id))
-        return fees["marketEntranceFee"] if paid is False and isinstance(fees, dict) else 0
+        return Cash(fees["marketEntranceFee"] if paid is False and isinstance(fees, dict) else 0)
 
     def amm_id(self, market_id: int) -> int:
         """The API's word for it until the Router has been asked, and 0 where they disagree.
@@ -148,13 +148,13 @@ class ChainSnapshot:
             return None
         return Amm(amm_id, MarketAcc(self.need(self.contracts.router("ammIdToAcc", amm_id))))
 
-    def mid(self, market_id: int) -> int:
+    def mid(self, market_id: int) -> Rate:
         """The rate that slippage is measured from."""
         market = self.market(market_id)
         if market.bids and market.asks:
             bid, ask = market.bids[0].rate, market.asks[0].rate
             if ask - bid <= _WIDE_SPREAD:
-                return (bid + ask) // 2
+                return Rate((bid + ask) // 2)
         try:
             amm = self.amm(market_id)
             return self.need(AMM.call(amm.acc.root, "impliedRate")) if amm else market.mark

@@ -23,7 +23,6 @@ from boros_mcp.tools.framework.params import (
 )
 from boros_mcp.tools.orders import MAX_CANCEL_IDS
 from boros_mcp.tools.results.actions import Trade
-from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, run
 from boros_mcp.wiring import App
 
@@ -59,7 +58,7 @@ class Single(InMarginAccount, _Guarded):
         return Order(
             self.market_id,
             self.side,
-            await size_in_yu(app, self.market_id, self.size),
+            await app.amounts.size(self.market_id, self.size),
             self.time_in_force,
             self.cross,
             limit_rate=self.rate,
@@ -96,7 +95,7 @@ class BulkGroup(_Guarded):
             self.market_id,
             orders.side,
             orders.time_in_force,
-            tuple([await size_in_yu(app, self.market_id, size) for size in orders.sizes]),
+            tuple([await app.amounts.size(self.market_id, size) for size in orders.sizes]),
             tuple(orders.limit_ticks),
             tuple(cancel.ids),
             cancel.is_all,

@@ -7,9 +7,8 @@ from pydantic import Field
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.cash import GasTopUp, Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
-from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
+from boros_mcp.protocol.units import Cash
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
@@ -47,23 +46,10 @@ class CashTransfer(Repeatable):
 async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     """Move cash between cross margin and one market's isolated account. Previews by default."""
     one_of(humanAmount=args.human_amount, amount=args.amount, all=args.all)
-    amount = args.amount or args.human_amount or await _idle_cash(app, args)
-    sign = 1 if args.direction == "cross_to_isolated" else -1
-    return await run(app, args, [Transfer(args.market_id, sign * amount)])
-
-
-async def _idle_cash(app: App, args: CashTransfer) -> int:
-    """With a position open, taking all that is free would leave it no buffer."""
-    token_id = await app.simulator.token_id(args.market_id)
-    acc = MarketAcc.of(app.owner(), token_id, args.market_id)
-    account = (await app.venue.chain.snapshot(accs=[acc])).accounts[acc]
-    if args.direction != "isolated_to_cross" or account.initial_margin or account.cash <= 0:
-        raise InvalidParams(
-            "all",
-            "it empties an isolated account that holds cash, and no position or order.",
-            hint="See get_collateral. Close and cancel first, or give humanAmount.",
-        )
-    return account.cash
+    inwards = args.direction == "cross_to_isolated"
+    amount = args.amount or args.human_amount
+    amount = amount or await app.amounts.idle_cash(app.owner(), args.market_id, inwards=inwards)
+    return await run(app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))])
 
 
 class PayGas(Repeatable):
@@ -116,7 +102,7 @@ async def add_liquidity(app: App, args: Add) -> Trade:
     """
     cash = args.cash_amount or args.human_cash
     one_of(**{"humanCash or cashAmount": cash})
-    return await run(app, args, [AddLiquidity(args.market_id, cash or 0, args.min_lp_out)])
+    return await run(app, args, [AddLiquidity(args.market_id, Cash(cash or 0), args.min_lp_out)])
 
 
 class Remove(_Liquidity):
@@ -131,16 +117,13 @@ async def remove_liquidity(app: App, args: Remove) -> Trade:
     """Burn LP tokens and return the cash to cross margin. Previews by default."""
     lp = args.lp_amount or args.human_lp
     one_of(**{"humanLp or lpAmount": lp}, all=args.all)
-    lp = lp or await _held_lp(app, args.market_id)
-    return await run(app, args, [RemoveLiquidity(args.market_id, lp, args.min_cash_out)])
-
-
-async def _held_lp(app: App, market_id: int) -> int:
-    listing = await app.venue.directory.market(market_id)
-    with_pool = [listing] if listing.amm_id else []
-    vaults = await read_vaults(app.venue.chain, with_pool, app.owner(), AMM_ACCOUNT)
-    if held := sum(vault.held for vault in vaults):
-        return held
-    raise InvalidParams(
-        "all", "the account holds no LP tokens of this market.", hint="See get_vault_info."
+    lp = lp or await app.amounts.held_lp(app.owner(), args.market_id)
+    return await run(
+        app,
+        args,
+        [
+            RemoveLiquidity(
+                args.market_id, lp, Cash(args.min_cash_out) if args.min_cash_out else None
+            )
+        ],
     )

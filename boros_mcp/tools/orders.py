@@ -26,7 +26,6 @@ from boros_mcp.tools.framework.params import (
     one_of,
 )
 from boros_mcp.tools.results.actions import Quote, Trade
-from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.tools.writes import Acknowledgement, InMarginAccount, Repeatable, Write, run
 from boros_mcp.wiring import App
 
@@ -60,7 +59,7 @@ class _Terms(Params):
         return Order(
             self.market_id,
             side,
-            await size_in_yu(app, self.market_id, size) if size else None,
+            await app.amounts.size(self.market_id, size) if size else None,
             tif,
             cross=fields.get("cross"),
             limit_rate=self.limit_apr,

@@ -11,7 +11,7 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, Trade
-from boros_mcp.protocol.units import WAD, amount_text, ceil_div
+from boros_mcp.protocol.units import WAD, Cash, Rate, amount_text, ceil_div
 from boros_mcp.risk.commitments import Commitment
 
 
@@ -32,7 +32,7 @@ class _Liquidity(Step):
     amount: int
     minimum: int | None = None  # None until the preview gives it.
     swap_side: Side | None = None  # This and the rate are fixed by `pin`.
-    swap_rate: int = 0
+    swap_rate: Rate = Rate(0)
 
     @property
     def markets(self) -> Sequence[int]:
@@ -55,7 +55,7 @@ class _Liquidity(Step):
 
     def _with_swap(self, snapshot: ChainSnapshot, side: Side, distance: int) -> Self:
         # Measured from the mark, which AMM trades do not move, so a pushed pool is refused.
-        rate = snapshot.market(self.market_id).mark + side.sign * distance
+        rate = Rate(snapshot.market(self.market_id).mark + side.sign * distance)
         return self if self.swap_side is not None else replace(self, swap_side=side, swap_rate=rate)
 
     def _least(self, snapshot: ChainSnapshot, expected: int) -> int:
@@ -76,6 +76,8 @@ class _Liquidity(Step):
 
 @dataclass(frozen=True)
 class AddLiquidity(_Liquidity, kind="AddLiquidity"):
+    amount: Cash  # The minimum is in LP tokens.
+
     def pin(self, snapshot: ChainSnapshot) -> Self:
         self._ask_for_fee(snapshot)
         band = snapshot.limits.band(snapshot.market(self.market_id).mark)
@@ -134,6 +136,8 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
 
 @dataclass(frozen=True)
 class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
+    minimum: Cash | None = None  # The amount is in LP tokens.
+
     def pin(self, snapshot: ChainSnapshot) -> Self:
         band = snapshot.limits.close_band(snapshot.market(self.market_id).mark)
         return self._with_swap(snapshot, self._amm_side(snapshot).opposite, band)
@@ -155,7 +159,7 @@ class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
         least = self._least(snapshot, returns[0][0])
         if self.minimum is not None and self.minimum * 100 < least * 99:
             warn("minCashOut was raised to the least that the owner's limits allow.")
-        return replace(self, minimum=max(self.minimum or 0, least))
+        return replace(self, minimum=Cash(max(self.minimum or 0, least)))
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         cash_out, fee, swap = returns[0]

@@ -1,11 +1,12 @@
 """The rates that an order signs."""
 
-from boros_mcp.execution.legs import Leg, LimitOrder
+from typing import Any
+
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.protocol.ids import Side, TimeInForce, Trade
+from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import WAD, amount_text, percent_text
+from boros_mcp.protocol.units import WAD, Rate, amount_text, percent_text
 
 # The mark drifts between the preview and the block, so a bound tied to it leaves a tenth spare.
 _SPARE = 10
@@ -13,7 +14,7 @@ _RATE_GRID = 10**9
 _LARGEST_GUARD = 1000 * WAD  # That the builder takes.
 
 
-def as_json_number(rate: int, direction: int) -> int:
+def as_json_number(rate: int, direction: int) -> Rate:
     """The nearest rate, upwards or downwards, that Boros's builder can be asked for exactly.
 
     It takes rates as JSON numbers. The result has at most nine decimals, and is the same
@@ -23,10 +24,10 @@ def as_json_number(rate: int, direction: int) -> int:
     near = rate + direction * (-direction * rate % _RATE_GRID)
     while int(near / WAD * 1e18) != near:
         near += direction * _RATE_GRID
-    return near
+    return Rate(near)
 
 
-def signed_guard(side: Side, worst_rate: int, furthest_limit: int) -> int:
+def signed_guard(side: Side, worst_rate: int, furthest_limit: int) -> Rate:
     """A guard is only ever tightened, unless the orders' own ticks bind at least as much.
 
     Then it is loosened, or a fill at exactly the limit would revert.
@@ -35,16 +36,16 @@ def signed_guard(side: Side, worst_rate: int, furthest_limit: int) -> int:
     return as_json_number(worst_rate, side.sign if ticks_bind else -side.sign)
 
 
-def tighter(side: Side, *rates: int | None) -> int:
+def tighter(side: Side, *rates: int | None) -> Rate:
     """The rate that is best for the trader: the lowest for a long, the highest for a short."""
-    return min((rate for rate in rates if rate is not None), key=lambda rate: rate * side.sign)
+    return Rate(side.sign * min(rate * side.sign for rate in rates if rate is not None))
 
 
-def inside(market: MarketState, edge: int) -> int:
-    return edge - (edge - market.mark) // _SPARE
+def inside(market: MarketState, edge: int) -> Rate:
+    return Rate(edge - (edge - market.mark) // _SPARE)
 
 
-def close_limit(snapshot: ChainSnapshot, market: MarketState, side: Side) -> int:
+def close_limit(snapshot: ChainSnapshot, market: MarketState, side: Side) -> Rate:
     return inside(market, market.mark + side.sign * snapshot.limits.close_band(market.mark))
 
 
@@ -66,36 +67,15 @@ def refuse_percentage(
     )
 
 
-def new_leg(
-    snapshot: ChainSnapshot,
-    market_id: int,
-    cross: bool | None,
-    side: Side,
-    tif: TimeInForce,
-    orders: list[LimitOrder],
-    worst_rate: int,
-    matched: int,
-    fee: int,
-    **fields: int,
-) -> Leg:
-    market = snapshot.market(market_id)
-    return Leg.model_validate(
-        {
-            "call": 0,
-            "market_id": market_id,
-            "token_id": market.token_id,
-            "cross": snapshot.acc(market_id, cross).is_cross,
-            "side": side,
-            "tif": tif,
-            "orders": orders,
-            "worst_rate": worst_rate,
-            "mark": market.mark,
-            "time_to_maturity": market.time_to_maturity,
-            "symbol": snapshot.labels.market(market_id),
-            "collateral": snapshot.labels.token(market.token_id),
-            "usd_price": snapshot.labels.usd(market.token_id, WAD),
-            "filled": Trade.unpack(matched),
-            "fee": fee,
-            **fields,
-        }
-    )
+def leg_facts(snapshot: ChainSnapshot, acc: MarketAcc, market: MarketState) -> dict[str, Any]:
+    """The fields of a leg that do not depend on its orders."""
+    return {
+        "market_id": market.market_id,
+        "token_id": market.token_id,
+        "cross": acc.is_cross,
+        "mark": market.mark,
+        "time_to_maturity": market.time_to_maturity,
+        "symbol": snapshot.labels.market(market.market_id),
+        "collateral": snapshot.labels.token(market.token_id),
+        "usd_price": snapshot.labels.usd(market.token_id, WAD),
+    }

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from boros_mcp.execution.legs import LimitOrder
+from boros_mcp.execution.legs import Leg, LimitOrder
 from boros_mcp.execution.snapshot import ChainSnapshot
-from boros_mcp.execution.steps.bounds import new_leg, refuse_percentage, signed_guard, tighter
+from boros_mcp.execution.steps.bounds import leg_facts, refuse_percentage, signed_guard, tighter
 from boros_mcp.execution.steps.market_entry import MarketEntry, entering
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce
+from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
 from boros_mcp.protocol.ticks import tick_to_rate
+from boros_mcp.protocol.units import Rate, Size
 
 
 @dataclass(frozen=True)
@@ -20,21 +21,21 @@ class Group:
     market_id: int
     side: Side
     tif: TimeInForce
-    sizes: tuple[int, ...]
+    sizes: tuple[Size, ...]
     ticks: tuple[int, ...]
     cancel_ids: tuple[int, ...] = ()
     cancel_all: bool = False
     cancel_strictly: bool = False
-    desired_rate: int | None = None
-    slippage: int | None = None
-    worst_rate: int | None = None  # Fixed by `pin`.
+    desired_rate: Rate | None = None
+    slippage: Rate | None = None
+    worst_rate: Rate | None = None  # Fixed by `pin`.
 
     def orders(self, snapshot: ChainSnapshot) -> list[LimitOrder]:
         step = snapshot.market(self.market_id).tick_step
         pairs = zip(self.sizes, self.ticks, strict=True)
         return [LimitOrder(size, tick_to_rate(tick, step)) for size, tick in pairs]
 
-    def guard(self, snapshot: ChainSnapshot) -> int:
+    def guard(self, snapshot: ChainSnapshot) -> Rate:
         furthest = tighter(self.side.opposite, *(order.rate for order in self.orders(snapshot)))
         return signed_guard(self.side, self.worst_rate or 0, furthest)
 
@@ -101,23 +102,22 @@ class Bulk(Step, kind="Bulk"):
         return [*entering(snapshot, acc, new), snapshot.call("bulkOrders", request)]
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
+        (acc,) = self.accs(snapshot)
         legs = [
-            new_leg(
-                snapshot,
-                group.market_id,
-                self.cross,
-                group.side,
-                group.tif,
-                group.orders(snapshot),
-                group.worst_rate or 0,
-                result["matched"],
-                result["takerFee"],
-                slippage=group.slippage or 0,
+            Leg(
+                **leg_facts(snapshot, acc, snapshot.market(group.market_id)),
                 call=len(returns) - 1,
+                side=group.side,
+                tif=group.tif,
+                orders=group.orders(snapshot),
+                worst_rate=group.worst_rate or 0,
+                slippage=group.slippage or 0,
+                filled=Trade.unpack(result["matched"]),
+                fee=result["takerFee"],
             )
             for group, result in zip(self.groups, returns[-1], strict=True)
         ]
-        entered = snapshot.account(self.accs(snapshot)[0]).positions
+        entered = snapshot.account(acc).positions
         new = tuple(market_id for market_id in self.markets if market_id not in entered)
         entry = MarketEntry(new, True, self.cross).forecast(snapshot, (), after)
         return Forecast(legs, entry.commitments, entry.details)

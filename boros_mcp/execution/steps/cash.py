@@ -10,14 +10,14 @@ from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
-from boros_mcp.protocol.units import WAD, amount_text
+from boros_mcp.protocol.units import WAD, Cash, Usd, amount_text
 from boros_mcp.risk.commitments import Commitment
 
 
 @dataclass(frozen=True)
 class Transfer(Step, kind="Transfer"):
     market_id: int
-    amount: int  # Positive moves cash from cross margin to the market's isolated account.
+    amount: Cash  # Positive moves cash from cross margin to the market's isolated account.
 
     @property
     def markets(self) -> Sequence[int]:
@@ -47,9 +47,9 @@ class Transfer(Step, kind="Transfer"):
 @dataclass(frozen=True)
 class GasTopUp(Step, kind="GasTopUp"):
     market_id: int  # Selects the token, and the account where it is isolated.
-    dollars: int
+    dollars: Usd
     cross: bool = True
-    amount: int = 0  # Fixed by `pin`.
+    amount: Cash = Cash(0)  # Fixed by `pin`.
 
     @property
     def markets(self) -> Sequence[int]:
@@ -78,7 +78,7 @@ class GasTopUp(Step, kind="GasTopUp"):
                 "That amount cannot be converted at a known price of this collateral.",
                 hint="Try a whole dollar or more, or pay from the wallet with vault_pay_treasury.",
             )
-        return replace(self, amount=amount)
+        return replace(self, amount=Cash(amount))
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
         return [snapshot.call("payTreasury", (self.cross, self.market_id, self.amount))]

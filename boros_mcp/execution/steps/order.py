@@ -10,7 +10,7 @@ from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import (
     close_limit,
     inside,
-    new_leg,
+    leg_facts,
     refuse_percentage,
     signed_guard,
     tighter,
@@ -22,7 +22,7 @@ from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
 from boros_mcp.protocol.state import Position
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import amount_text, percent_text
+from boros_mcp.protocol.units import Rate, Size, amount_text, percent_text
 from boros_mcp.risk.commitments import Commitment
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
 
@@ -33,21 +33,21 @@ class Order(Step, kind="Order"):
 
     market_id: int
     side: Side
-    size: int | None  # None closes the whole position.
+    size: Size | None  # None closes the whole position.
     tif: TimeInForce
     cross: bool | None = None
-    limit_rate: int | None = None
-    slippage: int | None = None
+    limit_rate: Rate | None = None
+    slippage: Rate | None = None
     use_amm: bool = True
     closing: bool = False
     at_market: bool = False
     limit_tick: int | None = None
-    desired_rate: int | None = None  # The worst average rate of what fills at once.
+    desired_rate: Rate | None = None  # The worst average rate of what fills at once.
     amm_id: int = 0  # The AMM that the caller named, if any.
     replaces: int = 0
     # Fixed by `pin`.
     tick: int | None = None
-    worst_rate: int = 0
+    worst_rate: Rate = Rate(0)
 
     @property
     def markets(self) -> Sequence[int]:
@@ -107,20 +107,18 @@ class Order(Step, kind="Order"):
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         matched, fee, _ = returns[call := _order_call(returns)]
         market, acc = snapshot.market(self.market_id), snapshot.acc(self.market_id, self.cross)
-        limit = LimitOrder(self.size or 0, tick_to_rate(self.tick or 0, market.tick_step))
-        leg = new_leg(
-            snapshot,
-            self.market_id,
-            self.cross,
-            self.side,
-            self.tif,
-            [limit],
-            self.worst_rate,
-            matched,
-            fee,
+        limit = LimitOrder(self.size or Size(0), tick_to_rate(self.tick or 0, market.tick_step))
+        leg = Leg(
+            **leg_facts(snapshot, acc, market),
+            call=call,
+            side=self.side,
+            tif=self.tif,
+            orders=[limit],
+            worst_rate=self.worst_rate,
             slippage=self.slippage or 0,
             closing=self.closing,
-            call=call,
+            filled=Trade.unpack(matched),
+            fee=fee,
         )
         entering = self.market_id not in snapshot.account(acc).positions
         entry_fee = snapshot.entrance_fee(acc, self.market_id) if entering else 0
@@ -151,7 +149,7 @@ class Order(Step, kind="Order"):
         slippage = None if self.tif.rests else self.slippage
         unbounded = limit is None and self.desired_rate is None
         if slippage is None and not self.tif.rests and (self.at_market or unbounded):
-            slippage = DEFAULT_SLIPPAGE if self.closing else snapshot.limits.default_slippage
+            slippage = Rate(DEFAULT_SLIPPAGE if self.closing else snapshot.limits.default_slippage)
         slipped = None if slippage is None else snapshot.mid(self.market_id) + side.sign * slippage
         # Boros checks an IOC's tick against its rate bound although the rest never rests.
         allowed = inside(market, market.rate_bound(side)) if self.tif is TimeInForce.IOC else None
@@ -160,7 +158,7 @@ class Order(Step, kind="Order"):
         order = replace(self, slippage=slippage)._bounded(snapshot, bound)
         return replace(order, worst_rate=tighter(side, order.worst_rate, self.desired_rate))
 
-    def _bounded(self, snapshot: ChainSnapshot, rate: int) -> Self:
+    def _bounded(self, snapshot: ChainSnapshot, rate: Rate) -> Self:
         step = snapshot.market(self.market_id).tick_step
         tick = limit_tick(rate, self.side, step)
         return replace(self, tick=tick, worst_rate=tick_to_rate(tick, step))
@@ -179,10 +177,10 @@ class Order(Step, kind="Order"):
             snapshot, tighter(self.side, close_limit(snapshot, market, self.side), allowed)
         )
 
-    def _asked_rate(self, snapshot: ChainSnapshot) -> int:
+    def _asked_rate(self, snapshot: ChainSnapshot) -> Rate:
         if self.limit_rate is not None:
             return self.limit_rate
-        return snapshot.mid(self.market_id) + self.side.sign * (self.slippage or 0)
+        return Rate(snapshot.mid(self.market_id) + self.side.sign * (self.slippage or 0))
 
     def _close_warnings(self, snapshot: ChainSnapshot, leg: Leg) -> Iterator[str]:
         market, asked = snapshot.market(self.market_id), self._asked_rate(snapshot)
@@ -198,9 +196,9 @@ class Order(Step, kind="Order"):
                 "one. Cancel it when that happens, or use place_stop_order with take_profit."
             )
 
-    def _close_size(self, snapshot: ChainSnapshot) -> int:
+    def _close_size(self, snapshot: ChainSnapshot) -> Size:
         position = self._position(snapshot)
-        held = -position.size * self.side.sign
+        held = Size(-position.size * self.side.sign)
         if held <= 0:
             raise self._nothing_to_close(snapshot, position)
         resting = sum(order.size for order in position.orders if order.side is self.side)

@@ -23,7 +23,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from boros_mcp.protocol import parsing
+from boros_mcp.protocol import parsing, units
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, TimeInForce, from_hex
 from boros_mcp.protocol.parsing import Size
@@ -187,11 +187,11 @@ Date = Annotated[int, *_exact(parsing.unix_time, "string", description="Such as 
 
 Amount = Annotated[int, *_exact(lambda value: _positive(parsing.amount(value)), "number")]
 Ratio = Annotated[int, *_exact(parsing.amount, "number")]
-Dollars = Annotated[int, *_exact(parsing.dollars, "number")]
+Dollars = Annotated[units.Usd, *_exact(parsing.dollars, "number")]
 RawAmount = Annotated[int, *_exact(lambda value: _positive(parsing.raw_integer(value)), "string")]
-Rate = Annotated[int, *_exact(parsing.rate, "number")]
+Rate = Annotated[units.Rate, *_exact(parsing.rate, "number")]
 # An order's rate may pass 100%, but only near the mark, which the planner checks.
-OrderRate = Annotated[int, *_exact(parsing.any_rate, "number")]
+OrderRate = Annotated[units.Rate, *_exact(parsing.any_rate, "number")]
 SizeParam = Annotated[
     Size,
     *_exact(
@@ -207,7 +207,7 @@ def _not_negative(value: int) -> int:
 
 
 Slippage = Annotated[
-    int,
+    units.Rate,
     *_exact(
         lambda value: _not_negative(parsing.rate(value)),
         "number",

@@ -1,0 +1,89 @@
+"""Amounts that are given in dollars, or as all there is, and so differ from one moment to the next.
+
+They are resolved only once a request is known not to be a retry.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from boros_mcp.execution.simulator import Simulator
+from boros_mcp.portfolio.amm_shares import read_vaults
+from boros_mcp.protocol import parsing
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
+from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.protocol.units import WAD, Cash, Size, usd_text
+from boros_mcp.venue.api.directory import Asset
+from boros_mcp.venue.venue import Venue
+
+_SIGNIFICANT_DIGITS = 8
+_IMPLAUSIBLE_FALL = 3
+
+
+@dataclass(frozen=True)
+class Amounts:
+    venue: Venue
+    simulator: Simulator
+    signed_price: Callable[[int], int | None]  # Of a token, in the owner's limits.
+
+    async def size(self, market_id: int, size: parsing.Size) -> Size:
+        if size.unit == "yu":
+            return Size(size.amount)
+        token_id, assets = await asyncio.gather(
+            self.simulator.token_id(market_id), self.venue.directory.collaterals()
+        )
+        asset = assets.get(token_id)
+        if asset is None or not asset.price:
+            raise BorosError(
+                "API_UNAVAILABLE",
+                "Boros lists no price for this market's collateral.",
+                hint="Give the size in YU, as a plain number.",
+            )
+        if size.unit == "usd":
+            self._refuse_implausible(asset)
+            exact = size.amount * WAD // asset.price
+            unit: int = 10 ** max(0, len(str(exact)) - _SIGNIFICANT_DIGITS)
+            return Size(exact // unit * unit)
+        if plain_symbol(size.unit) != plain_symbol(asset.symbol):
+            raise InvalidParams(
+                "size",
+                f"{size.unit!r} is not this market's collateral, and one YU is one unit of that.",
+                hint="Give the size in YU, as a plain number, or in dollars, such as '$5000'.",
+                collateral=asset.symbol,
+            )
+        return Size(size.amount)
+
+    async def idle_cash(self, owner: str, market_id: int, *, inwards: bool) -> Cash:
+        """With a position open, taking all that is free would leave it no buffer."""
+        acc = MarketAcc.of(owner, await self.simulator.token_id(market_id), market_id)
+        account = (await self.venue.chain.snapshot(accs=[acc])).accounts[acc]
+        if inwards or account.initial_margin or account.cash <= 0:
+            raise InvalidParams(
+                "all",
+                "it empties an isolated account that holds cash, and no position or order.",
+                hint="See get_collateral. Close and cancel first, or give humanAmount.",
+            )
+        return account.cash
+
+    async def held_lp(self, owner: str, market_id: int) -> int:
+        listing = await self.venue.directory.market(market_id)
+        with_amm = [listing] if listing.amm_id else []
+        vaults = await read_vaults(self.venue.chain, with_amm, owner, AMM_ACCOUNT)
+        if held := sum(vault.held for vault in vaults):
+            return held
+        raise InvalidParams(
+            "all", "the account holds no LP tokens of this market.", hint="See get_vault_info."
+        )
+
+    def _refuse_implausible(self, asset: Asset) -> None:
+        """A price that is falsely low would make the order that many times too large."""
+        signed = self.signed_price(asset.token_id)
+        if signed and asset.price * _IMPLAUSIBLE_FALL < signed:
+            raise BorosError(
+                "PRICE_MISMATCH",
+                f"size: Boros prices this collateral at {usd_text(asset.price)}, and it was "
+                f"{usd_text(signed)} when the owner's limits were set.",
+                hint="Give the size in YU, or have the owner sign today's prices with "
+                "change_limits.",
+            )
