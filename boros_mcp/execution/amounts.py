@@ -7,6 +7,10 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.amm import RemoveLiquidity
+from dataclasses import replace
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol import parsing
@@ -54,7 +58,10 @@ class Amounts:
             )
         return Size(size.amount)
 
-    async def idle_cash(self, owner: str, market_id: int, *, inwards: bool) -> Cash:
+    async def sized(self, order: Order, size: parsing.Size | None) -> list[Order]:
+        return [replace(order, size=await self.size(order.market_id, size)) if size else order]
+
+    async def emptying(self, owner: str, market_id: int, *, inwards: bool) -> list[Transfer]:
         """With a position open, taking all that is free would leave it no buffer."""
         acc = MarketAcc.of(owner, await self.simulator.token_id(market_id), market_id)
         account = (await self.venue.chain.snapshot(accs=[acc])).accounts[acc]
@@ -64,14 +71,14 @@ class Amounts:
                 "it empties an isolated account that holds cash, and no position or order.",
                 hint="See get_collateral. Close and cancel first, or give humanAmount.",
             )
-        return account.cash
+        return [Transfer(market_id, Cash(-account.cash))]
 
-    async def held_lp(self, owner: str, market_id: int) -> int:
-        listing = await self.venue.directory.market(market_id)
+    async def all_lp(self, owner: str, step: RemoveLiquidity) -> list[RemoveLiquidity]:
+        listing = await self.venue.directory.market(step.market_id)
         with_amm = [listing] if listing.amm_id else []
         vaults = await read_vaults(self.venue.chain, with_amm, owner, AMM_ACCOUNT)
         if held := sum(vault.held for vault in vaults):
-            return held
+            return [replace(step, amount=held)]
         raise InvalidParams(
             "all", "the account holds no LP tokens of this market.", hint="See get_vault_info."
         )

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
+from functools import partial
 from boros_mcp.execution.steps.bulk import Bulk, Group
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
@@ -41,6 +42,9 @@ class _Guarded(Params):
     desired_rate: OrderRate | None = Field(None, description="Worst average fill; or slippage")
     slippage: Slippage | None = None
 
+    def model_post_init(self, _: Any) -> None:
+        _at_most_one(desiredRate=self.desired_rate, slippage=self.slippage)
+
 
 class Single(InMarginAccount, _Guarded):
     kind: Literal["single"] = "single"
@@ -52,9 +56,11 @@ class Single(InMarginAccount, _Guarded):
     amm_id: int | None = Field(None, ge=0, description="0: book only. Default: the market's AMM")
     pre_cancel_order_id: OrderId | None = None
 
-    async def step(self, app: App) -> Step:
+    def model_post_init(self, context: Any) -> None:
         _at_most_one(limitTick=self.limit_tick, rate=self.rate)
-        _at_most_one(desiredRate=self.desired_rate, slippage=self.slippage)
+        super().model_post_init(context)
+
+    async def step(self, app: App) -> Step:
         return Order(
             self.market_id,
             self.side,
@@ -89,7 +95,6 @@ class BulkGroup(_Guarded):
     cancel_data: CancelData | None = None
 
     async def group(self, app: App) -> Group:
-        _at_most_one(desiredRate=self.desired_rate, slippage=self.slippage)
         orders, cancel = self.orders, self.cancel_data or CancelData()
         return Group(
             self.market_id,
@@ -129,6 +134,21 @@ class PlaceOrders(Repeatable):
     atomic: bool = Field(True, description="One failure undoes all")
     acknowledge_high_rate: Acknowledgement = False
 
+    def model_post_init(self, _: Any) -> None:
+        count = sum(
+            1 if isinstance(entry, Single) else sum(len(bulk.orders.sizes) for bulk in entry.bulks)
+            for entry in self.entries
+        )
+        if count > MAX_ORDERS:
+            raise InvalidParams(
+                "entries",
+                f"they hold {count} orders, and the limit is {MAX_ORDERS}.",
+                hint="Split them.",
+            )
+
+    async def steps(self, app: App) -> list[Step]:
+        return [await entry.step(app) for entry in self.entries]
+
 
 _BID = {"kind": "single", "marketId": 1, "side": "long", "size": "1", "timeInForce": "ALO"}
 
@@ -144,15 +164,4 @@ async def place_orders(app: App, args: PlaceOrders) -> Trade:
     A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A bulk
     entry has cross and bulks, trades on the book only and can cancel first.
     """
-    count = sum(
-        1 if isinstance(entry, Single) else sum(len(bulk.orders.sizes) for bulk in entry.bulks)
-        for entry in args.entries
-    )
-    if count > MAX_ORDERS:
-        raise InvalidParams(
-            "entries",
-            f"they hold {count} orders, and the limit is {MAX_ORDERS}.",
-            hint="Split them.",
-        )
-    steps = [await entry.step(app) for entry in args.entries]
-    return await run(app, args, steps, atomic=args.atomic)
+    return await run(app, args, partial(args.steps, app), atomic=args.atomic)

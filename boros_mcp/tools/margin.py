@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from functools import partial
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.cash import GasTopUp, Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
@@ -47,9 +48,10 @@ async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     """Move cash between cross margin and one market's isolated account. Previews by default."""
     one_of(humanAmount=args.human_amount, amount=args.amount, all=args.all)
     inwards = args.direction == "cross_to_isolated"
-    amount = args.amount or args.human_amount
-    amount = amount or await app.amounts.idle_cash(app.owner(), args.market_id, inwards=inwards)
-    return await run(app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))])
+    if amount := args.amount or args.human_amount:
+        return await run(app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))])
+    emptying = partial(app.amounts.emptying, app.owner(), args.market_id, inwards=inwards)
+    return await run(app, args, emptying)
 
 
 class PayGas(Repeatable):
@@ -117,13 +119,5 @@ async def remove_liquidity(app: App, args: Remove) -> Trade:
     """Burn LP tokens and return the cash to cross margin. Previews by default."""
     lp = args.lp_amount or args.human_lp
     one_of(**{"humanLp or lpAmount": lp}, all=args.all)
-    lp = lp or await app.amounts.held_lp(app.owner(), args.market_id)
-    return await run(
-        app,
-        args,
-        [
-            RemoveLiquidity(
-                args.market_id, lp, Cash(args.min_cash_out) if args.min_cash_out else None
-            )
-        ],
-    )
+    step = RemoveLiquidity(args.market_id, lp or 0, Cash(args.min_cash_out or 0) or None)
+    return await run(app, args, [step] if lp else partial(app.amounts.all_lp, app.owner(), step))

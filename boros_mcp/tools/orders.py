@@ -4,6 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from typing import Any
+from functools import partial
+from dataclasses import replace
 from boros_mcp.execution.quotes import quote
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.order import Order
@@ -45,9 +48,8 @@ class _Terms(Params):
     )
     include_amm: bool = True
 
-    async def order(
-        self, app: App, kind: OrderType, side: Side, size: Size | None, **fields: bool | None
-    ) -> Order:
+    def order(self, kind: OrderType, side: Side) -> Order:
+        """Without its size, which may depend on a price."""
         default = TimeInForce.FOK if kind == "market" else TimeInForce.GTC
         tif = default if self.time_in_force is None else self.time_in_force
         if kind == "limit" and self.limit_apr is None:
@@ -59,13 +61,11 @@ class _Terms(Params):
         return Order(
             self.market_id,
             side,
-            await app.amounts.size(self.market_id, size) if size else None,
+            None,
             tif,
-            cross=fields.get("cross"),
             limit_rate=self.limit_apr,
             slippage=self.slippage,
             use_amm=self.include_amm,
-            closing=bool(fields.get("closing")),
             at_market=kind == "market",
         )
 
@@ -91,8 +91,8 @@ async def place_order(app: App, args: PlaceOrder) -> Trade:
     marginRequired. If the status is "unknown", the order may still land: do not place it
     again, call get_action.
     """
-    order = await args.order(app, args.order_type, args.side, args.size, cross=args.cross)
-    return await run(app, args, [order])
+    order = replace(args.order(args.order_type, args.side), cross=args.cross)
+    return await run(app, args, lambda: app.amounts.sized(order, args.size))
 
 
 class ClosePosition(Repeatable, InMarginAccount, _Terms):
@@ -109,15 +109,8 @@ async def close_position(app: App, args: ClosePosition) -> Trade:
     By default it only previews: run the previewId with confirm_action. A limit close rests
     until it fills or is cancelled, even if the position ends first.
     """
-    order = await args.order(
-        app,
-        args.close_type,
-        args.side.opposite,
-        args.size,
-        cross=args.cross,
-        closing=True,
-    )
-    return await run(app, args, [order])
+    order = replace(args.order(args.close_type, args.side.opposite), cross=args.cross, closing=True)
+    return await run(app, args, lambda: app.amounts.sized(order, args.size))
 
 
 class SimulatePlaceOrder(_Terms):
@@ -133,7 +126,7 @@ class SimulatePlaceOrder(_Terms):
 )
 async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Quote:
     """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even."""
-    order = await args.order(app, args.order_type, args.side, args.size)
+    (order,) = await app.amounts.sized(args.order(args.order_type, args.side), args.size)
     return Quote.of_expected(await quote(app.simulator, order, args.user_address))
 
 

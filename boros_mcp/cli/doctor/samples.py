@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from boros_mcp.protocol.units import Cash, Rate, Size, Usd
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
@@ -41,7 +42,7 @@ def samples(market: Listing, asset: Asset) -> list[Sample]:
     acc = MarketAcc.of(
         SAMPLE_OWNER, market.token_id, market.market_id if market.isolated_only else CROSS
     )
-    size = _USD * WAD * WAD // asset.price
+    size = Size(_USD * WAD * WAD // asset.price)
     return [
         *_orders(market, acc, size),
         *_upkeep(market.market_id, acc, asset),
@@ -53,14 +54,14 @@ def _pinned(step: Step, part: slice = slice(None)) -> Planner:
     return lambda snapshot: step.pin(snapshot).calls(snapshot)[part]
 
 
-def _orders(market: Listing, acc: MarketAcc, size: int) -> list[Sample]:
+def _orders(market: Listing, acc: MarketAcc, size: Size) -> list[Sample]:
     id_, tif = market.market_id, TimeInForce.GTC
     rates = {side: round((market.mark_apr or 0) - side.sign * _DISTANCE, 6) for side in Side}
     order = {"marketAcc": to_hex(acc), "marketId": id_, "size": str(size), "tif": int(tif)}
     by_rate = [
         Sample(
             f"a {side.word}",
-            _pinned(Order(id_, side, size, tif, limit_rate=to_raw(repr(rate)))),
+            _pinned(Order(id_, side, size, tif, limit_rate=Rate(to_raw(repr(rate))))),
             "place-order",
             [order | {"side": int(side), "rate": rate}],
             ("enterMarket", "desiredMatchRate"),
@@ -117,13 +118,13 @@ def _upkeep(id_: int, acc: MarketAcc, asset: Asset) -> list[Sample]:
         Sample("an exit", lambda now: leaving(now, acc, [id_]), "exit-markets", markets),
         Sample(
             "a cash transfer",
-            Transfer(id_, -WAD).calls,
+            Transfer(id_, Cash(-WAD)).calls,
             "cash-transfer",
             [{"marketId": id_, "direction": "ISOLATED_TO_CROSS", "amount": str(WAD)}],
         ),
         Sample(
             "a gas top-up",
-            GasTopUp(id_, 0, amount=WAD).calls,
+            GasTopUp(id_, Usd(0), amount=Cash(WAD)).calls,
             "pay-treasury",
             # Boros documents the token's own decimals, and Pendle's own client sends 18.
             [payment | {"amount": str(10**places)} for places in sorted({asset.decimals, 18})],
@@ -136,14 +137,14 @@ def _liquidity(id_: int, amount: int) -> list[Sample]:
         Sample(
             "a liquidity deposit",
             # Its third call is the last one of a removal.
-            _pinned(AddLiquidity(id_, amount, 1), slice(2)),
+            _pinned(AddLiquidity(id_, Cash(amount), 1), slice(2)),
             "add-liquidity-to-amm",
             [{"root": SAMPLE_OWNER, "marketId": id_, "netCashIn": str(amount), "minLpOut": "1"}],
             _SWAP,
         ),
         Sample(
             "a liquidity removal",
-            _pinned(RemoveLiquidity(id_, amount, 1)),
+            _pinned(RemoveLiquidity(id_, amount, Cash(1))),
             "remove-liquidity-from-amm",
             [{"marketId": id_, "lpToRemove": str(amount), "minCashOut": "1"}],
             _SWAP,

@@ -47,7 +47,7 @@ class _Shape(NamedTuple):
 
 
 def _types_within(annotation: Any) -> Iterator[Any]:
-    yield annotation
+    yield getattr(annotation, "__supertype__", annotation)  # A unit counts as an int.
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Annotated, Union, UnionType, list):
         for argument in arguments[:1] if origin is Annotated else arguments:
