@@ -5,13 +5,12 @@ They are resolved only once a request is known not to be a retry.
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from boros_mcp.execution.steps.order import Order
-from boros_mcp.execution.steps.cash import Transfer
-from boros_mcp.execution.steps.amm import RemoveLiquidity
-from dataclasses import replace
 from boros_mcp.execution.simulator import Simulator
+from boros_mcp.execution.steps.amm import RemoveLiquidity
+from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.order import Order
 from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import BorosError, InvalidParams

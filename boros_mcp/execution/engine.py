@@ -94,7 +94,7 @@ class Engine:
                 "wanted a second time."
             )
         preview = self._keep(proposal)
-        verdict = proposal.verdict_once_fenced.to_json()
+        verdict = proposal.verdict_once_fenced.judgement
         return Previewed(preview.id, preview.at + PREVIEW_SECONDS, proposal.data, verdict)
 
     async def offer(self, steps: Sequence[Step]) -> Previewed:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from boros_mcp.execution.figures import AccountAfter, Details, Effects, Expected, Fill
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Cash, Size
+from boros_mcp.risk.checks import Judgement
 from boros_mcp.venue.api.stops import Stop
 
-Judgement = Mapping[str, Any]
 Status = Literal["succeeded", "failed", "unknown"]
 
 

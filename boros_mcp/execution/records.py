@@ -6,9 +6,10 @@ from pydantic import BaseModel
 
 from boros_mcp.execution.figures import AccountAfter, Expected, Minted, Redeemed
 from boros_mcp.execution.legs import Leg
-from boros_mcp.execution.outcomes import Judgement, Status
+from boros_mcp.execution.outcomes import Status
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Cash
+from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
 
 Asker = Literal["caller", "engine"]  # The engine itself asks for fences.

@@ -1,10 +1,10 @@
 """Many orders in one transaction."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from functools import partial
 from boros_mcp.execution.steps.bulk import Bulk, Group
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step

@@ -1,10 +1,10 @@
 """Moving cash, buying gas balance, entering markets and providing liquidity."""
 
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
-from functools import partial
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
 from boros_mcp.execution.steps.cash import GasTopUp, Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
@@ -49,7 +49,9 @@ async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     one_of(humanAmount=args.human_amount, amount=args.amount, all=args.all)
     inwards = args.direction == "cross_to_isolated"
     if amount := args.amount or args.human_amount:
-        return await run(app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))])
+        return await run(
+            app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))]
+        )
     emptying = partial(app.amounts.emptying, app.owner(), args.market_id, inwards=inwards)
     return await run(app, args, emptying)
 

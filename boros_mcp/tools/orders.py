@@ -1,18 +1,15 @@
 """Placing, closing and cancelling single orders."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
 
-from typing import Any
-from functools import partial
-from dataclasses import replace
 from boros_mcp.execution.quotes import quote
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
-from boros_mcp.protocol.parsing import Size
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (

@@ -1,12 +1,11 @@
 """What every tool that the agent signs has in common."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated
 
 from pydantic import Field
 
-from collections.abc import Awaitable, Callable
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.execution.stops.orphans import with_stops_left
@@ -54,7 +53,13 @@ async def offering_unlock(app: App) -> AsyncIterator[None]:
         raise
 
 
-async def run(app: App, args: Write, steps: Sequence[Step] | Callable[[], Awaitable[Sequence[Step]]], *, atomic: bool = True) -> Trade:
+async def run(
+    app: App,
+    args: Write,
+    steps: Sequence[Step] | Callable[[], Awaitable[Sequence[Step]]],
+    *,
+    atomic: bool = True,
+) -> Trade:
     steps = await steps() if callable(steps) else steps
     # From the arguments, because a size in dollars gives other steps as the price moves.
     ignored = ("mode", "client_order_id", "acknowledge")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from boros_mcp.protocol.units import Cash, Rate, Size, Usd
 from boros_mcp.cli.doctor.venue import SAMPLE_OWNER
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
@@ -17,7 +16,7 @@ from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, TimeInForce, to_hex
 from boros_mcp.protocol.ticks import limit_tick
-from boros_mcp.protocol.units import WAD, to_raw
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_raw
 from boros_mcp.venue.api.directory import Asset, Listing
 
 _USD = 1000

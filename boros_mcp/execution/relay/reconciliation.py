@@ -54,7 +54,7 @@ class Recovery:
         # While nobody asks the pause doubles, so a relay that is down is not pestered for ever.
         if waited >= FENCE_AFTER_SECONDS * (2 ** (len(sent) // 2) if unasked else 1):
             # A way out that is in doubt holds up its own retry.
-            buys_gas = not unasked and any(each.verdict.get("reducesRisk") for each in doubts)
+            buys_gas = not unasked and any(each.verdict.reduces_risk for each in doubts)
             await self.fence(key, doubts[0], buys_gas=buys_gas)
 
     async def fence(self, key: AgentKey, action: Action, *, buys_gas: bool) -> str | None:

@@ -278,7 +278,7 @@ class Submitter:
             request=proposal.request,
             preview_id=preview_id,
             preview=proposal.data,
-            verdict=proposal.verdict.to_json(),
+            verdict=proposal.verdict.judgement,
             lines=plain_lines(assessment),
             markets=markets_of(simulation.plan.steps),
             orders=assessment.exposure.orders,

@@ -6,9 +6,10 @@ from collections.abc import Collection
 from pydantic import BaseModel
 
 from boros_mcp.execution.figures import StopListed, StopsCancelled, StopsNotLive, StopTerms
-from boros_mcp.execution.outcomes import Judgement, Status
+from boros_mcp.execution.outcomes import Status
 from boros_mcp.execution.records import Json, Request
 from boros_mcp.protocol.errors import Problem
+from boros_mcp.risk.checks import Judgement
 from boros_mcp.store.journal import Journal
 
 _MARKETS = "marketsWithStops"

@@ -276,7 +276,7 @@ def _action(
         preview_id=preview and preview.id,
         line=draft.request.in_words,
         preview=draft.data,
-        verdict=verdict.to_json(),
+        verdict=verdict.judgement,
         order_ids=order_ids,
         bodies=bodies,
     )

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
-from pydantic.alias_generators import to_snake
 
 from boros_mcp.execution import outcomes
 from boros_mcp.execution.figures import Expected, Figures, MarginMode, StopTerms
@@ -313,17 +312,12 @@ def _expected(expected: Expected) -> dict[str, Any]:
     return _flat(expected, expected.payoff) | counts
 
 
-def _judged(verdict: outcomes.Judgement) -> dict[str, Any]:
-    fields = {to_snake(name): value for name, value in verdict.items()}
-    return fields | _given(breaches=[*map(_judged, verdict.get("breaches", ()))])
-
-
 def _previewed(preview: Previewed) -> dict[str, Any]:
     return {
         "status": "previewed",
         "warnings": preview.expected.warnings + preview.warnings,
         **_expected(preview.expected),
-        **(_judged(preview.verdict) if preview.verdict else {}),
+        **(vars(preview.verdict) if preview.verdict else {}),
         **_given(orders=[*map(StopOrder.of_stop, preview.orders)]),
     }
 
@@ -346,7 +340,7 @@ def _audit(audit: outcomes.Audit) -> Audit:
     return Audit.of(
         asked=audit,
         previewed=audit.expected and _expected(audit.expected),
-        judged=_judged(audit.verdict),
+        judged=audit.verdict,
         signed=audit,
         proved=None if audit.blocks is None else proved,
         history=[{"at": at, "status": status} for at, status in audit.history],
