@@ -15,7 +15,7 @@ from typing import Literal, TypeVar
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.execution.signer import require_approved, sign_key_action
-from boros_mcp.notices import report_progress
+from boros_mcp.notices import report_progress, warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.lock import TradingLock
 from boros_mcp.store.versioned import NewerFormat, Versioned
@@ -57,7 +57,12 @@ class ApiKeys:
         self._keystore, self._api, self._chain = keystore, api, chain
 
     def key_id(self, owner: str) -> str | None:
-        issued = self._issued(owner)
+        """A newer file counts as no key here, so that it stands in the way of no exit."""
+        try:
+            issued = self._issued(owner)
+        except NewerFormat as newer:
+            warn(f"Stop orders cannot be read. {newer.message} {newer.hint}")
+            return None
         return issued.key_id if issued else None
 
     async def service(self, owner: str) -> StopService:
@@ -183,7 +188,7 @@ class ApiKeys:
         return bool(issued and abs(time.time() - issued.created) < _NEW_KEY_SECONDS)
 
     async def _stored(self, owner: str) -> ApiKey | None:
-        secret = await self._keystore.secret(_SECRET) if self.key_id(owner) else None
+        secret = await self._keystore.secret(_SECRET) if self._issued(owner) else None
         key = ApiKey.model_validate_json(secret) if secret else None
         return key if key and key.key_id == self.key_id(owner) else None
 
