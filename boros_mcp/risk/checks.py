@@ -94,16 +94,6 @@ class Verdict:
             approved_by_owner=self.approved_by_owner,
         )
 
-    def to_json(self) -> dict[str, Any]:
-        optional = {
-            "reducesRisk": self.reduces_risk,
-            "breaches": [breach.to_json() for breach in self.breaches],
-            "blocked": self.halt and self.halt.to_json(),
-            "approvedByOwner": self.approved_by_owner,
-        }
-        within = not self.breaches and not self.halt
-        return {"withinLimits": within} | {key: value for key, value in optional.items() if value}
-
 
 def judge(
     limits: Limits, usage: Usage, exposure: Exposure, halt: BorosError | None = None

@@ -62,6 +62,13 @@ async def test_a_record_that_does_not_parse_costs_no_other_action(connect, sandb
     assert await sandbox.position(1) == Decimal("0.7")
 
 
+async def test_nothing_is_added_to_an_open_action_that_cannot_be_read(client, sandbox):
+    await client.call("place_order", market("1"))
+    query(sandbox, "UPDATE action_records SET stage = 'open', record = '{}'")
+
+    assert (await client.fail("place_order", market("2")))["code"] == "REDUCE_ONLY"
+
+
 def as_version_1(stored):
     stored.pop("lines", None)
     stored["version"] = 1
