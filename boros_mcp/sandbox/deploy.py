@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from eth_abi.grammar import parse
@@ -13,11 +14,11 @@ from web3.utils import get_create_address
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox.actors import ADMIN, KEEPER, RELAYER, TREASURY, VALIDATOR
-from boros_mcp.sandbox.compile import BYTECODE_FILE
 from boros_mcp.sandbox.node import CODEC, Contract, Node
 from boros_mcp.sandbox.specs import AmmSpec, HubSpec, MarketSpec, TokenSpec
 from boros_mcp.venue.rpc import Rpc
 
+BYTECODE_FILE = Path(__file__).parent / "solidity" / "bytecode.json"
 _LISTING = (
     "(string,string,(bool,uint16,uint24,uint32,uint8,uint16,uint32),"
     "(uint16,address,address,uint128,uint64,uint64,(uint64,uint64,uint64),uint64,uint64,uint32,"

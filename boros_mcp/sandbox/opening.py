@@ -1,7 +1,5 @@
-"""The ways to bring up a sandbox's chain: new, copied, saved or forked."""
+"""The ways to bring up a sandbox's chain: new, saved or forked."""
 
-import gzip
-import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -57,7 +55,7 @@ class Opened:
 
 
 @asynccontextmanager
-async def _anvil(
+async def run_anvil(
     state: dict[str, Any] | None = None, **options: Any
 ) -> AsyncIterator[tuple[Anvil, Http, Rpc]]:
     anvil, http = Anvil(**options), Http()
@@ -87,7 +85,7 @@ async def dump_chain(http: Http, url: str) -> bytes:
         return from_hex((await response.json())["result"])
 
 
-async def _with_history(rpc: Rpc, network: Network) -> Context:
+async def with_history(rpc: Rpc, network: Network) -> Context:
     ctx = Context(rpc, await discover(Chain(rpc, network)))
     ctx.world.bookless = {id_ for id_, blueprint in MARKETS.items() if not blueprint.book}
     await seed_history(ctx)
@@ -96,24 +94,8 @@ async def _with_history(rpc: Rpc, network: Network) -> Context:
 
 @asynccontextmanager
 async def new_chain() -> AsyncIterator[Opened]:
-    async with _anvil(timestamp=history_start()) as (anvil, http, rpc):
-        yield Opened(anvil, http, await _with_history(rpc, await deploy_world(rpc)))
-
-
-@asynccontextmanager
-async def copied_chain(source_url: str, network: Network) -> AsyncIterator[Opened]:
-    """A copy of another anvil, on which `deploy_world` or its like has just run."""
-    source = Http()
-    try:
-        dump = await dump_chain(source, source_url)
-    finally:
-        await source.close()
-    async with _anvil(json.loads(gzip.decompress(dump)), chain_id=network.chain_id) as (
-        anvil,
-        http,
-        rpc,
-    ):
-        yield Opened(anvil, http, await _with_history(rpc, network))
+    async with run_anvil(timestamp=history_start()) as (anvil, http, rpc):
+        yield Opened(anvil, http, await with_history(rpc, await deploy_world(rpc)))
 
 
 @asynccontextmanager
@@ -121,7 +103,7 @@ async def saved_chain(
     state: dict[str, Any], world: World, states: dict[str, Any], seconds_ahead: int
 ) -> AsyncIterator[Opened]:
     """Funding is settled for the time that the sandbox was not running."""
-    async with _anvil(state, chain_id=world.network.chain_id) as (anvil, http, rpc):
+    async with run_anvil(state, chain_id=world.network.chain_id) as (anvil, http, rpc):
         ctx = Context(rpc, world, states)
         now = int(time.time()) + seconds_ahead
         await Liquidator(ctx).watch_until(now)
@@ -132,7 +114,7 @@ async def saved_chain(
 @asynccontextmanager
 async def forked_chain(source_url: str, network: Network) -> AsyncIterator[Opened]:
     """The contracts and books of `network` as they are now, under a chain id of our own."""
-    async with _anvil(chain_id=FORK_CHAIN_ID, fork_url=source_url) as (anvil, http, rpc):
+    async with run_anvil(chain_id=FORK_CHAIN_ID, fork_url=source_url) as (anvil, http, rpc):
         if await rpc.call("eth_getCode", network.router, "latest") == "0x":
             raise BorosError(
                 "WRONG_CHAIN",

@@ -5,16 +5,14 @@ from decimal import Decimal
 
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side, TimeInForce
-from boros_mcp.protocol.state import AccountState
-from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import amount_text, to_raw
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Contract, Node, Receipt, logged
+from boros_mcp.sandbox.node import Contract, Node, Receipt
 
 Number = Decimal | int | str
 """In whole units, as people write them: "0.5" of a token, "0.08" for 8%."""
 
-_NO_RATE_LIMIT = 2**127 - 1
+NO_RATE_LIMIT = 2**127 - 1
 
 
 class Trader:
@@ -53,26 +51,6 @@ class Trader:
             self._router("approveAgent", (self.address, MAIN_ACCOUNT, agent, expiry))
         )
 
-    async def revoke_agent(self, agent: str) -> Receipt:
-        return await self.send(self._router("revokeAgent", (self.address, MAIN_ACCOUNT, [agent])))
-
-    async def order(
-        self, market_id: int, side: str, size: Number, apr: Number | None = None, tif: str = "GTC"
-    ) -> list[int]:
-        """Places an order on the book, and returns the ids of what rests.
-
-        Without `apr` it must fill at once. The market is entered if need be.
-        """
-        direction = Side[side.upper()]
-        limit = direction.sign * _NO_RATE_LIMIT if apr is None else to_raw(apr)
-        tick = limit_tick(limit, direction, self._ctx.world.markets[market_id].tick_step)
-        in_force = TimeInForce.FOK if apr is None else TimeInForce[tif]
-        calls = [self.orders_call(market_id, direction, in_force, [(tick, to_raw(size))])]
-        if not await self.has_entered(market_id):
-            calls.insert(0, self.enter_call(market_id))
-        placed = logged(await self.send(*calls), "market", "LimitOrderPlaced")
-        return [order_id for _, order_ids, _ in placed for order_id in order_ids]
-
     async def has_entered(self, market_id: int) -> bool:
         hub = Contract("market_hub", self._ctx.network.market_hub)
         call = hub("getEnteredMarkets", self.acc(market_id))
@@ -94,15 +72,11 @@ class Trader:
         ticks, sizes = zip(*orders, strict=True)
         bulk = (market_id, (tif, side, sizes, ticks), ((), False, False))
         cross = self.acc(market_id).is_cross
-        return self._router("bulkOrders", (cross, [bulk], [side.sign * _NO_RATE_LIMIT]))
+        return self._router("bulkOrders", (cross, [bulk], [side.sign * NO_RATE_LIMIT]))
 
     def swap_call(self, market_id: int, amm_id: int, size: int) -> Call:
-        limit = Side.of(size).sign * _NO_RATE_LIMIT
+        limit = Side.of(size).sign * NO_RATE_LIMIT
         return self._router("swapWithAmm", (self.acc(market_id).is_cross, amm_id, size, limit))
-
-    async def account(self, token_id: int, market_id: int = CROSS) -> AccountState:
-        acc = MarketAcc.of(self.address, token_id, market_id)
-        return (await self._ctx.chain.snapshot(accs=[acc])).accounts[acc]
 
     async def wallet_balance(self, token_id: int) -> Decimal:
         token = self._ctx.world.tokens[token_id]

@@ -25,6 +25,7 @@ from boros_mcp.sandbox.runtime import run_sandbox
 from tests.sandbox.test_lasting import cash, deposit_and_pay_gas, user
 from tests.support.client import over_stdio
 from tests.support.processes import all_end, processes_with
+from tests.support.trader import Trader
 
 LONG = {"side": "long", "size": "0.5", "orderType": "market", "mode": "execute"}
 AMPLE = {"BOROS_CU_PER_MINUTE": "100000"}
@@ -127,7 +128,7 @@ async def test_one_of_the_first_release_gains_the_new_markets(home, tmp_path, mo
             patch.delitem(MARKETS, market_id)
         async with new_chain() as opened, run_sandbox(opened, 1000) as old:
             await old.owner.deposit(WETH, 1)
-            await old.owner.order(3, "long", 2)
+            await Trader(old.ctx, old.owner.address).order(3, "long", 2)
             await old.owner.pay_gas(WETH, "0.01")
             await old.advance(28 * DAY)
             world = old.ctx.world.model_dump(mode="json", exclude={"bookless", "emptied"})

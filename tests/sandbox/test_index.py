@@ -2,7 +2,8 @@
 
 from boros_mcp.protocol.ids import pack_account
 from boros_mcp.protocol.units import WAD, to_raw
-from boros_mcp.sandbox.api.index import freeze_index, indexed, thaw_index
+from boros_mcp.sandbox.api.index import indexed
+from tests.support.faults.index import freeze_index, thaw_index
 
 
 async def test_every_indexed_position_and_order_is_on_the_chain(sandbox):

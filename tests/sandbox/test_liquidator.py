@@ -13,8 +13,8 @@ from boros_mcp.sandbox.default_world import USDT, WETH
 from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import run_sandbox
 from boros_mcp.sandbox.saving import Saver, reopen
-from boros_mcp.sandbox.trader import Trader
 from tests.support.harness import exact
+from tests.support.trader import Trader
 
 
 @pytest.fixture
@@ -162,7 +162,7 @@ async def test_a_paper_account_is_liquidated_for_the_weeks_that_it_was_closed(tm
     folder = Folder(tmp_path)
     async with reopen(folder) as opened, run_sandbox(opened, 1000) as running:
         await running.owner.deposit(WETH, "0.1")
-        await running.owner.order(1, "long", "10")
+        await Trader(opened.ctx, OWNER).order(1, "long", "10")
         await running.set_funding(1, "-0.2")
         await Saver(folder, opened).save()
     later = time.time() + 25 * DAY

@@ -11,8 +11,9 @@ from boros_mcp.protocol.ids import FIndex
 from boros_mcp.protocol.units import DAY, POINT, WAD, YEAR, to_raw
 from boros_mcp.sandbox.anvil import run_anvil
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint, deploy_world, history_start
-from boros_mcp.sandbox.opening import copied_chain, forked_chain
+from boros_mcp.sandbox.opening import forked_chain
 from boros_mcp.venue.rpc import Rpc
+from tests.support.harness import copied_chain
 
 
 async def test_the_world_has_every_kind_of_market(sandbox):

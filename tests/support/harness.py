@@ -1,8 +1,10 @@
 """The sandbox as a test sees it: its controls, its fault switches and the truth on its chain."""
 
+import gzip
 import json
 import os
 import pickle
+from contextlib import asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -16,18 +18,31 @@ from boros_mcp.protocol.signing import agent_call_message, next_nonce
 from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder, Position
 from boros_mcp.protocol.units import DAY, amount_text
 from boros_mcp.sandbox import listing, opening
-from boros_mcp.sandbox.actors import ADMIN, OTHER
+from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.api.app import Meter
 from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.relay import RelayRecords, SignedCall
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
 from boros_mcp.sandbox.keeper import SETTLEMENT_DELAY
 from boros_mcp.sandbox.runtime import Sandbox
-from boros_mcp.sandbox.trader import Trader
+from boros_mcp.venue.http import Http
 from tests.support.faults.relay import RelayFaults
+from tests.support.trader import Trader
 
 # Tests make more requests a minute than a person does. `set_budget` restores Boros's figure.
 AMPLE_BUDGET = 1_000_000
+
+
+@asynccontextmanager
+async def copied_chain(source_url: str, network: Network):
+    """A copy of another anvil, on which `deploy_world` or its like has just run."""
+    source = Http()
+    try:
+        state = json.loads(gzip.decompress(await opening.dump_chain(source, source_url)))
+    finally:
+        await source.close()
+    async with opening.run_anvil(state, chain_id=network.chain_id) as (anvil, http, rpc):
+        yield opening.Opened(anvil, http, await opening.with_history(rpc, network))
 
 
 def open_chain():
@@ -36,7 +51,7 @@ def open_chain():
     if not setting:
         return opening.new_chain()
     described = json.loads(setting if setting.startswith("{") else Path(setting).read_text())
-    return opening.copied_chain(described["rpc"], Network.model_validate(described["network"]))
+    return copied_chain(described["rpc"], Network.model_validate(described["network"]))
 
 
 class Snapshot(NamedTuple):
@@ -55,8 +70,9 @@ class Harness:
         self.network, self.contracts = running.ctx.network, running.ctx.contracts
         self.relay, self.api, self.rpc = RelayFaults(self.ctx, api), api, rpc
         self.move_rate, self.set_funding = running.move_rate, running.set_funding
-        self.owner = running.owner
-        self.maker, self.taker = running.crowd.maker, running.crowd.taker
+        self.owner = Trader(self.ctx, OWNER)
+        self.maker = Trader(self.ctx, MAKER, isolated=True)
+        self.taker = Trader(self.ctx, ADMIN, isolated=True)
         self.other = Trader(self.ctx, OTHER)
         self.key = AgentKey(self.owner.address)
         self.agent = self.key.identity.agent

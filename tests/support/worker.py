@@ -12,6 +12,7 @@ from boros_mcp.sandbox.controls import controls
 from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.runtime import run_sandbox
 from boros_mcp.venue.http import Http
+from tests.support.endpoints import account_state, agents, send_txs
 from tests.support.faults.api import ApiFaults
 from tests.support.faults.rpc import RpcFront
 from tests.support.harness import AMPLE_BUDGET, Harness, Snapshot, open_chain
@@ -57,8 +58,15 @@ class Worker:
 async def run_worker(folder: Path) -> AsyncIterator[Worker]:
     async with open_chain() as opened:
         http, api, rpc = Http(), ApiFaults(), RpcFront(opened.http.session, opened.url)
-        extensions = [lambda _: ([], [api.middleware, rpc.middleware]), controls]
-        async with run_sandbox(opened, AMPLE_BUDGET, extensions=extensions) as running:
+
+        def for_tests(running):
+            families = (account_state, agents, send_txs)
+            routes = [
+                running.server.serve(route) for each in families for route in each.routes.table
+            ]
+            return routes, [api.middleware, rpc.middleware]
+
+        async with run_sandbox(opened, AMPLE_BUDGET, extensions=[for_tests, controls]) as running:
             running.automatic = False
             harness = Harness(running, http, api, rpc)
             try:

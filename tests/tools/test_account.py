@@ -7,8 +7,8 @@ import pytest
 
 from boros_mcp.protocol.ids import MarketAcc, to_hex
 from boros_mcp.protocol.units import WAD
-from boros_mcp.sandbox.api.index import freeze_index
 from boros_mcp.sandbox.default_world import USDT, WBTC, WETH, Blueprint
+from tests.support.faults.index import freeze_index
 from tests.support.harness import exact
 
 PLACE = Decimal("1e-8")

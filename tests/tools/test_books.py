@@ -12,8 +12,9 @@ import pytest
 
 from boros_mcp.protocol.units import WAD, time_text
 from boros_mcp.sandbox.api.app import Meter
-from boros_mcp.sandbox.api.index import freeze_index, indexed
+from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.default_world import USDT, WBTC, WETH
+from tests.support.faults.index import freeze_index
 from tests.support.harness import exact
 
 PARTS = (

@@ -6,7 +6,7 @@ from functools import cache
 from boros_mcp.protocol.abi import Call, Entry
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.sandbox.actors import OTHER, OWNER
-from boros_mcp.sandbox.compile import run_solc
+from tests.support.compile import run_solc
 from tests.wallet.helpers import give
 
 ADDRESS = "0x" + "5afe" * 10

@@ -19,7 +19,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.actors import ADMIN, OWNER, RELAYER
 from boros_mcp.sandbox.owner import visit
-from boros_mcp.sandbox.trader import Trader
+from tests.support.trader import Trader
 from tests.wallet.helpers import ORDER, USDT, WETH, done, give, limit
 
 _ANY_BACKEND = "keyring.backends.chainer.ChainerBackend"

@@ -47,14 +47,14 @@ class Api:
         ]
 
     def routes(self) -> list[web.RouteDef]:
-        return [self._serve(route) for family in self._families for route in family.table]
+        return [self.serve(route) for family in self._families for route in family.table]
 
     async def run_duties(self) -> None:
         for family in self._families:
             for duty in family.duties:
                 await duty(self.ctx)
 
-    def _serve(self, route: Route) -> web.RouteDef:
+    def serve(self, route: Route) -> web.RouteDef:
         wanted = get_type_hints(route.handler)
 
         async def handle(request: web.Request) -> web.Response:

@@ -1,6 +1,6 @@
 import json
 
-from boros_mcp.sandbox.compile import BYTECODE_FILE, compile_contracts
+from tests.support.compile import BYTECODE_FILE, compile_contracts
 
 
 def test_the_committed_bytecode_is_what_the_sources_compile_to():
@@ -8,4 +8,4 @@ def test_the_committed_bytecode_is_what_the_sources_compile_to():
     compiled = compile_contracts()
 
     stale = [name for name in {*committed, *compiled} if committed.get(name) != compiled.get(name)]
-    assert not stale, "Run: python -m boros_mcp.sandbox.compile"
+    assert not stale, "Run: python -m tests.support.compile"

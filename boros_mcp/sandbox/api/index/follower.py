@@ -56,15 +56,6 @@ def _apply(index: Index, logs: Iterable[Log]) -> None:
             index.apply(Logged(event, int(log["blockTimestamp"], 16), log["blockHash"]))
 
 
-async def freeze_index(ctx: Context) -> None:
-    """The API trails the chain from now on, as Boros's does for some seconds after a trade."""
-    (await indexed(ctx)).frozen = True
-
-
-def thaw_index(ctx: Context) -> None:
-    ctx.cache(Index).frozen = False
-
-
 async def _start(ctx: Context, index: Index) -> None:
     """A fork has no event for the settlement before its first block, so that one is read."""
     latest: list[Any] = []

@@ -1,15 +1,14 @@
-"""Compiles the sandbox's contracts. Run `python -m boros_mcp.sandbox.compile` after a change."""
+"""Compiles the sandbox's contracts. Run `python -m tests.support.compile` after a change."""
 
 import json
 import subprocess
-from pathlib import Path
 from typing import Any
 
+from boros_mcp.sandbox.deploy import BYTECODE_FILE
 from boros_mcp.sandbox.npm import npm_package
 
 SOLC_PACKAGE = "solc@0.8.28"
-SOURCE_DIR = Path(__file__).parent / "solidity"
-BYTECODE_FILE = SOURCE_DIR / "bytecode.json"
+SOURCE_DIR = BYTECODE_FILE.parent
 
 _DEPLOYED = ("Amm", "Explorer", "Market", "MarketFactory", "MarketHub", "Router", "Token")
 _RUN_SOLC = """
