@@ -8,6 +8,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from boros_mcp.cli.exits import exit_code
+from boros_mcp.cli.names import command_name
 from boros_mcp.cli.options import (
     expect_json,
     json_option,
@@ -15,7 +16,7 @@ from boros_mcp.cli.options import (
     wants_json,
 )
 from boros_mcp.cli.output import print_envelope
-from boros_mcp.cli.tool_command import command_name, summary, tool_command
+from boros_mcp.cli.tool_command import summary, tool_command
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import catalog
 from boros_mcp.version import __version__

@@ -39,7 +39,7 @@ def command(ctx: click.Context, ready: bool, fork: str | None) -> None:
     """Run a local Boros for paper trading and tests.
 
     It runs until it is interrupted, and then nothing of it remains. The commands below act on the
-    lasting sandbox of `boros-mcp --sandbox`, or on this one where its variables are set.
+    paper account of `boros-mcp --sandbox`, or on this one where its variables are set.
     """
     if fork is not None and not (fork := fork.strip()).startswith(("http://", "https://")):
         raise InvalidParams("--fork", "that is not a URL.", hint="Give an RPC's https:// address.")
@@ -98,7 +98,7 @@ def sign(ctx: click.Context, url: str, fields: tuple[str, ...]) -> None:
 @command.command()
 @click.confirmation_option(prompt="Delete the paper account and all its history?")
 def reset() -> None:
-    """Delete the lasting sandbox, so that the next one starts afresh."""
+    """Delete your paper account, so that the next one starts afresh."""
     folder = Folder.of(load_settings().home)
     if folder.path.exists():
         if folder.is_hosted():
@@ -144,7 +144,7 @@ async def _ask(settings: Settings, change: dict[str, Any]) -> Any:
             raise BorosError(
                 "SANDBOX_UNAVAILABLE",
                 "No sandbox answers at BOROS_SANDBOX_WALLET.",
-                hint="Start it with `boros-mcp sandbox`, or add --sandbox to use the lasting one.",
+                hint="Start it with `boros-mcp sandbox`, or add --sandbox for your paper account.",
             ) from None
 
 

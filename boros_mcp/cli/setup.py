@@ -10,7 +10,7 @@ import click
 
 from boros_mcp.cli.clients.config_file import ConfigFile
 from boros_mcp.cli.clients.known import CLIENTS, standard_entry
-from boros_mcp.cli.clients.launch import Launch, lasting_command
+from boros_mcp.cli.clients.launch import Launch, stable_command
 from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.settings import Settings
 
@@ -114,7 +114,7 @@ def carried_options(settings: Settings) -> list[str]:
 
 
 def _launch(settings: Settings) -> Launch:
-    command, *args = lasting_command() + carried_options(settings)
+    command, *args = stable_command() + carried_options(settings)
     # The home of `boros-mcp sandbox` is deleted when that ends.
     own_home = settings.home != Settings().home and not settings.sandbox_wallet
     env = {"BOROS_HOME": str(settings.home)} if own_home else {}
@@ -127,7 +127,7 @@ def _warn_of_what_the_client_will_lack(title: str) -> None:
             f"secrets are never written to a client's settings. Set {', '.join(unwritten)} "
             f"for {title} yourself, or the server may start without."
         )
-    if Path(lasting_command()[0]).is_relative_to(tempfile.gettempdir()):
+    if Path(stable_command()[0]).is_relative_to(tempfile.gettempdir()):
         _note(
             "this copy is in a temporary folder. For one that lasts, install it with "
             "`uv tool install` or `pipx install`, and run setup again."

@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 from boros_mcp.cli.clients.known import CLIENTS
-from boros_mcp.cli.clients.launch import lasting_command
+from boros_mcp.cli.clients.launch import stable_command
 from boros_mcp.cli.exits import Exit
+from boros_mcp.cli.names import command_name
 from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.cli.setup import carried_options, registration_name
-from boros_mcp.cli.tool_command import command_name, summary
+from boros_mcp.cli.tool_command import summary
 from boros_mcp.files import write_atomically
 from boros_mcp.tools.framework.catalog import offered
 from boros_mcp.tools.guidance import INSTRUCTIONS
@@ -62,7 +63,7 @@ def skill_text() -> str:
         name=_skill_name(),
         purpose="Paper-trade" if settings.sandbox else "Research and trade with real funds",
         instructions=INSTRUCTIONS.strip(),
-        program=shlex.join([*lasting_command(), *carried_options(settings)]),
+        program=shlex.join([*stable_command(), *carried_options(settings)]),
         exits=", ".join(f"{code.value} {code.name.lower().replace('_', ' ')}" for code in Exit),
         unknown=Exit.UNKNOWN_OUTCOME.value,
         commands="\n".join(f"- `{command_name(n)}`: {summary(t)}" for n, t in tools.items()),

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from boros_mcp.cli.cells import cell, is_number, label, pairs, plain
-from boros_mcp.cli.tool_command import command_name, option_name
+from boros_mcp.cli.names import command_name, option_name
 from boros_mcp.tools.framework.catalog import catalog
 
 _NEVER_MOVED = ("symbol", "side", "size")  # What a person checks before saying yes.

@@ -7,20 +7,12 @@ from typing import Any
 
 import click
 
+from boros_mcp.cli.names import command_name, option_name
 from boros_mcp.cli.options import json_option, server_options
 from boros_mcp.tools.framework.catalog import Effect, ToolInfo
 
 _WATCHED_TOOL = "assess_risk"
 _METAVARS = {"integer": "N", "number": "NUMBER", "object": "JSON"}
-
-
-def command_name(tool_name: str) -> str:
-    return tool_name.replace("_", "-")
-
-
-def option_name(parameter: str) -> str:
-    """`marketId` is `market-id`."""
-    return re.sub("(?<=[a-z0-9])(?=[A-Z])|_", "-", parameter).lower()
 
 
 def summary(tool: ToolInfo) -> str:

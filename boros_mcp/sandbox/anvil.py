@@ -145,7 +145,7 @@ async def _listening_url(watchdog: asyncio.subprocess.Process, log: Path) -> str
 
 
 async def _stop_logging(url: str) -> None:
-    """anvil logs every request, which would fill the disk of a lasting sandbox."""
+    """anvil logs every request, which would fill the disk of a persistent sandbox."""
     request = {"jsonrpc": "2.0", "id": 1, "method": "anvil_setLoggingEnabled", "params": [False]}
     async with aiohttp.ClientSession() as session, session.post(url, json=request) as response:
         response.raise_for_status()

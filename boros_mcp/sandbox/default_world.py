@@ -1,4 +1,4 @@
-"""The tokens, markets and pools that a sandbox opens with. All its figures are made up."""
+"""The tokens, markets and AMMs that a sandbox opens with. All its figures are made up."""
 
 import re
 import time
@@ -29,8 +29,8 @@ WALLET_USD = 1_000_000
 USD_PRICES = {"BTC": 100_000, "ETH": 2_500, "USDT": 1, "BNB": 800, "HYPE": 40, "SOL": 150}
 
 HOUSE_USD = 10**11
-_POOL_USD = 5_000_000
-_POOL_CLOSES_BEFORE = 2 * DAY
+_AMM_USD = 5_000_000
+_AMM_CLOSES_BEFORE = 2 * DAY
 _TICK_STEP = 2
 _STRICT: dict[str, Any] = {
     "k_im": WAD * 100 // 155,
@@ -72,7 +72,7 @@ class Blueprint(NamedTuple):
     apr: str
     hours: int = 8
     isolated_only: bool = False
-    pool: bool = False
+    amm: bool = False
     book: bool = True
     """Whether the maker quotes it."""
     minus: str = ""
@@ -133,23 +133,23 @@ def _as_spread(outright: MarketSpec) -> MarketSpec:
 MARKETS = {
     1: Blueprint("Binance", "ETHUSDT", WETH, days=84, apr="0.08"),
     2: Blueprint("Binance", "BTCUSDT", WBTC, days=84, apr="0.065"),
-    3: Blueprint("Hyperliquid", "ETH", WETH, days=84, apr="0.11", hours=1, pool=True),
+    3: Blueprint("Hyperliquid", "ETH", WETH, days=84, apr="0.11", hours=1, amm=True),
     4: Blueprint("Binance", "ETHUSDT", WETH, days=28, apr="0.07"),
     5: Blueprint("OKX", "BTCUSDT", USDT, days=56, apr="0.075"),
     6: Blueprint("Hyperliquid", "HYPE", USDT, days=56, apr="0.14", hours=1, isolated_only=True),
-    7: Blueprint("Bybit", "SOLUSDT", USDT, days=56, apr="-0.03", pool=True),
+    7: Blueprint("Bybit", "SOLUSDT", USDT, days=56, apr="-0.03", amm=True),
     8: Blueprint("Gate", "ETHUSDT", WETH, days=84, apr="0.085", matures_with=3, strict=True),
     9: Blueprint(
         *("Hyperliquid", "ETH", WETH),
         minus="Gate ETHUSDT",
         days=84,
         apr="0.025",
-        pool=True,
+        amm=True,
         matures_with=3,
         strict=True,
     ),
     10: Blueprint(
-        "KuCoin", "BNBUSDT", USDT, days=56, apr="0.06", pool=True, book=False, strict=True
+        "KuCoin", "BNBUSDT", USDT, days=56, apr="0.06", amm=True, book=False, strict=True
     ),
 }
 
@@ -175,17 +175,17 @@ async def deploy_world(rpc: Rpc) -> Network:
 async def list_markets(
     rpc: Rpc, network: Network, blueprints: Mapping[int, Blueprint], start: int
 ) -> None:
-    """Creates each market under its id, with its pool unless that would close at once."""
+    """Creates each market under its id, with its AMM unless that would close at once."""
     specs = [blueprint.spec(market_id, start) for market_id, blueprint in blueprints.items()]
     await deploy.add_markets(rpc, network, specs)
     for spec, blueprint in zip(specs, blueprints.values(), strict=True):
-        if blueprint.pool and spec.maturity - _POOL_CLOSES_BEFORE > start + DAY:
+        if blueprint.amm and spec.maturity - _AMM_CLOSES_BEFORE > start + DAY:
             await _fund_seeder(Chain(rpc, network), spec)
             await deploy.seed_amm(rpc, network, _amm_spec(blueprint, spec))
 
 
 async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:
-    """The admin's cross account seeds every pool, so it must leave the markets that are over."""
+    """The admin's cross account seeds every AMM, so it must leave the markets that are over."""
     hub, router = chain.contracts.hub, Contract("router", chain.network.router)
     token_id = market.token_id
     token, entered = await chain.read(
@@ -193,7 +193,7 @@ async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:
     )
     states = (await chain.snapshot(entered)).markets
     over = [market_id for market_id, state in states.items() if not state.time_to_maturity]
-    cash = COLLATERALS[token_id].unscaled(_POOL_USD)
+    cash = COLLATERALS[token_id].unscaled(_AMM_USD)
     for call in (
         Contract("token", token)("approve", router.address, cash),
         router("vaultDeposit", MAIN_ACCOUNT, token_id, CROSS, cash),
@@ -216,7 +216,7 @@ def _token_spec(token_id: int) -> TokenSpec:
 
 
 def _amm_spec(blueprint: Blueprint, market: MarketSpec) -> AmmSpec:
-    depth = COLLATERALS[market.token_id].worth(_POOL_USD)
+    depth = COLLATERALS[market.token_id].worth(_AMM_USD)
     rate = to_raw(blueprint.apr)
     return AmmSpec(
         amm_id=market.market_id * 10,
@@ -225,7 +225,7 @@ def _amm_spec(blueprint: Blueprint, market: MarketSpec) -> AmmSpec:
         seed=AmmSeedSpec(
             min_abs_rate=abs(rate) // 5,
             max_abs_rate=50 * POINT,
-            cut_off_timestamp=market.maturity - _POOL_CLOSES_BEFORE,
+            cut_off_timestamp=market.maturity - _AMM_CLOSES_BEFORE,
             initial_abs_rate=abs(rate),
             initial_size=Side.of(rate).sign * depth // 10,
             flip_liquidity=depth * 9 // 10,

@@ -1,4 +1,4 @@
-"""Deploys the sandbox's contracts, and lists tokens, markets and pools on them."""
+"""Deploys the sandbox's contracts, and lists tokens, markets and AMMs on them."""
 
 import json
 from collections.abc import Sequence

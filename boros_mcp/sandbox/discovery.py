@@ -15,7 +15,7 @@ from boros_mcp.sandbox.world import Amm, Feed, Market, Perp, Token, World
 from boros_mcp.venue.chain import Chain
 
 _IDS_AT_ONCE = 16
-_AMM_IDS_PER_MARKET = 10  # How far to look. Pool ids are sparse, and no view lists them.
+_AMM_IDS_PER_MARKET = 10  # How far to look. AMM ids are sparse, and no view lists them.
 _VENUES = {"OKX": "OKX", "KUCOIN": "KuCoin"}
 
 
@@ -154,11 +154,11 @@ async def _amms(chain: Chain, markets: dict[int, Market], marks: dict[int, int])
         (min(markets) - 1) * _AMM_IDS_PER_MARKET + 1, (max(markets) + 1) * _AMM_IDS_PER_MARKET
     )
     found = await _answers(chain, {i: [chain.contracts.router("ammIdToAcc", i)] for i in ids})
-    pools = {amm_id: MarketAcc(packed) for amm_id, (packed,) in found.items()}
-    pools = {amm_id: acc for amm_id, acc in pools.items() if acc.market_id in markets}
-    rates = await _answers(chain, {i: [AMM.call(a.root, "impliedRate")] for i, a in pools.items()})
-    for amm_id, acc in pools.items():
-        # A pool that has ended gives no rate, and no other view gives its sign.
+    accs = {amm_id: MarketAcc(packed) for amm_id, (packed,) in found.items()}
+    accs = {amm_id: acc for amm_id, acc in accs.items() if acc.market_id in markets}
+    rates = await _answers(chain, {i: [AMM.call(a.root, "impliedRate")] for i, a in accs.items()})
+    for amm_id, acc in accs.items():
+        # An AMM that has ended gives no rate, and no other view gives its sign.
         (rate,) = rates.get(amm_id, [marks[acc.market_id]])
         markets[acc.market_id].amm = Amm(
             amm_id=amm_id, address=acc.root, market_acc=to_hex(acc), is_positive=rate > 0

@@ -8,7 +8,7 @@ from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import HOUR
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.keeper import Keeper
-from boros_mcp.sandbox.market_makers import Crowd
+from boros_mcp.sandbox.market_makers import MarketMakers
 
 _TRADE_INTERVAL = 4 * HOUR
 _LAST_TRADE_AGO = 600  # Long enough for each mark to have reached it.
@@ -17,8 +17,8 @@ _SWING_TICKS = 18
 
 async def seed_history(ctx: Context) -> None:
     """Each rate wanders and ends where it began. Then the maker fills the books."""
-    crowd, keeper = Crowd(ctx), Keeper(ctx)
-    await crowd.join(ctx.world.markets)
+    market_makers, keeper = MarketMakers(ctx), Keeper(ctx)
+    await market_makers.join(ctx.world.markets)
     opening = await ctx.chain.snapshot(ctx.world.markets)
     home = {i: limit_tick(m.mark, Side.LONG, m.tick_step) for i, m in opening.markets.items()}
     last_trade = int(time.time()) - _LAST_TRADE_AGO
@@ -27,9 +27,11 @@ async def seed_history(ctx: Context) -> None:
         await keeper.travel(last_trade - steps_left * _TRADE_INTERVAL)
         previous, ticks = ticks, {i: tick + _swing(i, steps_left) for i, tick in home.items()}
         sides = {i: Side.LONG if ticks[i] > previous[i] else Side.SHORT for i in ticks}
-        await crowd.trade({i: ticks[i] for i in ticks if i not in ctx.world.bookless}, sides)
+        await market_makers.trade(
+            {i: ticks[i] for i in ticks if i not in ctx.world.bookless}, sides
+        )
     await keeper.travel(int(time.time()))
-    await crowd.quote(ctx.world.markets)
+    await market_makers.quote(ctx.world.markets)
 
 
 def _swing(market_id: int, steps_left: int) -> int:

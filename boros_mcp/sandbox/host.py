@@ -1,4 +1,4 @@
-"""The process that runs a lasting sandbox, from its first user's arrival to its last's leaving."""
+"""The process that runs a persistent sandbox, for as long as anyone uses it."""
 
 import asyncio
 import json

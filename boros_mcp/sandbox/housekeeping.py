@@ -1,4 +1,4 @@
-"""Keeps a lasting sandbox as small as a new one, by restarting its chain on a trimmed state."""
+"""Keeps a persistent sandbox as small as a new one, by restarting its chain on a trimmed state."""
 
 import asyncio
 import json

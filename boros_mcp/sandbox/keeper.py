@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from boros_mcp.protocol.abi import FINDEX_ORACLE, MARKET_HUB
-from boros_mcp.protocol.ids import FIndex, to_hex
+from boros_mcp.protocol.abi import FINDEX_ORACLE
+from boros_mcp.protocol.ids import FIndex
 from boros_mcp.protocol.units import HOUR, YEAR, to_raw, trunc_div
 from boros_mcp.sandbox.actors import KEEPER
 from boros_mcp.sandbox.api.context import Context
@@ -66,11 +66,8 @@ class Keeper:
         ctx, hub = self._ctx, self._ctx.contracts.hub
         withdrawals = ctx.state(Withdrawals)
         head = await ctx.chain.head()
-        requests = await ctx.chain.events(
-            [ctx.network.market_hub],
-            [to_hex(MARKET_HUB["VaultWithdrawalRequested"].topic)],
-            max(withdrawals.next_block, ctx.world.first_block),
-            head.number,
+        requests = await ctx.hub_events(
+            "VaultWithdrawalRequested", withdrawals.next_block, head.number
         )
         withdrawals.next_block = head.number + 1
         withdrawals.pending |= {(each.args["root"], each.args["tokenId"]) for each in requests}

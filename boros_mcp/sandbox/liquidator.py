@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from boros_mcp.protocol.abi import MARKET_HUB
 from boros_mcp.protocol.ids import MarketAcc, MarketStatus, from_hex, to_hex
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.reverts import Revert
@@ -15,7 +14,7 @@ from boros_mcp.sandbox.actors import ADMIN
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.deploy import calldata
 from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL, SETTLEMENT_DELAY, Keeper
-from boros_mcp.sandbox.market_makers import Crowd
+from boros_mcp.sandbox.market_makers import MarketMakers
 from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.venue.rpc import Rpc
 
@@ -38,7 +37,7 @@ class WatchedAccounts(BaseModel, title="liquidator"):
 class Liquidator:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._crowd = Crowd(ctx)
+        self._market_makers = MarketMakers(ctx)
         self._hub = Contract("market_hub", ctx.network.market_hub)
 
     async def liquidate(self) -> None:
@@ -97,13 +96,13 @@ class Liquidator:
         return hours.stop
 
     async def _take(self, acc: MarketAcc, market_id: int) -> None:
-        taker = self._crowd.taker
+        taker = self._market_makers.taker
         seen = await self._ctx.chain.snapshot([market_id], [acc])
         market = seen.markets[market_id]
         if market.status is MarketStatus.PAUSED:
             return
         if not await taker.has_entered(market_id):
-            await self._crowd.join([market_id])
+            await self._market_makers.join([market_id])
         size = self._size(seen.accounts[acc], market)
         await taker.send(self._hub("liquidate", market_id, taker.acc(market_id), acc, size))
 
@@ -118,16 +117,11 @@ class Liquidator:
         return position.size * freed // position.maintenance_margin
 
     async def _accounts(self) -> list[AccountState]:
-        """All but the crowd's, which are vast, and the AMMs', which Boros's bot leaves alone."""
+        """All but the market makers' vast ones, and the AMMs', which Boros's bot leaves alone."""
         ctx, watched = self._ctx, self._ctx.state(WatchedAccounts)
         head = await ctx.chain.head()
-        entries = await ctx.chain.events(
-            [ctx.network.market_hub],
-            [to_hex(MARKET_HUB["EnterMarket"].topic)],
-            max(watched.next_block, ctx.world.first_block),
-            head.number,
-        )
-        house = {self._crowd.maker.address, self._crowd.taker.address}
+        entries = await ctx.hub_events("EnterMarket", watched.next_block, head.number)
+        house = {self._market_makers.maker.address, self._market_makers.taker.address}
         house |= {market.amm.address for market in ctx.world.markets.values() if market.amm}
         entered = (MarketAcc(entry.args["user"]) for entry in entries)
         watched.accs |= {to_hex(acc) for acc in entered if acc.root not in house}

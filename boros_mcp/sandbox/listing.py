@@ -8,7 +8,7 @@ from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.default_world import MARKETS, Blueprint, list_markets
 from boros_mcp.sandbox.discovery import discover
-from boros_mcp.sandbox.market_makers import Crowd
+from boros_mcp.sandbox.market_makers import MarketMakers
 from boros_mcp.sandbox.world import Market
 
 
@@ -28,8 +28,8 @@ async def add_markets(ctx: Context, blueprints: Sequence[Blueprint], *, quoted: 
             await discover(ctx.chain, ctx.world)
     ctx.world.bookless |= {id_ for id_, each in new.items() if not (quoted and each.book)}
     if quoted:
-        await Crowd(ctx).join(new)
-        await Crowd(ctx).quote(new)
+        await MarketMakers(ctx).join(new)
+        await MarketMakers(ctx).quote(new)
     return list(new)
 
 

@@ -22,7 +22,7 @@ _MOVE_USD = 25_000
 _WHOLE_BOOK = 2000
 
 
-class Crowd:
+class MarketMakers:
     def __init__(self, ctx: Context) -> None:
         self.maker = Trader(ctx, MAKER, isolated=True)
         self.taker = Trader(ctx, ADMIN, isolated=True)
@@ -120,7 +120,7 @@ class Crowd:
 
     async def _move_pool(self, market_id: int, rate: int) -> None:
         if amm := self._ctx.world.markets[market_id].amm:
-            # A pool that has stopped trading, or cannot reach the rate, stays where it is.
+            # An AMM that has stopped trading, or cannot reach the rate, stays where it is.
             with suppress(Revert):
                 (size,) = await self._ctx.chain.read(AMM.call(amm.address, "calcSwapSize", rate))
                 await self.taker.send(self.taker.swap_call(market_id, amm.amm_id, size))

@@ -1,4 +1,4 @@
-"""Joins the one lasting sandbox of a home folder, and starts it if nobody has yet.
+"""Joins the one persistent sandbox of a home folder, and starts it if nobody has yet.
 
 It runs in a process of its own (`host`), which stays for as long as anyone holds a connection to
 it. A connection closes however its process ends, so nothing is left behind. A user

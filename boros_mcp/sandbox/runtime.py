@@ -19,7 +19,7 @@ from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.listing import replace_matured
 from boros_mcp.sandbox.loopback import serve
-from boros_mcp.sandbox.market_makers import Crowd
+from boros_mcp.sandbox.market_makers import MarketMakers
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.opening import Opened
 from boros_mcp.sandbox.trader import Number, Trader
@@ -45,7 +45,7 @@ class Sandbox:
         below their maintenance margin are left alone."""
         self.node = Node(self.ctx.rpc)
         self.owner = Trader(self.ctx, OWNER)
-        self.crowd = Crowd(self.ctx)
+        self.market_makers = MarketMakers(self.ctx)
         self.server = Api(self.ctx, cu_per_minute)
         self.lock = asyncio.Lock()
         """Held by whatever moves the chain's clock."""
@@ -81,7 +81,9 @@ class Sandbox:
         """Trades a market to a new fixed rate. The chain's clock moves on by some minutes."""
         async with self.lock:
             self._live_market(market_id, await self.node.mine())
-            await self.crowd.move(market_id, to_raw(apr), self._tend if self.automatic else None)
+            await self.market_makers.move(
+                market_id, to_raw(apr), self._tend if self.automatic else None
+            )
             await self._tend()
 
     async def set_funding(self, market_id: int, apr: Number) -> None:
@@ -103,7 +105,7 @@ class Sandbox:
             if not self._is_fork and abs(now - self._refilled_at) > _REFILL_SECONDS:
                 self._refilled_at = now
                 await replace_matured(self.ctx, now)
-                await self.crowd.refill()
+                await self.market_makers.refill()
         await self._keeper.finalise_withdrawals()
         await self.server.run_duties()
         if self.automatic:

@@ -1,4 +1,4 @@
-"""Keeps a lasting sandbox on disk: the chain and the API's records, together in one file."""
+"""Keeps a persistent sandbox on disk: the chain and the API's records, together in one file."""
 
 import asyncio
 import gzip
@@ -105,7 +105,7 @@ async def reopen(folder: Folder) -> AsyncIterator[Opened]:
     async with opening as opened:
         past = opened.ctx.cache(PastLogs)
         past.folder, past.ends = folder.past, records.past
-        # Version 1 described markets in older terms, and lost the pools that had ended.
+        # Version 1 described markets in older terms, and lost the AMMs that had ended.
         await discover(opened.ctx.chain, opened.ctx.world, afresh=records.version == 1)
         yield opened
 

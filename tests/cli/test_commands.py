@@ -17,7 +17,8 @@ import pytest
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.main import COMMANDS
 from boros_mcp.cli.main import cli as root
-from boros_mcp.cli.tool_command import command_name, example_line, tool_command
+from boros_mcp.cli.names import command_name
+from boros_mcp.cli.tool_command import example_line, tool_command
 from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.tools.framework.arguments import parse_arguments
 from boros_mcp.tools.framework.catalog import catalog

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from boros_mcp.cli.tool_command import command_name
+from boros_mcp.cli.names import command_name
 from boros_mcp.tools.framework.catalog import catalog
 from boros_mcp.tools.guidance import INSTRUCTIONS
 

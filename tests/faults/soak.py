@@ -397,7 +397,7 @@ class Soak:
     # The checks.
 
     async def _refresh(self) -> None:
-        await self.sandbox.running.crowd.quote(MARKETS)
+        await self.sandbox.running.market_makers.quote(MARKETS)
         await self.sandbox.set_gas_balance(50)
         markets = (await self.sandbox.chain.snapshot(MARKETS)).markets
         self.marks = {market_id: market.mark for market_id, market in markets.items()}

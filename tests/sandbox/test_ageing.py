@@ -22,7 +22,7 @@ from boros_mcp.sandbox.opening import dump_chain, new_chain
 from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.sandbox.persistent import Folder
 from boros_mcp.sandbox.runtime import run_sandbox
-from tests.sandbox.test_lasting import cash, deposit_and_pay_gas, user
+from tests.sandbox.test_persistent import cash, deposit_and_pay_gas, user
 from tests.support.client import over_stdio
 from tests.support.processes import all_end, processes_with
 from tests.support.trader import Trader

@@ -177,7 +177,7 @@ async def test_a_book_that_was_eaten_is_refilled(sandbox):
     await sandbox.owner.order(1, "long", "105")
     assert len((await sandbox.market(1)).asks) == 6
 
-    await sandbox.running.crowd.refill()
+    await sandbox.running.market_makers.refill()
 
     assert len((await sandbox.market(1)).asks) == 12
 

@@ -23,7 +23,7 @@ class Launch:
     env: dict[str, str]
 
 
-def lasting_command() -> list[str]:
+def stable_command() -> list[str]:
     """An absolute command for this program that will still work next month."""
     if not _runs_from_a_cache():
         if script := shutil.which(PROGRAM, path=Path(sys.argv[0]).absolute().parent):

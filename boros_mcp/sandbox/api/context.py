@@ -6,6 +6,9 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
+from boros_mcp.protocol.abi import MARKET_HUB
+from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.ids import to_hex
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.world import Market, World
 from boros_mcp.venue.chain import Chain
@@ -33,8 +36,13 @@ class Context:
             raise ApiError("MARKET_NOT_FOUND", f"Market {market_id} not found")
         return self.world.markets[market_id]
 
+    async def hub_events(self, name: str, first: int, last: int) -> list[Event]:
+        """The MarketHub's events in those blocks, but none from before a fork began."""
+        topics, first = [to_hex(MARKET_HUB[name].topic)], max(first, self.world.first_block)
+        return await self.chain.events([self.network.market_hub], topics, first, last)
+
     def state(self, model: type[_Model]) -> _Model:
-        """The one instance of a module's own records, which a lasting sandbox saves as JSON.
+        """The one instance of a module's own records, which a persistent sandbox saves as JSON.
 
         They are saved under the model's `title`, so that and its fields are a stored format.
         """

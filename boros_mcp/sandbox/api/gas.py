@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel
 
-from boros_mcp.protocol.abi import MARKET_HUB
-from boros_mcp.protocol.ids import MarketAcc, to_hex
+from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.units import WAD
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.routes import Json
@@ -24,12 +23,7 @@ async def gas_ledger(ctx: Context) -> GasLedger:
     async with ctx.locks["gas"]:
         ledger = ctx.state(GasLedger)
         newest = int(await ctx.rpc.call("eth_blockNumber"), 16)
-        payments = await ctx.chain.events(
-            [ctx.network.market_hub],
-            [to_hex(MARKET_HUB["PayTreasury"].topic)],
-            max(ledger.next_block, ctx.world.first_block),
-            newest,
-        )
+        payments = await ctx.hub_events("PayTreasury", ledger.next_block, newest)
         for payment in payments:
             payer = MarketAcc(payment.args["user"])
             usd = payment.args["amount"] / WAD * ctx.world.token_price(payer.token_id)

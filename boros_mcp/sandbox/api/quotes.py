@@ -8,10 +8,10 @@ from typing import Any
 from boros_mcp.protocol.abi import FINDEX_ORACLE
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.units import DAY, POINT, WAD
+from boros_mcp.sandbox.api.amms import AmmState, read_amms
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.index.records import MarketLog
-from boros_mcp.sandbox.api.pools import Pool, read_pools
 from boros_mcp.sandbox.api.routes import Json
 from boros_mcp.sandbox.world import Market
 from boros_mcp.venue.chain import Head
@@ -25,7 +25,7 @@ def sync_status(head: Head) -> Json:
 
 
 async def market_rows(ctx: Context, markets: Sequence[Market]) -> list[Json]:
-    index, pools = await indexed(ctx), await read_pools(ctx, markets)
+    index, amms = await indexed(ctx), await read_amms(ctx, markets)
     rows = []
     for first in range(0, len(markets), _MARKETS_AT_ONCE):
         some = markets[first : first + _MARKETS_AT_ONCE]
@@ -44,7 +44,7 @@ async def market_rows(ctx: Context, markets: Sequence[Market]) -> list[Json]:
         for number, market in enumerate(some):
             descriptor, interest, implied, funding, config = snapshot.extra[5 * number :][:5]
             state, now = snapshot.markets[market.market_id], snapshot.head.time
-            data = _rates(state, implied[0], pools.get(market.market_id))
+            data = _rates(state, implied[0], amms.get(market.market_id))
             data |= _activity(index.markets[market.market_id], now)
             data |= _funding(ctx, market, state, now)
             data["notionalOI"] = interest / 2 / WAD
@@ -64,7 +64,7 @@ def _description(
     config |= {"softOICap": soft_cap, "cloLowerThresh": soft_cap * 0.98, "cloUpperThresh": soft_cap}
     platform_id = "-".join(leg.venue.lower() for leg in market.legs or ()) or market.venue
     amm = market.amm
-    pool = amm and {
+    amm_terms = amm and {
         "ammAddress": amm.address,
         "ammId": amm.amm_id,
         "isPositiveAMM": amm.is_positive,
@@ -84,7 +84,7 @@ def _description(
         },
         "config": config,
         "extConfig": {
-            **(pool or {}),
+            **(amm_terms or {}),
             "settleFeeRate": str(settle_fee_rate),
             "paymentPeriod": period,
             "maxUpdateDelay": max_delay,
@@ -101,10 +101,10 @@ def _description(
     }
 
 
-def _rates(state: MarketState, last_traded: int, pool: Pool | None) -> Json:
+def _rates(state: MarketState, last_traded: int, amm: AmmState | None) -> Json:
     sides = {"bestBid": state.bids, "bestAsk": state.asks}
     best = {name: levels[0].rate / WAD for name, levels in sides.items() if levels}
-    without_book = pool.rate if pool else last_traded / WAD
+    without_book = amm.rate if amm else last_traded / WAD
     return {
         "markApr": state.mark / WAD,
         "lastTradedApr": last_traded / WAD,
@@ -112,7 +112,7 @@ def _rates(state: MarketState, last_traded: int, pool: Pool | None) -> Json:
         # Boros shows an empty side in either way: as 0, or not at all.
         "bestBid": 0,
         **best,
-        **({"ammImpliedApr": pool.rate} if pool else {}),
+        **({"ammImpliedApr": amm.rate} if amm else {}),
     }
 
 

@@ -53,7 +53,7 @@ class Scene:
         self.table, self.rng, self.market_id, self.trader = table, rng, market_id, trader
         self.contracts, self.blueprint = table.contracts, MARKETS[market_id]
         self.token_id = self.blueprint.token_id
-        self.amm_id = market_id * 10 if self.blueprint.pool and table.use_pools else 0
+        self.amm_id = market_id * 10 if self.blueprint.amm and table.use_pools else 0
         self.cross = self.chance(0.02 if self.blueprint.isolated_only else 0.8)
         self.user = self.account_of(trader)
 

@@ -59,7 +59,7 @@ class Table:
         # The calls that an agent has just signed, for the preview, and the actions that come next.
         self.unsigned, self.sequel = [], []
         # Few markets, so that the traders meet.
-        pooled = [id_ for id_, blueprint in MARKETS.items() if blueprint.pool]
+        pooled = [id_ for id_, blueprint in MARKETS.items() if blueprint.amm]
         self.market_ids = (pooled if use_pools else []) + self.rng.sample(list(MARKETS), 3)
 
     async def open(self):
@@ -67,7 +67,7 @@ class Table:
         for market_id, blueprint in MARKETS.items():
             self.addresses[f"market{market_id}"] = contracts.market_address(market_id)
             calls[f"oracle{market_id}"] = contracts.market(market_id, "getMarketConfig")
-            if blueprint.pool:
+            if blueprint.amm:
                 calls[f"amm{market_id * 10}"] = contracts.router("ammIdToAcc", market_id * 10)
         calls |= {f"token{id_}": contracts.hub("tokenIdToAddress", id_) for id_ in COLLATERALS}
         for name, found in (await self.observer.read(calls)).items():

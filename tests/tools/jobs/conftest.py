@@ -31,7 +31,7 @@ def list_markets(sandbox):
         blueprints = [Typical(venue, "ETHUSDT", 2, days, apr) for venue, days, apr in terms]
         market_ids = await sandbox.add_markets(blueprints, quoted=False)
         await sandbox.advance(301)  # On Pendle's contracts, a new market's mark glides up from 0.
-        await sandbox.running.crowd.join(market_ids)
+        await sandbox.running.market_makers.join(market_ids)
         for market_id, (*_, apr) in zip(market_ids, terms, strict=True):
             for side in ("long", "short"):
                 await sandbox.maker.order(market_id, side, 1000, apr)

@@ -19,7 +19,7 @@ from boros_mcp.sandbox.world import Amm, Market
 routes = Routes()
 
 _AGENT = "/v1/calldata-builder/agent"
-# Boros does not say how far from the mid rate it lets a pool's swap go.
+# Boros does not say how far from the mid rate it lets an AMM's swap go.
 _SWAP_TOLERANCE = 0.05
 
 
@@ -189,12 +189,12 @@ async def cash_transfer(ctx: Context, params: Transfer) -> Json:
 async def enter_markets(ctx: Context, params: Markets) -> Json:
     for market_id in params.market_ids:
         await _live(ctx, market_id)
-    return _membership(ctx, params, enter=True)
+    return _market_entry(ctx, params, enter=True)
 
 
 @routes.post(f"{_AGENT}/exit-markets")
 async def exit_markets(ctx: Context, params: Markets) -> Json:
-    return _membership(ctx, params, enter=False)
+    return _market_entry(ctx, params, enter=False)
 
 
 @routes.post(f"{_AGENT}/pay-treasury")
@@ -213,10 +213,10 @@ async def add_liquidity(ctx: Context, params: Deposit) -> Json:
         ctx.contracts.hub("hasEnteredMarketBefore", holder, market.market_id),
         ctx.contracts.hub("getCashFeeData", market.token_id),
     )
-    cash, side = int(params.net_cash_in), await _pool_side(ctx, market)
+    cash, side = int(params.net_cash_in), await _amm_side(ctx, market)
     with_fee = cash + (0 if has_paid else fees["marketEntranceFee"])
     guard = await _off_mid(ctx, market.market_id, side, _SWAP_TOLERANCE)
-    fields = (False, _pool(market).amm_id, not entered, cash, int(params.min_lp_out), side, guard)
+    fields = (False, _amm(market).amm_id, not entered, cash, int(params.min_lp_out), side, guard)
     return {
         "executeParams": [
             _call(ids.AMM_ACCOUNT, "ammCashTransfer", market.market_id, with_fee, False),
@@ -228,10 +228,10 @@ async def add_liquidity(ctx: Context, params: Deposit) -> Json:
 @routes.post(f"{_AGENT}/remove-liquidity-from-amm")
 async def remove_liquidity(ctx: Context, params: Removal) -> Json:
     market = ctx.market(params.market_id)
-    side = (await _pool_side(ctx, market)).opposite
+    side = (await _amm_side(ctx, market)).opposite
     guard = await _off_mid(ctx, market.market_id, side, _SWAP_TOLERANCE)
     amounts = (int(params.lp_to_remove), int(params.min_cash_out))
-    fields = (False, _pool(market).amm_id, *amounts, side, guard)
+    fields = (False, _amm(market).amm_id, *amounts, side, guard)
     return {
         "executeParams": [
             _call(ids.AMM_ACCOUNT, "removeLiquiditySingleCashFromAmm", *fields),
@@ -289,7 +289,7 @@ async def _bulk(ctx: Context, request: BulkOrders) -> Json:
     return _call(request.account_id, "bulkOrders", request.cross, bulks, guards)
 
 
-def _membership(ctx: Context, params: Markets, *, enter: bool) -> Json:
+def _market_entry(ctx: Context, params: Markets, *, enter: bool) -> Json:
     if not params.is_cross and len(params.market_ids) != 1:
         raise _invalid("An isolated account takes exactly one marketId")
     if len({ctx.market(market_id).token_id for market_id in params.market_ids}) != 1:
@@ -325,14 +325,14 @@ async def _live(ctx: Context, market_id: int) -> Market:
     return market
 
 
-def _pool(market: Market) -> Amm:
+def _amm(market: Market) -> Amm:
     if market.amm is None:
         raise ApiError("AMM_NOT_FOUND", f"Market {market.market_id} has no AMM")
     return market.amm
 
 
-async def _pool_side(ctx: Context, market: Market) -> ids.Side:
-    acc = ids.MarketAcc(ids.from_hex(_pool(market).market_acc))
+async def _amm_side(ctx: Context, market: Market) -> ids.Side:
+    acc = ids.MarketAcc(ids.from_hex(_amm(market).market_acc))
     account = (await ctx.chain.snapshot(accs=[acc])).accounts[acc]
     return ids.Side.of(account.position(market.market_id).size)
 

@@ -76,8 +76,8 @@ async def trades(ctx: Context, params: TradesQuery) -> Json:
 async def strategies(ctx: Context) -> Json:
     now = (await ctx.chain.head()).time
     outrights = (market for market in ctx.world.markets.values() if not market.legs)
-    lasting = [m for m in outrights if m.maturity - now > _SHORTEST_STRATEGY]
-    rows = sorted(await market_rows(ctx, lasting), key=lambda row: row["data"]["midApr"])
+    long_enough = [m for m in outrights if m.maturity - now > _SHORTEST_STRATEGY]
+    rows = sorted(await market_rows(ctx, long_enough), key=lambda row: row["data"]["midApr"])
     pairs = [
         _strategy(low, high, now)
         for low, high in combinations(rows, 2)

@@ -1,4 +1,4 @@
-"""The order book in buckets of a chosen width, with or without the pool's liquidity."""
+"""The order book in buckets of a chosen width, with or without the AMM's liquidity."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
 from boros_mcp.protocol.units import WAD, Rate, Size, to_raw
+from boros_mcp.sandbox.api.amms import AmmState, read_amms
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.params import Params
-from boros_mcp.sandbox.api.pools import Pool, read_pools
 from boros_mcp.sandbox.api.quotes import sync_status
 from boros_mcp.sandbox.api.routes import Json, Routes
 
@@ -39,11 +39,11 @@ async def order_book(ctx: Context, params: BookQuery) -> Json:
     market, width = ctx.market(params.market_id), to_raw(params.tick_size)
     snapshot = await ctx.chain.snapshot([market.market_id], depth=_TICKS_READ)
     state = snapshot.markets[market.market_id]
-    pool = (await read_pools(ctx, [market] if params.include_amm else [])).get(market.market_id)
+    amm = (await read_amms(ctx, [market] if params.include_amm else [])).get(market.market_id)
     book: Json = {}
     for side, resting in ((Side.LONG, state.bids), (Side.SHORT, state.asks)):
-        pooled = await _pool_levels(ctx, pool, side, width) if pool and pool.quotes else []
-        book[side.word] = _bucketed([*resting, *pooled], side, width)
+        from_amm = await _amm_levels(ctx, amm, side, width) if amm and amm.quotes else []
+        book[side.word] = _bucketed([*resting, *from_amm], side, width)
 
     return book | {"syncStatus": sync_status(snapshot.head)}
 
@@ -61,13 +61,13 @@ def _bucketed(levels: Sequence[Level], side: Side, width: int) -> Json:
     return {"ia": best, "sz": [str(sizes[bucket]) for bucket in best]}
 
 
-async def _pool_levels(ctx: Context, pool: Pool, side: Side, width: int) -> list[Level]:
-    """What the pool trades between one bucket's rate and the next, its own fee included."""
-    fee = pool.fee_rate * side.sign
-    first = _bucket(int(pool.rate * WAD) - fee, side, width)
+async def _amm_levels(ctx: Context, amm: AmmState, side: Side, width: int) -> list[Level]:
+    """What the AMM trades between one bucket's rate and the next, its own fee included."""
+    fee = amm.fee_rate * side.sign
+    first = _bucket(int(amm.rate * WAD) - fee, side, width)
     rates = [(first - step * side.sign) * width for step in range(_LEVELS)]
     sizes = await ctx.chain.read(
-        *(AMM.call(pool.amm.address, "calcSwapSize", rate + fee) for rate in rates)
+        *(AMM.call(amm.listing.address, "calcSwapSize", rate + fee) for rate in rates)
     )
     depths = [max(0, -size * side.sign) for size in sizes]
     steps = zip(rates, depths, [0, *depths], strict=False)

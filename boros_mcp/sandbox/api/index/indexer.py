@@ -42,7 +42,7 @@ class Index:
         self.time = 0
         self.frozen = False
         self.events: list[Logged] = []
-        self.pool_events: dict[int, list[Logged]] = {}
+        self.amm_events: dict[int, list[Logged]] = {}
         """By AMM id."""
         self.markets: dict[int, MarketLog] = {}
         self.accounts: dict[bytes, AccountLog] = {}
@@ -82,7 +82,7 @@ class Index:
             on_other(self, at, event.args)
         self.events.append(at)
         if amm_id := self._pools.get(event.emitter) or event.args.get("ammId"):
-            self.pool_events.setdefault(amm_id, []).append(at)
+            self.amm_events.setdefault(amm_id, []).append(at)
 
     def _log_of(self, acc: MarketAcc) -> AccountLog:
         if (log := self.accounts.get(acc[:21])) is None:

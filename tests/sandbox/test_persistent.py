@@ -1,4 +1,4 @@
-"""The lasting sandbox of `--sandbox`."""
+"""The persistent sandbox of `--sandbox`."""
 
 import asyncio
 import os

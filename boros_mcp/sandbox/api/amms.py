@@ -1,4 +1,4 @@
-"""AMM pools as the chain has them."""
+"""AMMs as the chain has them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from boros_mcp.venue.chain import succeeded
 
 
 @dataclass(frozen=True)
-class Pool:
+class AmmState:
     market: Market
-    amm: Amm
+    listing: Amm
     state: dict[str, Any]
     fee_rate: int
     supply_cap: int
@@ -34,17 +34,17 @@ class Pool:
     @property
     def rate(self) -> float:
         magnitude: float = self.state["normFixedAmount"] / self.state["totalFloatAmount"]
-        return magnitude if self.amm.is_positive else -magnitude
+        return magnitude if self.listing.is_positive else -magnitude
 
     @property
     def lp_price(self) -> float:
         return float(self.account.equity * WAD // self.state["totalLp"] / WAD)
 
 
-async def read_pools(ctx: Context, markets: Iterable[Market]) -> dict[int, Pool]:
-    """By market id. Markets without a pool are left out."""
-    pooled = [(m, m.amm, MarketAcc(from_hex(m.amm.market_acc))) for m in markets if m.amm]
-    if not pooled:
+async def read_amms(ctx: Context, markets: Iterable[Market]) -> dict[int, AmmState]:
+    """By market id. Markets without an AMM are left out."""
+    listed = [(m, m.amm, MarketAcc(from_hex(m.amm.market_acc))) for m in markets if m.amm]
+    if not listed:
         return {}
     groups = [
         [
@@ -52,14 +52,14 @@ async def read_pools(ctx: Context, markets: Iterable[Market]) -> dict[int, Pool]
             ctx.contracts.market(market.market_id, "getDelevLiqNonce", acc),
             ctx.contracts.explorer("getUserInfo", acc),
         ]
-        for market, amm, acc in pooled
+        for market, amm, acc in listed
     ]
     _, answers = await ctx.chain.simulate(groups)
-    pools = {}
-    for (market, amm, acc), answer in zip(pooled, answers, strict=True):
+    amms = {}
+    for (market, amm, acc), answer in zip(listed, answers, strict=True):
         state, fee_rate, cap, interventions, info = succeeded(answer)
         account = AccountState.from_user_info(acc, info)
-        pools[market.market_id] = Pool(
+        amms[market.market_id] = AmmState(
             market, amm, state, fee_rate, cap, interventions != 0, account
         )
-    return pools
+    return amms
