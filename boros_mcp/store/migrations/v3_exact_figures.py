@@ -38,7 +38,6 @@ _STATUSES = (
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    # An error loses nothing but `retryable`, which follows from its code and is not read.
     rewrite(db, "action_records", _action)
     rewrite(db, "stop_records", _stop)
 
@@ -46,6 +45,9 @@ def migrate(db: sqlite3.Connection) -> None:
 def _action(action: Stored) -> Stored:
     shown, after = action["preview"], action["after"]
     legs = shown.get("legs", [shown] if "timeInForce" in shown else [])
+    errors = [*action["left_out"].values(), *(call["error"] for call in action["calls"])]
+    for error in filter(None, errors):
+        del error["retryable"]  # It follows from the code.
     action["preview"] = {
         "legs": [_exact(leg, _FILL) for leg in legs],
         "details": _exact(action.pop("details")),
