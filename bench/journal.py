@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from boros_mcp.agent.key import AgentKey
+from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.usage import Charge, Ledger
@@ -48,14 +49,14 @@ def journal_of(env: dict[str, str]) -> Journal:
 
 def fill(journal: Journal, stage: str, last: int) -> None:
     """Copies of a real order's record, with charges as the ledger would have left them."""
-    (action,) = journal.recent(1)
+    (action,) = ActionLog(journal).recent(1)
     action.stage = stage
     with journal.transaction():
         for at in range(last - ACTIONS * SECONDS_APART, last, SECONDS_APART):
             action.id, action.at, action.changed_at = f"a_{secrets.token_hex(8)}", at, at
             action.request.fingerprint = secrets.token_hex(16)
             action.request.client_order_id = secrets.token_hex(8)
-            journal.save(action)
+            ActionLog(journal).save(action)
             if at > last - DAY:
                 Ledger(journal).charge(action.id, [_CHARGE], at)
 

@@ -40,6 +40,16 @@ def collecting(
         _current.reset(token)
 
 
+@contextmanager
+def overheard() -> Iterator[list[str]]:
+    """The call's warnings, for a result to carry. They are gathered outside a tool call too."""
+    if notices := _current.get():
+        yield notices.warnings
+        return
+    with collecting(asked()) as notices:
+        yield notices.warnings
+
+
 def asked() -> Asked:
     return notices.asked if (notices := _current.get()) else Asked("boros-mcp", {})
 

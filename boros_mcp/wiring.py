@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from boros_mcp.execution.simulator import Simulator
     from boros_mcp.execution.stops.api_key import ApiKeys
     from boros_mcp.execution.stops.listing import StopReader
-    from boros_mcp.execution.stops.route import StopDesk
     from boros_mcp.strategies.backtest.jobs import Jobs
     from boros_mcp.wallet.service import WalletService
 
@@ -108,16 +107,13 @@ class App:
     @cached_property
     def engine(self) -> "Engine":
         from boros_mcp.execution.engine import Engine
-        from boros_mcp.venue.relay import Relay
+        from boros_mcp.wallet.activity import NoWallet
 
         engine = Engine(
-            self.venue.chain,
-            Relay(self.venue.api),
+            self.profile,
             self.simulator,
-            self.profile.keystore,
-            self.profile.journal,
-            self.profile.lock,
-            self.profile.policy,
+            self.stop_reader,
+            NoWallet,
             may_sign=not (self.public or self.settings.read_only),
         )
         self.cleanup.push_async_callback(engine.close)
@@ -150,18 +146,6 @@ class App:
             self.venue.holdings,
             self.api_keys,
             StopLog(self.profile.journal),
-        )
-
-    @cached_property
-    def stop_desk(self) -> "StopDesk":
-        from boros_mcp.execution.stops.route import StopDesk
-
-        return StopDesk(
-            self.stop_reader,
-            self.profile.keystore,
-            self.profile.journal,
-            self.profile.policy,
-            self.engine,
         )
 
     async def enrol(self, key: "AgentKey") -> None:
@@ -199,5 +183,4 @@ class App:
             # A key of Pendle's server is imported only once a call asks for it.
             if not self.settings.read_only and self.profile.keystore.path.exists():
                 jobs.append(self.profile.keystore.key())
-                _ = self.stop_reader  # Every fill asks it about stop orders left behind.
             await asyncio.gather(*jobs, return_exceptions=True)

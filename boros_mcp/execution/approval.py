@@ -30,10 +30,10 @@ def approval_message(network: Network, preview: Preview) -> TypedData:
 
 class NeedsApproval(Exception):
     def __init__(
-        self, network: Network, preview: Preview, verdict: Verdict, data: Expected
+        self, network: Network, preview: Preview, verdict: Verdict, expected: Expected
     ) -> None:
         super().__init__(preview.id)
         self.message = approval_message(network, preview)
-        self.data = data
+        self.expected = expected
         self.lines = preview.lines
-        self.breaches = [breach.to_json() for breach in verdict.breaches]
+        self.verdict = verdict

@@ -1,306 +1,341 @@
-"""What the tools call: preview, execute and confirm, each at most once and under one lock."""
+"""The one lifecycle of every action: preview, judge, journal, deliver, prove and follow up."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
-from boros_mcp.agent.key import AgentKey
-from boros_mcp.agent.keystore import Keystore
+from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
-from boros_mcp.execution.approval import NeedsApproval, approval_message
-from boros_mcp.execution.expectation import plain_lines
+from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.approval import NeedsApproval
 from boros_mcp.execution.follow_up import FollowUp
+from boros_mcp.execution.gas import GasReserve
 from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
-from boros_mcp.execution.records import Action, Preview, Request
-from boros_mcp.execution.relay.fencing import Clearance
-from boros_mcp.execution.relay.gas import needs_signing_again
-from boros_mcp.execution.relay.proof import Reconciler
-from boros_mcp.execution.relay.reconciliation import Recovery
-from boros_mcp.execution.relay.route import Proposal, Submitter, new_id
-from boros_mcp.execution.relay.sender import RelaySender
-from boros_mcp.execution.reports import outcome_of, summary_of
-from boros_mcp.execution.signer import require_approved
+from boros_mcp.execution.records import (
+    PREVIEW_SECONDS,
+    Action,
+    Preview,
+    Request,
+    RouteName,
+    new_id,
+)
+from boros_mcp.execution.relay.route import RelayRoute
+from boros_mcp.execution.relay.sender import GIVE_UP_SECONDS
+from boros_mcp.execution.relay.submitter import Draft
+from boros_mcp.execution.reports import audit_of, outcome_of, summary_of
+from boros_mcp.execution.route import AgentRoute, Ask, Proposal, Route, WalletRoute, WalletStep
+from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.simulator import Simulator
-from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
-from boros_mcp.notices import asked, warn
-from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
-from boros_mcp.risk.policy import LimitPolicy
-from boros_mcp.store.journal import Journal
-from boros_mcp.store.lock import TradingLock
-from boros_mcp.venue.chain import Chain
+from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.execution.stops.plans import StopStep
+from boros_mcp.execution.stops.route import StopRoute
+from boros_mcp.notices import overheard, warn
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.relay import Relay
 
-PREVIEW_SECONDS = 600
+AgentSteps = Sequence[Step] | Sequence[StopStep]
+# For steps that depend on the market or the account, which a retry must not depend on.
+Resolve = Callable[[], Awaitable[AgentSteps]]
+
+# These are told by their looks, so that the emergency exit never waits for the journal.
+_WALLET_IDS = ("w_", "wp_")
+
 T = TypeVar("T")
+# What the wallet's route shows of a preview, of an outcome and in a list.
+P = TypeVar("P")
+W = TypeVar("W")
+S = TypeVar("S")
 
 
-class Engine:
+class _Ran(NamedTuple):
+    action: Action
+    is_duplicate: bool = False
+
+
+class Engine(Generic[P, W, S]):
+    """The agent's actions run under the trading lock. The wallet's need no lock, key or journal."""
+
     def __init__(
         self,
-        chain: Chain,
-        relay: Relay,
+        profile: Profile,
         simulator: Simulator,
-        keystore: Keystore,
-        journal: Journal,
-        lock: TradingLock,
-        policy: LimitPolicy,
+        stops: StopReader,
+        wallet: Callable[[], WalletRoute[P, W, S]],
         *,
         may_sign: bool,
     ) -> None:
-        self._chain = chain
-        self._keystore = keystore
-        self._journal = journal
-        self._lock = lock
-        self._policy = policy
-        reconciler = Reconciler(chain)
-        courier = RelaySender(relay, reconciler, simulator)
-        self._submitter = Submitter(journal, policy, simulator, relay, courier)
-        self._recovery = Recovery(chain, journal, policy, simulator, reconciler, self._submitter)
-        self._clearance = Clearance(journal, policy, self._submitter, self._recovery)
-        self._may_sign = may_sign
-        self.follow_up = FollowUp(journal, lock, policy, self._recovery)
+        self._profile, self._lock, self._log = profile, profile.lock, ActionLog(profile.journal)
+        self._stops, self._wallet, self._may_sign = stops, wallet, may_sign
+        relay, shield = Relay(profile.venue.api), self._shield_from_cancel
+        gas = GasReserve(self._log, simulator, relay)
+        self._signer = Signer(profile, simulator, gas)
+        self._relay = RelayRoute(profile, self._signer, simulator, relay, gas, shield)
+        self._routes: dict[RouteName, AgentRoute] = {
+            "relay": self._relay,
+            "stops": StopRoute(stops, self._signer, shield),
+        }
+        self._follow_up = FollowUp(self._log, self._lock, self._routes)
+        self._deliveries: set[asyncio.Task[object]] = set()  # Tasks that are past their commit.
 
     def start(self) -> None:
         """For a process that stays: recovers open actions, and loads what an order needs."""
         Step.prepare_parsers()
-        self.follow_up.start()
+        self._follow_up.start()
 
-    async def preview(
-        self,
-        steps: Sequence[Step],
-        *,
-        atomic: bool = True,
-        client_order_id: str | None = None,
-        identity: object = None,
-    ) -> Previewed:
-        """`identity` says what counts as the same request, where the steps' own fields do not."""
-        if (agent := self._keystore.identity()) is None:
-            raise AgentNotSetUp
-        mandate = await self._policy.current(agent.owner, await self._policy.key_if_open())
-        request = _request(agent.owner, steps, atomic, client_order_id, identity)
-        proposal = await self._submitter.propose(request, steps, agent, mandate)
-        simulation = proposal.simulation
-        try:
-            require_approved(simulation.agent_expiry(agent.agent), simulation.head.time)
-        except BorosError as lapsed:
-            warn(f"{lapsed.message} {lapsed.hint}")
-        earlier = idempotency.lookalike(self._journal, request)
-        if earlier and idempotency.is_retry(self._journal, earlier, simulation.head.time):
-            warn(
-                f"This repeats action {earlier.id} ({earlier.status}). Confirm it only if it is "
-                "wanted a second time."
-            )
-        preview = self._keep(proposal)
-        verdict = proposal.verdict_once_fenced.judgement
-        return Previewed(preview.id, preview.at + PREVIEW_SECONDS, proposal.data, verdict)
+    async def close(self) -> None:
+        """Lets an order in flight reach its outcome."""
+        await asyncio.gather(*self._deliveries, return_exceptions=True)
+        await self._follow_up.stop()
 
-    async def offer(self, steps: Sequence[Step]) -> Previewed:
+    @overload
+    async def preview(self, steps: AgentSteps | Resolve, ask: Ask) -> Previewed: ...
+    @overload
+    async def preview(self, steps: Sequence[WalletStep], ask: Ask) -> P: ...
+    async def preview(self, steps: Sequence[Any] | Resolve, ask: Ask) -> Previewed | P:
         if not self._may_sign:
             raise BorosError(
                 "READ_ONLY", "This server does not trade.", hint="Place the legs elsewhere."
             )
-        return await self.preview(steps)
+        with overheard() as warnings:
+            steps = await _resolved(steps)
+            request = await self._request(ask, _route_name(steps), steps)
+            route = self._route(request.route)
+            proposal = await route.propose(request, steps, to_run=False)
+            if request.route == "relay":
+                idempotency.warn_of_repeat(self._log, proposal.request, proposal.at)
+            shown = route.previewed(proposal, self._keep(proposal))
+        return replace(shown, warnings=tuple(warnings)) if isinstance(shown, Previewed) else shown
 
-    async def execute(
-        self,
-        steps: Sequence[Step],
-        *,
-        atomic: bool = True,
-        client_order_id: str | None = None,
-        identity: object = None,
-    ) -> Outcome:
-        async def work(key: AgentKey) -> Outcome:
-            request = _request(key.identity.owner, steps, atomic, client_order_id, identity)
-            await self._settle_before(key)
-            proposal = await self._propose_once(request, steps, key)
-            if isinstance(proposal, Action):
-                return _duplicate(proposal)
-            if (refusal := proposal.verdict.refusal) and not proposal.verdict.halt:
-                refusal.details["previewId"] = self._keep(proposal).id
-                raise refusal
-            return await self._run(proposal, key)
+    @overload
+    async def execute(self, steps: AgentSteps | Resolve, ask: Ask) -> Outcome: ...
+    @overload
+    async def execute(self, steps: Sequence[WalletStep], ask: Ask) -> W: ...
+    async def execute(self, steps: Sequence[Any] | Resolve, ask: Ask) -> Outcome | W:
+        if not callable(steps) and _route_name(steps) == "wallet":
+            return await self._ask_wallet(await self._request(ask, "wallet", steps), steps)
+        request = await self._request(ask, "relay", () if callable(steps) else steps)
+        # Whether this is a retry is decided under the lock, so until then it stays unresolved.
+        if not (callable(steps) and idempotency.was_relayed(self._log, request)):
+            steps = await _resolved(steps)
+            request = request.model_copy(update={"route": _route_name(steps)})
+        return await self._run(request, steps)
 
-        return await self.exclusively(work)
-
-    async def confirm(self, preview_id: str, approval: bytes | None = None) -> Outcome:
+    async def confirm(self, preview_id: str, approval: bytes | None = None) -> Outcome | W:
         """Raises NeedsApproval beyond the limits, unless `approval` is the owner's signature."""
+        if preview_id.startswith(_WALLET_IDS):
+            return await self._confirm_with_wallet(preview_id)
+        preview = self._log.preview(preview_id)
+        if preview is None and (earlier := self._log.of_preview(preview_id)):
+            return await self._outcome(_Ran(await self._follow_up.latest(earlier, 0), True))
+        if preview is None or preview.request.owner != self._profile.keystore.owner():
+            raise _not_found()
+        steps = self._routes[preview.request.route].steps_of(preview.request)
+        return await self._run(preview.request, steps, preview, approval)
 
-        async def work(key: AgentKey) -> Outcome:
-            await self._settle_before(key)
-            if earlier := self._journal.of_preview(preview_id):
-                return _duplicate(earlier)
-            preview = self._journal.preview(preview_id)
-            if preview is None or preview.request.owner != key.identity.owner:
-                raise no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
-            steps = [Step.from_json(stored) for stored in preview.request.steps]
-            proposal = await self._propose_once(preview.request, steps, key, preview)
-            if isinstance(proposal, Action):
-                return _duplicate(proposal)
-            # The owner's link has ten minutes of its own.
-            lifetime = PREVIEW_SECONDS * (2 if approval else 1)
-            if proposal.simulation.head.time > preview.at + lifetime:
-                raise no_preview("PREVIEW_EXPIRED", "The preview has expired. Nothing was signed.")
-            if proposal.verdict.breaches and not proposal.verdict.halt:
-                await self._check_approval(preview, proposal, approval)
-                proposal = replace(proposal, verdict=proposal.verdict.with_approval())
-            if preview.left_out and not proposal.simulation.left_out:
-                simulation = replace(proposal.simulation, left_out=preview.left_out)
-                proposal = replace(proposal, simulation=simulation)
-            return await self._run(proposal, key, preview)
+    def is_way_out(self, preview_id: str) -> bool:
+        """Whether confirming the preview ends or protects a position."""
+        preview = None if preview_id.startswith(_WALLET_IDS) else self._log.preview(preview_id)
+        return bool(preview and preview.request.way_out)
 
-        return await self.exclusively(work)
+    async def action(self, action_id: str, wait: float = 0) -> Outcome | W | None:
+        """Finds out what became of an action, waiting that many seconds while it is undecided."""
+        if action_id.startswith(_WALLET_IDS):
+            return await self._wallet().prove(action_id, wait)
+        if (action := self._log.action(action_id)) is None:
+            return None
+        latest = await self._follow_up.latest(action, wait)
+        # A trade whose outcome comes to light only now is followed by all that follows any trade.
+        outcome = await self._outcome(_Ran(latest)) if action.is_in_doubt else outcome_of(latest)
+        return replace(outcome, audit=audit_of(latest))
+
+    def recent(self, limit: int) -> list[ActionSummary | S]:
+        """The newest first."""
+        rows: list[Any] = [*self._wallet().recent(limit)]
+        try:
+            rows += map(summary_of, self._log.recent(limit))
+        except JournalUnavailable as error:
+            warn(f"Only wallet actions are listed. {error.message}")
+        return sorted(rows, key=lambda row: row.at, reverse=True)[:limit]
 
     async def probe(self) -> Outcome:
         """Sends a fence for its own sake, to see that the relay lands our calls."""
+        return outcome_of(await self._in_turn(self._relay.probe, urgent=False))
 
-        async def work(key: AgentKey) -> Outcome:
-            return outcome_of(await self._recovery.send_fence(key, {}, buys_gas=False))
+    def _route(self, name: RouteName) -> Route[Previewed | P, object]:
+        return self._wallet() if name == "wallet" else self._routes[name]
 
-        return await self.exclusively(work)
+    async def _request(self, ask: Ask, route: RouteName, steps: Sequence[Any]) -> Request:
+        owner = None if route == "wallet" else self._profile.keystore.owner()
+        return Request(
+            owner=owner or "",
+            tool=ask.tool,
+            arguments=dict(ask.arguments),
+            by=ask.by,
+            way_out=ask.way_out,
+            route=route,
+            atomic=ask.atomic,
+            fingerprint=owner and await idempotency.identify(self._log, owner, ask, steps),
+            client_order_id=ask.client_order_id,
+        )
 
-    def recent(self, limit: int) -> list[ActionSummary]:
-        return [summary_of(action) for action in self._journal.recent(limit)]
+    def _keep(self, proposal: Proposal[Any]) -> Preview:
+        name, draft = proposal.request.route, proposal.draft
+        preview = Preview(
+            id=new_id(self._route(name).preview_prefix),
+            at=proposal.at,
+            request=proposal.request,
+            lines=list(proposal.lines),
+            left_out=draft.left_out if isinstance(draft, Draft) else {},
+        )
+        (self._wallet().log if name == "wallet" else self._log).add_preview(preview)
+        return preview
 
-    async def exclusively(self, work: Callable[[AgentKey], Awaitable[T]]) -> T:
+    async def _confirm_with_wallet(self, preview_id: str) -> W:
+        wallet = self._wallet()
+        action_id = wallet.log.confirmed_as(preview_id)
+        if action_id and (earlier := await wallet.prove(action_id, 0)):
+            return earlier
+        if action_id or (preview := wallet.log.preview(preview_id)) is None:
+            raise _not_found()
+        return await self._ask_wallet(preview.request, wallet.steps_of(preview.request), preview)
+
+    async def _ask_wallet(
+        self, request: Request, steps: Sequence[WalletStep], preview: Preview | None = None
+    ) -> W:
+        proposal = await self._wallet().propose(request, steps, to_run=True)
+        _refuse_expired(preview, proposal.at)
+        return await self._wallet().deliver(proposal, preview)
+
+    async def _run(
+        self,
+        request: Request,
+        steps: AgentSteps | Resolve,
+        preview: Preview | None = None,
+        approval: bytes | None = None,
+    ) -> Outcome:
+        route, gave_way = self._routes[request.route], False
+
+        async def work() -> _Ran:
+            nonlocal gave_way
+            ran = await self._run_once(route, request, steps, preview, approval)
+            gave_way = self._lock.gave_way
+            return ran
+
+        with overheard():
+            in_turn = partial(self._in_turn, work, urgent=request.way_out)
+            ran = await route.attempt(() if callable(steps) else steps, in_turn)
+            if gave_way:  # It stopped waiting under the lock, so it waits for its outcome here.
+                ran = ran._replace(action=await self._follow_up.latest(ran.action, GIVE_UP_SECONDS))
+            return await self._outcome(ran)
+
+    async def _run_once(
+        self,
+        route: AgentRoute,
+        request: Request,
+        steps: AgentSteps | Resolve,
+        preview: Preview | None,
+        approval: bytes | None,
+    ) -> _Ran:
+        await route.settle()
+        earlier = self._log.of_preview(preview.id) if preview else None
+        if earlier := earlier or idempotency.by_client_order_id(self._log, request):
+            return _Ran(earlier, True)
+        try:
+            proposal = await route.propose(request, await _resolved(steps), to_run=True)
+        except BorosError:
+            # A retried close finds no position, because the first one worked.
+            if earlier := await route.repeated(request, preview, None):
+                return _Ran(earlier, True)
+            raise
+        # A fence may only now have brought out the action that this one repeats.
+        if earlier := await route.repeated(proposal.request, preview, proposal):
+            return _Ran(earlier, True)
+        # The owner's link has ten minutes of its own.
+        _refuse_expired(preview, proposal.at - (PREVIEW_SECONDS if approval else 0))
+        await self._hold_to_limits(proposal, preview, approval)
+        return _Ran(await route.deliver(proposal, preview))
+
+    async def _hold_to_limits(
+        self, proposal: Proposal[Any], preview: Preview | None, approval: bytes | None
+    ) -> None:
+        """What is beyond the limits waits for the owner. The signer refuses it otherwise."""
+        if not isinstance(draft := proposal.draft, Draft):
+            return
+        verdict = draft.judged.verdict
+        if verdict.halt or not (refusal := verdict.refusal):
+            return
+        if preview is None:
+            refusal.details["previewId"] = self._keep(proposal).id
+            raise refusal
+        if approval is None:
+            raise NeedsApproval(self._profile.venue.network, preview, verdict, draft.expected)
+        await self._signer.approve(draft.judged, preview, approval)
+
+    async def _outcome(self, ran: _Ran) -> Outcome:
+        """With all that follows a trade, whoever asked for it or confirmed it."""
+        action, outcome = ran.action, outcome_of(ran.action)
+        with overheard() as warnings:
+            if ran.is_duplicate and not action.stop:
+                warn(
+                    "This repeats an earlier action, so nothing new was signed and that action's "
+                    "outcome is shown. To do the same again on purpose, pass a new clientOrderId."
+                )
+            for warning in outcome.warnings:
+                warn(warning)
+            filled = {leg.market_id for leg in outcome.legs if leg.filled_size}
+            left = tuple(await self._stops.left_behind(action.request.owner, filled))
+        return replace(outcome, duplicate=ran.is_duplicate, stops_left=left, warnings=(*warnings,))
+
+    async def _in_turn(self, work: Callable[[], Awaitable[T]], *, urgent: bool) -> T:
         """Runs under the lock. A cancelled caller stops it only if nothing is committed yet."""
 
         async def locked() -> T:
-            await self._keystore.key()  # Unlocking is slow, so it happens outside the lock.
-            async with self._lock:
-                try:
-                    return await work(await self._keystore.key())
-                finally:
-                    self.follow_up.wake()
+            await self._signer.unlock()  # That is slow, so it happens outside the lock.
+            await self._lock.take(urgent=urgent)
+            try:
+                return await work()
+            finally:
+                self._lock.release()
+                self._follow_up.wake()
 
         task = asyncio.create_task(locked())
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            if task not in self._submitter.deliveries:
+            if task not in self._deliveries:
                 task.cancel()
             raise
 
-    def see_through(self) -> None:
-        """For work under `exclusively` that has journalled something which it now sends."""
-        self._submitter.see_through()
-
-    async def close(self) -> None:
-        """Lets an order in flight reach its outcome."""
-        await asyncio.gather(*self._submitter.deliveries, return_exceptions=True)
-        await self.follow_up.stop()
-
-    async def _run(
-        self, proposal: Proposal, key: AgentKey, preview: Preview | None = None
-    ) -> Outcome:
-        for warning in proposal.data.warnings:
-            warn(warning)
-        preview_id, buys_gas = preview.id if preview else None, proposal.is_way_out
-        action = await self._submitter.submit(proposal, key, preview_id, buys_gas=buys_gas)
-        if not needs_signing_again(action):
-            return outcome_of(action)
-        # Like any retry: the first attempt is fenced, and is the answer if it landed after all.
-        request, steps = proposal.request, proposal.simulation.plan.steps
-        with suppress(BorosError):
-            again = await self._propose_once(request, steps, key, preview)
-            if isinstance(again, Action):
-                return outcome_of(again)
-            action = self._journal.action(action.id) or action
-            is_cancel = request.fingerprint is None
-            if again.is_way_out and (
-                is_cancel or (action.had_no_effect and not action.can_still_land)
-            ):
-                again = replace(
-                    again, simulation=replace(again.simulation, left_out=action.left_out)
-                )
-                action = await self._submitter.submit(again, key, preview_id, buys_gas=True)
-        return outcome_of(action)
-
-    async def _settle_before(self, key: AgentKey) -> None:
-        # If this fails, the verdict's halt keeps what is in doubt from being added to.
-        with suppress(BorosError):
-            await self._recovery.settle(key)
-
-    async def _propose_once(
-        self, request: Request, steps: Sequence[Step], key: AgentKey, preview: Preview | None = None
-    ) -> Proposal | Action:
-        """Or the earlier action that the request repeats, which a fence may only now bring out."""
-        if earlier := idempotency.by_client_order_id(self._journal, request):
-            return earlier
-        try:
-            proposal = await self._clearance.propose(request, steps, key)
-        except BorosError:
-            # A retried close finds no position, because the first one worked.
-            if earlier := await self._retried(request, preview, None):
-                return earlier
-            raise
-        return await self._retried(request, preview, proposal.simulation.head.time) or proposal
-
-    async def _retried(
-        self, request: Request, preview: Preview | None, now: int | None
-    ) -> Action | None:
-        if request.client_order_id is not None:
-            return idempotency.by_client_order_id(self._journal, request)
-        if preview:
-            return idempotency.landed_after_all(self._journal, preview)
-        earlier = idempotency.lookalike(self._journal, request)
-        # One that is in doubt needs no word from the chain, which may be what is down.
-        if earlier is None or earlier.is_in_doubt:
-            return earlier
-        now = now or (await self._chain.head()).time
-        return earlier if idempotency.is_retry(self._journal, earlier, now) else None
-
-    async def _check_approval(
-        self, preview: Preview, proposal: Proposal, approval: bytes | None
-    ) -> None:
-        network = self._chain.network
-        if approval is None:
-            raise NeedsApproval(network, preview, proposal.verdict, proposal.data)
-        digest = approval_message(network, preview).digest
-        if not await self._chain.is_signed_by(preview.request.owner, digest, approval):
-            raise BorosError(
-                "INVALID_SIGNATURE",
-                "The approval is not the owner's signature of this action. Nothing was signed.",
-                hint="Call confirm_action for a new link, and sign with the owner's wallet.",
-            )
-
-    def _keep(self, proposal: Proposal) -> Preview:
-        preview = Preview(
-            id=new_id("p"),
-            at=proposal.simulation.head.time,
-            request=proposal.request,
-            lines=plain_lines(proposal.assessment),
-            left_out=proposal.simulation.left_out,
-        )
-        self._journal.add_preview(preview)
-        return preview
+    def _shield_from_cancel(self) -> None:
+        """A route calls it once an action is journalled: that can land, so its task must finish."""
+        if task := asyncio.current_task():
+            self._deliveries.add(task)
+            task.add_done_callback(self._deliveries.discard)
 
 
-def _request(
-    owner: str, steps: Sequence[Step], atomic: bool, client_order_id: str | None, identity: object
-) -> Request:
-    always_runs = all(isinstance(step, Cancel) for step in steps)
-    what = identity or [step.to_json() for step in steps]
-    return Request(
-        owner=owner,
-        tool=asked().tool,
-        arguments=asked().arguments,
-        atomic=atomic,
-        fingerprint=None if always_runs else idempotency.fingerprint(owner, what),
-        client_order_id=client_order_id,
-    )
+async def _resolved(steps: Sequence[Any] | Resolve) -> Sequence[Any]:
+    return await steps() if callable(steps) else steps
 
 
-def _duplicate(earlier: Action) -> Outcome:
-    warn(
-        "This repeats an earlier action, so nothing new was signed and that action's outcome is "
-        "shown. To do the same again on purpose, pass a new clientOrderId."
-    )
-    return replace(outcome_of(earlier), duplicate=True)
+def _route_name(steps: Sequence[object]) -> RouteName:
+    if isinstance(steps[0], WalletStep):
+        return "wallet"
+    return "stops" if isinstance(steps[0], StopStep) else "relay"
 
 
-def no_preview(code: str, message: str) -> BorosError:
+def _refuse_expired(preview: Preview | None, now: int) -> None:
+    if preview and now > preview.expires:
+        raise _no_preview("PREVIEW_EXPIRED", "The preview has expired. Nothing was signed.")
+
+
+def _not_found() -> BorosError:
+    return _no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
+
+
+def _no_preview(code: str, message: str) -> BorosError:
     return BorosError(code, message, hint="Preview the action again, then confirm the new id.")

@@ -1,19 +1,17 @@
-"""Follows actions after their tool call has ended, on request and in the background."""
+"""Follows the agent's actions after their tool call has ended, on request and in the background."""
 
 import asyncio
 import contextvars
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 
-from boros_mcp.execution.outcomes import Outcome
-from boros_mcp.execution.records import Action
-from boros_mcp.execution.relay.reconciliation import Recovery
-from boros_mcp.execution.reports import audit_of, outcome_of
+from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.records import Action, RouteName
+from boros_mcp.execution.route import AgentRoute
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.risk.policy import LimitPolicy
-from boros_mcp.store.journal import Journal
 from boros_mcp.store.lock import TradingLock
 
 IN_DOUBT_SECONDS = 3.0
@@ -26,26 +24,25 @@ logger = logging.getLogger(__name__)
 
 class FollowUp:
     def __init__(
-        self, journal: Journal, lock: TradingLock, policy: LimitPolicy, recovery: Recovery
+        self, log: ActionLog, lock: TradingLock, routes: Mapping[RouteName, AgentRoute]
     ) -> None:
-        self._journal = journal
+        self._log = log
         self._lock = lock
-        self._policy = policy
-        self._recovery = recovery
+        self._routes = routes
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
-    async def action(self, action_id: str, wait_seconds: float) -> Outcome | None:
-        started = Moment.now()
-        action = self._journal.action(action_id)
-        while action and action.stage != "closed":
+    async def latest(self, action: Action, wait: float) -> Action:
+        """The action as it now stands, after waiting that long while it is in doubt."""
+        started, route = Moment.now(), self._routes[action.request.route]
+        while action.stage != "closed":
             with suppress(BorosError):
-                await self._catch_up(action)
-            action = self._journal.action(action_id)
-            if not (action and action.is_in_doubt) or started.age >= wait_seconds:
+                await route.attempt((), partial(self._prove, route, action.id, recheck=True))
+            action = self._log.action(action.id) or action
+            if not action.is_in_doubt or started.age >= wait:
                 break
             await asyncio.sleep(_WAITING_SECONDS)
-        return replace(outcome_of(action), audit=audit_of(action)) if action else None
+        return action
 
     def start(self) -> None:
         """The first pass recovers whatever a crash left open."""
@@ -59,16 +56,14 @@ class FollowUp:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _catch_up(self, only: Action | None = None, *, recheck: bool = True) -> None:
+    async def _prove(self, route: AgentRoute, action_id: str | None, *, recheck: bool) -> None:
         # Whoever holds the lock is settling things already, or has an order on its way.
         if not await self._lock.acquire(0.05):
             return
         try:
-            only = self._journal.action(only.id) if only else None
-            if recheck and (only is None or only.stage == "final"):
-                await self._recovery.recheck(only)
-            key = await self._policy.key_if_open() if self._recovery.in_doubt() else None
-            await self._recovery.settle(key, unasked=only is None)
+            async with self._lock.giving_way():
+                only = self._log.action(action_id) if action_id else None
+                await route.prove(only, recheck=recheck)
         finally:
             self._lock.release()
 
@@ -77,23 +72,28 @@ class FollowUp:
         rechecked, first_pass = Moment.now(), True
         while True:
             self._woken.clear()
-            in_doubt = False
-            try:
-                if self._journal.path.exists():
-                    in_doubt = bool(self._recovery.in_doubt())
-                    if due := rechecked.age >= SETTLED_SECONDS:
-                        rechecked = Moment.now()
-                    if in_doubt or due or first_pass:
-                        await self._catch_up(recheck=due)
-            except BorosError as error:
-                logger.debug("Open actions could not be settled yet: %s", error.message)
-            except Exception as fault:
-                # Its text could hold a secret. The next pass may well succeed.
-                logger.error("Settling open actions failed with %s", type(fault).__name__)
+            if due := rechecked.age >= SETTLED_SECONDS:
+                rechecked = Moment.now()
+            doubts = [await self._pass(name, due, first_pass) for name in self._routes]
             first_pass = False
-            if not in_doubt:
+            if not any(doubts):
                 with suppress(TimeoutError):
                     # Not wait_for, which can swallow the cancel that ends this task.
                     async with asyncio.timeout(SETTLED_SECONDS):
                         await self._woken.wait()
             await asyncio.sleep(IN_DOUBT_SECONDS)
+
+    async def _pass(self, name: RouteName, recheck: bool, is_first: bool) -> bool:
+        """Whether any of the route's actions was in doubt."""
+        in_doubt = False
+        try:
+            if self._log.journal.path.exists():
+                in_doubt = bool(self._log.in_doubt(name))
+                if in_doubt or recheck or is_first:
+                    await self._prove(self._routes[name], None, recheck=recheck)
+        except BorosError as error:
+            logger.debug("Open actions could not be settled yet: %s", error.message)
+        except Exception as fault:
+            # Its text could hold a secret. The next pass may well succeed.
+            logger.error("Settling open actions failed with %s", type(fault).__name__)
+        return in_doubt

@@ -1,10 +1,18 @@
 """What the journal keeps of a preview and of an action. A change here is a new journal format."""
 
+import secrets
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from boros_mcp.execution.figures import AccountAfter, Expected, Minted, Redeemed
+from boros_mcp.execution.figures import (
+    AccountAfter,
+    Expected,
+    Minted,
+    Redeemed,
+    StopListed,
+    StopsCancelled,
+)
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.outcomes import Status
 from boros_mcp.protocol.errors import Problem
@@ -12,11 +20,19 @@ from boros_mcp.protocol.units import Cash
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
 
+RouteName = Literal["relay", "stops", "wallet"]
+# "open" is still followed and "closed" never changes. A "final" call changes only through a
+# reorganisation, and a "final" stop order, which is unknown, only when somebody asks about it.
+Stage = Literal["open", "final", "closed"]
 Asker = Literal["caller", "engine"]  # The engine itself asks for fences.
 Json = dict[str, Any]
 FENCE = "fence"
 PREVIEW_SECONDS = 600
 _ENTERING = "enterExitMarkets"
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
 
 
 class Request(BaseModel):
@@ -27,6 +43,7 @@ class Request(BaseModel):
     arguments: Json
     by: Asker = "caller"
     way_out: bool = False
+    route: RouteName = "relay"
     steps: list[Json] = []
     atomic: bool = True
     fingerprint: str | None = None
@@ -77,6 +94,23 @@ class TopUp(BaseModel):
     counted: int  # At the frozen price, which is what `dailyGas` counts.
 
 
+class StopDelivery(BaseModel):
+    """A stop order or a cancellation of some. They have no nonce and no receipt."""
+
+    order_ids: list[str]
+    bodies: list[Json]  # As sent to Boros, with the agent's signatures.
+    tick_step: int = 0
+    position: int = 0  # The one that the order was placed for.
+    acknowledged: list[str] = []  # The ids whose cancellation Boros has accepted.
+    status: Status = "unknown"
+    result: StopListed | StopsCancelled | None = None
+    error: Problem | None = None
+
+    @property
+    def places(self) -> bool:
+        return "placeMsg" in self.bodies[0]
+
+
 class Action(BaseModel):
     id: str
     at: int
@@ -89,6 +123,7 @@ class Action(BaseModel):
     markets: list[int] = []
     orders: int = 0
     calls: list[SignedCall] = []
+    stop: StopDelivery | None = None  # In place of calls, on the route of stop orders.
     top_up: TopUp | None = None
     nonces_spent: bool = False  # The relay would not take its calls again, with the top-up.
     left_out: dict[int, Problem] = {}  # Entries of a non-atomic batch that failed their preview.
@@ -104,8 +139,7 @@ class Action(BaseModel):
     changed_at: int = 0
     landed: int = 0  # How many calls had succeeded by then.
     history: list[tuple[int, Status]] = []
-    # "open" can still change, "final" only through a reorganisation, and "closed" never.
-    stage: Literal["open", "final", "closed"] = "open"
+    stage: Stage = "open"
 
     @property
     def is_fence(self) -> bool:
@@ -128,7 +162,7 @@ class Action(BaseModel):
 
     @property
     def is_in_doubt(self) -> bool:
-        """While any action is, nothing that adds risk is signed."""
+        """While any of the relay's is, nothing that adds risk is signed."""
         return self.stage == "open" and self.status == "unknown" and not self.is_fence
 
     @property
@@ -139,6 +173,8 @@ class Action(BaseModel):
 
     @property
     def status(self) -> Status:
+        if self.stop:
+            return self.stop.status
         statuses = {call.status for call in self.asked_calls}
         if "unknown" in statuses:
             return "unknown"

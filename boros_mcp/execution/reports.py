@@ -12,7 +12,7 @@ from boros_mcp.execution.outcomes import (
     Outcome,
     TopUpOutcome,
 )
-from boros_mcp.execution.records import Action
+from boros_mcp.execution.records import Action, StopDelivery
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Size
 from boros_mcp.venue.relay import BATCH_ABORTED
@@ -24,6 +24,10 @@ _REVERSED = (
 
 
 def outcome_of(action: Action) -> Outcome:
+    if stop := action.stop:
+        error = None if stop.status == "succeeded" else stop.error or _unlisted(stop)
+        effects = (stop.result,) if stop.result else ()
+        return Outcome(stop.status, action.id, error, action.preview.details, effects)
     status, calls, paid = action.status, action.asked_calls, action.top_up
     proved = [leg for leg in action.legs if action.calls[leg.call].status == "succeeded"]
     cancelled = tuple(order_id for call in calls for _, order_id in call.cancelled)
@@ -62,12 +66,10 @@ def outcome_of(action: Action) -> Outcome:
 
 def audit_of(action: Action) -> Audit:
     request, calls = action.request, action.calls
-    return Audit(
-        action.at,
-        request.tool,
-        request.arguments,
-        action.verdict,
-        action.agent,
+    audit = Audit(action.at, request.tool, request.arguments, action.verdict, action.agent)
+    if action.stop:
+        return audit._replace(order_ids=tuple(action.stop.order_ids))
+    return audit._replace(
         expected=action.preview,
         functions=tuple(dict.fromkeys(call.function for call in calls)),
         nonces=(calls[0].nonce, calls[-1].nonce)[: len(calls)],
@@ -80,6 +82,16 @@ def audit_of(action: Action) -> Audit:
 def summary_of(action: Action) -> ActionSummary:
     summary = "; ".join(action.lines[:3]) + ("; …" if len(action.lines) > 3 else "")
     return ActionSummary(action.id, action.at, action.request.tool, action.status, summary)
+
+
+def _unlisted(stop: StopDelivery) -> Problem:
+    return Problem(
+        "OUTCOME_UNKNOWN",
+        "The position may not be protected: the order was sent, but Boros does not list it yet."
+        if stop.places
+        else "The cancellation was sent, but Boros does not confirm it yet.",
+        hint="Call get_action with this actionId, or make the same call again, which is safe.",
+    )
 
 
 def _order_id(key: str) -> int:

@@ -4,9 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from boros_mcp.execution.records import Asker, Preview, Request
+from boros_mcp.execution.outcomes import Previewed
+from boros_mcp.execution.records import Action, Asker, Preview, Request
 
 D = TypeVar("D")
+T = TypeVar("T")
 P_co = TypeVar("P_co", covariant=True)
 O_co = TypeVar("O_co", covariant=True)
 S_co = TypeVar("S_co", covariant=True)
@@ -42,7 +44,7 @@ class Proposal(Generic[D]):
 
 
 class Log(Protocol):
-    """Where a route's previews are kept."""
+    """Where the wallet's previews are kept."""
 
     def add_preview(self, preview: Preview) -> None: ...
 
@@ -52,14 +54,11 @@ class Log(Protocol):
         """The id of the action that ran the preview."""
 
 
-class Route(Protocol[P_co, O_co, S_co]):
-    """Its type arguments are what it shows of a preview, of an outcome and in a list."""
+class Route(Protocol[P_co, O_co]):
+    """Its type arguments are what it makes of a preview and of a delivery."""
 
     @property
     def preview_prefix(self) -> str: ...
-
-    @property
-    def log(self) -> Log: ...
 
     def steps_of(self, request: Request) -> Sequence[Any]:
         """Reads back what `propose` stored."""
@@ -73,6 +72,37 @@ class Route(Protocol[P_co, O_co, S_co]):
 
     async def deliver(self, proposal: Proposal[Any], preview: Preview | None) -> O_co:
         """Records the action, as the one that ran `preview`, and only then sends it."""
+
+
+class AgentRoute(Route[Previewed, Action], Protocol):
+    """The signer signs for it, and the journal holds its actions.
+
+    Whatever runs or proves an action is called under the trading lock, except for `attempt`.
+    """
+
+    async def attempt(self, steps: Sequence[Any], work: Callable[[], Awaitable[T]]) -> T:
+        """Surrounds `work`, which takes the lock, with whatever must not hold it."""
+
+    async def settle(self) -> None:
+        """Learns what it can of the earlier actions that a new one depends on."""
+
+    async def repeated(
+        self, request: Request, preview: Preview | None, proposal: Proposal[Any] | None
+    ) -> Action | None:
+        """The earlier action that still answers the request. No proposal means it was refused."""
+
+    async def prove(self, only: Action | None, *, recheck: bool) -> None:
+        """Journals what became of one action that was asked about, or else of all open ones.
+
+        With `recheck`, it also looks whether outcomes that were proved still stand.
+        """
+
+
+class WalletRoute(Route[P_co, O_co], Protocol[P_co, O_co, S_co]):
+    """It keeps its own records, so that the emergency exit works when nothing else does."""
+
+    @property
+    def log(self) -> Log: ...
 
     async def prove(self, action_id: str, wait: float) -> O_co | None:
         """Finds out what became of an action, waiting that many seconds while it is undecided."""

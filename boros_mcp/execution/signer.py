@@ -1,29 +1,192 @@
-"""The only way to an agent signature."""
+"""The only holder of the agent's key. It makes each message itself, from what it has judged."""
 
 import secrets
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from boros_mcp.agent.key import AgentKey
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.agent.key import AgentIdentity, AgentKey
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.approval import approval_message
+from boros_mcp.execution.assessment import Assessment, assess
+from boros_mcp.execution.gas import GasReserve, Payment
+from boros_mcp.execution.records import Action, Preview, SignedCall
+from boros_mcp.execution.simulator import Simulation, Simulator
+from boros_mcp.execution.steps.step import Step
+from boros_mcp.notices import warn
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
+from boros_mcp.protocol.ids import from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
-from boros_mcp.protocol.signing import TypedData
-from boros_mcp.protocol.stops import api_key_message
+from boros_mcp.protocol.signing import TypedData, agent_call_message, next_nonce
+from boros_mcp.protocol.stops import StopOrder, api_key_message, cancel_message, place_message
 from boros_mcp.protocol.units import time_text
-from boros_mcp.risk.checks import Verdict
+from boros_mcp.risk.checks import Verdict, judge
+from boros_mcp.risk.commitments import Spend, Usage
+from boros_mcp.risk.limits import Limits
+from boros_mcp.risk.policy import ReduceOnly
+from boros_mcp.risk.usage import Ledger
+
+# A stop order that the chain holds to reducing a position, or a cancel, needs no budget.
+STOP_VERDICT = Verdict(Spend(), reduces_risk=True)
 
 
-def sign(key: AgentKey, verdict: Verdict, messages: Sequence[TypedData]) -> list[bytes]:
-    """Call it under the trading lock, and journal the result before anything is sent."""
-    if refusal := verdict.refusal:
-        raise refusal
-    return [key.sign_unchecked(message) for message in messages]
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """A report. What will be signed stays with the signer, so a changed copy is worth nothing."""
+
+    identity: AgentIdentity
+    simulation: Simulation
+    assessment: Assessment
+    verdict: Verdict
+    limits: Limits
+    usage: Usage
+
+
+class _Signable(NamedTuple):
+    key: AgentKey
+    steps: tuple[Step, ...]  # As they were asked for.
+    calls: tuple[tuple[int, Call], ...]
+    verdict: Verdict
+
+
+class Signer:
+    """Sign under the trading lock, and journal the result before anything is sent."""
+
+    def __init__(self, profile: Profile, simulator: Simulator, gas: GasReserve) -> None:
+        self._keystore, self._policy = profile.keystore, profile.policy
+        self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
+        self._simulator, self._gas = simulator, gas
+        self._signable = WeakKeyDictionary[Judged, _Signable]()
+
+    def identity(self) -> AgentIdentity:
+        if (identity := self._keystore.identity()) is None:
+            raise AgentNotSetUp
+        return identity
+
+    async def unlock(self) -> AgentIdentity:
+        """Raises the reason where nothing can be signed."""
+        return (await self._keystore.key()).identity
+
+    async def judge(self, steps: Sequence[Step], *, atomic: bool, to_sign: bool) -> Judged:
+        """Simulates the steps, and holds their calls against the owner's limits."""
+        key = await (self._keystore.key() if to_sign else self._keystore.key_if_open())
+        identity = key.identity if key else self.identity()
+        in_force = await self._policy.current(identity.owner, key)
+        simulation = await self._simulator.simulate(
+            steps, identity.owner, in_force.limits, agent=identity.agent, atomic=atomic
+        )
+        assessment = assess(simulation)
+        usage = Ledger(self._log.journal).usage(simulation.head.time)
+        halt = in_force.problem or self._halt(simulation, identity.agent)
+        verdict = judge(in_force.limits, usage, assessment.exposure, halt)
+        judged = Judged(identity, simulation, assessment, verdict, in_force.limits, usage)
+        if key and to_sign:
+            calls = tuple(simulation.plan.flat_calls)
+            self._signable[judged] = _Signable(key, tuple(steps), calls, verdict)
+        return judged
+
+    async def approve(self, judged: Judged, preview: Preview, signature: bytes) -> None:
+        """Waives the breaches, if the owner has signed a preview of these very steps."""
+        signable = self._signable[judged]
+        digest = approval_message(self._chain.network, preview).digest
+        is_same = tuple(map(Step.from_json, preview.request.steps)) == signable.steps
+        owner = signable.key.identity.owner
+        if not (is_same and await self._chain.is_signed_by(owner, digest, signature)):
+            raise BorosError(
+                "INVALID_SIGNATURE",
+                "The approval is not the owner's signature of this action. Nothing was signed.",
+                hint="Call confirm_action for a new link, and sign with the owner's wallet.",
+            )
+        self._signable[judged] = signable._replace(verdict=signable.verdict.with_approval())
+
+    def allowing(self, judged: Judged) -> Verdict:
+        """The verdict under which the calls would be signed. Raises the reason if they will not."""
+        key, _, _, verdict = self._signable[judged]
+        simulation = judged.simulation
+        require_approved(simulation.agent_expiry(key.identity.agent), simulation.head.time)
+        if refusal := verdict.refusal:
+            raise refusal
+        return verdict
+
+    def sign_calls(self, judged: Judged) -> list[SignedCall]:
+        verdict = self.allowing(judged)
+        # The budgets had room for it once. What takes nothing from them may be signed again.
+        key, _, calls, _ = (
+            self._signable[judged] if verdict.reduces_risk else self._signable.pop(judged)
+        )
+        agent, simulation = key.identity.agent, judged.simulation
+        issued = self._policy.last_nonce(agent)
+        first = next_nonce(simulation.head.time, simulation.agent_nonce(agent), issued)
+        return [self._signed(key, *each, nonce) for nonce, each in enumerate(calls, first)]
+
+    async def sign_top_up(
+        self, judged: Judged, action: Action, *, may_split: bool
+    ) -> tuple[SignedCall, Payment] | None:
+        """The payment behind a way out, which its own daily allowance bounds."""
+        signable = self._signable.get(judged)
+        if not (signable and signable.verdict.reduces_risk):
+            return None
+        if not (payment := await self._gas.payment(action, judged.simulation, may_split=may_split)):
+            return None
+        last = action.calls[-1]
+        return self._signed(signable.key, last.step, payment.call, last.nonce + 1), payment
+
+    async def sign_stop(self, order: StopOrder) -> str:
+        key = await self._keystore.key()
+        if not order.reduce_only or order.account != pack_account(key.identity.owner):
+            raise BorosError(
+                "API_MISMATCH",
+                "The stop order could do more than reduce a position. Nothing was signed.",
+                hint="Try again later. Until then, watch the position with assess_risk.",
+            )
+        return to_hex(key.sign_unchecked(place_message(self._chain.network, order.hash)))
+
+    async def sign_stop_cancel(self, order_ids: Sequence[str]) -> str:
+        message = cancel_message(self._chain.network, list(map(from_hex, order_ids)))
+        return to_hex((await self._keystore.key()).sign_unchecked(message))
+
+    def _signed(self, key: AgentKey, step: int, call: Call, nonce: int) -> SignedCall:
+        message = agent_call_message(self._chain.network, call.account, call.data, nonce)
+        return SignedCall(
+            step=step,
+            function=call.function.name,
+            account=to_hex(call.account),
+            calldata=to_hex(call.data),
+            connection_id=to_hex(message.values["connectionId"]),
+            nonce=nonce,
+            signature=to_hex(key.sign_unchecked(message)),
+        )
+
+    def _halt(self, simulation: Simulation, agent: str) -> BorosError | None:
+        """Why nothing that adds risk may be signed at present."""
+        if problem := self._policy.foreign_use(agent, simulation.agent_nonce(agent)):
+            return problem
+        if simulation.head.is_stale:
+            return ReduceOnly(
+                f"Chain data is stale. {simulation.head.clocks}.",
+                "Correct this computer's clock, or set ARBITRUM_RPC to a node that is in sync.",
+            )
+        for action in self._log.in_doubt():
+            return ReduceOnly(
+                f"The outcome of action {action.id} is unknown.",
+                f"Call get_action with actionId {action.id} and waitSeconds 45, which settles "
+                "it. If it stays unknown, revoke_agent ends it for certain.",
+                actionId=action.id,
+            )
+        return None
 
 
 def sign_key_action(
     key: AgentKey, network: Network, action: str, key_id: str
 ) -> tuple[TypedData, bytes]:
-    """An API key cannot trade, so no limit applies. Boros takes the signature for five minutes."""
+    """The one signature that is made outside `Signer`: an API key cannot trade.
+
+    Boros takes it for five minutes.
+    """
     now, nonce = time.time_ns() // 10**6, secrets.token_bytes(32)
     message = api_key_message(network, key.identity.owner, action, key_id, now, nonce)
     return message, key.sign_unchecked(message)
@@ -41,3 +204,10 @@ def require_approved(expiry: int, chain_time: int) -> None:
         else "The agent has been revoked, or was never approved. Nothing was signed.",
         hint="Call setup_agent to approve a new one. To get out without one, use emergency_exit.",
     )
+
+
+def warn_if_lapsed(expiry: int, chain_time: int) -> None:
+    try:
+        require_approved(expiry, chain_time)
+    except BorosError as lapsed:
+        warn(f"{lapsed.message} {lapsed.hint}")

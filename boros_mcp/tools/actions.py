@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from boros_mcp.execution.outcomes import Outcome
-from boros_mcp.execution.stops import orphans
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import Data, tool
@@ -30,11 +29,8 @@ async def confirm_action(app: App, args: ConfirmAction) -> Data | AgentAction:
     """
     preview_id = args.preview_id.lower()
     async with offering_unlock(app):
-        if preview_id.startswith("sp_"):
-            return AgentAction.of_action(await orphans.confirm(app, preview_id))
-        if not isinstance(done := await confirm(app, preview_id), Outcome):
-            return done
-        return AgentAction.of_action(await orphans.with_stops_left(app, done))
+        done = await confirm(app, preview_id)
+        return AgentAction.of_action(done) if isinstance(done, Outcome) else done
 
 
 class GetAction(Params):
@@ -52,13 +48,8 @@ async def get_action(app: App, args: GetAction) -> Data | AgentAction:
         rows = recent(app, _RECENT + 1)
         return {"items": rows[:_RECENT], "hasMore": len(rows) > _RECENT}
     action_id, wait = args.action_id.lower(), min(args.wait_seconds, MAX_WAIT_SECONDS)
-    source = app.wallet if action_id.startswith("w_") else app.engine.follow_up
-    looking = (
-        app.stop_desk.action(action_id)
-        if action_id.startswith("s_")
-        else source.action(action_id, wait)
-    )
-    if found := await looking:
+    source = app.wallet if action_id.startswith("w_") else app.engine
+    if found := await source.action(action_id, wait):
         return AgentAction.of_action(found) if isinstance(found, Outcome) else found
     raise BorosError(
         "ACTION_NOT_FOUND",

@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.execution.stops import orphans
-from boros_mcp.execution.stops.plans import AnyRequest, CancelRequest, StopRequest
+from boros_mcp.execution.stops.plans import CancelRequest, StopRequest
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
@@ -19,16 +18,8 @@ from boros_mcp.tools.framework.params import (
     one_of,
 )
 from boros_mcp.tools.results.actions import StopAction
-from boros_mcp.tools.sizing import size_in_yu
-from boros_mcp.tools.writes import Write, offering_unlock
+from boros_mcp.tools.writes import Write, act
 from boros_mcp.wiring import App
-
-
-async def _run(app: App, args: Write, request: AnyRequest) -> StopAction:
-    async with offering_unlock(app):
-        if args.mode == "simulate":
-            return StopAction.of_action(await app.stop_desk.preview(request))
-        return StopAction.of_action(await orphans.execute(app, request))
 
 
 class PlaceStopOrder(Write):
@@ -62,10 +53,10 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
         kind=OrderType[args.type.upper()],
         trigger=args.stop_apr,
         pnl=args.pnl,
-        size=await size_in_yu(app, args.market_id, args.size) if args.size else None,
+        size=await app.amounts.size(args.market_id, args.size) if args.size else None,
         cross=args.margin_mode == "cross" if args.margin_mode else None,
     )
-    return await _run(app, args, request)
+    return StopAction.of_action(await act(app, args, [request]))
 
 
 class CancelStopOrders(Write):
@@ -82,4 +73,4 @@ async def cancel_stop_orders(app: App, args: CancelStopOrders) -> StopAction:
     """
     one_of(orderIds=args.order_ids or None, cancelAll=args.cancel_all)
     request = CancelRequest(order_ids=tuple(args.order_ids), market_id=args.market_id)
-    return await _run(app, args, request)
+    return StopAction.of_action(await act(app, args, [request]))

@@ -1,18 +1,23 @@
 """What every tool that the agent signs has in common."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.execution.outcomes import Outcome
-from boros_mcp.execution.steps.step import Step
-from boros_mcp.execution.stops.orphans import with_stops_left
+from boros_mcp.execution.engine import AgentSteps, Resolve
+from boros_mcp.execution.outcomes import Outcome, Previewed
+from boros_mcp.execution.route import Ask
+from boros_mcp.notices import asked
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.tools.framework.arguments import parse_arguments
 from boros_mcp.tools.framework.params import MarginMode, Mode, Params
 from boros_mcp.tools.results.actions import Trade
+from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.wiring import App
+
+_NOT_TERMS = ("mode", "client_order_id", "acknowledge")
 
 ClientOrderId = Annotated[
     str | None,
@@ -53,19 +58,44 @@ async def offering_unlock(app: App) -> AsyncIterator[None]:
         raise
 
 
-async def run(
-    app: App,
-    args: Write,
-    steps: Sequence[Step] | Callable[[], Awaitable[Sequence[Step]]],
-    *,
-    atomic: bool = True,
-) -> Trade:
-    steps = await steps() if callable(steps) else steps
-    # From the arguments, because a size in dollars gives other steps as the price moves.
-    ignored = ("mode", "client_order_id", "acknowledge")
-    identity = [type(args).__name__, [repr(p) for p in args if not p[0].startswith(ignored)]]
-    act = app.engine.preview if args.mode == "simulate" else app.engine.execute
-    client_order_id = args.client_order_id if isinstance(args, Repeatable) else None
+def ask(app: App, args: Params, *, atomic: bool = True) -> Ask:
+    """The call in progress, as the engine is asked it."""
+
+    async def terms_of(arguments: Mapping[str, object]) -> object:
+        return _terms(await parse_arguments(app, type(args), dict(arguments)))
+
+    return Ask(
+        *asked(),
+        way_out=is_way_out(),
+        atomic=atomic,
+        client_order_id=args.client_order_id if isinstance(args, Repeatable) else None,
+        terms=_terms(args),
+        terms_of=terms_of,
+    )
+
+
+def _terms(value: object) -> object:
+    """By their names on the wire and without defaults, so that a new parameter changes nothing."""
+    if isinstance(value, list):
+        return [_terms(item) for item in value]
+    if not isinstance(value, Params):
+        return value
+    return {
+        field.alias: _terms(given)
+        for name, field in type(value).model_fields.items()
+        if (given := getattr(value, name)) != field.default and not name.startswith(_NOT_TERMS)
+    }
+
+
+async def act(
+    app: App, args: Write, steps: AgentSteps | Resolve, *, atomic: bool = True
+) -> Previewed | Outcome:
+    request = ask(app, args, atomic=atomic)
     async with offering_unlock(app):
-        data = await act(steps, atomic=atomic, client_order_id=client_order_id, identity=identity)
-    return Trade.of_action(await with_stops_left(app, data) if isinstance(data, Outcome) else data)
+        if args.mode == "simulate":
+            return await app.engine.preview(steps, request)
+        return await app.engine.execute(steps, request)
+
+
+async def run(app: App, args: Write, steps: AgentSteps | Resolve, *, atomic: bool = True) -> Trade:
+    return Trade.of_action(await act(app, args, steps, atomic=atomic))

@@ -8,11 +8,20 @@ from boros_mcp.tools.results.actions import ActionSummary
 from boros_mcp.wiring import App
 
 
+class NoWallet:
+    log = property(lambda self: self)
+    preview = confirmed_as = staticmethod(lambda _: None)
+    recent = staticmethod(lambda _: [])
+
+    async def prove(self, action_id: str, wait: float) -> None:
+        return None
+
+
 def recent(app: App, limit: int) -> list[dict[str, Any]]:
     """Newest first."""
     rows = app.wallet.recent(limit)
     try:
-        agents = app.engine.recent(limit) + app.stop_desk.recent(limit)
+        agents = app.engine.recent(limit)
         rows = rows + [ActionSummary.of(row).to_json() for row in agents]
     except JournalUnavailable as error:
         warn(f"Only wallet actions are listed. {error.message}")

@@ -46,11 +46,16 @@ def _approval(app: App, preview_id: str, needed: NeedsApproval) -> SignMessage:
         "this, once, and it is sent at once. The limits stay as they are.",
         sections=[
             Section("The action", points=needed.lines),
-            *_figures("Expected", Quote.of_expected(needed.data).to_json()),
+            *_figures("Expected", Quote.of_expected(needed.expected).to_json()),
         ],
-        warnings=[breach["message"] for breach in needed.breaches],
+        warnings=[
+            breach["message"] for breach in [each.to_json() for each in needed.verdict.breaches]
+        ],
     )
-    facts = {"previewId": preview_id, "breaches": needed.breaches}
+    facts = {
+        "previewId": preview_id,
+        "breaches": [each.to_json() for each in needed.verdict.breaches],
+    }
     title, owner = "Approve one action", needed.message.values["account"]
     task = SignMessage(
         app.venue.chain, owner, "confirm_action", title, screen, needed.message, run, facts

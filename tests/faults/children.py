@@ -22,22 +22,22 @@ from boros_mcp.tools.framework.catalog import catalog
 
 # Each trap springs as this function returns. "write" is inside the journal's transaction.
 STEPS = {
-    "lock": "store.lock:TradingLock.__aenter__",
-    "sign": "trading.submit:sign",
-    "write": "store.journal:Journal.save",
-    "commit": "trading.delivery:Courier.deliver",  # The exception: as it begins.
+    "lock": "store.lock:TradingLock.take",
+    "sign": "execution.signer:Signer.sign_calls",
+    "write": "execution.action_log:ActionLog.save",
+    "commit": "execution.relay.sender:RelaySender.deliver",  # The exception: as it begins.
     "send": "venue.relay:Relay.send",
-    "receipt": "trading.delivery:Courier.deliver",
+    "receipt": "execution.relay.sender:RelaySender.deliver",
 }
 _SHORT_WAITS = {
-    "trading.delivery:PAUSES": (0.0,) * 6,
+    "execution.relay.sender:PAUSES": (0.0,) * 6,
     "venue.chain:LAG_PAUSES": (0.0,),
-    "trading.follow_up:IN_DOUBT_SECONDS": 0.5,
-    "trading.follow_up:_WAITING_SECONDS": 0.05,
+    "execution.follow_up:IN_DOUBT_SECONDS": 0.5,
+    "execution.follow_up:_WAITING_SECONDS": 0.05,
     "venue.rpc:_RETRY_SECONDS": (0.0,),
     "venue.rpc:THROTTLED_PAUSES": (0.0,),
-    "venue.api:_RETRY_AFTER_SECONDS": (0.001, 0.001),
-    "venue.api:_PAUSE_SECONDS": 0,
+    "venue.api.client:_RETRY_AFTER_SECONDS": (0.001, 0.001),
+    "venue.api.client:_PAUSE_SECONDS": 0,
 }
 
 _forks = multiprocessing.get_context("forkserver")
@@ -51,7 +51,7 @@ _forks.set_forkserver_preload(
 
 
 def _place_of(name: str) -> tuple[object, str]:
-    """The holder and the attribute that "trading.submit:sign" names."""
+    """The holder and the attribute that "execution.signer:Signer.sign_calls" names."""
     module, _, path = name.partition(":")
     holder, _, attribute = path.rpartition(".")
     return pkgutil.resolve_name(f"boros_mcp.{module}:{holder}"), attribute

@@ -21,7 +21,9 @@ async def whole(client):
 
 async def test_no_market_of_a_large_account_is_left_out(client, sandbox, whole):
     known = set(sandbox.world.markets)
-    await sandbox.add_markets([Blueprint("OKX", "ETH", WETH, 30 + n, "0.05", isolated_only=True) for n in range(21)])
+    await sandbox.add_markets(
+        [Blueprint("OKX", "ETH", WETH, 30 + n, "0.05", isolated_only=True) for n in range(21)]
+    )
     traded = set(sandbox.world.markets) - known
     for market_id in traded:
         await sandbox.owner.deposit(WETH, "0.1", market_id)

@@ -1,24 +1,24 @@
 """Keeps the journal and the budgets in step with an action as its fate becomes known."""
 
+from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.units import WAD, ceil_div
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.usage import Charge, Ledger
-from boros_mcp.store.journal import Journal
 
 
-def record(journal: Journal, action: Action, now: int) -> None:
+def record(log: ActionLog, action: Action, now: int) -> None:
     """Until an action is final, all that it could spend stays reserved."""
     # A failed batch that lands in part is still failed, but that is news to whoever retries it.
     landed = sum(call.status == "succeeded" for call in action.calls)
     if not action.history or (action.history[-1][1], action.landed) != (action.status, landed):
         action.history.append((now, action.status))
         action.changed_at, action.landed = now, landed
-    ledger = Ledger(journal)
-    with journal.transaction():
-        journal.save(action)
+    ledger = Ledger(log.journal)
+    with log.journal.transaction():
+        log.save(action)
         if action.stage == "open":
             ledger.charge(action.id, [Charge(action.reserved)], at=None)
         elif action.stage == "final":

@@ -31,7 +31,7 @@ _NEVER_LANDED = BorosError(
 )
 
 
-class Reconciler:
+class Prover:
     """Changes actions in memory. The caller holds the trading lock and records them."""
 
     def __init__(self, chain: Chain) -> None:

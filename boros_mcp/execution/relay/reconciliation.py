@@ -2,71 +2,67 @@
 
 from collections.abc import Sequence
 
-from boros_mcp.agent.key import AgentKey
+from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.gas import needs_signing_again, refused_for_gas
 from boros_mcp.execution.records import FENCE, Action, Json, Request
 from boros_mcp.execution.relay import fence_calls
-from boros_mcp.execution.relay.gas import needs_signing_again, refused_for_gas
-from boros_mcp.execution.relay.proof import Reconciler
-from boros_mcp.execution.relay.route import Submitter
+from boros_mcp.execution.relay.proof import Prover
+from boros_mcp.execution.relay.submitter import Submitter
 from boros_mcp.execution.reports import outcome_of
+from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
-from boros_mcp.risk.policy import LimitPolicy
-from boros_mcp.store.journal import Journal
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.lanes import way_out
 
 FENCE_AFTER_SECONDS = 30
 
 
-class Recovery:
+class Reconciler:
     """The caller holds the trading lock. Nothing here resends an old call."""
 
     def __init__(
         self,
         chain: Chain,
-        journal: Journal,
-        policy: LimitPolicy,
+        log: ActionLog,
+        signer: Signer,
         simulator: Simulator,
-        reconciler: Reconciler,
+        prover: Prover,
         submitter: Submitter,
     ) -> None:
         self._chain = chain
         self._simulator = simulator
-        self._journal = journal
-        self._policy = policy
-        self._reconciler = reconciler
+        self._log = log
+        self._signer = signer
+        self._prover = prover
         self._submitter = submitter
 
-    def in_doubt(self) -> list[Action]:
-        return [action for action in self._journal.in_stage("open") if action.is_in_doubt]
-
-    async def settle(self, key: AgentKey | None, *, unasked: bool = False) -> None:
-        """With a key, also fences what has been unknown for too long."""
+    async def settle(self, *, unasked: bool = False) -> None:
+        """Also fences what has been unknown for too long, unless the key cannot be had."""
         now = await self._settle_open()
-        agent = key.identity.agent if key else None
-        doubts = [a for a in self.in_doubt() if a.agent == agent and a.can_still_land]
-        if not key or not doubts:
+        doubts = [action for action in self._log.in_doubt() if action.can_still_land]
+        agent = (await self._signer.unlock()).agent if doubts else None
+        if not (doubts := [action for action in doubts if action.agent == agent]):
             return
-        sent = [action for action in self._journal.in_stage("open") if action.is_fence]
+        sent = [action for action in self._log.in_stage("open") if action.is_fence]
         waited = min(now - action.changed_at for action in [doubts[0], *sent])
         # While nobody asks the pause doubles, so a relay that is down is not pestered for ever.
         if waited >= FENCE_AFTER_SECONDS * (2 ** (len(sent) // 2) if unasked else 1):
             # A way out that is in doubt holds up its own retry.
             buys_gas = not unasked and any(each.verdict.reduces_risk for each in doubts)
-            await self.fence(key, doubts[0], buys_gas=buys_gas)
+            await self.fence(doubts[0], buys_gas=buys_gas)
 
-    async def fence(self, key: AgentKey, action: Action, *, buys_gas: bool) -> str | None:
+    async def fence(self, action: Action, *, buys_gas: bool) -> str | None:
         """Sends a call that does nothing. Once it lands, no earlier call can.
 
         Gives the reason if the action is not ended by it.
         """
-        if action.agent != key.identity.agent:
+        if action.agent != self._signer.identity().agent:
             return "An earlier agent signed it, and only revoke_agent ends that agent's calls."
         try:
             with way_out():
-                fence = await self.send_fence(key, {"actionId": action.id}, buys_gas=buys_gas)
+                fence = await self.send_fence({"actionId": action.id}, buys_gas=buys_gas)
             failure = _failure(fence)
         except BorosError as refusal:
             failure = f"{refusal.message} {refusal.hint}"
@@ -76,51 +72,51 @@ class Recovery:
             return f"{unread.message} {unread.hint}"
         return failure
 
-    async def send_fence(self, key: AgentKey, arguments: Json, *, buys_gas: bool) -> Action:
+    async def send_fence(self, arguments: Json, *, buys_gas: bool) -> Action:
         """If the relay refuses the first kind of fence, or none can be had, there is a second."""
-        request = Request(owner=key.identity.owner, tool=FENCE, arguments=arguments)
+        owner = self._signer.identity().owner
+        request = Request(owner=owner, tool=FENCE, arguments=arguments, by="engine")
         first = await self._send_one_of(
-            await fence_calls.sweeps(self._simulator), request, key, buys_gas
+            await fence_calls.sweeps(self._simulator), request, buys_gas
         )
         if first and (first.status != "failed" or refused_for_gas(first)):
             return first
-        pending = [action for action in self._journal.in_stage("open") if action.can_still_land]
+        pending = [action for action in self._log.in_stage("open") if action.can_still_land]
         steps = await fence_calls.cancels(self._chain, request.owner, pending)
-        if fence := await self._send_one_of(steps, request, key, buys_gas) or first:
+        if fence := await self._send_one_of(steps, request, buys_gas) or first:
             return fence
         raise fence_calls.NoFence
 
     async def recheck(self, only: Action | None = None) -> None:
         """Looks for a reorganisation under actions whose blocks are not yet finalized."""
-        if final := [only] if only else self._journal.in_stage("final"):
-            head, changed = await self._reconciler.recheck(final)
+        if final := [only] if only else self._log.in_stage("final"):
+            head, changed = await self._prover.recheck(final)
             for action in changed:
                 self._submitter.record(action, head.time)
 
     async def _settle_open(self) -> int:
-        if not (actions := self._journal.in_stage("open")):
+        if not (actions := self._log.in_stage("open")):
             return 0
-        head = await self._reconciler.settle(actions)
-        with self._journal.transaction():
+        head = await self._prover.settle(actions)
+        with self._log.journal.transaction():
             for action in actions:
                 self._submitter.record(action, head.time)
         return head.time
 
     async def _send_one_of(
-        self, steps: Sequence[Step], request: Request, key: AgentKey, buys_gas: bool
+        self, steps: Sequence[Step], request: Request, buys_gas: bool
     ) -> Action | None:
         """The first that would succeed."""
-        mandate = await self._policy.current(request.owner, key)
         for step in steps:
             try:
-                proposal = await self._submitter.propose(request, [step], key.identity, mandate)
+                draft = await self._submitter.draft(request, [step], to_sign=True)
             except BorosError as refusal:
                 if refusal.code in RETRYABLE:
                     raise
                 continue
-            fence = await self._submitter.submit(proposal, key, buys_gas=buys_gas)
+            fence = await self._submitter.submit(draft, buys_gas=buys_gas)
             if needs_signing_again(fence):
-                return await self._submitter.submit(proposal, key, buys_gas=buys_gas)
+                return await self._submitter.submit(draft, buys_gas=buys_gas)
             return fence
         return None
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from boros_mcp.execution.expectation import account_after
 from boros_mcp.execution.records import Action
-from boros_mcp.execution.relay.proof import Reconciler
+from boros_mcp.execution.relay.proof import Prover
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.snapshot import Facts, Unread
 from boros_mcp.execution.steps.step import After
@@ -29,9 +29,9 @@ class Delivered(NamedTuple):
 
 
 class RelaySender:
-    def __init__(self, relay: Relay, reconciler: Reconciler, simulator: Simulator) -> None:
+    def __init__(self, relay: Relay, prover: Prover, simulator: Simulator) -> None:
         self._relay = relay
-        self._reconciler = reconciler
+        self._prover = prover
         self._simulator = simulator
 
     async def deliver(
@@ -93,7 +93,7 @@ class RelaySender:
         """The same request reads the facts again, so the next order starts warm."""
         old = simulation.snapshot
         keys: list[Hashable] = list(old.asked)
-        head, results = await self._reconciler.examine(action, hashes, list(old.asked.values()))
+        head, results = await self._prover.examine(action, hashes, list(old.asked.values()))
         accounts: After = {}
         if results is not None:
             facts: Facts = dict(zip(keys, results, strict=True))
@@ -111,7 +111,7 @@ class RelaySender:
             if _holdings(accounts) == _holdings(simulation.trial.after):
                 action.stage = "final"
             else:
-                await self._reconciler.finalize(action)
+                await self._prover.finalize(action)
         return head.time
 
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from boros_mcp.execution.stops.api_key import ApiKeys
 from boros_mcp.execution.stops.log import StopLog
+from boros_mcp.notices import warn
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.indexer import Page
 from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
 
@@ -53,8 +55,8 @@ class StopReader:
     def signers(self, stops: Iterable[Stop]) -> dict[str, str]:
         """By order id, for those that this profile placed. Boros does not list the agent."""
         with suppress(JournalUnavailable):
-            placings = (self.log.placing(stop.order_id) for stop in stops)
-            return {action.order_ids[0]: action.agent for action in placings if action}
+            placings = {stop.order_id: self.log.actions.placing(stop.order_id) for stop in stops}
+            return {order_id: action.agent for order_id, action in placings.items() if action}
         return {}
 
     async def voided(self, owner: str, stops: Iterable[Stop]) -> set[str]:
@@ -67,14 +69,22 @@ class StopReader:
         revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
         return {order_id for order_id, agent in signers.items() if agent in revoked}
 
-    def may_have_stops(self, market_ids: set[int]) -> bool:
-        """Answered locally, so that trades elsewhere cost nothing more."""
-        with suppress(JournalUnavailable):
-            return bool(market_ids & self.log.markets())
-        return False
-
     async def left_behind(self, owner: str, market_ids: set[int]) -> list[Stop]:
         """Stops in these markets with no position to close. They would act on a later one."""
+        known = set[int]()
+        with suppress(JournalUnavailable):  # Known locally, so that other trades cost no request.
+            known = market_ids and market_ids & self.log.markets()
+        left = await if_available(self._without_position(owner, market_ids)) if known else []
+        if left is None:
+            warn("Stop orders may be left in this market, but could not be read. See get_orders.")
+        elif left:
+            warn(
+                "Stop orders are left with no position, and would act on the next one. "
+                "Cancel them with cancel_stop_orders."
+            )
+        return left or []
+
+    async def _without_position(self, owner: str, market_ids: set[int]) -> list[Stop]:
         stops, held = await asyncio.gather(self.active_now(owner), self.holdings.read(owner))
         sizes = {(account.acc, p.market_id): p.size for account, p in held.positions()}
         return [

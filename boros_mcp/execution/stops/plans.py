@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from boros_mcp.execution.records import Request
+from boros_mcp.execution.records import Json, Request
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
 from boros_mcp.protocol.margin import liquidation_rates
@@ -58,13 +58,19 @@ class CancelRequest(BaseModel, frozen=True):
         return "Cancel all stop orders" + (f" in market {self.market_id}" if self.market_id else "")
 
 
-AnyRequest = StopRequest | CancelRequest
+StopStep = StopRequest | CancelRequest
+# By the kind that is stored, which never changes.
+_KINDS: dict[str, type[StopStep]] = {"StopRequest": StopRequest, "CancelRequest": CancelRequest}
 
 
-def stored_request(stored: Request) -> AnyRequest:
-    (step,) = stored.steps
-    model = StopRequest if step["kind"] == StopRequest.__name__ else CancelRequest
-    return model.model_validate(step["request"])
+def stored_steps(step: StopStep) -> list[Json]:
+    kind = next(kind for kind, model in _KINDS.items() if isinstance(step, model))
+    return [{"kind": kind, "request": step.model_dump(mode="json")}]
+
+
+def step_of(request: Request) -> StopStep:
+    (step,) = request.steps
+    return _KINDS[step["kind"]].model_validate(step["request"])
 
 
 class StopPlan(NamedTuple):

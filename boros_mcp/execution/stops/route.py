@@ -1,131 +1,156 @@
-"""Previews stop orders and their cancellations, and runs each once, under the trading lock."""
+"""The route of stop orders and their cancellations, which Boros's stop service holds."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from boros_mcp.agent.key import AgentIdentity, AgentKey
-from boros_mcp.agent.keystore import Keystore
-from boros_mcp.execution import idempotency
-from boros_mcp.execution.engine import PREVIEW_SECONDS, Engine, T, no_preview
+from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
-from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
-from boros_mcp.execution.records import Json, Preview, Request
-from boros_mcp.execution.relay.route import new_id
-from boros_mcp.execution.signer import require_approved
+from boros_mcp.execution.outcomes import Previewed
+from boros_mcp.execution.records import Action, Preview, Request, StopDelivery, new_id
+from boros_mcp.execution.route import Proposal
+from boros_mcp.execution.signer import STOP_VERDICT, Signer, require_approved, warn_if_lapsed
 from boros_mcp.execution.stops import plans, reports
 from boros_mcp.execution.stops.listing import StopReader
-from boros_mcp.execution.stops.log import StopAction
-from boros_mcp.execution.stops.plans import AnyRequest, CancelRequest, StopPlan
-from boros_mcp.execution.stops.reports import outcome_of
-from boros_mcp.execution.stops.sender import StopCourier
-from boros_mcp.notices import asked, warn
-from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
+from boros_mcp.execution.stops.plans import CancelRequest, StopPlan, StopRequest, StopStep
+from boros_mcp.execution.stops.reports import UNPROTECTED
+from boros_mcp.execution.stops.sender import StopSender, cancellations
+from boros_mcp.notices import warn
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
-from boros_mcp.protocol.stops import place_message
 from boros_mcp.protocol.units import amount_text, time_text, to_wad
-from boros_mcp.risk.checks import Verdict
-from boros_mcp.risk.commitments import Commitment, Exposure
-from boros_mcp.risk.policy import LimitPolicy
-from boros_mcp.store.journal import Journal
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop, StopService, placement
 from boros_mcp.venue.lanes import Lane, in_lane
 
+_SEARCHED_PLACINGS = 100
+_MOST_PASSES = 256  # Of the background's, which is about a quarter of an hour.
+
+T = TypeVar("T")
+
 
 class _Draft(NamedTuple):
-    """A request that has been checked against the chain and Boros's list."""
+    """A step that has been checked against the chain and Boros's list."""
 
-    request: AnyRequest
-    data: StopTerms | StopsNotLive | None
+    step: StopStep
+    details: StopTerms | StopsNotLive | None
     now: int
     agent_expiry: int
     plan: StopPlan | None = None
-    orders: tuple[Stop, ...] = ()
+    orders: tuple[Stop, ...] = ()  # Those that it cancels.
 
 
-class StopDesk:
+class StopRoute:
+    preview_prefix = "sp"
+
     def __init__(
-        self,
-        reader: StopReader,
-        keystore: Keystore,
-        journal: Journal,
-        policy: LimitPolicy,
-        trading: Engine,
+        self, reader: StopReader, signer: Signer, shield_from_cancel: Callable[[], None]
     ) -> None:
-        self._reader, self._keys = reader, reader.keys
+        self._reader, self._keys, self._log = reader, reader.keys, reader.log
         self._api, self._chain, self._holdings = reader.api, reader.chain, reader.holdings
-        self._keystore, self._journal, self._log = keystore, journal, reader.log
-        self._trading = trading
-        self._courier = StopCourier(reader, journal, policy, trading)
+        self._signer, self._shield_from_cancel = signer, shield_from_cancel
+        self._passes = Counter[str]()  # By the id of an action that is in doubt.
 
-    async def preview(self, request: AnyRequest) -> Previewed:
-        if (identity := self._keystore.identity()) is None:
-            raise AgentNotSetUp
-        draft = await self._keys.working(identity.owner, lambda: self._draft(request, identity))
-        try:
-            require_approved(draft.agent_expiry, draft.now)
-        except BorosError as lapsed:
-            warn(f"{lapsed.message} {lapsed.hint}")
-        stored = _stored(identity.owner, draft.request)
-        preview = Preview(
-            id=new_id("sp"), at=draft.now, request=stored, lines=[draft.request.in_words]
-        )
-        self._journal.add_preview(preview)
-        return Previewed(
-            preview.id,
-            preview.at + PREVIEW_SECONDS,
-            Expected(details=draft.data),
-            orders=draft.orders,
-        )
+    def steps_of(self, request: Request) -> list[StopStep]:
+        return [plans.step_of(request)]
 
-    def previewed(self, preview_id: str) -> tuple[AnyRequest, Preview]:
-        preview = self._journal.preview(preview_id)
-        if preview is None or preview.request.owner != self._keystore.owner():
-            raise no_preview("PREVIEW_NOT_FOUND", "previewId: there is no such preview.")
-        return plans.stored_request(preview.request), preview
-
-    async def execute(self, request: AnyRequest, preview: Preview | None = None) -> Outcome:
+    async def attempt(self, steps: Sequence[StopStep], work: Callable[[], Awaitable[T]]) -> T:
         """The wait for an API key is outside the lock, and all is checked again after it."""
+        try:
+            return await self._keys.working(self._signer.identity().owner, work)
+        except BorosError as error:
+            if any(isinstance(step, StopRequest) for step in steps):
+                error.message = f"{UNPROTECTED} {error.message}"
+            raise
 
-        async def work(key: AgentKey) -> Outcome:
-            if preview and (earlier := self._log.of_preview(preview.id)):
-                return replace(outcome_of(earlier), duplicate=True)
-            draft = await self._draft(request, key.identity)
-            require_approved(draft.agent_expiry, draft.now)
-            if preview and draft.now > preview.at + PREVIEW_SECONDS:
-                raise no_preview("PREVIEW_EXPIRED", "The preview has expired. Nothing was signed.")
-            service = await self._keys.service(key.identity.owner)
-            if draft.plan:
-                return await self._place(key, service, draft, draft.plan, preview)
-            return await self._cancel(key, service, draft, preview)
+    async def settle(self) -> None:
+        """No stop order depends on another."""
 
-        return await self._with_key(work)
+    async def propose(
+        self, request: Request, steps: Sequence[StopStep], *, to_run: bool
+    ) -> Proposal[_Draft]:
+        (step,) = steps
+        drafting = partial(self._draft, step, self._signer.identity())
+        draft = await (drafting() if to_run else self.attempt((), drafting))
+        (require_approved if to_run else warn_if_lapsed)(draft.agent_expiry, draft.now)
+        pinned = request.model_copy(update={"steps": plans.stored_steps(draft.step)})
+        return Proposal(pinned, draft.now, draft, [draft.step.in_words])
 
-    async def action(self, action_id: str) -> Outcome | None:
-        async def look_again(key: AgentKey) -> None:
-            if (action := self._log.action(action_id)) and action.status == "unknown":
-                await self._courier.read_back(
-                    key, await self._keys.service(key.identity.owner), action
-                )
+    def previewed(self, proposal: Proposal[_Draft], preview: Preview) -> Previewed:
+        expected = Expected(details=proposal.draft.details)
+        return Previewed(preview.id, preview.expires, expected, orders=proposal.draft.orders)
 
-        if (action := self._log.action(action_id)) and action.status == "unknown":
-            with suppress(BorosError):
-                await self._with_key(look_again)
-            action = self._log.action(action_id)
-        return replace(outcome_of(action), audit=reports.audit_of(action)) if action else None
+    async def repeated(
+        self, request: Request, preview: Preview | None, proposal: Proposal[_Draft] | None
+    ) -> Action | None:
+        """A stop order answers its request for as long as it is live, or may be."""
+        if not (proposal and (plan := proposal.draft.plan)):
+            return None
+        agent = self._signer.identity().agent
+        for earlier in self._log.actions.placings(_SEARCHED_PLACINGS):
+            if earlier.agent == agent and _is_same(earlier, request, plan):
+                return await self._if_live(earlier)
+        return None
 
-    def recent(self, limit: int) -> list[ActionSummary]:
-        return [reports.summary_of(action) for action in self._log.recent(limit)]
+    async def deliver(self, proposal: Proposal[_Draft], preview: Preview | None) -> Action:
+        draft, service = proposal.draft, await self._keys.service(proposal.request.owner)
+        details, plan = draft.details, draft.plan
+        if plan and details:
+            stop, expiry = await self._placement(service, plan, draft.now)
+            details = details.model_copy(update={"expires_at": expiry})
+        else:
+            ids = [order.order_id for order in draft.orders]
+            stop = StopDelivery(order_ids=ids, bodies=await cancellations(self._signer, ids))
+        action = Action(
+            id=new_id("s"),
+            at=draft.now,
+            agent=self._signer.identity().agent,
+            request=proposal.request,
+            preview_id=preview.id if preview else None,
+            preview=Expected(details=details),
+            verdict=STOP_VERDICT.judgement,
+            lines=list(proposal.lines),
+            stop=stop,
+        )
+        self._log.save(action, plan.market.market_id if plan else None)
+        self._shield_from_cancel()
+        await StopSender(self._reader, self._signer, service, action).deliver()
+        return action
 
-    async def _with_key(self, work: Callable[[AgentKey], Awaitable[T]]) -> T:
-        if (owner := self._keystore.owner()) is None:
-            raise AgentNotSetUp
-        return await self._keys.working(owner, lambda: self._trading.exclusively(work))
+    async def prove(self, only: Action | None, *, recheck: bool) -> None:
+        for action in [only] if only else filter(self._is_due, self._log.actions.in_doubt("stops")):
+            if action.status == "unknown":
+                service = await self._keys.service(action.request.owner)
+                await StopSender(self._reader, self._signer, service, action).read_back()
 
-    async def _draft(self, request: AnyRequest, identity: AgentIdentity) -> _Draft:
+    def _is_due(self, action: Action) -> bool:
+        """Each look costs compute units, so while nobody asks the pause doubles, and then ends."""
+        self._passes[action.id] += 1
+        if self._passes[action.id] >= _MOST_PASSES:
+            action.stage = "final"
+            self._log.save(action)
+        return self._passes[action.id].bit_count() == 1
+
+    async def _if_live(self, earlier: Action) -> Action | None:
+        assert earlier.stop
+        service = await self._keys.service(earlier.request.owner)
+        sender = StopSender(self._reader, self._signer, service, earlier)
+        listed = await service.find(earlier.stop.order_ids[0])
+        if listed is None and earlier.status == "unknown":
+            # The same bytes name the same order, so they cannot make a second one.
+            self._shield_from_cancel()
+            await sender.deliver(resent=True)
+            return earlier
+        if not (listed and listed.status.is_active):
+            return None
+        warn("This stop order is in place already, so nothing new was signed.")
+        await sender.compare(listed)
+        return earlier
+
+    async def _draft(self, request: StopStep, identity: AgentIdentity) -> _Draft:
         owner = identity.owner
         expiry = self._chain.contracts.agent_expiry(owner, identity.agent)
         agent = self._chain.snapshot(extra=[expiry])
@@ -167,26 +192,10 @@ class StopDesk:
             return {(r.market_acc, r.market_id, r.signed_size): to_wad(r.fixed_apr) for r in rows}
         return {}
 
-    async def _place(
-        self,
-        key: AgentKey,
-        service: StopService,
-        draft: _Draft,
-        plan: StopPlan,
-        preview: Preview | None,
-    ) -> Outcome:
-        stored = _stored(key.identity.owner, draft.request, preview)
-        earlier = self._log.with_fingerprint(stored.fingerprint or "")
-        if earlier and earlier.agent == key.identity.agent and earlier.status != "failed":
-            found = await service.find(earlier.order_ids[0])
-            if found is None and earlier.status == "unknown":
-                # The same bytes name the same order, so they cannot make a second one.
-                return outcome_of(await self._courier.deliver(key, service, earlier, resent=True))
-            if found and found.status.is_active:
-                warn("This stop order is in place already, so nothing new was signed.")
-                await self._courier.read_back(key, service, earlier)
-                return replace(outcome_of(earlier), duplicate=True)
-
+    async def _placement(
+        self, service: StopService, plan: StopPlan, now: int
+    ) -> tuple[StopDelivery, int]:
+        """The signed order, and when it ends."""
         market, cross = plan.market, plan.account.acc.is_cross
         prepared = await service.prepare(
             market.market_id,
@@ -197,39 +206,33 @@ class StopDesk:
             cross=cross,
         )
         order = prepared.order
-        plans.check_proposal(plan, order, draft.now)
-        closes = Commitment(
-            market.token_id,
-            notional=abs(plan.closed_size),
-            is_order=True,
-            reduces_risk=order.reduce_only,
-        )
-        message = place_message(self._chain.network, order.hash)
-        verdict, (signature,) = await self._courier.sign(
-            key, Exposure([closes]), [message], draft.now
-        )
-        body = placement(prepared, plan.kind, key.identity.agent, signature, whole=not plan.size)
-        action = _action(key, draft, stored, preview, verdict, [to_hex(order.hash)], [body])
-        action.preview = draft.data and draft.data.model_copy(
-            update={"expires_at": min(order.expiry, market.maturity)}
-        )
+        plans.check_proposal(plan, order, now)
+        agent, signature = self._signer.identity().agent, await self._signer.sign_stop(order)
         if order.expiry < market.maturity:
             warn(f"Boros ends this stop order at {time_text(order.expiry)}, before maturity.")
-        action.tick_step = market.tick_step
-        with self._journal.transaction(durable=True):
-            self._log.save(action)
-            self._log.note_markets({market.market_id}, among=set())
-        return outcome_of(await self._courier.deliver(key, service, action))
+        stop = StopDelivery(
+            order_ids=[to_hex(order.hash)],
+            bodies=[placement(prepared, plan.kind, agent, signature, whole=not plan.size)],
+            tick_step=market.tick_step,
+            position=plan.account.position(market.market_id).size,
+        )
+        return stop, min(order.expiry, market.maturity)
 
-    async def _cancel(
-        self, key: AgentKey, service: StopService, draft: _Draft, preview: Preview | None
-    ) -> Outcome:
-        ids = [stop.order_id for stop in draft.orders]
-        verdict, bodies = await self._courier.cancellations(key, ids, draft.now)
-        stored = _stored(key.identity.owner, draft.request, preview)
-        action = _action(key, draft, stored, preview, verdict, ids, bodies)
-        self._log.save(action)
-        return outcome_of(await self._courier.deliver(key, service, action))
+
+def _is_same(earlier: Action, request: Request, plan: StopPlan) -> bool:
+    """The same order, or the same request, whose size in dollars or trigger in PnL may have moved.
+
+    A stop order for a position that has since changed sides or size may not do what is asked.
+    """
+    step, wanted = plans.step_of(earlier.request), plan.request
+    if earlier.status == "failed" or not (earlier.stop and isinstance(step, StopRequest)):
+        return False
+    held = plan.account.position(wanted.market_id).size
+    return step == wanted or (
+        earlier.request.fingerprint == request.fingerprint
+        and (step.side, step.cross) == (wanted.side, wanted.cross)
+        and (step.trigger == wanted.trigger or earlier.stop.position == held)
+    )
 
 
 def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> _Draft:
@@ -241,42 +244,6 @@ def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: in
             "No such stop order is live, so nothing was cancelled. One may have fired already.",
             hint="See get_orders with orderType [2, 3] and isActive null.",
         )
-    others = [id_ for id_ in request.order_ids if id_ not in ids]
-    data = StopsNotLive(not_live=others) if others else None
-    return _Draft(CancelRequest(order_ids=ids), data, now, expiry, orders=tuple(chosen))
-
-
-def _stored(owner: str, request: AnyRequest, preview: Preview | None = None) -> Request:
-    if preview:
-        return preview.request
-    step = {"kind": type(request).__name__, "request": request.model_dump(mode="json")}
-    return Request(
-        owner=owner,
-        tool=asked().tool,
-        arguments=asked().arguments,
-        steps=[step],
-        fingerprint=idempotency.fingerprint(owner, step),
-    )
-
-
-def _action(
-    key: AgentKey,
-    draft: _Draft,
-    stored: Request,
-    preview: Preview | None,
-    verdict: Verdict,
-    order_ids: list[str],
-    bodies: list[Json],
-) -> StopAction:
-    return StopAction(
-        id=new_id("s"),
-        at=draft.now,
-        agent=key.identity.agent,
-        request=stored,
-        preview_id=preview and preview.id,
-        line=draft.request.in_words,
-        preview=draft.data,
-        verdict=verdict.judgement,
-        order_ids=order_ids,
-        bodies=bodies,
-    )
+    others = tuple(id_ for id_ in request.order_ids if id_ not in ids)
+    details = StopsNotLive(not_live=others) if others else None
+    return _Draft(CancelRequest(order_ids=ids), details, now, expiry, orders=tuple(chosen))

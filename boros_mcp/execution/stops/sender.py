@@ -1,141 +1,114 @@
-"""Signs and sends stop orders and their cancellations, and finds out what became of them."""
+"""Sends journalled stop orders and their cancellations, and finds out what became of them."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from boros_mcp.agent.key import AgentKey
-from boros_mcp.execution.engine import Engine
 from boros_mcp.execution.figures import StopListed, StopsCancelled
-from boros_mcp.execution.records import Json
-from boros_mcp.execution.signer import sign
+from boros_mcp.execution.records import Action, Json
+from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
-from boros_mcp.execution.stops.log import StopAction
 from boros_mcp.execution.stops.plans import StopRequest
 from boros_mcp.execution.stops.reports import UNPROTECTED
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
-from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus
-from boros_mcp.protocol.signing import TypedData
-from boros_mcp.protocol.stops import MOST_CANCELS, cancel_message
+from boros_mcp.protocol.stops import MOST_CANCELS
 from boros_mcp.protocol.units import to_wad
-from boros_mcp.risk.checks import Verdict, judge
-from boros_mcp.risk.commitments import Exposure
-from boros_mcp.risk.policy import LimitPolicy
-from boros_mcp.risk.usage import Ledger
-from boros_mcp.store.journal import Journal, JournalUnavailable
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.api.stops import ApiKeyRejected, Stop, StopService, cancellation
 
 _READ_BACK_PAUSES = (0, 0.3, 1.0)
 
 
-class StopCourier:
-    """The caller holds the trading lock."""
+class StopSender:
+    """For one action, which it changes in place. The caller holds the trading lock."""
 
     def __init__(
-        self, reader: StopReader, journal: Journal, policy: LimitPolicy, trading: Engine
+        self, reader: StopReader, signer: Signer, service: StopService, action: Action
     ) -> None:
-        self._reader, self._log, self._journal = reader, reader.log, journal
-        self._policy, self._trading = policy, trading
+        assert action.stop
+        self._reader, self._signer, self._service = reader, signer, service
+        self._action, self._stop = action, action.stop
 
-    async def cancellations(
-        self, key: AgentKey, ids: Sequence[str], now: int
-    ) -> tuple[Verdict, list[Json]]:
-        chunks = [ids[start : start + MOST_CANCELS] for start in range(0, len(ids), MOST_CANCELS)]
-        messages = [
-            cancel_message(self._reader.chain.network, list(map(from_hex, c))) for c in chunks
-        ]
-        verdict, signatures = await self.sign(key, Exposure(), messages, now)
-        pairs = zip(chunks, signatures, strict=True)
-        return verdict, [cancellation(key.identity.agent, *pair) for pair in pairs]
-
-    async def sign(
-        self, key: AgentKey, exposure: Exposure, messages: Sequence[TypedData], now: int
-    ) -> tuple[Verdict, list[str]]:
-        mandate = await self._policy.current(key.identity.owner, key)
-        verdict = judge(mandate.limits, Ledger(self._journal).usage(now), exposure, mandate.problem)
-        return verdict, [to_hex(signature) for signature in sign(key, verdict, messages)]
-
-    async def deliver(
-        self, key: AgentKey, service: StopService, action: StopAction, *, resent: bool = False
-    ) -> StopAction:
-        self._trading.see_through()
-        rejection, unanswered = None, []
-        for position, body in enumerate(action.bodies):
+    async def deliver(self, *, resent: bool = False) -> None:
+        stop, rejection, unanswered = self._stop, None, []
+        for position, body in enumerate(stop.bodies):
             try:
-                await _send(service, action, body)
+                await self._send(body)
             except ApiUnavailable:
-                unanswered = action.bodies[position:]
+                unanswered = stop.bodies[position:]
                 break
             except BorosError as refusal:
-                if isinstance(refusal, ApiKeyRejected) and not (resent or action.acknowledged):
+                if isinstance(refusal, ApiKeyRejected) and not (resent or stop.acknowledged):
                     # Nothing was taken, so the preview stays good for the try that follows.
-                    action.preview_id = None
-                    self._conclude(action, refusal)
+                    self._action.preview_id = None
+                    self._conclude(refusal)
                     raise
                 if not resent:
-                    return self._conclude(action, refusal)
+                    return self._conclude(refusal)
                 # The first sending may have arrived, and may be why this one is refused.
                 rejection = None if refusal.code in RETRYABLE else refusal
         # Boros's list can lag. If it fails, the outcome stays unknown and the lock is freed.
         with suppress(BorosError):
-            if await self._is_settled(key, service, action):
-                return action
+            if await self._is_settled():
+                return None
             if unanswered:
                 # The same bytes can take effect only once, and their refusal proves nothing.
                 with suppress(BorosError):
                     for body in unanswered:
-                        await _send(service, action, body)
-                await self._is_settled(key, service, action)
+                        await self._send(body)
+                await self._is_settled()
             elif rejection:
-                self._conclude(action, rejection)
-        return action
+                self._conclude(rejection)
+        return None
 
-    async def _is_settled(self, key: AgentKey, service: StopService, action: StopAction) -> bool:
+    async def read_back(self) -> None:
+        """Only Boros's own list can show what became of an order that is off the chain."""
+        if not self._stop.places:
+            live = await self._reader.active_now(self._action.request.owner)
+            if {stop.order_id for stop in live}.isdisjoint(self._stop.order_ids):
+                self._conclude()
+        elif listed := await self._service.find(self._stop.order_ids[0]):
+            await self.compare(listed)
+
+    async def compare(self, listed: Stop) -> None:
+        """Concludes a placement from the order that Boros holds."""
+        self._stop.result = held = StopListed(
+            order_id=listed.order_id, stop_apr=to_wad(listed.stop_apr), order_status=listed.status
+        )
+        request = plans.step_of(self._action.request)
+        assert isinstance(request, StopRequest)
+        if wrong := plans.differences(request, listed, self._stop.tick_step):
+            self._conclude(await self._withdraw(held, wrong))
+        else:
+            self._conclude(None if listed.status.is_active else _ended(listed))
+
+    async def _send(self, body: Json) -> None:
+        await (self._service.place if self._stop.places else self._service.cancel)(body)
+        self._stop.acknowledged += body.get("orderIds", [])
+
+    async def _is_settled(self) -> bool:
         for pause in _READ_BACK_PAUSES:
             await asyncio.sleep(pause)
-            if (await self.read_back(key, service, action)).status != "unknown":
+            await self.read_back()
+            if self._stop.status != "unknown":
                 return True
         return False
 
-    async def read_back(
-        self, key: AgentKey, service: StopService, action: StopAction
-    ) -> StopAction:
-        """Only Boros's own list can show what became of an order that is off the chain."""
-        if not action.places:
-            live = await self._reader.active_now(key.identity.owner)
-            if {stop.order_id for stop in live} & set(action.order_ids):
-                return action
-            return self._conclude(action)
-        if (stop := await service.find(action.order_ids[0])) is None:
-            return action
-        action.result = StopListed(
-            order_id=stop.order_id, stop_apr=to_wad(stop.stop_apr), order_status=stop.status
-        )
-        request = plans.stored_request(action.request)
-        assert isinstance(request, StopRequest)
-        if wrong := plans.differences(request, stop, action.tick_step):
-            return self._conclude(action, await self._withdraw(key, service, action, stop, wrong))
-        return self._conclude(action, None if stop.status.is_active else _ended(stop))
-
-    async def _withdraw(
-        self, key: AgentKey, service: StopService, action: StopAction, stop: Stop, wrong: list[str]
-    ) -> BorosError:
+    async def _withdraw(self, held: StopListed, wrong: list[str]) -> BorosError:
         found = f"Boros stored it with another {', '.join(wrong)} than was asked for"
-        assert isinstance(action.result, StopListed)
         try:
-            if stop.status.is_active:
-                _, bodies = await self.cancellations(key, action.order_ids, action.at)
-                action.bodies += bodies
-                self._log.save(action)
-                await service.cancel(bodies[0])
-                action.result = action.result.model_copy(
-                    update={"order_status": OrderStatus.CANCELLED}
-                )
+            if held.order_status.is_active:
+                (body,) = await cancellations(self._signer, self._stop.order_ids)
+                self._stop.bodies.append(body)
+                self._reader.log.save(self._action)
+                await self._service.cancel(body)
+                held = held.model_copy(update={"order_status": OrderStatus.CANCELLED})
+                self._stop.result = held
         except BorosError:
             return BorosError(
                 "API_MISMATCH",
@@ -144,30 +117,31 @@ class StopCourier:
             )
         return BorosError(
             "API_MISMATCH",
-            f"{found}. It is now {action.result.order_status.word}.",
+            f"{found}. It is now {held.order_status.word}.",
             hint="See get_positions, and try again later.",
         )
 
-    def _conclude(self, action: StopAction, error: BorosError | None = None) -> StopAction:
-        action.status, action.error = ("failed", error.problem) if error else ("succeeded", None)
-        if action.error and action.places:
-            action.error = replace(action.error, message=f"{UNPROTECTED} {action.error.message}")
-        if not action.places:
-            unconfirmed = [id_ for id_ in action.order_ids if id_ not in action.acknowledged]
-            action.result = StopsCancelled(
-                cancelled_order_ids=action.acknowledged,
+    def _conclude(self, error: BorosError | None = None) -> None:
+        stop, self._action.stage = self._stop, "closed"
+        stop.status, stop.error = ("failed", error.problem) if error else ("succeeded", None)
+        if stop.error and stop.places:
+            stop.error = replace(stop.error, message=f"{UNPROTECTED} {stop.error.message}")
+        if not stop.places:
+            unconfirmed = [id_ for id_ in stop.order_ids if id_ not in stop.acknowledged]
+            stop.result = StopsCancelled(
+                cancelled_order_ids=stop.acknowledged,
                 cancelled_or_fired_order_ids=() if error else unconfirmed,
             )
         try:
-            self._log.save(action)
+            self._reader.log.save(self._action)
         except JournalUnavailable:
             warn("The outcome could not be written to the journal. It is read again later.")
-        return action
 
 
-async def _send(service: StopService, action: StopAction, body: Json) -> None:
-    await (service.place if action.places else service.cancel)(body)
-    action.acknowledged += body.get("orderIds", [])
+async def cancellations(signer: Signer, ids: Sequence[str]) -> list[Json]:
+    agent = (await signer.unlock()).agent
+    chunks = [ids[start : start + MOST_CANCELS] for start in range(0, len(ids), MOST_CANCELS)]
+    return [cancellation(agent, chunk, await signer.sign_stop_cancel(chunk)) for chunk in chunks]
 
 
 def _ended(stop: Stop) -> BorosError:

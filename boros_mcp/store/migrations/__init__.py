@@ -5,10 +5,16 @@ runs inside a transaction, so it must not commit or call `executescript`. One th
 released is never edited.
 """
 
-from boros_mcp.store.migrations import v1_create, v2_rename_tables, v3_exact_figures
+from boros_mcp.store.migrations import (
+    v1_create,
+    v2_rename_tables,
+    v3_exact_figures,
+    v4_one_action_table,
+)
 
 MIGRATIONS = (
     v1_create.migrate,
     v2_rename_tables.migrate,
     v3_exact_figures.migrate,
+    v4_one_action_table.migrate,
 )

@@ -72,9 +72,8 @@ def _lane(app: App, tool: Tool, arguments: dict[str, Any]) -> Lane:
         return Lane.READING
     if "preview_id" in tool.params.model_fields:
         given = (str(value) for name, value in arguments.items() if folded(name) == "previewid")
-        preview = app.profile.journal.preview(clean(next(given, "")).lower())
-        if preview and preview.request.tool in catalog():
-            tool = load(preview.request.tool)
+        if app.engine.is_way_out(clean(next(given, "")).lower()):
+            return Lane.WAY_OUT
     return Lane.WAY_OUT if tool.way_out else Lane.ORDINARY
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from boros_mcp.execution.route import Ask
 from boros_mcp.execution.steps.bulk import Bulk, Group
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.steps.step import Step
-from boros_mcp.notices import warn
+from boros_mcp.notices import asked, warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.margin import maintenance_margin
@@ -34,7 +35,7 @@ async def offer(app: App, steps: Sequence[Step]) -> Data:
     if app.public:
         return declined("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
     try:
-        previewed = await app.engine.offer(steps)
+        previewed = await app.engine.preview(steps, Ask(*asked()))
     except BorosError as refusal:
         return {"notPreviewed": refusal.to_json()}
     preview = TradePreview.of_action(previewed, preview_id=None)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.records import Action, TopUp
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.snapshot import ChainSnapshot
@@ -17,8 +18,7 @@ from boros_mcp.execution.steps.cash import GasTopUp
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import DAY, WAD, amount_text
-from boros_mcp.store.journal import Journal
+from boros_mcp.protocol.units import DAY, WAD, Usd, amount_text
 from boros_mcp.venue.relay import BATCH_ABORTED, Relay
 
 _CENT = WAD // 100
@@ -57,14 +57,14 @@ class _Refill(GasTopUp):
 class GasReserve:
     """The caller holds the trading lock."""
 
-    def __init__(self, journal: Journal, simulator: Simulator, relay: Relay) -> None:
-        self._journal = journal
+    def __init__(self, log: ActionLog, simulator: Simulator, relay: Relay) -> None:
+        self._log, self._journal = log, log.journal
         self._simulator = simulator
         self._relay = relay
 
     async def is_known_empty(self, owner: str) -> bool:
         """The API is asked only after a refusal, so the usual way out costs no request more."""
-        if not any(map(_lacked_gas, self._journal.in_stage("open"))):
+        if not any(map(_lacked_gas, self._log.in_stage("open"))):
             return False
         return await self._relay.gas_balance(owner) < _LOW_BALANCE_USD
 
@@ -83,7 +83,7 @@ class GasReserve:
                 f"${amount_text(daily)} for 24 hours."
             )
             return None
-        step, snapshot, can_pay = await self._payer(simulation, dollars)
+        step, snapshot, can_pay = await self._payer(simulation, Usd(dollars))
         atomic = action.request.atomic and len(action.calls) > 1
         if atomic and not can_pay and not may_split:
             warn(
@@ -106,7 +106,7 @@ class GasReserve:
 
     def _recent(self, now: int) -> dict[str, int]:
         """By action, the dollars that were paid in the last 24 hours or that still could be."""
-        actions = map(self._journal.action, self._journal.fact(_FACT) or ())
+        actions = map(self._log.action, self._journal.fact(_FACT) or ())
         return {
             action.id: action.top_up.dollars
             for action in actions
@@ -114,7 +114,7 @@ class GasReserve:
             if action.stage == "open" or (action.may_have_paid and action.changed_at > now - DAY)
         }
 
-    async def _payer(self, simulation: Simulation, dollars: int) -> _Payer:
+    async def _payer(self, simulation: Simulation, dollars: Usd) -> _Payer:
         """The first account that can pay once the plan has run: its own, or another collateral's.
 
         If none can, the plan's own is named all the same. The relay then lets the rest through,

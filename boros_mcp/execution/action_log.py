@@ -1,0 +1,109 @@
+"""The journal's previews and actions. Each query has an index, so none slows as they grow."""
+
+from collections.abc import Iterator
+
+from boros_mcp.execution.records import Action, Preview, RouteName, Stage
+from boros_mcp.store.journal import Journal
+
+_KEEP_PREVIEWS_SECONDS = 3600
+_FINAL_AT_EACH_END = 20
+_WAYS = ("ASC", "DESC")
+_NUMBER_OF_ID = "(SELECT number FROM action_records WHERE id = ?)"
+
+
+class ActionLog:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+
+    def add_preview(self, preview: Preview) -> None:
+        with self.journal.transaction() as db:
+            oldest = preview.at - _KEEP_PREVIEWS_SECONDS
+            db.execute("DELETE FROM preview_records WHERE at < ?", (oldest,))
+            row = (preview.id, preview.at, preview.model_dump_json())
+            db.execute("INSERT INTO preview_records VALUES (?, ?, ?)", row)
+
+    def preview(self, preview_id: str) -> Preview | None:
+        query = "SELECT record FROM preview_records WHERE id = ?"
+        return next(iter(self.journal.read(Preview.model_validate_json, query, preview_id)), None)
+
+    def save(self, action: Action) -> None:
+        with self.journal.transaction() as db:
+            db.execute(
+                "INSERT INTO action_records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET stage = excluded.stage, "
+                "preview_id = excluded.preview_id, record = excluded.record",
+                (
+                    action.id,
+                    action.at,
+                    action.stage,
+                    action.orders,
+                    action.request.fingerprint,
+                    action.request.client_order_id,
+                    action.preview_id,
+                    action.model_dump_json(),
+                    action.request.route,
+                    action.stop.order_ids[0] if action.stop and action.stop.places else None,
+                ),
+            )
+
+    def action(self, action_id: str) -> Action | None:
+        return self._latest("id = ?", action_id)
+
+    def of_preview(self, preview_id: str) -> Action | None:
+        return self._latest("preview_id = ?", preview_id)
+
+    def with_client_order_id(self, client_order_id: str) -> Action | None:
+        return self._latest("client_order_id = ?", client_order_id)
+
+    def with_fingerprint(self, fingerprint: str) -> Iterator[Action]:
+        """The newest first, each read only when it is wanted."""
+        action = self._latest("fingerprint = ?", fingerprint)
+        while action:
+            yield action
+            action = self._latest(
+                f"fingerprint = ? AND number < {_NUMBER_OF_ID}", fingerprint, action.id
+            )
+
+    def with_other_fingerprints(self, prefix: str, among: int) -> list[Action]:
+        """Those of the latest actions whose fingerprint lacks the prefix, the newest first."""
+        latest = "number > (SELECT max(number) FROM action_records) - ?"
+        condition = f"{latest} AND fingerprint NOT LIKE ? ORDER BY number DESC"
+        return self._select(condition, among, f"{prefix}%")
+
+    def placing(self, stop_order_id: str) -> Action | None:
+        return self._latest("stop_order_id = ?", stop_order_id)
+
+    def placings(self, limit: int) -> list[Action]:
+        """The latest actions that placed a stop order, the newest first."""
+        condition = "route = 'stops' AND stop_order_id IS NOT NULL ORDER BY number DESC LIMIT ?"
+        return self._select(condition, limit)
+
+    def in_stage(self, stage: Stage, route: RouteName = "relay") -> list[Action]:
+        """The oldest first. Of the final ones, which can pile up, only some at either end.
+
+        The oldest are the ones to close, and the newest the ones that could still be undone.
+        """
+        staged = (
+            "SELECT number FROM action_records "
+            "WHERE stage != 'closed' AND stage = ?1 AND +route = ?2 ORDER BY number"
+        )
+        if stage == "final":
+            ends = (f"SELECT * FROM ({staged} {way} LIMIT {_FINAL_AT_EACH_END})" for way in _WAYS)
+            staged = " UNION ".join(ends)
+        return self._select(f"number IN ({staged}) ORDER BY number", stage, route)
+
+    def in_doubt(self, route: RouteName = "relay") -> list[Action]:
+        return [action for action in self.in_stage("open", route) if action.is_in_doubt]
+
+    def since(self, action: Action) -> list[Action]:
+        return self._select(f"number > {_NUMBER_OF_ID}", action.id)
+
+    def recent(self, limit: int) -> list[Action]:
+        return self._select("true ORDER BY at DESC, number DESC LIMIT ?", limit)
+
+    def _latest(self, condition: str, *values: str) -> Action | None:
+        return next(iter(self._select(f"{condition} ORDER BY number DESC LIMIT 1", *values)), None)
+
+    def _select(self, condition: str, *values: str | int) -> list[Action]:
+        query = f"SELECT record FROM action_records WHERE {condition}"
+        return self.journal.read(Action.model_validate_json, query, *values)
