@@ -113,3 +113,24 @@ async def test_the_book_has_every_level_that_boros_sends(sandbox, whole):
     book = await whole("get_orderbook", marketId=1)
     assert [level.total for level in book.long] == list(range(1, 46))
     assert all(better.apr > worse.apr for better, worse in pairwise(book.long))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "path", "largest"),
+    [
+        ("get_market_trades", {"marketId": 1}, "/v1/markets/trades", "2000"),
+        ("get_leaderboard", {"tokenId": 2}, "/v1/leaderboard", "1000"),
+    ],
+)
+async def test_a_list_is_read_in_boros_s_largest_pages(
+    sandbox, whole, tool, arguments, path, largest
+):
+    limits = []
+
+    async def noting(request, proceed):
+        limits.append(request.query["limit"])
+        return await proceed()
+
+    sandbox.api.intercept(path, noting)
+    assert (await whole(tool, **arguments)).resume_token is None
+    assert limits == [largest]

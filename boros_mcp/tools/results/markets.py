@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -105,9 +106,8 @@ class Market(Part):
             return None if size is None else labels.usd(market.token_id, to_wad(size))
 
         return cls.of(
-            figures,
-            market.sections,
-            market,
+            # As one source, because an attribute that a pydantic model lacks is slow to miss.
+            SimpleNamespace(**vars(market) | vars(market.sections) | vars(figures)),
             is_spread_market=market.kind.is_spread,
             underlying_symbol=market.underlying,
             collateral=labels.token(market.token_id),
