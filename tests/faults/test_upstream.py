@@ -258,7 +258,7 @@ async def test_a_wrong_clock_moves_no_nonce_budget_or_preview(client, sandbox, m
         false = type(
             "Clock", (), {"time": lambda: real() + years * 365 * DAY, "monotonic": time.monotonic}
         )
-        for module in ("venue.chain", "venue.budget", "protocol.clock", "trading.mandate"):
+        for module in ("venue.chain", "venue.api.budget", "protocol.clock", "risk.policy"):
             clock.setattr(f"boros_mcp.{module}.time", false)
 
         closed = await client.envelope("confirm_action", preview)
