@@ -46,11 +46,9 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
 
     Do not add up pages: explain_pnl has the totals, and export_history every row.
     """
-    feed = indexer.settlements(app.owner(args.user_address), args.account_id)
-    page = await feed.where(marketId=args.market_id).read(
-        app.venue.api, args.rows, args.resume_token
-    )
-    found = await lists.named(app.venue, page)
+    venue, owner = app.venue, app.owner(args.user_address)
+    feed = indexer.settlements(owner, args.account_id).where(marketId=args.market_id)
+    found = await lists.named(venue, await feed.read(venue.api, args.rows, args.resume_token))
     rows = (Settlement.read(*each) for each in found.rows)
     return History[Settlement].of(found, items=SETTLEMENTS.narrow(rows, args.include))
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
+from boros_mcp.protocol.units import Cash
 from boros_mcp.store.database import Database, Format
 
 NEVER = 2**62
@@ -38,8 +39,8 @@ class Entry(NamedTuple):
     time: int
     kind: str
     token_id: int
-    amount: int  # Its effect on the balance, after the fee.
-    fee: int = 0
+    amount: Cash  # Its effect on the balance, after the fee.
+    fee: Cash = Cash(0)
     market_id: int | None = None
     is_cross: bool | None = None
     size: int | None = None

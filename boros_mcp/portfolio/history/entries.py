@@ -9,7 +9,7 @@ from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.rpc_results import Receipt
-from boros_mcp.protocol.units import to_wad
+from boros_mcp.protocol.units import Cash, to_wad
 from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer
 from boros_mcp.venue.chain import Chain
 
@@ -67,7 +67,7 @@ def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
         transfer.block_timestamp,
         kind,
         transfer.token_id,
-        0,
+        Cash(0),
         market_id=source.market_id or target.market_id,
         size=transfer.amount,
         status=transfer.status,
@@ -82,14 +82,14 @@ def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
             yield entry._replace(
                 kind="collateral_swap",
                 token_id=token_id,
-                amount=amount * done,
+                amount=Cash(amount * done),
                 size=abs(amount),
                 id=f"{entry.id}-{token_id}",
             )
         return
     from_pool = -1 if account_id == AMM_ACCOUNT else 1
     signs = {"deposit": 1, "withdraw": -1, "vault_withdraw": from_pool, "vault_deposit": -from_pool}
-    yield entry._replace(amount=transfer.amount * signs.get(kind, 0) * done)
+    yield entry._replace(amount=Cash(transfer.amount * signs.get(kind, 0) * done))
 
 
 async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: int) -> list[Entry]:
@@ -105,18 +105,18 @@ async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: in
     for row in rows:
         time, receipt = row.block_timestamp, receipts.get(row.tx_hash)
         if not row.top_up_amount:
-            fee = to_wad(row.gas_fee)
-            entries.append(Entry(time, "gas_fee", DOLLARS, -fee, fee, tx_hash=row.tx_hash))
+            fee = Cash(to_wad(row.gas_fee))
+            entries.append(Entry(time, "gas_fee", DOLLARS, Cash(-fee), fee, tx_hash=row.tx_hash))
             continue
         awaited = row.tx_hash in receipts and not receipt and now - time < _SECONDS_UNTIL_MINED
-        credit = Entry(time, "gas_credit", DOLLARS, to_wad(row.top_up_amount), tx_hash=row.tx_hash)
-        entries.append(credit._replace(status="pending" if awaited else None))
+        credit = Entry(time, "gas_credit", DOLLARS, Cash(to_wad(row.top_up_amount)))
+        entries.append(credit._replace(status="pending" if awaited else None, tx_hash=row.tx_hash))
         entries += [
             Entry(
                 time,
                 "gas_top_up",
                 payer.token_id,
-                -amount,
+                Cash(-amount),
                 is_cross=payer.is_cross,
                 tx_hash=row.tx_hash,
                 id=f"{row.tx_hash}-{log_index}",

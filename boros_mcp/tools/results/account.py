@@ -92,8 +92,9 @@ class Position(InMarket):
     @classmethod
     def read(cls, portfolio: Portfolio, held: HeldPosition) -> Self:
         state, market, indexed = held.state, held.market, held.indexed
+        sources = (held, held.held_in, state, market, account_key(held.account.acc))
         return cls.of(
-            *(held, held.held_in, state, market, account_key(held.account.acc)),
+            *sources,
             size=abs(state.size),
             signed_size=state.size,
             size_usd=portfolio.usd(market.token_id, abs(state.size)),
@@ -128,8 +129,9 @@ class MarginAccount(Part):
     def read(cls, portfolio: Portfolio, account: AccountState) -> Self:
         key = account_key(account.acc)
         in_use = (p for p in portfolio.entered_by(account) if p.state.size or p.state.orders)
+        sources = (account, key, key.market_acc_decoded)
         return cls.of(
-            *(account, key, key.market_acc_decoded),
+            *sources,
             collateral=portfolio.token(account.acc.token_id),
             net_balance=account.equity,
             total_cash=account.cash,
@@ -239,7 +241,7 @@ class PositionPnl(Result):
     market_acc: Hex | None = None
     market_id: int
     market_symbol: str | None = None
-    is_spread_market: bool | None = None
+    is_spread_market: Given[bool] = None
     collateral: str | None = None
     unrealised_pnl: Given[Estimate] = None
     all_time_trade_pnl: Given[Estimate] = None
@@ -258,8 +260,9 @@ class PositionPnl(Result):
             return cls(market_id=market_id, message=message, warnings=portfolio.warnings)
         past = held.indexed
         realised = past.cumulative_pnl + past.settlement_pnl if past else None
+        sources = (portfolio, held, held.held_in, account_key(held.account.acc))
         return cls.of(
-            *(portfolio, held, held.held_in, account_key(held.account.acc)),
+            *sources,
             all_time_trade_pnl=past and past.cumulative_pnl,
             all_time_settlement_pnl=past and past.settlement_pnl,
             all_time_pnl=realised,

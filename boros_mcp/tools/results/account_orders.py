@@ -83,8 +83,9 @@ class Order(Part):
 
     @classmethod
     def stop(cls, held_in: HeldIn, stop: Stop, *, is_void: bool) -> Self:
+        sources = (held_in, account_key(held_in.market_acc), stop)
         return cls.of(
-            *(held_in, account_key(held_in.market_acc), stop),
+            *sources,
             size="all" if stop.is_close_position else stop.placed_size,
             status="void" if is_void else stop.status,
             updated_at=stop.block_timestamp,
