@@ -123,7 +123,7 @@ class App:
     def backtests(self) -> "Jobs":
         from boros_mcp.strategies.backtest.jobs import Jobs
 
-        jobs = Jobs()
+        jobs = Jobs(self.settings, self.venue)
         self.cleanup.push_async_callback(jobs.close)
         return jobs
 

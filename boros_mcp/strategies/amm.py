@@ -7,25 +7,25 @@ from typing import Any, Self
 
 from boros_mcp.protocol.abi import AMM, Call
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Rate, Size
 
 _BEYOND_RANGE = 1000 * WAD
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class Amm:
     """A swap keeps floating ** time_share * fixed constant, and the rate is fixed / floating."""
 
     floating: int
     fixed: int
     time_share: float
-    sign: int  # A negative-rate pool is the same curve with sizes and rates negated.
-    fee_rate: int
-    capacity: tuple[int, int]  # The most that a long and a short can take.
+    sign: int  # A negative-rate AMM is the same curve with sizes and rates negated.
+    fee_rate: Rate
+    capacity: tuple[Size, Size]  # The most that a long and a short can take.
 
     @staticmethod
     def reads(address: str) -> list[Call]:
-        """They revert once the pool has passed its cut-off."""
+        """They revert once the AMM has passed its cut-off."""
         views = [AMM.call(address, name) for name in ("readState", "impliedRate", "feeRate")]
         return [*views, *(AMM.call(address, "calcSwapSize", s.sign * _BEYOND_RANGE) for s in Side)]
 
@@ -39,25 +39,25 @@ class Pool:
             (maturity - state["latestFTime"]) / (maturity - state["seedTime"]),
             -1 if rate < 0 else 1,
             fee_rate,
-            (max(most_bought, 0), max(-most_sold, 0)),
+            (Size(max(most_bought, 0)), Size(max(-most_sold, 0))),
         )
 
-    def cost(self, signed_size: int) -> int:
-        """Size times rate per year, with the pool's fee."""
+    def cost(self, signed_size: Size) -> int:
+        """Size times rate per year, with the AMM's fee."""
         growth = math.expm1(-self.time_share * self._log_shrink(signed_size))
         return (
             round(self.fixed * growth / self.time_share) + abs(signed_size) * self.fee_rate // WAD
         )
 
-    def rate_after(self, signed_size: int) -> int:
+    def rate_after(self, signed_size: Size) -> Rate:
         growth = math.exp(-(1 + self.time_share) * self._log_shrink(signed_size))
-        return round(self.sign * self.fixed * WAD / self.floating * growth)
+        return Rate(round(self.sign * self.fixed * WAD / self.floating * growth))
 
-    def size_until(self, side: Side, rate: int) -> int:
-        """How much `side` can take before the pool's rate reaches `rate`."""
+    def size_until(self, side: Side, rate: Rate) -> Size:
+        """How much `side` can take before the AMM's rate reaches `rate`."""
         ratio = self.fixed * WAD / (self.floating * max(rate * self.sign, 1))
         size = -self.sign * self.floating * math.expm1(math.log(ratio) / (1 + self.time_share))
-        return min(max(round(size) * side.sign, 0), self.capacity[side])
+        return Size(min(max(round(size) * side.sign, 0), self.capacity[side]))
 
-    def _log_shrink(self, signed_size: int) -> float:
+    def _log_shrink(self, signed_size: Size) -> float:
         return math.log1p(-self.sign * signed_size / self.floating)

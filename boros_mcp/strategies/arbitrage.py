@@ -3,6 +3,7 @@
 That takes a leg in each venue's outright, or one leg in the spread market between the two.
 """
 
+import asyncio
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -11,15 +12,20 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
+from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.payoff import accrued
-from boros_mcp.protocol.units import WAD, YEAR
+from boros_mcp.protocol.units import WAD, YEAR, Rate, Size, Usd
+from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, feed, legs
-from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.markets import Market, read_markets, tidy_size
 from boros_mcp.strategies.quotes import Quote
+from boros_mcp.strategies.references import order_gas_usd
+from boros_mcp.strategies.steps import RATE_ROOM, Steps, opening
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.kinds import Outright, Spread
+from boros_mcp.venue.venue import Venue
 
 _PERP_TRADES = 4  # Two entries and two exits.
 _SIZE_STEPS = 100_000
@@ -31,16 +37,33 @@ class OutsideCosts(NamedTuple):
     perp_fee: int | None
     perp_slippage: int | None
     leverage: int | None
-    order_gas_usd: int | None
+    order_gas_usd: Usd | None = None
+
+
+class Costs(NamedTuple):
+    """None is unknown."""
+
+    boros_fees_usd: Usd
+    entrance_fees_usd: Usd
+    gas_usd: Usd | None
+    perp_fees_usd: Usd | None
+    perp_slippage_usd: Usd | None
+    elapsed_funding_usd: Usd | None  # Only a spread has it.
+
+
+class PerpOrder(NamedTuple):
+    venue: str
+    perp: str
+    side: Side
+    coins: int | None
+    size_usd: Usd
 
 
 @dataclass(frozen=True)
 class Arbitrage:
-    """Amounts are in dollars."""
-
     markets: Sequence[Market]  # Two outrights, the dear one first, or one spread.
     side: Side  # In the first.
-    size: int
+    size: Size
     outside: OutsideCosts
     elapsed_funding: int = 0  # Of a spread, on one YU.
 
@@ -64,11 +87,11 @@ class Arbitrage:
         return perps, self.lead.state.maturity, self.lead.listing.token_id
 
     @property
-    def depth(self) -> int:
+    def depth(self) -> Size:
         return min(market.depth(side) for market, side in self.sides)
 
     @property
-    def notional(self) -> int:
+    def notional_usd(self) -> Usd:
         return self.lead.usd(self.size)
 
     @property
@@ -76,92 +99,129 @@ class Arbitrage:
         return max(market.seconds for market in self.markets)
 
     @property
-    def spread(self) -> int:
-        return -sum(quote.side.sign * quote.rate for _, quote in self.legs)
+    def traded_spread(self) -> Rate:
+        return Rate(-sum(quote.side.sign * quote.rate for _, quote in self.legs))
 
     @property
-    def mark_spread(self) -> int:
-        return -sum(side.sign * market.state.mark for market, side in self.sides)
+    def mark_spread(self) -> Rate:
+        return Rate(-sum(side.sign * market.state.mark for market, side in self.sides))
 
     @property
-    def impact(self) -> int:
-        """What the fills lose against the marks. `gross` is after it."""
-        return sum(m.usd(m.state.value(q.signed_size, q.rate - m.state.mark)) for m, q in self.legs)
-
-    @property
-    def gross(self) -> int:
-        """Each market counts its time from its own last settlement."""
-        return -sum(accrued(q.side.sign * self.notional, q.rate, m.seconds) for m, q in self.legs)
-
-    @property
-    def boros_fees(self) -> int:
-        return sum(
-            accrued(self.notional, quote.fee_rate + market.listing.settle_fee_rate, market.seconds)
-            for market, quote in self.legs
+    def impact_usd(self) -> Usd:
+        """What the fills lose against the marks. `gross_usd` is after it."""
+        return Usd(
+            sum(m.usd(m.state.value(q.signed_size, q.rate - m.state.mark)) for m, q in self.legs)
         )
 
     @property
-    def costs(self) -> dict[str, int | None]:
-        def on_perps(share: int | None) -> int | None:
-            return None if share is None else _PERP_TRADES * self.notional * share // WAD
+    def gross_usd(self) -> Usd:
+        """Each market counts its time from its own last settlement."""
+        return Usd(
+            -sum(accrued(q.side.sign * self.notional_usd, q.rate, m.seconds) for m, q in self.legs)
+        )
+
+    @property
+    def boros_fees_usd(self) -> Usd:
+        return Usd(
+            sum(
+                accrued(
+                    self.notional_usd,
+                    quote.fee_rate + market.listing.settle_fee_rate,
+                    market.seconds,
+                )
+                for market, quote in self.legs
+            )
+        )
+
+    @property
+    def costs(self) -> Costs:
+        def on_perps(share: int | None) -> Usd | None:
+            return None if share is None else Usd(_PERP_TRADES * self.notional_usd * share // WAD)
 
         gas = self.outside.order_gas_usd
-        elapsed = -self.side.sign * self.notional * self.elapsed_funding // WAD
-        return {
-            "borosFees": self.boros_fees,
-            "entranceFees": sum(market.usd(market.entrance_fee) for market, _ in self.legs),
-            "gas": None if gas is None else len(self.markets) * gas,
-            "perpFees": on_perps(self.outside.perp_fee),
-            "perpSlippage": on_perps(self.outside.perp_slippage),
-        } | ({"elapsedFunding": elapsed} if self.lead.is_spread else {})
+        elapsed = -self.side.sign * self.notional_usd * self.elapsed_funding // WAD
+        return Costs(
+            self.boros_fees_usd,
+            Usd(sum(market.usd(market.entrance_fee) for market, _ in self.legs)),
+            None if gas is None else Usd(len(self.markets) * gas),
+            on_perps(self.outside.perp_fee),
+            on_perps(self.outside.perp_slippage),
+            Usd(elapsed) if self.lead.is_spread else None,
+        )
 
     @property
-    def net(self) -> int:
+    def is_exact(self) -> bool:
+        outside = self.outside
+        return None not in (outside.perp_fee, outside.perp_slippage, outside.order_gas_usd)
+
+    @property
+    def net_usd(self) -> Usd:
         """After the costs that are known, so an upper bound while any is not."""
-        return self.gross - sum(cost for cost in self.costs.values() if cost is not None)
+        return Usd(self.gross_usd - sum(filter(None, self.costs)))
 
     @property
-    def boros_margin(self) -> int:
-        return sum(m.usd(initial_margin(m.state, quote.signed_size)) for m, quote in self.legs)
+    def boros_margin_usd(self) -> Usd:
+        return Usd(sum(m.usd(initial_margin(m.state, quote.signed_size)) for m, quote in self.legs))
 
     @property
-    def perp_margin(self) -> int | None:
+    def perp_margin_usd(self) -> Usd | None:
         leverage = self.outside.leverage
-        return None if leverage is None else 2 * self.notional * WAD // leverage
+        return None if leverage is None else Usd(2 * self.notional_usd * WAD // leverage)
 
     @property
-    def capital(self) -> int | None:
-        return None if self.perp_margin is None else self.perp_margin + self.boros_margin
+    def capital_usd(self) -> Usd | None:
+        on_perps = self.perp_margin_usd
+        return None if on_perps is None else Usd(on_perps + self.boros_margin_usd)
 
     @property
     def break_even_seconds(self) -> int | None:
         """With less time to maturity than this, the one-off costs eat the spread."""
-        if (earned := self.gross - self.boros_fees) <= 0:
+        if (earned := self.gross_usd - self.boros_fees_usd) <= 0:
             return None
-        return (earned - self.net) * self.seconds // earned
+        return (earned - self.net_usd) * self.seconds // earned
 
     @property
-    def break_even_perp_cost(self) -> int:
+    def break_even_perp_cost_fraction(self) -> int:
         """The fee and slippage of each perp trade at which nothing is left."""
-        spent = (self.costs["perpFees"] or 0) + (self.costs["perpSlippage"] or 0)
-        return (self.net + spent) * WAD // (_PERP_TRADES * self.notional)
+        spent = (self.costs.perp_fees_usd or 0) + (self.costs.perp_slippage_usd or 0)
+        return (self.net_usd + spent) * WAD // (_PERP_TRADES * self.notional_usd)
 
-    def yearly(self, base: int) -> int:
-        return self.net * WAD * YEAR // (base * self.seconds)
+    @property
+    def on_notional_apr(self) -> Rate:
+        return self.yearly(self.notional_usd)
 
-    def paying_sizes(self) -> tuple[int, int] | None:
+    @property
+    def on_capital_apr(self) -> Rate | None:
+        return self.yearly(self.capital_usd) if self.capital_usd else None
+
+    @property
+    def perp_orders(self) -> Iterator[PerpOrder]:
+        """Each takes the side that the Boros leg has in its funding."""
+        for market, quote in self.legs:
+            usd, price = market.usd(quote.size), market.coin_price
+            coins = price and tidy_size(usd * WAD // price)
+            for venue, contract, sign in legs(market.listing):
+                yield PerpOrder(venue, contract.name, Side.of(sign * quote.side.sign), coins, usd)
+
+    def is_whole(self, usd: Usd) -> bool:
+        return self.size == self.lead.size_worth(usd)
+
+    def yearly(self, base: Usd) -> Rate:
+        return Rate(self.net_usd * WAD * YEAR // (base * self.seconds))
+
+    def paying_sizes(self) -> tuple[Size, Size] | None:
         """The size that earns most, and the largest that earns anything."""
         most = self.depth
 
         def net(step: int) -> int:
-            return replace(self, size=most * step // _SIZE_STEPS).net
+            return replace(self, size=Size(most * step // _SIZE_STEPS)).net_usd
 
         # Each further unit fills at a worse rate, so profit rises to one peak and then falls.
         peak = 1 + bisect_left(range(1, _SIZE_STEPS), True, key=lambda n: net(n + 1) < net(n))
         if net(peak) <= 0:
             return None
         paying = bisect_left(range(peak, _SIZE_STEPS + 1), True, key=lambda n: net(n) <= 0)
-        return most * peak // _SIZE_STEPS, most * (peak + paying - 1) // _SIZE_STEPS
+        return Size(most * peak // _SIZE_STEPS), Size(most * (peak + paying - 1) // _SIZE_STEPS)
 
 
 def routes(listings: Iterable[Listing]) -> Iterator[tuple[Listing, ...]]:
@@ -177,7 +237,7 @@ def routes(listings: Iterable[Listing]) -> Iterator[tuple[Listing, ...]]:
 
 
 def price(
-    markets: Sequence[Market], usd: int, outside: OutsideCosts, listed: Iterable[Listing] = ()
+    markets: Sequence[Market], usd: Usd, outside: OutsideCosts, listed: Iterable[Listing] = ()
 ) -> Arbitrage | None:
     """The better direction, at `usd` a perp or as much of it as the books hold."""
     lead, wanted = markets[0], markets[0].size_worth(usd)
@@ -186,4 +246,67 @@ def price(
         replace(short, side=Side.LONG) if lead.is_spread else replace(short, markets=markets[::-1])
     )
     both_ways = [replace(trade, size=min(wanted, trade.depth)) for trade in (short, reverse)]
-    return max((t for t in both_ways if t.notional), key=lambda t: t.spread, default=None)
+    return max(
+        (t for t in both_ways if t.notional_usd), key=lambda t: t.traded_spread, default=None
+    )
+
+
+class PlannedArbitrage(NamedTuple):
+    ranked: Sequence[Arbitrage]  # The best first. The steps are for that one.
+    closed: Sequence[Market]
+    of_unknown_kind: Sequence[int]
+    steps: Steps
+    as_of: int
+
+
+async def plan_arbitrage(
+    venue: Venue,
+    trader: str | None,
+    usd: Usd,
+    outside: OutsideCosts,
+    coin: str | None = None,
+    perp_venues: Sequence[str] = (),
+    market_ids: Sequence[int] = (),
+) -> PlannedArbitrage:
+    everything, assets = await choice.live_markets(venue)
+    allowed = [m for m in everything if m.market_id in market_ids or not market_ids]
+    for listing in allowed if market_ids else ():
+        choice.require_known_kind(listing, "marketIds")
+    if not (found := list(routes(choice.matching(allowed, coin, perp_venues)))):
+        raise choice.no_market(
+            "No two such markets share coin, maturity and collateral across venues, and no "
+            "spread market fits.",
+            everything,
+        )
+    listings = list({listing.market_id: listing for each in found for listing in each}.values())
+    read, gas = await asyncio.gather(
+        read_markets(venue.chain, listings, assets, trader, depth=50), order_gas_usd(venue.api)
+    )
+    markets = {market.id: market for market in read if not market.closed}
+    outside = outside._replace(order_gas_usd=gas)
+    priced = (
+        price([markets[m.market_id] for m in route], usd, outside, everything)
+        for route in found
+        if all(m.market_id in markets for m in route)
+    )
+    ranked = sorted(filter(None, priced), key=lambda trade: _merit(trade, usd), reverse=True)
+    closed, steps = [m for m in read if m.closed], _steps(ranked[0], usd) if ranked else ()
+    return PlannedArbitrage(ranked, closed, choice.of_unknown_kind(allowed), steps, read[0].read_at)
+
+
+def _merit(trade: Arbitrage, usd: Usd) -> tuple[bool, Rate]:
+    """The return on the capital that `usd` would take, so that margin counts where it is known."""
+    pays, capital = trade.net_usd > 0, trade.capital_usd
+    base = usd * capital // trade.notional_usd if pays and capital else usd
+    return pays and trade.is_whole(usd), trade.yearly(Usd(base))
+
+
+def _steps(trade: Arbitrage, usd: Usd) -> Steps:
+    hint = "Ask again with a size up to largestPayingSizeUsd, if there is one."
+    if trade.net_usd <= 0:
+        return Problem("UNPROFITABLE", "It loses money at that size.", hint)
+    if not trade.is_whole(usd):
+        return Problem("THIN_BOOK", "The books do not hold that size.", hint)
+    # A fill at both limits must still leave half of the profit.
+    room = min(RATE_ROOM, Rate(trade.on_notional_apr // 4))
+    return [step for leg in trade.legs for step in opening(*leg, room=room)]

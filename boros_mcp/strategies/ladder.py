@@ -1,21 +1,33 @@
 """Post-only orders spread through the range in which Boros pays makers."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from boros_mcp.protocol import margin
-from boros_mcp.protocol.ids import Side
+from boros_mcp.execution.steps.bulk import Bulk, Group
+from boros_mcp.execution.steps.step import Step
+from boros_mcp.protocol import margin, parsing
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.ids import Side, TimeInForce
+from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import POINT, WAD, ceil_div
-from boros_mcp.strategies.markets import Market, reported, scaled, tidy_size
-from boros_mcp.strategies.references import optional
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div
+from boros_mcp.strategies import choice
+from boros_mcp.strategies.markets import Market, rate_of, read_markets, scaled, tidy_size
+from boros_mcp.strategies.references import order_gas_usd
+from boros_mcp.strategies.steps import funding
 from boros_mcp.strategies.stress import Standing
 from boros_mcp.venue.api.client import Api
+from boros_mcp.venue.api.directory import LIVE_SECONDS, Asset, Listing
+from boros_mcp.venue.api.incentives import RestingIncentive, maker_incentives
+from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+from boros_mcp.venue.venue import Venue
 
 DEFAULT_WIDTH = POINT // 2
+MOST_CAMPAIGNS = 60  # A compute unit each.
 _CAMPAIGN_SECONDS = 60
 _DRIFT_ROOM = 10  # A tenth of the range stays empty, so that a small move drops no order out.
 
@@ -23,11 +35,11 @@ _DRIFT_ROOM = 10  # A tenth of the range stays empty, so that a small move drops
 class Track(NamedTuple):
     """One side's reward for resting orders."""
 
-    range: int
+    range: Rate
     per_hour: int  # PENDLE, after Boros's cap.
-    liquidity: int
+    liquidity: Size
 
-    def daily_reward(self, size: int, replaced: int = 0) -> int:
+    def daily_reward(self, size: Size, replaced: Size = Size(0)) -> int:
         """Own size dilutes the reward. `replaced` is own size that the liquidity still counts."""
         others = max(self.liquidity - replaced, 0)
         return 24 * self.per_hour * size // (others + size) if size else 0
@@ -35,61 +47,63 @@ class Track(NamedTuple):
 
 class Campaign(NamedTuple):
     tracks: Mapping[Side, Track]
-    rebate_share: int | None
-    epoch_reward: int | None  # PENDLE, shared by what makers have filled in the epoch.
-    epoch_volume: int | None
+    rebate_share: int
+    epoch_reward: int  # PENDLE, shared by what makers have filled in the epoch.
+    epoch_volume: Size
 
-    def fill_reward(self, size: int) -> int | None:
-        if self.epoch_reward is None or self.epoch_volume is None:
-            return None
+    def fill_reward(self, size: Size) -> int:
         return self.epoch_reward * size // (self.epoch_volume + size)
 
 
 async def read_campaign(api: Api, market_id: int) -> Campaign | None:
-    path = f"incentives/maker-incentives/campaigns/{market_id}"
-    answer = await optional(api, path, {}, _CAMPAIGN_SECONDS)
-
-    def track(row: Mapping[str, Any]) -> Track:
-        width, hourly = map(
-            scaled, (row["incentiveRange"], row["currentCappedDistributionPerHour"])
-        )
-        if width is None or hourly is None:
-            raise ValueError
-        return Track(width, hourly, int(row["currentInRangeLiquidity"]))
-
     try:
-        return Campaign(
-            {side: track(answer["addLiquidityIncentive"][side.word]) for side in Side},
-            scaled(answer["makerFeeRebate"]["feeShareRate"]),
-            scaled(answer["filledVolumeIncentive"]["totalEpochReward"]),
-            scaled(answer["filledVolumeIncentive"]["totalMakerVolume"]),
-        )
-    except (KeyError, TypeError, ValueError):
+        terms = await maker_incentives(api, market_id, max_age=_CAMPAIGN_SECONDS)
+    except BorosError:
         return None
+
+    def track(side: RestingIncentive) -> Track:
+        hourly = scaled(side.current_capped_distribution_per_hour)
+        return Track(Rate(scaled(side.incentive_range)), hourly, side.current_in_range_liquidity)
+
+    fills = terms.filled_volume_incentive
+    return Campaign(
+        {Side.LONG: track(terms.long), Side.SHORT: track(terms.short)},
+        scaled(terms.maker_fee_rebate.fee_share_rate),
+        scaled(fills.total_epoch_reward),
+        Size(scaled(fills.total_maker_volume)),
+    )
+
+
+class FilledSide(NamedTuple):
+    side: Side
+    position: Size
+    health: int | None
+    rebate: Cash | None
+    pendle_for_fills: int | None
 
 
 class Rung(NamedTuple):
     side: Side
-    rate: int
-    size: int
+    rate: Rate
+    size: Size
 
 
 @dataclass(frozen=True)
 class Ladder:
     market: Market
     campaign: Campaign | None
-    budget: int  # Collateral, for margin and the entrance fee.
+    budget: Cash  # Collateral, for margin and the entrance fee.
     sides: Sequence[Side]
     levels: int
-    width: int | None  # Else the incentive range.
+    width: Rate | None  # Else the incentive range.
 
     @cached_property
-    def mid(self) -> int:
+    def mid_apr(self) -> Rate:
         """The one that Boros reports, because the range is measured from it."""
         state = self.market.state
-        if (mid := reported(self.market.listing, "midApr")) is not None:
+        if (mid := rate_of(self.market.listing.figures.mid_apr)) is not None:
             return mid
-        return (
+        return Rate(
             (state.bids[0].rate + state.asks[0].rate) // 2
             if state.bids and state.asks
             else state.mark
@@ -110,14 +124,16 @@ class Ladder:
         return [order for order in self.market.position.orders if order.side in self.sides]
 
     @property
-    def margin(self) -> int:
-        def needed(side: Side) -> int:
-            return sum(self.market.state.initial_margin(r.size, r.rate) for r in self.on(side))
+    def margin(self) -> Cash:
+        def needed(side: Side) -> Cash:
+            return Cash(
+                sum(self.market.state.initial_margin(r.size, r.rate) for r in self.on(side))
+            )
 
         return max(map(needed, self.sides))
 
     @property
-    def daily_reward(self) -> int | None:
+    def pendle_per_day(self) -> int | None:
         if self.campaign is None:
             return None
 
@@ -126,44 +142,176 @@ class Ladder:
 
         tracks = self.campaign.tracks
         return sum(
-            tracks[side].daily_reward(earning(self.rungs, side), earning(self.replaced, side))
+            tracks[side].daily_reward(
+                Size(earning(self.rungs, side)), Size(earning(self.replaced, side))
+            )
             for side in self.sides
         )
 
     def on(self, side: Side) -> list[Rung]:
         return [rung for rung in self.rungs if rung.side is side]
 
-    def in_range(self, side: Side, rate: int) -> bool | None:
+    def in_range(self, side: Side, rate: Rate) -> bool | None:
         if self.campaign is None:
             return None
-        return side.sign * (self.mid - rate) <= self.campaign.tracks[side].range
+        return side.sign * (self.mid_apr - rate) <= self.campaign.tracks[side].range
 
-    def if_filled(self, side: Side) -> tuple[int, Standing]:
+    def if_filled(self, side: Side) -> FilledSide:
         """The position and the account, once one whole side has filled and the mark is unmoved.
 
         An account with less than the budget is taken to have been topped up to it.
         """
         market, account, held = self.market, self.market.account, self.market.position
         state, rungs = market.state, self.on(side)
-        size = held.size + side.sign * sum(rung.size for rung in rungs)
+        filled = Size(sum(rung.size for rung in rungs))
+        size = Size(held.size + side.sign * filled)
         equity = max(account.equity if account else 0, self.budget) - market.entrance_fee
         equity += sum(state.value(side.sign * r.size, state.mark - r.rate) for r in rungs)
         elsewhere = (account.maintenance_margin if account else 0) - held.maintenance_margin
-        return size, Standing(equity, elsewhere + margin.maintenance_margin(state, size))
+        health = Standing(
+            Cash(equity), Cash(elsewhere + margin.maintenance_margin(state, size))
+        ).health
+        if (campaign := self.campaign) is None:
+            return FilledSide(side, size, health, None, None)
+        rebate = accrued(filled, state.config.taker_fee, market.seconds) * campaign.rebate_share
+        return FilledSide(side, size, health, Cash(rebate // WAD), campaign.fill_reward(filled))
 
-    def _rates(self, side: Side) -> list[int]:
+    def _rates(self, side: Side) -> list[Rate]:
         """Distinct ticks, nearest first. There are fewer levels where the range has fewer ticks."""
         state, step = self.market.state, self.market.state.tick_step
         width = self.width
         if width is None:
             paid = self.campaign.tracks[side].range if self.campaign else 0
-            width = paid - paid // _DRIFT_ROOM or DEFAULT_WIDTH
+            width = Rate(paid - paid // _DRIFT_ROOM or DEFAULT_WIDTH)
         facing = state.asks if side is Side.LONG else state.bids
-        caps = [self.mid, state.rate_bound(side), *(level.rate for level in facing[:1])]
+        caps = [self.mid_apr, state.rate_bound(side), *(level.rate for level in facing[:1])]
         # No order lies on the inner tick, so none crosses the book or meets the other side.
         inner = limit_tick(min(caps) if side is Side.LONG else max(caps), side, step)
-        outer = limit_tick(self.mid - side.sign * width, side.opposite, step)
+        outer = limit_tick(self.mid_apr - side.sign * width, side.opposite, step)
         span = max(1, side.sign * (inner - outer))
         count = min(self.levels, span)
         offsets = (ceil_div(span * level, count) for level in range(1, count + 1))
         return [tick_to_rate(inner - side.sign * offset, step) for offset in offsets]
+
+
+class LadderRequest(NamedTuple):
+    margin: parsing.Size
+    market_id: int | None  # Else the market that pays most.
+    sides: Sequence[Side]
+    levels: int
+    width: Rate | None
+    requotes_per_day: int
+
+
+class PlannedLadder(NamedTuple):
+    ranked: Sequence[Ladder]  # The best first. The steps and the figures are for that one.
+    steps: Sequence[Step]
+    pendle_price: Usd | None
+    order_gas_usd: Usd | None
+    requotes_per_day: int
+    is_partial: bool  # More markets fit than could be compared.
+
+    @property
+    def reward_usd_per_day(self) -> Usd | None:
+        reward, price = self.ranked[0].pendle_per_day, self.pendle_price
+        return None if reward is None or price is None else Usd(reward * price // WAD)
+
+    @property
+    def gas_usd_per_day(self) -> Usd | None:
+        orders = len(self.ranked[0].rungs) * self.requotes_per_day
+        return None if self.order_gas_usd is None else Usd(self.order_gas_usd * orders)
+
+    @property
+    def net_usd_per_day(self) -> Usd | None:
+        reward, gas = self.reward_usd_per_day, self.gas_usd_per_day
+        return None if reward is None or gas is None else Usd(reward - gas)
+
+    @property
+    def on_margin_apr(self) -> Rate | None:
+        net, best = self.net_usd_per_day, self.ranked[0]
+        return None if net is None else Rate(365 * net * WAD // best.market.usd(best.margin))
+
+
+async def plan_ladder(venue: Venue, trader: str | None, request: LadderRequest) -> PlannedLadder:
+    listings, assets = await _candidates(venue, request.market_id, request.margin.unit)
+    asked = sorted(listings, key=lambda listing: -listing.market_id)[:MOST_CAMPAIGNS]
+    markets, gas, campaigns = await asyncio.gather(
+        read_markets(venue.chain, asked, assets, trader, depth=5),
+        order_gas_usd(venue.api),
+        asyncio.gather(*(read_campaign(venue.api, listing.market_id) for listing in asked)),
+    )
+    shape = request.sides, request.levels, request.width
+    ladders = [
+        Ladder(market, campaign, _budget(market, request.margin), *shape)
+        for market, campaign in zip(markets, campaigns, strict=True)
+        if not market.closed
+    ]
+    if not ladders:
+        closed = f"Market {markets[0].id} is {markets[0].closed}, so it takes no ladder."
+        raise BorosError("MARKET_CLOSED", closed, hint="Choose another from get_markets.")
+    ladders.sort(key=lambda ladder: -(ladder.pendle_per_day or 0))
+    best, *others = ladders
+    if best.market.usd(best.rungs[0].size) < MIN_ORDER_USD:
+        raise InvalidParams(
+            "margin", "each order would be under Boros's $10.", hint="Give more, or fewer levels."
+        )
+    if others and not best.pendle_per_day:
+        raise InvalidParams(
+            "marketId",
+            "no market is known to pay makers now, so there is none to prefer.",
+            hint="Give a marketId to quote there all the same.",
+        )
+    prices = (a.price for a in await venue.directory.all_assets() if a.symbol.upper() == "PENDLE")
+    pendle, is_partial = next(filter(None, prices), None), len(asked) < len(listings)
+    return PlannedLadder(ladders, quoting(best), pendle, gas, request.requotes_per_day, is_partial)
+
+
+def quoting(ladder: Ladder) -> list[Step]:
+    market, whole = ladder.market, len(ladder.sides) == len(Side)
+    groups = tuple(
+        Group(
+            market.id,
+            side,
+            TimeInForce.ALO,
+            tuple(rung.size for rung in ladder.on(side)),
+            tuple(limit_tick(rung.rate, side, market.state.tick_step) for rung in ladder.on(side)),
+            cancel_ids=() if whole else tuple(order.id for order in ladder.replaced),
+            cancel_all=whole and side is ladder.sides[0],
+        )
+        for side in ladder.sides
+    )
+    return [*funding(market, ladder.budget), Bulk(groups, market.is_cross)]
+
+
+async def _candidates(
+    venue: Venue, market_id: int | None, unit: str
+) -> tuple[Sequence[Listing], Mapping[int, Asset]]:
+    if market_id:
+        listing, assets = await asyncio.gather(
+            venue.directory.market(market_id, LIVE_SECONDS), venue.directory.collaterals()
+        )
+        listings = [listing]
+    elif unit == "yu":
+        raise InvalidParams("margin", "it needs a unit.", hint="Write '2 ETH' or '$5000'.")
+    else:
+        everything, assets = await choice.live_markets(venue)
+        listings = choice.matching(everything, None)
+    fitting = [
+        listing
+        for listing in listings
+        if unit in ("yu", "usd") or choice.is_token(unit, assets.get(listing.token_id))
+    ]
+    if not fitting:
+        raise InvalidParams(
+            "margin",
+            "its unit is not the market's collateral.",
+            hint="Give it in dollars, or in one of details.collaterals.",
+            collaterals=sorted(
+                {assets[m.token_id].symbol for m in listings if m.token_id in assets}
+            ),
+        )
+    return fitting, assets
+
+
+def _budget(market: Market, margin: parsing.Size) -> Cash:
+    return Cash(market.size_worth(Usd(margin.amount)) if margin.unit == "usd" else margin.amount)

@@ -1,4 +1,4 @@
-"""Markets as a plan needs them: the listing, the chain's book and pool, and the trader's terms."""
+"""Markets as a plan needs them: the listing, the chain's book and AMM, and the trader's terms."""
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,9 +15,9 @@ from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd
 from boros_mcp.strategies import quotes
-from boros_mcp.strategies.amm import Pool
+from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.coins import Contract, legs
 from boros_mcp.strategies.quotes import Quote
 from boros_mcp.venue.api.directory import Asset, Listing
@@ -32,11 +32,11 @@ _SIZE_DIGITS = 8
 class Market:
     listing: Listing
     state: MarketState  # With the trader's own margin factors and fees.
-    pool: Pool | None
+    amm: Amm | None
     collateral: Asset
     read_at: int
-    entrance_fees: tuple[int, int]  # Of the cross and the isolated account. Each pays once.
-    min_isolated_cash: int
+    entrance_fees: tuple[Cash, Cash]  # Of the cross and the isolated account. Each pays once.
+    min_isolated_cash: Cash
     accounts: tuple[AccountState, ...] = ()  # The trader's cross and isolated account.
     prefers_isolated: bool = False
 
@@ -77,7 +77,7 @@ class Market:
         return self.account.acc.is_cross if self.account else not self.state.isolated_only
 
     @property
-    def entrance_fee(self) -> int:
+    def entrance_fee(self) -> Cash:
         return self.entrance_fees[not self.is_cross]
 
     @property
@@ -85,19 +85,19 @@ class Market:
         return self.account.position(self.id) if self.account else Position(self.id)
 
     @property
-    def held(self) -> int:
-        return sum(account.position(self.id).size for account in self.accounts)
+    def held(self) -> Size:
+        return Size(sum(account.position(self.id).size for account in self.accounts))
 
     @property
     def margined_in_its_coin(self) -> bool:
         return plain_symbol(self.collateral.symbol) == Contract.of(self.listing).coin
 
     @property
-    def coin_price(self) -> int | None:
+    def coin_price(self) -> Usd | None:
         """Of the underlying, in dollars."""
         if self.margined_in_its_coin:
             return self.collateral.price
-        return reported(self.listing, "assetMarkPrice") or None
+        return Usd(scaled(self.listing.figures.asset_mark_price or 0)) or None
 
     @property
     def is_spread(self) -> bool:
@@ -115,41 +115,42 @@ class Market:
             if outright := outrights.get(leg.perp):
                 seconds = self.read_at % max(self.listing.period, 1)
                 seconds -= self.read_at % max(outright.period, 1)
-                total += accrued(leg.sign * WAD, reported(outright, "floatingApr") or 0, seconds)
+                total += accrued(leg.sign * WAD, scaled(outright.floating_apr or 0), seconds)
         return total
 
-    def usd(self, amount: int) -> int:
-        return amount * self.collateral.price // WAD
+    def usd(self, amount: int) -> Usd:
+        """Of cash or of a size, as one YU is one unit of the collateral."""
+        return Usd(amount * self.collateral.price // WAD)
 
-    def size_worth(self, usd: int) -> int:
+    def size_worth(self, usd: Usd) -> Size:
         return tidy_size(usd * WAD // self.collateral.price)
 
-    def quote(self, side: Side, size: int) -> Quote:
-        return quotes.quote(self.state, self.pool, side, size)
+    def quote(self, side: Side, size: Size) -> Quote:
+        return quotes.quote(self.state, self.amm, side, size)
 
-    def depth(self, side: Side) -> int:
-        return quotes.depth(self.state, self.pool, side)
+    def depth(self, side: Side) -> Size:
+        return quotes.depth(self.state, self.amm, side)
 
-    def all_in(self, quote: Quote) -> int:
+    def all_in(self, quote: Quote) -> Rate:
         """The fixed rate after every fee, held to maturity."""
-        return break_even(quote.side, quote.rate, quote.fee_rate, self.listing.settle_fee_rate)
+        return Rate(
+            break_even(quote.side, quote.rate, quote.fee_rate, self.listing.settle_fee_rate)
+        )
 
 
-def tidy_size(size: int) -> int:
+def tidy_size(size: int) -> Size:
     """Drops the digits that a conversion by price makes up."""
     unit: int = 10 ** max(0, len(str(size)) - _SIZE_DIGITS)
-    return size // unit * unit
+    return Size(size // unit * unit)
 
 
-def scaled(number: Any) -> int | None:
-    """One of the API's plain numbers, with 18 decimals. None where it gave none."""
-    if isinstance(number, bool) or not isinstance(number, int | float) or not abs(number) < 1e15:
-        return None
+def scaled(number: float) -> int:
+    """One of the API's plain numbers, with 18 decimals."""
     return round(number * 10**12) * 10**6
 
 
-def reported(listing: Listing, name: str) -> int | None:
-    return scaled(listing.figure(name))
+def rate_of(number: float | None) -> Rate | None:
+    return None if number is None else Rate(scaled(number))
 
 
 async def read_markets(
@@ -191,14 +192,14 @@ def _accs(listing: Listing, trader: str) -> list[MarketAcc]:
 def _reads(
     contracts: Contracts, listing: Listing, trader: str | None, depth: int
 ) -> list[list[Call]]:
-    market_id, pool = listing.market_id, listing.amm_address if listing.amm_id else None
+    market_id, amm = listing.market_id, listing.amm_address if listing.amm_id else None
     groups = [
         MarketState.reads(contracts, market_id, depth),
-        Pool.reads(pool) if pool else [],
+        Amm.reads(amm) if amm else [],
         [contracts.hub("getCashFeeData", listing.token_id)],
     ]
     for acc in _accs(listing, trader) if trader else ():
-        other = MarketAcc.of(pool, listing.token_id, market_id, AMM_ACCOUNT) if pool else acc
+        other = MarketAcc.of(amm, listing.token_id, market_id, AMM_ACCOUNT) if amm else acc
         # Alone in its group, a cross account is read once for all its markets.
         groups.append([contracts.explorer("getUserInfo", acc)])
         groups.append(
@@ -218,22 +219,22 @@ def _market(
     now: int,
     results: Sequence[list[Any] | Revert],
 ) -> Market:
-    reads, pool_reads, cash_fees, *own = results
+    reads, amm_reads, cash_fees, *own = results
     state, (fees,) = market_state(listing.market_id, reads), succeeded(cash_fees)
-    pool = None
-    if isinstance(pool_reads, Revert):
-        if pool_reads.name != "AMMCutOffReached":
+    amm = None
+    if isinstance(amm_reads, Revert):
+        if amm_reads.name != "AMMCutOffReached":
             warn(f"The AMM of market {listing.market_id} could not be read, so it is left out.")
-    elif pool_reads and state.time_to_maturity:
-        pool = Pool.from_reads(pool_reads)
+    elif amm_reads and state.time_to_maturity:
+        amm = Amm.from_reads(amm_reads)
     fee = fees["marketEntranceFee"]
-    market = Market(listing, state, pool, collateral, now, (fee, fee), fees["minCashIsolated"])
+    market = Market(listing, state, amm, collateral, now, (fee, fee), fees["minCashIsolated"])
     if not trader:
         return market
     infos, answers = (list(map(succeeded, own[first::2])) for first in (0, 1))
     pairs = zip(_accs(listing, trader), infos, strict=True)
     accounts = tuple(AccountState.from_user_info(acc, info) for acc, (info,) in pairs)
-    in_cross, alone = (0 if has_paid else fee for has_paid, *_ in answers)
+    in_cross, alone = (Cash(0 if has_paid else fee) for has_paid, *_ in answers)
     market = replace(market, accounts=accounts, entrance_fees=(in_cross, alone))
     *_, factors, (taker_fee, otc_fee) = answers[not market.is_cross]
     state = replace(state, config=state.config._replace(taker_fee=taker_fee, otc_fee=otc_fee))

@@ -4,51 +4,55 @@ from typing import NamedTuple
 
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level, MarketState
-from boros_mcp.protocol.units import WAD
-from boros_mcp.strategies.amm import Pool
+from boros_mcp.protocol.units import WAD, Rate, Size
+from boros_mcp.strategies.amm import Amm
 
 
 class Quote(NamedTuple):
     """A thin book is never extended: the rates are those of `size`, which may be under `wanted`."""
 
     side: Side
-    wanted: int
-    size: int
-    rate: int  # The average, with the AMM's own fee.
-    worst: int  # The limit that an order needs in order to fill.
-    fee_rate: int  # Taker and OTC fees, weighted by size.
+    wanted: Size
+    size: Size
+    rate: Rate  # The average, with the AMM's own fee.
+    worst: Rate  # The limit that an order needs in order to fill.
+    fee_rate: Rate  # Taker and OTC fees, weighted by size.
 
     @property
     def complete(self) -> bool:
         return self.size == self.wanted
 
     @property
-    def signed_size(self) -> int:
-        return self.side.sign * self.size
+    def average_apr(self) -> Rate | None:
+        return self.rate if self.size else None
+
+    @property
+    def signed_size(self) -> Size:
+        return Size(self.side.sign * self.size)
 
 
-def depth(market: MarketState, pool: Pool | None, side: Side) -> int:
+def depth(market: MarketState, amm: Amm | None, side: Side) -> Size:
     """All that `side` can take within the market's maximum deviation from the mark."""
     on_book = sum(level.size for level in _usable_levels(market, side))
-    return on_book + _pool_depth(market, pool, side, _edge(market, side))
+    return Size(on_book + _amm_depth(market, amm, side, _edge(market, side)))
 
 
-def quote(market: MarketState, pool: Pool | None, side: Side, wanted: int) -> Quote:
+def quote(market: MarketState, amm: Amm | None, side: Side, wanted: Size) -> Quote:
     """With no depth at all, the size is zero and the rates are the mark."""
     levels = _usable_levels(market, side)
-    taken, pool_stops_at = 0, _edge(market, side)
+    taken, amm_stops_at = 0, _edge(market, side)
     for level in levels:
-        if taken + level.size + _pool_depth(market, pool, side, level.rate) > wanted:
-            pool_stops_at = level.rate
+        if taken + level.size + _amm_depth(market, amm, side, level.rate) > wanted:
+            amm_stops_at = level.rate
             break
         taken += level.size
-    from_pool = min(wanted - taken, _pool_depth(market, pool, side, pool_stops_at))
+    from_amm = min(wanted - taken, _amm_depth(market, amm, side, amm_stops_at))
 
     size, cost, fees, reached = 0, 0, 0, []
-    if pool and from_pool:
-        size, cost = from_pool, side.sign * pool.cost(side.sign * from_pool) * WAD
-        fees = from_pool * market.config.otc_fee
-        reached.append(pool.rate_after(side.sign * size) - side.sign * _fee_gap(market, pool))
+    if amm and from_amm:
+        size, cost = from_amm, side.sign * amm.cost(Size(side.sign * from_amm)) * WAD
+        fees = from_amm * market.config.otc_fee
+        reached.append(amm.rate_after(Size(side.sign * size)) - side.sign * _fee_gap(market, amm))
     for level in levels:
         if not (part := min(level.size, wanted - size)):
             break
@@ -56,13 +60,13 @@ def quote(market: MarketState, pool: Pool | None, side: Side, wanted: int) -> Qu
         fees += part * market.config.taker_fee
         reached.append(level.rate)
     if not size:
-        return Quote(side, wanted, 0, market.mark, market.mark, market.config.taker_fee)
+        return Quote(side, wanted, Size(0), market.mark, market.mark, market.config.taker_fee)
     worst = max(reached) if side is Side.LONG else min(reached)
-    return Quote(side, wanted, size, cost // size, worst, fees // size)
+    return Quote(side, wanted, Size(size), Rate(cost // size), Rate(worst), Rate(fees // size))
 
 
-def _edge(market: MarketState, side: Side) -> int:
-    return market.mark + side.sign * market.max_deviation
+def _edge(market: MarketState, side: Side) -> Rate:
+    return Rate(market.mark + side.sign * market.max_deviation)
 
 
 def _usable_levels(market: MarketState, side: Side) -> list[Level]:
@@ -71,10 +75,10 @@ def _usable_levels(market: MarketState, side: Side) -> list[Level]:
     return [level for level in levels if side.sign * (level.rate - edge) <= 0]
 
 
-def _fee_gap(market: MarketState, pool: Pool) -> int:
-    return int(market.config.taker_fee - market.config.otc_fee - pool.fee_rate)
+def _fee_gap(market: MarketState, amm: Amm) -> Rate:
+    return Rate(market.config.taker_fee - market.config.otc_fee - amm.fee_rate)
 
 
-def _pool_depth(market: MarketState, pool: Pool | None, side: Side, rate: int) -> int:
-    """What the pool offers before it is dearer, after fees, than the book at `rate`."""
-    return pool.size_until(side, rate + side.sign * _fee_gap(market, pool)) if pool else 0
+def _amm_depth(market: MarketState, amm: Amm | None, side: Side, rate: Rate) -> Size:
+    """What the AMM offers before it is dearer, after fees, than the book at `rate`."""
+    return Size(amm.size_until(side, Rate(rate + side.sign * _fee_gap(market, amm))) if amm else 0)

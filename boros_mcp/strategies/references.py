@@ -3,34 +3,27 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import DAY
+from boros_mcp.protocol.units import DAY, Rate, Usd
 from boros_mcp.strategies.coins import feed
-from boros_mcp.strategies.markets import scaled
+from boros_mcp.strategies.markets import rate_of, scaled
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.indexer import gas_price
+from boros_mcp.venue.api.series import Window, indicators
 
 _MEANS_SECONDS = 600
 
 
 class MeanFunding(NamedTuple):
-    week: int | None = None
-    month: int | None = None
+    week: Rate | None = None
+    month: Rate | None = None
 
     @property
-    def known(self) -> list[int]:
+    def known(self) -> list[Rate]:
         return [mean for mean in self if mean is not None]
-
-
-async def optional(api: Api, path: str, query: dict[str, Any], max_age: float) -> dict[str, Any]:
-    try:
-        answer = await api.get(path, query, max_age=max_age)
-    except BorosError:
-        return {}
-    return answer if isinstance(answer, dict) else {}
 
 
 async def mean_funding(api: Api, listings: Iterable[Listing]) -> dict[str, MeanFunding]:
@@ -41,21 +34,20 @@ async def mean_funding(api: Api, listings: Iterable[Listing]) -> dict[str, MeanF
     yesterday = (int(time.time()) // DAY - 1) * DAY
 
     async def read(market_id: int) -> MeanFunding:
-        query = {"marketId": market_id, "timeFrame": "1h", "select": "udma:7;30"}
-        page = await optional(
-            api, "indicators", query | {"startTimestamp": yesterday}, _MEANS_SECONDS
-        )
+        window = Window(market_id, "1h", yesterday)
         try:
-            latest = [row["udma"] for row in page["results"] if row.get("udma")][-1]
-            return MeanFunding(scaled(latest.get("7")), scaled(latest.get("30")))
-        except (AttributeError, LookupError, TypeError):
+            points = (await indicators(api, window, ["udma:7;30"], _MEANS_SECONDS)).points
+        except BorosError:
             return MeanFunding()
+        latest = next((point.udma for point in reversed(points) if point.udma), {})
+        return MeanFunding(rate_of(latest.get(7)), rate_of(latest.get(30)))
 
     return dict(zip(oldest, await asyncio.gather(*map(read, oldest.values())), strict=True))
 
 
-async def order_gas_usd(api: Api) -> int | None:
+async def order_gas_usd(api: Api) -> Usd | None:
     try:
-        return scaled((await gas_price(api)).estimated_order_gas_cost_usd)
+        cost = (await gas_price(api)).estimated_order_gas_cost_usd
     except BorosError:
         return None
+    return None if cost is None else Usd(scaled(cost))

@@ -1,17 +1,31 @@
 """Moves a position to a later maturity of the same funding."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
+from boros_mcp.execution.steps.cancel import Cancel
+from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.market_entry import MarketEntry
+from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol import payoff
+from boros_mcp.protocol.errors import InvalidParams, Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
-from boros_mcp.protocol.units import WAD, YEAR
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, time_text
+from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import feed
-from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.quotes import Quote
+from boros_mcp.strategies.steps import RATE_ROOM, THIN_BOOK, Steps, fill_or_kill, opening
 from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.venue import Venue
+
+_NOT_HELD = Problem(
+    "NO_POSITION", "The connected account does not hold it.", "These figures are a what-if."
+)
 
 
 def successors(near: Listing, listings: Iterable[Listing]) -> list[Listing]:
@@ -25,7 +39,7 @@ class Roll:
     near: Market
     far: Market
     side: Side
-    size: int
+    size: Size
 
     @cached_property
     def closing(self) -> Quote | None:
@@ -46,47 +60,165 @@ class Roll:
         return self.far.seconds - self.near.seconds
 
     @property
-    def forward_rate(self) -> int:
+    def forward_apr(self) -> Rate:
         """For the extra period, from the rates that can be traded now."""
         near_rate = self.closing.rate if self.closing else 0
-        return payoff.forward_rate(
-            near_rate, self.near.seconds, self.opening.rate, self.far.seconds
+        return Rate(
+            payoff.forward_rate(near_rate, self.near.seconds, self.opening.rate, self.far.seconds)
         )
 
     @property
-    def all_in_forward_rate(self) -> int:
+    def all_in_forward_apr(self) -> Rate:
         """The funding over the extra period at which rolling now makes nothing."""
         fees = sum(quote.fee_rate * market.seconds for market, quote in self.legs)
         settle_fee = self.far.listing.settle_fee_rate
-        return payoff.break_even(
-            self.side, self.forward_rate, fees // self.extra_seconds, settle_fee
+        return Rate(
+            payoff.break_even(self.side, self.forward_apr, fees // self.extra_seconds, settle_fee)
         )
 
     @property
-    def fees(self) -> int:
-        return sum(market.state.fee(self.size, quote.fee_rate) for market, quote in self.legs)
+    def fees(self) -> Cash:
+        return Cash(sum(market.state.fee(self.size, quote.fee_rate) for market, quote in self.legs))
 
     @property
-    def impact(self) -> int:
+    def price_impact(self) -> Cash:
         """What both fills lose against their marks."""
-        return sum(m.state.value(q.signed_size, q.rate - m.state.mark) for m, q in self.legs)
+        return Cash(sum(m.state.value(q.signed_size, q.rate - m.state.mark) for m, q in self.legs))
 
     @property
-    def cost(self) -> int:
-        return self.fees + self.impact + self.far.entrance_fee
+    def cost(self) -> Cash:
+        return Cash(self.fees + self.price_impact + self.far.entrance_fee)
 
     @property
-    def cost_of_waiting(self) -> int:
+    def cost_of_waiting(self) -> Cash:
         """Of opening the far leg when the near one matures, if its book is then as it is now."""
         quote = self.opening
         yearly = quote.fee_rate + self.side.sign * (quote.rate - self.far.state.mark)
-        return payoff.accrued(self.size, yearly, self.extra_seconds) + self.far.entrance_fee
+        return Cash(payoff.accrued(self.size, yearly, self.extra_seconds) + self.far.entrance_fee)
 
     @property
-    def extra_margin(self) -> int:
-        size = self.side.sign * self.size
-        return initial_margin(self.far.state, size) - initial_margin(self.near.state, size)
+    def saving(self) -> Cash:
+        """By waiting."""
+        return Cash(self.cost - self.cost_of_waiting)
 
-    def rate_move_worth(self, cash: int) -> int:
+    @property
+    def extra_margin(self) -> Cash:
+        size = self.side.sign * self.size
+        return Cash(initial_margin(self.far.state, size) - initial_margin(self.near.state, size))
+
+    def rate_move_worth(self, cash: Cash) -> Rate:
         """The move of the forward rate that gains or loses `cash`."""
-        return cash * WAD * YEAR // (self.size * self.extra_seconds)
+        return Rate(cash * WAD * YEAR // (self.size * self.extra_seconds))
+
+
+class PlannedRoll(NamedTuple):
+    near: Market
+    far: Market | None
+    roll: Roll | None = None  # Only where `far` is open.
+    others: Sequence[Listing] = ()  # The other later maturities.
+    steps: Steps = ()
+
+
+async def plan_roll(
+    venue: Venue,
+    trader: str | None,
+    market_id: int,
+    to_market_id: int | None = None,
+    side: Side | None = None,
+    size: Size | None = None,
+    *,
+    is_own: bool = True,
+) -> PlannedRoll:
+    """Of all that is held, to the next maturity, by default. Only an own account gets steps."""
+    listing, (everything, assets) = await asyncio.gather(
+        venue.directory.market(market_id), choice.live_markets(venue)
+    )
+    choice.require_known_kind(listing, "marketId")
+    later = successors(listing, everything)
+    wanted = [m for m in later if to_market_id in (None, m.market_id)][:1]
+    if to_market_id and not wanted:
+        raise InvalidParams(
+            "toMarketId",
+            "it is not a later live market of the same funding and collateral.",
+            hint="Choose from details.candidates, or leave it out.",
+            candidates=[
+                {
+                    "marketId": m.market_id,
+                    "isSpreadMarket": m.kind.is_spread,
+                    "maturity": time_text(m.maturity),
+                }
+                for m in later
+            ],
+        )
+    near, *found = await read_markets(venue.chain, [listing, *wanted], assets, trader)
+    side, size = _position(near, side, size)
+    if (far := next(iter(found), None)) is None or far.closed:
+        return PlannedRoll(near, far)
+    roll = Roll(near, replace(far, prefers_isolated=not near.is_cross), side, size)
+    steps: Steps = THIN_BOOK
+    if all(quote.complete for _, quote in roll.legs):
+        steps = rolling(roll) if is_own and side.sign * near.position.size >= size else _NOT_HELD
+    return PlannedRoll(near, far, roll, [m for m in later if m.market_id != far.id], steps)
+
+
+async def first_to_mature(venue: Venue, trader: str | None) -> int:
+    """A position that has matured is not revived unless it is named."""
+    live = {}
+    if trader:
+        held = await venue.holdings.read(trader)
+        markets = (held.markets[position.market_id] for _, position in held.positions())
+        live = {market.market_id: market.maturity for market in markets if market.time_to_maturity}
+    first = sorted(market for market, ends in live.items() if ends == min(live.values()))
+    if len(first) == 1:
+        return first[0]
+    raise InvalidParams(
+        "marketId",
+        f"markets {first} mature together." if first else "no live position is there to roll.",
+        hint="Give the marketId. get_positions lists what is held.",
+    )
+
+
+def _position(near: Market, side: Side | None, size: Size | None) -> tuple[Side, Size]:
+    held = near.position.size
+    if size and side is not None:
+        return side, size
+    if not held:
+        where = "there is no position there." if near.accounts else "no account is connected."
+        raise InvalidParams(
+            "marketId", where, hint="See get_positions, or give side and size to price a roll."
+        )
+    if (size or 0) > abs(held) or side not in (None, Side.of(held)):
+        raise InvalidParams(
+            "size" if size else "side",
+            f"the position is {Side.of(held).word} {amount_text(abs(held))} YU.",
+            hint="Leave out side and size to roll all of it.",
+        )
+    return Side.of(held), size or Size(abs(held))
+
+
+def rolling(roll: Roll) -> list[Step]:
+    """The near market is left first, which frees its margin and its slot for the far one."""
+    near, account = roll.near, roll.near.account
+    assert account
+    whole = roll.size == abs(near.position.size)
+    leaving = MarketEntry((near.id,), False, near.is_cross)
+    steps: list[Step] = [leaving]
+    cash: int = account.cash
+    if quote := roll.closing:
+        worst = quote.rate + quote.side.sign * 2 * RATE_ROOM
+        cash -= near.state.value(quote.signed_size, worst)
+        cash -= near.state.fee(quote.size, quote.fee_rate)
+        # A closing order must leave room for resting ones, so beside a cancel it is leaving the
+        # market that guards against a reversal.
+        steps = (
+            [
+                Cancel(near.id, everything=True, cross=near.is_cross),
+                fill_or_kill(near, quote),
+                leaving,
+            ]
+            if whole and near.position.orders
+            else [fill_or_kill(near, quote, closing=True)]
+        )
+    if not near.is_cross and (whole or not near.seconds) and cash > 0:
+        steps.append(Transfer(near.id, -cash))
+    return [*steps, *opening(roll.far, roll.opening)]

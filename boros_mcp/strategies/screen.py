@@ -1,16 +1,21 @@
 """Ranks markets by how far the fixed rate, after costs, lies from past funding."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.payoff import accrued
+from boros_mcp.protocol.units import Rate, Usd
+from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import feed
-from boros_mcp.strategies.markets import Market
+from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.quotes import Quote
-from boros_mcp.strategies.references import MeanFunding
+from boros_mcp.strategies.references import MeanFunding, mean_funding
 from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.venue import Venue
 
+_BOOK_LEVELS = 50
 MOST_FEEDS = 70  # A compute unit each. The rest of the minute's budget is left for trading.
 
 
@@ -32,14 +37,14 @@ class Screened(NamedTuple):
     def rank(self) -> tuple[bool, bool, int]:
         return (True, *self._merit(best)) if (best := self.best) else (False, False, 0)
 
-    def edge(self, quote: Quote, mean: int) -> int:
-        return quote.side.sign * (mean - self.market.all_in(quote))
+    def edge(self, quote: Quote, mean: Rate) -> Rate:
+        return Rate(quote.side.sign * (mean - self.market.all_in(quote)))
 
-    def safer_edge(self, quote: Quote) -> int:
+    def safer_edge(self, quote: Quote) -> Rate:
         """Against whichever of the two means is less favourable."""
         return min(self.edge(quote, mean) for mean in self.means.known)
 
-    def profit_usd(self, quote: Quote) -> int:
+    def profit_usd(self, quote: Quote) -> Usd:
         market = self.market
         earned = accrued(quote.size, self.safer_edge(quote), market.seconds)
         return market.usd(earned - market.entrance_fee)
@@ -49,7 +54,39 @@ class Screened(NamedTuple):
         return quote.complete and edge > 0, edge
 
 
-def screen(market: Market, means: MeanFunding, usd: int) -> Screened:
+class Screening(NamedTuple):
+    rows: Sequence[Screened]  # The best first.
+    usd: Usd
+    unpriced: Sequence[int]  # Markets whose collateral has no price.
+    of_unknown_kind: Sequence[int]
+    as_of: int
+
+
+async def screen(
+    venue: Venue, usd: Usd, coin: str | None, perp_venue: str | None, collateral: str | None
+) -> Screening:
+    everything, assets = await choice.live_markets(venue)
+    listings = [
+        listing
+        for listing in choice.matching(everything, coin, filter(None, [perp_venue]))
+        if not collateral or choice.is_token(collateral, assets.get(listing.token_id))
+    ]
+    priced = [m for m in listings if m.token_id in assets and assets[m.token_id].price]
+    if not priced:
+        raise choice.no_market("No live market fits that coin, venue and collateral.", everything)
+    markets, means = await asyncio.gather(
+        read_markets(venue.chain, priced, assets, depth=_BOOK_LEVELS),
+        mean_funding(venue.api, shortlist(priced)),
+    )
+    rows = [
+        _screened(m, means.get(feed(m.listing), MeanFunding()), usd) for m in markets if m.seconds
+    ]
+    rows.sort(key=lambda row: row.rank, reverse=True)
+    unpriced = [m.market_id for m in listings if m not in priced]
+    return Screening(rows, usd, unpriced, choice.of_unknown_kind(everything), markets[0].read_at)
+
+
+def _screened(market: Market, means: MeanFunding, usd: Usd) -> Screened:
     size = market.size_worth(usd)
     return Screened(market, means, market.quote(Side.SHORT, size), market.quote(Side.LONG, size))
 

@@ -9,20 +9,21 @@ from boros_mcp.protocol import margin
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import WAD, Rate, ceil_div
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, ceil_div
 
+USUAL_MOVE = Rate(5 * POINT)  # What an account should survive, unless its owner says otherwise.
 _SMALLEST_DEPOSIT = 10**12  # One unit of a 6-decimal token.
 
 
 class Funding(NamedTuple):
-    rate: int
-    fee_rate: int
+    rate: Rate
+    fee_rate: Rate
     period: int
 
 
-class Exposure(NamedTuple):
+class StressedPosition(NamedTuple):
     market: MarketState  # With the account's own margin factors.
-    size: int
+    size: Size
     funding: Funding | None  # Where it is unknown, time stands still for this position.
     is_outright: bool = True
 
@@ -37,50 +38,50 @@ class Exposure(NamedTuple):
             return against * abs(scenario.move) if scenario.adverse else scenario.move, funding
         return against * abs(scenario.move), funding and against * abs(funding)
 
-    def carry(self, seconds: int) -> int | None:
+    def carry(self, seconds: int) -> Cash | None:
         """What settlements add to equity before their fee, while the mark stays put."""
         if self.funding is None:
             return None
         seconds = min(seconds, self.market.time_to_maturity)
-        return accrued(self.size, self.funding.rate - self.market.mark, seconds)
+        return Cash(accrued(self.size, self.funding.rate - self.market.mark, seconds))
 
     @property
-    def sensitivity(self) -> int:
+    def sensitivity(self) -> Cash:
         """What one point on the mark is worth."""
         return self.market.value(abs(self.size), WAD // 100)
 
 
 class Scenario(NamedTuple):
-    move: int = 0
+    move: Rate = Rate(0)
     adverse: bool = False  # Each mark moves against its holder, instead of all one way.
-    funding: int | None = None  # Else each market's current rate.
+    funding: Rate | None = None  # Else each market's current rate.
     seconds: int = 0
 
 
 class Standing(NamedTuple):
-    equity: int
-    margin: int
+    equity: Cash
+    margin: Cash
 
     @property
     def health(self) -> int | None:
         return self.equity * WAD // self.margin if self.margin else None
 
-    def shortfall(self, target: int) -> int:
-        return ceil_div(target * self.margin, WAD) - self.equity
+    def shortfall(self, target: int) -> Cash:
+        return Cash(ceil_div(target * self.margin, WAD) - self.equity)
 
 
 @dataclass(frozen=True)
-class Portfolio:
-    cash: int
-    exposures: Sequence[Exposure]
+class Projection:
+    cash: Cash
+    positions: Sequence[StressedPosition]
     now: int
 
     def after(self, scenario: Scenario) -> Standing:
         """Marks move at once. Funding is paid, and time to maturity falls, once a period."""
-        equity, required = self.cash, 0
-        for exposure in self.exposures:
-            market, size, funding, _ = exposure
-            move, assumed = exposure.under(scenario)
+        equity, required = int(self.cash), 0
+        for held in self.positions:
+            market, size, funding, _ = held
+            move, assumed = held.under(scenario)
             elapsed = 0
             if funding and scenario.seconds:
                 periods = (self.now + scenario.seconds - market.settled_at) // funding.period
@@ -93,21 +94,21 @@ class Portfolio:
             )
             equity += moved.value(size, moved.mark)
             required += margin.maintenance_margin(moved, size)
-        return Standing(equity, required)
+        return Standing(Cash(equity), Cash(required))
 
     def path(self, scenario: Scenario) -> list[Standing]:
         """The moments of the scenario at which the account can be at its worst."""
         return [self.after(scenario._replace(seconds=s)) for s in self._turns(scenario.seconds)]
 
-    def top_up(self, scenario: Scenario, target: int) -> int:
+    def top_up(self, scenario: Scenario, target: int) -> Cash:
         """The cash that keeps health at `target` all through the scenario."""
-        return max(0, *(standing.shortfall(target) for standing in self.path(scenario)))
+        return Cash(max(0, *(standing.shortfall(target) for standing in self.path(scenario))))
 
     def size_cut(self, scenario: Scenario, target: int) -> int | None:
         """The share of every position to close at the mark instead. None if all is not enough."""
         if not (shortfall := self.top_up(scenario, target)):
             return 0
-        fees = sum(e.market.fee(e.size, e.market.config.taker_fee) for e in self.exposures)
+        fees = sum(e.market.fee(e.size, e.market.config.taker_fee) for e in self.positions)
         if (if_closed := self.after(Scenario()).equity - fees) < 0:
             return None
         return ceil_div(shortfall * WAD, shortfall + if_closed)
@@ -120,7 +121,7 @@ class Portfolio:
             return standing.margin > 0 and standing.equity < standing.margin
 
         safe = 0
-        for turn in self._turns(max(e.market.maturity for e in self.exposures) - self.now):
+        for turn in self._turns(max(e.market.maturity for e in self.positions) - self.now):
             if is_liquidated(turn):
                 return safe + bisect_left(range(safe, turn), True, key=is_liquidated)
             safe = turn
@@ -129,7 +130,7 @@ class Portfolio:
     def _turns(self, horizon: int) -> list[int]:
         """Equity and margin are straight lines in time, but for these points."""
         turns = {0, max(horizon, 0)}
-        for market, _, funding, _ in self.exposures:
+        for market, _, funding, _ in self.positions:
             floor = market.config.shortest_horizon
             for left in (floor, ceil_div(floor * market.config.maintenance_factor, WAD), 0):
                 turn = market.maturity - left - self.now
@@ -137,19 +138,19 @@ class Portfolio:
         return sorted(turn for turn in turns if 0 <= turn <= max(horizon, 0))
 
 
-def depositable(amount: int) -> int:
+def depositable(amount: int) -> Cash:
     """Rounded up, to an amount that any collateral can be deposited in."""
-    return ceil_div(amount, _SMALLEST_DEPOSIT) * _SMALLEST_DEPOSIT
+    return Cash(ceil_div(amount, _SMALLEST_DEPOSIT) * _SMALLEST_DEPOSIT)
 
 
-def liquidation_penalty(market: MarketState, size: int, health: int) -> int:
+def liquidation_penalty(market: MarketState, size: Size, health: int) -> Cash:
     """What a full liquidation costs the holder. Boros's fee on it falls on the liquidator."""
     factor = market.config.penalty(health)
-    return margin.maintenance_margin(market, size) * max(factor, 0) // WAD
+    return Cash(margin.maintenance_margin(market, size) * max(factor, 0) // WAD)
 
 
-def collateral_to_survive(market: MarketState, size: int, rate: int, move: int) -> int:
+def collateral_to_survive(market: MarketState, size: Size, rate: Rate, move: Rate) -> Cash:
     """What it takes to open `size` at `rate` and outlast an adverse `move` of the mark."""
     at_entry = margin.initial_margin(market, size) + max(0, market.value(size, rate - market.mark))
-    alone = Portfolio(-market.value(size, rate), [Exposure(market, size, None)], 0)
-    return max(at_entry, alone.top_up(Scenario(move, adverse=True), WAD))
+    alone = Projection(Cash(-market.value(size, rate)), [StressedPosition(market, size, None)], 0)
+    return Cash(max(at_entry, alone.top_up(Scenario(move, adverse=True), WAD)))

@@ -1,25 +1,17 @@
 """What a position would have made, from Boros's archive."""
 
-import asyncio
-import importlib
 from pathlib import Path
 
 from pydantic import Field
 
-from boros_mcp.notices import warn
-from boros_mcp.protocol.errors import BorosError, ExtraMissing, InvalidParams
+from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import DAY, WAD
-from boros_mcp.strategies.backtest.jobs import Progress
 from boros_mcp.strategies.backtest.question import Question
-from boros_mcp.tools import charts
-from boros_mcp.tools.framework.definition import Data, tool
-from boros_mcp.tools.framework.paging import ResumeToken, page
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import ResumeToken
 from boros_mcp.tools.framework.params import MarketId, Params, Rate, SideParam, SizeParam, Time
-from boros_mcp.venue.archive import Archive, Folder
+from boros_mcp.tools.results.backtest import BacktestReport, backtest_report
 from boros_mcp.wiring import App
-
-_MARKETS_SHOWN = 12
-_SKIPPED_SHOWN = 50
 
 
 class Backtest(Params):
@@ -59,49 +51,6 @@ class Backtest(Params):
         )
 
 
-async def _answer(app: App, question: Question, progress: Progress) -> Data:
-    try:
-        await asyncio.to_thread(importlib.import_module, "polars")
-    except ImportError:
-        raise ExtraMissing("backtest", "analysis") from None
-    from boros_mcp.strategies.backtest.run import run
-
-    settings = app.settings
-    cache = settings.network_dir / "archive"
-    source = (
-        Folder(Path(question.folder))
-        if question.folder
-        else Archive(app.venue.http, settings.archive_url, cache / "files")
-    )
-    try:
-        return await run(
-            question, source, app.venue.directory, cache, settings.home / "exports", progress
-        )
-    except OSError as error:
-        raise BorosError(
-            "FILE_ERROR",
-            f"The backtest could not read or write a file: {error.strerror}.",
-            hint="Check the free space and the permissions of BOROS_HOME, and of folder.",
-        ) from None
-
-
-def _warn_of_doubts(answer: Data) -> None:
-    rows = answer["rows"]
-    if answer["isStale"]:
-        warn("The archive cannot be reached, so this uses what was downloaded before.")
-    if any("termsUnknown" in row for row in rows):
-        warn(
-            "Boros's API did not describe the rows with termsUnknown, so their fees, margin and "
-            "liquidation are unknown. For an estimate, give a similar market's id as termsLike."
-        )
-    if len(rows) > sum(total["markets"] for total in answer["totals"]):
-        warn("Markets of unknown collateral are in no total or chart. Give size in dollars.")
-    if any("marginToOpen" in row for row in rows):
-        warn("The margin is too small to open the rows that have marginToOpen.")
-    if answer["skipped"]:
-        warn("The markets in data.skipped have no quote or no settlement after the entry time.")
-
-
 @tool(
     "analysis",
     saves_file=True,
@@ -112,7 +61,7 @@ def _warn_of_doubts(answer: Data) -> None:
         "daysBeforeMaturity": 30,
     },
 )
-async def backtest(app: App, args: Backtest) -> Data:
+async def backtest(app: App, args: Backtest) -> BacktestReport:
     """What a position held to maturity would have made in past markets, and whether it would have
     been liquidated: PnL, drawdown, lowest health and gaps in the data. Daily rows go to a file.
 
@@ -121,21 +70,5 @@ async def backtest(app: App, args: Backtest) -> Data:
     if args.folder:
         app.require_local_files("folder")
     question = args.question()
-    answer = await app.backtests.answer(question, lambda progress: _answer(app, question, progress))
-    if isinstance(answer, Progress):
-        warn("The backtest has not finished. Repeat the same call: the work so far is kept.")
-        return {"finished": False, "marketsDone": answer.done, "markets": answer.total}
-    _warn_of_doubts(answer)
-    if args.chart:
-        for label, points in answer["curves"].items():
-            title = f"Backtest: {args.side.word}, held to maturity"
-            line = charts.Series("", points)
-            curve = charts.Chart(title, [line], y_label=label)
-            await charts.attach("equity", curve)
-    skipped = {"skipped": answer["skipped"][:_SKIPPED_SHOWN]} if answer["skipped"] else {}
-    return (
-        {"finished": True, "totals": answer["totals"]}
-        | page(answer["rows"], _MARKETS_SHOWN, args.resume_token)
-        | skipped
-        | {"file": answer["file"], "assumptions": answer["assumptions"]}
-    )
+    found = await app.backtests.answer(question)
+    return await backtest_report(question, found, args.resume_token, chart=args.chart)

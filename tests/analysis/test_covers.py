@@ -5,8 +5,8 @@ from random import Random
 
 from boros_mcp.protocol.units import WAD
 from boros_mcp.strategies.coins import Contract, legs
-from boros_mcp.strategies.covers import Need, with_spreads
-from boros_mcp.strategies.hedge import Hedge, Perp
+from boros_mcp.strategies.hedge.covers import Need, with_spreads
+from boros_mcp.strategies.hedge.position import Hedge, Perp
 from tests.support.reference import account, quoted
 
 VENUES = ("HYPERLIQUID", "GATE", "OKX")

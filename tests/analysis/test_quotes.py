@@ -8,7 +8,7 @@ from boros_mcp.protocol.ids import Side, TimeInForce, Trade, pack_account
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD
 from boros_mcp.strategies import arbitrage
-from boros_mcp.strategies.amm import Pool
+from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.arbitrage import Arbitrage, OutsideCosts
 from boros_mcp.strategies.markets import read_markets
 from tests.support import reference
@@ -20,7 +20,7 @@ GROUPS = json.loads((Path(__file__).parents[1] / "protocol/vectors.json").read_t
 def recorded_pool(given):
     state = {name: int(value) for name, value in given["state"].items()}
     rate = 1 if given["isPositive"] else -1
-    return Pool.from_reads([state, rate, int(given.get("feeRate", 0)), 10**40, -(10**40)])
+    return Amm.from_reads([state, rate, int(given.get("feeRate", 0)), 10**40, -(10**40)])
 
 
 @pytest.mark.parametrize(
@@ -85,5 +85,5 @@ def test_the_largest_paying_size_is_where_profit_ends():
     best, largest = arbitrage.price([dear, cheap], wad(1000), outside).paying_sizes()
 
     assert best == pytest.approx(wad(100), rel=2e-3)
-    assert Arbitrage([dear, cheap], Side.SHORT, largest, outside).net > 0
-    assert Arbitrage([dear, cheap], Side.SHORT, largest * 1001 // 1000, outside).net < 0
+    assert Arbitrage([dear, cheap], Side.SHORT, largest, outside).net_usd > 0
+    assert Arbitrage([dear, cheap], Side.SHORT, largest * 1001 // 1000, outside).net_usd < 0

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boros_mcp.protocol.units import DAY, WAD
-from boros_mcp.strategies.stress import Exposure, Funding, Portfolio, Scenario
+from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from tests.support import reference
 from tests.support.reference import SETTLE_FEE, wad
 
@@ -15,15 +15,15 @@ seeded = settings(derandomize=True, max_examples=100, deadline=None)
 @st.composite
 def portfolios(draw):
     exposures = [
-        Exposure(
+        StressedPosition(
             reference.market(draw(rates), draw(st.integers(1, 30)), market_id=market_id),
             wad(draw(sizes)),
             Funding(wad(draw(rates)), SETTLE_FEE, PERIOD),
         )
         for market_id in range(draw(st.integers(1, 3)))
     ]
-    empty = Portfolio(0, exposures, 0).after(Scenario())
-    return Portfolio(empty.shortfall(draw(st.integers(WAD, 4 * WAD))), exposures, 0)
+    empty = Projection(0, exposures, 0).after(Scenario())
+    return Projection(empty.shortfall(draw(st.integers(WAD, 4 * WAD))), exposures, 0)
 
 
 def every_settlement(portfolio, scenario):
@@ -52,9 +52,9 @@ def test_either_remedy_just_keeps_the_target_throughout(portfolio, move, funding
         assert worst_shortfall(portfolio) <= 100
         return
     cash, kept = portfolio.cash, []
-    for exposure in portfolio.exposures:
+    for exposure in portfolio.positions:
         market, closed = exposure.market, exposure.size * cut // WAD
         cash += market.value(closed, market.mark) - market.fee(closed, market.config.taker_fee)
         kept.append(exposure._replace(size=exposure.size - closed))
-    assert abs(worst_shortfall(Portfolio(portfolio.cash + top_up, portfolio.exposures, 0))) < 100
-    assert abs(worst_shortfall(Portfolio(cash, kept, 0))) < 10**6
+    assert abs(worst_shortfall(Projection(portfolio.cash + top_up, portfolio.positions, 0))) < 100
+    assert abs(worst_shortfall(Projection(cash, kept, 0))) < 10**6

@@ -12,12 +12,13 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import DAY, WAD, YEAR, rounded_text
-from boros_mcp.strategies import arbitrage, carry, stress
+from boros_mcp.strategies import arbitrage, stress
 from boros_mcp.strategies.arbitrage import OutsideCosts
 from boros_mcp.strategies.coins import Contract
-from boros_mcp.strategies.hedge import Hedge, Perp
+from boros_mcp.strategies.hedge import carry
+from boros_mcp.strategies.hedge.position import Hedge, Perp
 from boros_mcp.strategies.roll import Roll
-from boros_mcp.strategies.stress import Exposure, Funding, Portfolio, Scenario
+from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from tests.support import reference
 from tests.support.reference import SETTLE_FEE, TAKER_FEE, wad
 
@@ -41,14 +42,14 @@ def test_o1_taker_fee():
 
 
 def test_o2_settlement_fee():
-    held = Exposure(reference.market(mark=0), wad(50), Funding(0, wad(0.002), 8 * HOUR))
-    assert reads(Portfolio(0, [held], 0).after(Scenario(seconds=8 * HOUR)).equity, "-0.0000913242")
+    held = StressedPosition(reference.market(mark=0), wad(50), Funding(0, wad(0.002), 8 * HOUR))
+    assert reads(Projection(0, [held], 0).after(Scenario(seconds=8 * HOUR)).equity, "-0.0000913242")
 
 
 @pytest.mark.parametrize(("size", "payment"), [(100, "0.01"), (-100, "-0.01")])
 def test_o3_settlement(size, payment):
-    held = Exposure(reference.market(mark=0), wad(size), Funding(wad(0.1095), 0, 8 * HOUR))
-    assert Portfolio(0, [held], 0).after(Scenario(seconds=8 * HOUR)).equity == wad(payment)
+    held = StressedPosition(reference.market(mark=0), wad(size), Funding(wad(0.1095), 0, 8 * HOUR))
+    assert Projection(0, [held], 0).after(Scenario(seconds=8 * HOUR)).equity == wad(payment)
 
 
 def test_o4_ticks():
@@ -80,8 +81,8 @@ A_MONTH_ON = replace(LITE_PAPER, mark=wad(0.05), settled_at=YEAR // 12)
 
 
 def lite_paper_after_a_month():
-    held = Exposure(LITE_PAPER, wad(10), Funding(wad(0.1), 0, HOUR))
-    return Portfolio(wad(-0.2), [held], 0).after(Scenario(wad(-0.07), seconds=YEAR // 12))
+    held = StressedPosition(LITE_PAPER, wad(10), Funding(wad(0.1), 0, HOUR))
+    return Projection(wad(-0.2), [held], 0).after(Scenario(wad(-0.07), seconds=YEAR // 12))
 
 
 def test_o8_a_position_has_value_but_no_profit_when_opened():
@@ -111,15 +112,17 @@ def test_o10_liquidation():
 
 
 def test_o11_sensitivity():
-    assert reads(Exposure(reference.market(days=17), wad(250), None).sensitivity, "0.116438")
+    assert reads(
+        StressedPosition(reference.market(days=17), wad(250), None).sensitivity, "0.116438"
+    )
 
 
 def test_o12_liquidation_comes_before_the_balance_is_gone():
     market, size = reference.market(days=73, takerFee=0), wad(100_000)
     account = reference.after_taking(1000, market, 100_000)
-    held = Exposure(market, size, None)
+    held = StressedPosition(market, size, None)
     assert held.sensitivity == wad(200)
-    assert Portfolio(account.cash, [held], 0).after(Scenario(wad(-0.05))).equity == 0
+    assert Projection(account.cash, [held], 0).after(Scenario(wad(-0.05))).equity == 0
     assert 0 < market.mark - margin.liquidation_rate(account, market) < wad(0.05)
 
 
@@ -133,14 +136,14 @@ def test_o12_liquidation_comes_before_the_balance_is_gone():
 )
 def test_profit_from_a_move_of_the_mark(size, rate, days, mark, sensitivity, profit):
     market = reference.market(rate, days, takerFee=0)
-    held = Exposure(market, wad(size), None)
-    opened = Portfolio(reference.after_taking(0, market, size).cash, [held], 0)
+    held = StressedPosition(market, wad(size), None)
+    opened = Projection(reference.after_taking(0, market, size).cash, [held], 0)
     assert reads(held.sensitivity, sensitivity)
     assert reads(opened.after(Scenario(wad(mark) - wad(rate))).equity, profit)
 
 
 def test_o15_hourly_carry():
-    held = Exposure(reference.market(0.0383), wad(100), Funding(wad(0.08), 0, HOUR))
+    held = StressedPosition(reference.market(0.0383), wad(100), Funding(wad(0.08), 0, HOUR))
     assert reads(held.carry(HOUR), "0.000476027")
     assert reads(held.carry(10 * DAY), "0.114246575")
 
@@ -180,8 +183,8 @@ def test_o18_a_basis_trade_posts_margin_on_both_legs(basis, implied, side, sprea
 @pytest.mark.parametrize(("hours", "payment"), [(1, "0.000679224"), (8, "0.005433790")])
 def test_a_day_of_funding_is_the_same_whatever_the_period(hours, payment):
     market = reference.market(0.05, takerFee=0)
-    held = Exposure(market, wad(100), Funding(wad(0.1095), 0, hours * HOUR))
-    opened = Portfolio(reference.after_taking(0, market, 100).cash, [held], 0)
+    held = StressedPosition(market, wad(100), Funding(wad(0.1095), 0, hours * HOUR))
+    opened = Projection(reference.after_taking(0, market, 100).cash, [held], 0)
     assert reads(opened.after(Scenario(seconds=hours * HOUR)).equity, payment)
     assert reads(opened.after(Scenario(seconds=DAY)).equity, "0.016301370")
 
@@ -193,15 +196,15 @@ def test_taking_a_view():
     assert reads(market.fee(size, TAKER_FEE), "0.008219")
     assert reads(market.fee(size, SETTLE_FEE), "0.016438")
     assert reads(margin.initial_margin(market, size), "0.626536")
-    assert reads(Exposure(market, size, None).sensitivity, "0.164384")
+    assert reads(StressedPosition(market, size, None).sensitivity, "0.164384")
     assert payoff.break_even(Side.LONG, rate, *FEES) == wad(0.0715)
     assert reads(payoff.pnl_at_maturity(size, rate, wad(0.1), *FEES, 60 * DAY), "0.468493")
 
 
 def test_closing_early():
     market, size = reference.market(), wad(100)
-    held = Exposure(market, size, Funding(wad(0.09), SETTLE_FEE, 8 * HOUR))
-    opened = Portfolio(reference.after_taking(0, market, 100).cash, [held], 0)
+    held = StressedPosition(market, size, Funding(wad(0.09), SETTLE_FEE, 8 * HOUR))
+    opened = Projection(reference.after_taking(0, market, 100).cash, [held], 0)
     later = opened.after(Scenario(wad(0.01), seconds=20 * DAY))
     assert reads(later.equity - reference.market(days=40).fee(size, TAKER_FEE), "0.200000")
     exit_rate = payoff.break_even_exit(Side.LONG, wad(0.07), wad(0.09), *FEES, 60 * DAY, 20 * DAY)
@@ -222,13 +225,13 @@ def test_arbitrage_net_of_everything():
     outside = OutsideCosts(wad(0.0005), wad(0.0001), wad(5), 0)
     cheap, dear = reference.quoted(0.05), reference.quoted(0.09, market_id=2)
     trade = arbitrage.price([cheap, dear], wad(100_000), outside)
-    capital = trade.perp_margin + trade.boros_margin
+    capital = trade.perp_margin_usd + trade.boros_margin_usd
     assert trade.sides == [(dear, Side.SHORT), (cheap, Side.LONG)]
-    assert reads(trade.gross, "657.53")
-    assert reads(trade.boros_fees, "49.32")
-    assert trade.costs["perpFees"] + trade.costs["perpSlippage"] == wad(240)
-    assert reads(trade.net, "368.22")
-    assert reads(trade.yearly(trade.notional), "0.0224")
+    assert reads(trade.gross_usd, "657.53")
+    assert reads(trade.boros_fees_usd, "49.32")
+    assert trade.costs.perp_fees_usd + trade.costs.perp_slippage_usd == wad(240)
+    assert reads(trade.net_usd, "368.22")
+    assert reads(trade.yearly(trade.notional_usd), "0.0224")
     assert reads(capital, "41331.04")
     assert reads(trade.yearly(capital), "0.0542")
     assert round(trade.break_even_seconds / DAY, 1) == 23.7
@@ -245,12 +248,12 @@ def test_cash_and_carry():
 
 def test_a_stop_at_a_loss_of_half_an_ether():
     market = reference.market(takerFee=0)
-    held = Exposure(market, wad(100), None)
-    opened = Portfolio(reference.after_taking(0, market, 100).cash, [held], 0)
+    held = StressedPosition(market, wad(100), None)
+    opened = Projection(reference.after_taking(0, market, 100).cash, [held], 0)
     assert reads(opened.after(Scenario(wad(0.039583) - market.mark)).equity, "-0.5000")
 
 
 def test_the_forward_rate_of_a_roll():
     roll = Roll(reference.quoted(0.05, 30), reference.quoted(0.06, 90), Side.LONG, wad(100))
-    assert roll.forward_rate == wad(0.065)
+    assert roll.forward_apr == wad(0.065)
     assert reads(roll.fees, "0.016438")

@@ -10,6 +10,8 @@ from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD
 from boros_mcp.venue.api.directory import Listing
 
+MARGIN_MULTIPLE = 2  # Of the initial margin, where no margin is given.
+
 
 @dataclass(frozen=True)
 class Question:
@@ -41,24 +43,24 @@ class Terms:
     maintenance_factor: float | None = None
     shortest_horizon: int | None = None
     rate_floor: float | None = None
-    is_borrowed: bool = False
+    terms_assumed: bool = False
 
     @classmethod
     def borrowed_from(cls, listing: Listing) -> Self:
         """Another market's fees and margin, but not its collateral or its dates."""
-        return replace(cls.of(listing, None), period=None, maturity=None, is_borrowed=True)
+        return replace(cls.of(listing, None), period=None, maturity=None, terms_assumed=True)
 
     @classmethod
     def of(cls, listing: Listing, collateral: str | None) -> Self:
-        config = listing.row["config"]
+        config = listing.config
         return cls(
             collateral,
             listing.period,
             listing.maturity,
-            taker_fee=int(config["takerFee"]) / WAD,
+            taker_fee=config.taker_fee / WAD,
             settle_fee=listing.settle_fee_rate / WAD,
-            initial_factor=int(config["kIM"]) / WAD,
-            maintenance_factor=int(config["kMM"]) / WAD,
-            shortest_horizon=config["tThresh"],
-            rate_floor=tick_to_rate(listing.row["imData"]["iTickThresh"], listing.tick_step) / WAD,
+            initial_factor=config.initial_factor / WAD,
+            maintenance_factor=config.maintenance_factor / WAD,
+            shortest_horizon=config.shortest_horizon,
+            rate_floor=tick_to_rate(listing.floor_tick, listing.tick_step) / WAD,
         )

@@ -8,11 +8,10 @@ import polars as pl
 
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import DAY, HOUR, YEAR
-from boros_mcp.strategies.backtest.question import Question, Terms
+from boros_mcp.strategies.backtest.question import MARGIN_MULTIPLE, Question, Terms
 from boros_mcp.strategies.backtest.tables import Tables
 from boros_mcp.venue.archive import ArchivedMarket
 
-MARGIN_MULTIPLE = 2  # Of the initial margin, where no margin is given.
 _PERIODS = (HOUR, 2 * HOUR, 4 * HOUR, 8 * HOUR)
 # A longer silence is a missing monthly file, and not periods that were paid together.
 _LONGEST_MERGE = 27 * DAY
@@ -151,7 +150,7 @@ def _with_holding(question: Question, markets: pl.DataFrame, paid: pl.DataFrame)
     holding = paid.group_by("market").agg(
         held_from=c("end").first() - c("seconds").first(),
         held=c("seconds").sum(),
-        mean_funding=(c("settlementApr") * c("seconds")).sum() / c("seconds").sum(),
+        mean_funding_apr=(c("settlementApr") * c("seconds")).sum() / c("seconds").sum(),
     )
     longer = paid.filter(c("seconds") > _of(markets, "period"))
     merged = longer.group_by("market").agg(merged=pl.len(), longest=c("seconds").max())
@@ -249,7 +248,7 @@ def _summed(markets: pl.DataFrame, timeline: pl.LazyFrame) -> Replay:
         timeline.with_columns(
             day=day,
             market_day=opens_day.cum_sum().set_sorted(),
-            drawdown=c("peak") - c("pnl"),
+            worst_drawdown=c("peak") - c("pnl"),
             shortfall=c("required") - c("pnl"),
             liquidated=pl.when(c("health") < 1).then(_TIME),
         )
@@ -257,7 +256,7 @@ def _summed(markets: pl.DataFrame, timeline: pl.LazyFrame) -> Replay:
         .agg(
             c("market", "day", "mark", "carry", "unrealised", "fees", "pnl").last(),
             c("health", "liquidated").min(),
-            c("drawdown", "shortfall").max(),
+            c("worst_drawdown", "shortfall").max(),
             marks=c("is_marked").sum(),
         )
         .collect(engine="in-memory")
@@ -265,7 +264,7 @@ def _summed(markets: pl.DataFrame, timeline: pl.LazyFrame) -> Replay:
     outcomes = daily.group_by("market").agg(
         c("carry", "unrealised", "fees", "pnl").last(),
         c("health", "liquidated").min(),
-        c("drawdown", "shortfall").max(),
+        c("worst_drawdown", "shortfall").max(),
         c("marks").sum(),
     )
     return Replay(

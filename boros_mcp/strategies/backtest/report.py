@@ -1,6 +1,8 @@
-"""A replay as an answer, and as a file of daily rows."""
+"""A replay as findings, and as a file of daily rows."""
 
+import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,30 +10,28 @@ import polars as pl
 
 from boros_mcp.files import replacing
 from boros_mcp.portfolio.history.export import text_cell
-from boros_mcp.protocol.units import DAY, HOUR, WAD, health_number, rounded_text, time_text
+from boros_mcp.protocol.units import DAY
+from boros_mcp.strategies.backtest.findings import Findings, Margining, Replayed, Total
 from boros_mcp.strategies.backtest.question import Question
-from boros_mcp.strategies.backtest.replay import MARGIN_MULTIPLE, Replay
-from boros_mcp.venue.api.kinds import kind_of_symbol
+from boros_mcp.strategies.backtest.replay import Replay
 from boros_mcp.venue.archive import ArchivedMarket
 
-Json = dict[str, Any]
 c = pl.col
 
 _AMOUNTS = ("carry", "unrealised", "fees", "pnl")
 _MOST_CURVE_POINTS = 2000
-_UNKNOWN = "unknown"
-_SPREADS = 'A spread market is replayed only if markets says "spread" or names both its venues.'
+# The columns that `Replayed` has under another name.
+_FIELDS = {"marketId": "market_id", "entryApr": "entry_apr", "notionalOI": "open_interest"}
 
 
 def report(
-    question: Question, markets: Sequence[ArchivedMarket], replay: Replay, file: Path
-) -> Json:
+    question: Question, markets: Sequence[ArchivedMarket], replay: Replay, file: Path, terms: str
+) -> Findings:
     symbols = {market.market_id: market.symbol for market in markets}
     unit = pl.lit("USD") if question.unit == "usd" else c("collateral")
     outcomes = replay.markets.with_columns(
         unit=unit, symbol=c("marketId").replace_strict(symbols, return_dtype=pl.String)
     )
-    rows = [_market_row(question, outcome) for outcome in outcomes.iter_rows(named=True)]
     days = replay.days.join(
         outcomes.select("marketId", "symbol", "unit", has_marks=c("marks") > 0),
         on="marketId",
@@ -40,92 +40,29 @@ def report(
     _write(days, file)
     # Amounts of an unknown token cannot be added to any others.
     addable = outcomes.filter(c("unit").is_not_null() | (pl.len() == 1))["unit"]
-    curves = {
-        unit: _curve(days.filter(c("unit").eq_missing(unit)))
-        for unit in addable.unique(maintain_order=True)
-    }
-    return {
-        "rows": rows,
-        "totals": [
-            _total(unit, outcomes.filter(c("unit").eq_missing(unit)), curve)
-            for unit, curve in curves.items()
-        ],
-        "skipped": sorted(symbols.keys() - set(outcomes["marketId"])),
-        "curves": {_label(unit, curve): _points(curve) for unit, curve in curves.items()},
-        "assumptions": _assumptions(question),
-    }
+    return Findings(
+        rows=tuple(map(_replayed, outcomes.iter_rows(named=True))),
+        totals=tuple(_total(unit, outcomes, days) for unit in addable.unique(maintain_order=True)),
+        skipped=tuple(sorted(symbols.keys() - set(outcomes["marketId"]))),
+        file=file,
+        terms=terms,
+        terms_read_at=time.time(),
+    )
 
 
-def _label(unit: str | None, curve: pl.DataFrame) -> str:
-    return f"PnL {'after' if 'pnl' in curve else 'before'} fees ({unit or 'collateral'})"
-
-
-def _points(curve: pl.DataFrame) -> list[tuple[Any, ...]]:
-    return curve.gather_every(curve.height // _MOST_CURVE_POINTS + 1).rows()
-
-
-def _health(ratio: float | None) -> float | None:
-    return None if ratio is None else health_number(round(ratio * WAD), 3)
-
-
-def _text(amount: float | None) -> str:
-    """Small amounts are of coins, where cents are too coarse."""
-    if amount is None:
-        return _UNKNOWN
-    return rounded_text(round(amount * WAD), 2 if abs(amount) >= 10 else 6)
-
-
-def _market_row(question: Question, outcome: Mapping[str, Any]) -> Json:
-    row = {
-        "marketId": outcome["marketId"],
-        "symbol": outcome["symbol"],
-        "isSpreadMarket": kind_of_symbol(outcome["symbol"]).is_spread,
-        "unit": outcome["unit"] or _UNKNOWN,
-        "entered": time_text(outcome["entered"]),
-        "entryApr": round(outcome["entryApr"], 6),
-        "meanFundingApr": round(outcome["mean_funding"], 6),
-        "pnlBeforeFees": _text(outcome["carry"] + outcome["unrealised"]),
-        "fees": _text(outcome["fees"]),
-        "pnl": _text(outcome["pnl"]),
-        "worstDrawdown": _text(outcome["drawdown"]),
-    }
-    if outcome["fees"] is None:
-        row["termsUnknown"] = True
-    elif outcome["marks"]:
-        to_open = outcome["initialMargin"] + outcome["entry_fee"]
-        row |= {
-            "margin": _text(outcome["margin"]),
-            "lowestHealth": _health(outcome["health"]),
-            "liquidatedAt": outcome["liquidated"] and time_text(outcome["liquidated"]),
-            "marginToSurvive": _text(max(to_open, outcome["shortfall"] or 0)),
-        }
-        if outcome["margin"] < to_open:
-            row["marginToOpen"] = _text(to_open)
-    if outcome["is_borrowed"]:
-        row["termsAssumed"] = True
-    return row | ({"gaps": gaps} if (gaps := _gaps(question, outcome)) else {})
-
-
-def _gaps(question: Question, outcome: Mapping[str, Any]) -> list[str]:
-    gaps = []
-    if outcome["wanted"] and (late := outcome["entered"] - outcome["wanted"]) >= 2 * HOUR:
-        gaps.append(f"entered {late / DAY:.1f} days late, for want of earlier data or a quote")
-    if outcome["merged"]:
-        longest = outcome["longest"] // HOUR
-        gaps.append(f"merged settlements: {outcome['merged']}, up to {longest} h, counted in full")
-    if outcome["missing"]:
-        gaps.append(f"{outcome['missing'] / DAY:.1f} days of settlements missing, and left out")
-    if outcome["covered_to"] < outcome["maturity"]:
-        end = "valued at the last mark" if outcome["marks"] else "with no value for the rest"
-        gaps.append(f"still open when the data ends, {time_text(outcome['covered_to'])}: {end}")
-    unmarked = (outcome["covered_to"] - outcome["entered"]) // HOUR - outcome["marks"]
-    if not outcome["marks"]:
-        gaps.append("no marks, so health is unknown")
-    elif unmarked > 1:
-        gaps.append(f"{unmarked} hours without a mark")
-    if question.unit != "usd" and question.size > (outcome["notionalOI"] or question.size):
-        gaps.append("the size exceeds the market's open interest at entry")
-    return gaps
+def _replayed(row: Mapping[str, Any]) -> Replayed:
+    margining = None
+    if row["fees"] is not None and row["marks"]:
+        to_open = row["initialMargin"] + row["entry_fee"]
+        margining = Margining(
+            margin=row["margin"],
+            lowest_health=row["health"],
+            liquidated_at=row["liquidated"],
+            margin_to_survive=max(to_open, row["shortfall"] or 0),
+            margin_to_open=to_open if row["margin"] < to_open else None,
+        )
+    named = {_FIELDS.get(column, column): cell for column, cell in row.items()}
+    return Replayed(**named, pnl_before_fees=row["carry"] + row["unrealised"], margining=margining)
 
 
 def _curve(days: pl.DataFrame) -> pl.DataFrame:
@@ -137,26 +74,24 @@ def _curve(days: pl.DataFrame) -> pl.DataFrame:
     return by_day.select(c("day") + DAY, c(name).cum_sum())
 
 
-def _total(unit: str | None, outcomes: pl.DataFrame, curve: pl.DataFrame) -> Json:
-    """What is unknown for one market is unknown for all together."""
+def _total(unit: str | None, outcomes: pl.DataFrame, days: pl.DataFrame) -> Total:
+    outcomes, days = (rows.filter(c("unit").eq_missing(unit)) for rows in (outcomes, days))
     sums = outcomes.select(c(*_AMOUNTS).sum(), wins=(c("pnl") > 0).sum()).row(0, named=True)
-    marked = outcomes.filter(c("marks") > 0)
-    if "pnl" in curve:
-        drawdown = curve.select((c("pnl").cum_max().clip(0) - c("pnl")).max()).item()
-    else:
-        sums |= dict.fromkeys(("fees", "pnl", "wins"))
-        drawdown, marked = None, marked.clear()
-    return {
-        "unit": unit or _UNKNOWN,
-        "markets": outcomes.height,
-        "profitable": sums["wins"],
-        "pnlBeforeFees": _text(sums["carry"] + sums["unrealised"]),
-        "fees": _text(sums["fees"]),
-        "pnl": _text(sums["pnl"]),
-        "worstDailyDrawdown": _text(drawdown),
-        "lowestHealth": _health(marked.select(c("health").min()).item()),
-        "liquidated": marked["liquidated"].count() if marked.height else None,
-    }
+    curve, marked = _curve(days), outcomes.filter(c("marks") > 0)
+    points = tuple(curve.gather_every(curve.height // _MOST_CURVE_POINTS + 1).rows())
+    before_fees = sums["carry"] + sums["unrealised"]
+    total = partial(Total, unit=unit, markets=outcomes.height, pnl_before_fees=before_fees)
+    if "pnl" not in curve:
+        return total(curve=points)
+    return total(
+        curve=points,
+        profitable=sums["wins"],
+        fees=sums["fees"],
+        pnl=sums["pnl"],
+        worst_daily_drawdown=curve.select((c("pnl").cum_max().clip(0) - c("pnl")).max()).item(),
+        lowest_health=marked.select(c("health").min()).item(),
+        liquidated=marked["liquidated"].count() if marked.height else None,
+    )
 
 
 def _write(days: pl.DataFrame, file: Path) -> None:
@@ -174,21 +109,3 @@ def _write(days: pl.DataFrame, file: Path) -> None:
     )
     with replacing(file) as opened:
         rows.write_csv(opened, include_bom=True, float_precision=8)
-
-
-def _assumptions(question: Question) -> list[str]:
-    quote = "ask" if question.side.sign > 0 else "bid"
-    like = question.terms_like
-    return [
-        "Entered as a taker at fixedApr, and held to maturity."
-        if question.fixed_apr is not None
-        else f"Entered at the hourly best {quote} and held to maturity. Depth is unknown, so a "
-        "large size would have filled worse.",
-        "Each market has its own margin"
-        + ("." if question.margin else f", {MARGIN_MULTIPLE} times the initial margin.")
-        + " Health is hourly, and below 1 is liquidation. PnL runs on past it, without a penalty.",
-        *([] if question.market_ids else [_SPREADS]),
-        "Fee and margin parameters are today's. Entrance fees and gas are left out.",
-        *([f"Rows with termsAssumed use those of market {like}."] if like is not None else []),
-        *(["The collateral's dollar price is held still."] if question.unit == "usd" else []),
-    ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import calendar
-import json
 import os
 import re
 import time
@@ -18,10 +17,10 @@ from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY
 from boros_mcp.strategies.backtest import tables
-from boros_mcp.strategies.backtest.jobs import Progress
+from boros_mcp.strategies.backtest.findings import Findings, Progress
 from boros_mcp.strategies.backtest.question import Question, Terms
 from boros_mcp.strategies.backtest.replay import Case, Replay, replay
-from boros_mcp.strategies.backtest.report import Json, report
+from boros_mcp.strategies.backtest.report import report
 from boros_mcp.venue.api.directory import Directory
 from boros_mcp.venue.api.kinds import is_meant, plain_venue
 from boros_mcp.venue.archive import Archive, ArchivedMarket, Folder
@@ -43,17 +42,17 @@ async def run(
     cache: Path,
     exports: Path,
     progress: Progress,
-) -> Json:
+) -> Findings:
     private_directory(cache)
     markets = _chosen(question, await source.markets())
     name = tables.digest(question, markets, source.root)
     kept, file = cache / "answers" / f"{name}.json", exports / f"backtest-{name[:8]}.csv"
     answer = None
     with suppress(OSError, ValueError):
-        answer = json.loads(kept.read_bytes()) if file.exists() else None
-    if answer and not 0 <= time.time() - answer["termsReadAt"] < _TERMS_SECONDS:
+        answer = Findings.model_validate_json(kept.read_bytes()) if file.exists() else None
+    if answer and not 0 <= time.time() - answer.terms_read_at < _TERMS_SECONDS:
         current = tables.digest(await _terms(question, markets, directory))
-        answer = answer if answer["terms"] == current else None
+        answer = answer if answer.terms == current else None
     if answer is None:
         columns = cache / "columns" / tables.digest(source.root)
         # The files are parsed while the API answers, or fails to.
@@ -63,11 +62,12 @@ async def run(
         finally:
             lookup.cancel()
         private_directory(exports)
-        answer = await asyncio.to_thread(report, question, markets, replayed, file)
-        answer |= {"terms": tables.digest(lookup.result()), "termsReadAt": time.time()}
+        terms = tables.digest(lookup.result())
+        answer = await asyncio.to_thread(report, question, markets, replayed, file, terms)
         with replacing(kept) as opened:
-            opened.write(json.dumps(answer).encode())
-    return answer | {"file": str(file), "isStale": isinstance(source, Archive) and source.is_stale}
+            opened.write(answer.model_dump_json().encode())
+    is_stale = isinstance(source, Archive) and source.is_stale
+    return answer.model_copy(update={"file": file, "is_stale": is_stale})
 
 
 def _fits(words: list[str], market: ArchivedMarket) -> bool:

@@ -13,6 +13,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -65,7 +66,7 @@ def _shapes(model: type[BaseModel]) -> dict[str, _Shape]:
             name,
             is_list=any(get_origin(kind) is list for kind in types),
             is_object=any(isinstance(k, type) and issubclass(k, BaseModel) for k in types),
-            is_integer=int in types or float in types,
+            is_integer=any(kind in types for kind in (int, float, units.Rate, units.Usd)),
             null_has_meaning=NoneType in types and field.default is not None,
             choices={folded(str(choice)): choice for choice in literals},
         )
@@ -214,6 +215,21 @@ Slippage = Annotated[
         description="APR distance from mid; default 0.005",
     ),
 ]
+
+
+def _at_least(floor: int, complaint: str) -> AfterValidator:
+    def check(value: int) -> int:
+        if value < floor:
+            raise ValueError(complaint)
+        return value
+
+    return AfterValidator(check)
+
+
+Notional = Annotated[Dollars, _at_least(10 * units.WAD, "Boros takes no order under $10")]
+Price = Annotated[Dollars, _at_least(1, "it must be above zero")]
+Share = Annotated[Rate, _at_least(0, "it cannot be negative")]
+Multiple = Annotated[Ratio, _at_least(units.WAD, "it must be at least 1")]
 SideParam = Annotated[Side, *_named(Side, ["long", "short", "LONG", "SHORT"])]
 TimeInForceParam = Annotated[TimeInForce, *_named(TimeInForce, list(TimeInForce.__members__))]
 Mode = Literal["simulate", "execute"]

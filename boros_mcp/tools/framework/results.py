@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AliasGenerator,
@@ -21,6 +21,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     WithJsonSchema,
+    WrapSerializer,
 )
 
 from boros_mcp.protocol.ids import to_hex
@@ -74,6 +75,15 @@ Id = Annotated[str, BeforeValidator(str)]  # JSON would round an order's id.
 
 SHOWN_IF_GIVEN = object()
 """In `Annotated`, for a field with a default: JSON has it whenever it was given, even as null."""
+
+_T = TypeVar("_T")
+IfGiven = Annotated[_T | None, SHOWN_IF_GIVEN]
+# None in Python, and a word in JSON, which no model takes for zero.
+OrUnknown = Annotated[
+    _T | None,
+    WrapSerializer(lambda x, write: "unknown" if x is None else write(x), when_used="json"),
+    WithJsonSchema({"type": "string"}),
+]
 
 
 def _camel(name: str) -> str:

@@ -3,7 +3,7 @@ import pytest
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.strategies.coins import Contract
-from boros_mcp.strategies.perp_csv import MAX_BYTES, read_perps, read_text
+from boros_mcp.strategies.hedge.perp_csv import MAX_BYTES, read_perps, read_text
 
 
 def sizes(text):

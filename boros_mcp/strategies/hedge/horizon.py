@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import MAXYEAR, UTC, datetime
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import PlainValidator, WithJsonSchema
+from typing import NamedTuple
 
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.units import DAY
@@ -29,7 +27,7 @@ class Month(NamedTuple):
         return max(within, default=after - DAY)
 
 
-def _parse(value: Any) -> int | Month:
+def read_horizon(value: object) -> int | Month:
     text = " ".join(str(value).replace(",", " ").split())
     for layout in _LAYOUTS:
         with suppress(ValueError):
@@ -37,10 +35,3 @@ def _parse(value: Any) -> int | Month:
             if named.year < MAXYEAR:
                 return Month(named.month, named.year if "%Y" in layout else None)
     return parsing.unix_time(value)
-
-
-Horizon = Annotated[
-    int | Month,
-    PlainValidator(_parse),
-    WithJsonSchema({"type": "string", "description": "2027-03-26, or a month: March"}),
-]

@@ -6,9 +6,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Size, Usd
 from boros_mcp.strategies.coins import feed, legs
-from boros_mcp.strategies.hedge import Hedge, Perp, choose, converted, misfit, same_feed
+from boros_mcp.strategies.hedge.position import Hedge, Perp, choose, converted, misfit, same_feed
 from boros_mcp.strategies.markets import Market
 from boros_mcp.strategies.quotes import Quote
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
@@ -27,26 +27,26 @@ class Need:
     def hedge(self) -> Hedge | None:
         if self.outright is None or self.obstacle:
             return None
-        return replace(self.outright, by_spread=round(self.outright.target * self.share))
+        return replace(self.outright, by_spread=Size(round(self.outright.target * self.share)))
 
-    def size_in(self, market: Market) -> int:
+    def size_in(self, market: Market) -> Size:
         """Zero where a price is missing."""
         sizes = [perp.size_in(market) for perp in self.perps]
-        return 0 if None in sizes else sum(filter(None, sizes))
+        return Size(0 if None in sizes else sum(filter(None, sizes)))
 
-    def gap_in(self, market: Market) -> int:
+    def gap_in(self, market: Market) -> Size:
         """What is still to cover, in that market's YU. It is never negative."""
         size, own = self.size_in(market), self.outright
         held = converted(own.held, own.market, market) if own else 0
-        return max(0, Side.of(size).sign * (round(size * (1 - self.share)) - held))
+        return Size(max(0, Side.of(size).sign * (round(size * (1 - self.share)) - held)))
 
-    def with_cover(self, spread: Market, size: int) -> "Need":
+    def with_cover(self, spread: Market, size: Size) -> "Need":
         return replace(self, share=self.share + Fraction(size, self.size_in(spread)))
 
 
 @dataclass(frozen=True)
 class Cover:
-    """One way to hedge the perps at a spread's two venues. Amounts are in dollars."""
+    """One way to hedge the perps at a spread's two venues."""
 
     spread: Hedge
     needs: Sequence[Need]  # At the first venue and at the second.
@@ -57,24 +57,28 @@ class Cover:
         return [(hedge.market, hedge.quote) for hedge in hedges if hedge and hedge.quote]
 
     @property
-    def uncovered(self) -> int:
+    def uncovered_usd(self) -> Usd:
         """A leg that its book cannot fill is not placed at all."""
         market = self.spread.market
-        gaps = [market.usd(need.gap_in(market)) for need in self.needs if need.hedge is None]
+        gaps: list[int] = [
+            market.usd(need.gap_in(market)) for need in self.needs if need.hedge is None
+        ]
         gaps += [m.usd(q.wanted) * len(legs(m.listing)) for m, q in self.legs if not q.complete]
-        return sum(gap for gap in gaps if gap >= MIN_ORDER_USD)
+        return Usd(sum(gap for gap in gaps if gap >= MIN_ORDER_USD))
 
     @property
-    def cost(self) -> int:
+    def net_fixed_cost_usd(self) -> Usd:
         """Of the fixed rates, with every fee. Negative is income."""
         outrights = [need.outright.market.listing for need in self.needs if need.outright]
-        return sum(
-            market.usd(
-                market.state.value(quote.signed_size, market.all_in(quote))
-                - quote.signed_size * market.elapsed_funding(outrights) // WAD
-                + market.entrance_fee
+        return Usd(
+            sum(
+                market.usd(
+                    market.state.value(quote.signed_size, market.all_in(quote))
+                    - quote.signed_size * market.elapsed_funding(outrights) // WAD
+                    + market.entrance_fee
+                )
+                for market, quote in self.legs
             )
-            for market, quote in self.legs
         )
 
     def topped_up(self) -> "Cover | None":
@@ -84,14 +88,14 @@ class Cover:
         size = side.sign * min(need.gap_in(market) for need in self.needs)
         if side is other or market.closed or market.usd(abs(size)) < MIN_ORDER_USD:
             return None
-        spread = replace(self.spread, target=self.spread.target + size, needed=side)
-        return Cover(spread, _with_cover(self.needs, market, size))
+        spread = replace(self.spread, target=Size(self.spread.target + size), needed=side)
+        return Cover(spread, _with_cover(self.needs, market, Size(size)))
 
     def demerits(self, until: int | None) -> tuple[int, int, int]:
         """As for one perp, the maturity comes before the price."""
         paired = [self.spread] * 2 if self.spread.quote else [need.hedge for need in self.needs]
         distance = sum(misfit(hedge.market, until) for hedge in paired if hedge)
-        return self.uncovered, distance, self.cost
+        return self.uncovered_usd, distance, self.net_fixed_cost_usd
 
 
 class Comparison(NamedTuple):
@@ -100,7 +104,7 @@ class Comparison(NamedTuple):
     reason: str
 
 
-class Plan(NamedTuple):
+class Coverage(NamedTuple):
     spreads: list[Hedge]
     needs: dict[Hashable, Need]
     comparisons: list[Comparison]
@@ -113,27 +117,27 @@ def with_spreads(
     *,
     counts_held: bool,
     named: int | None = None,
-) -> Plan:
+) -> Coverage:
     """`needs` are by `Leg.perp`. The `named` spread is used whether or not it is better."""
-    plan = Plan([], dict(needs), [])
+    found = Coverage([], dict(needs), [])
     for market in _one_a_feed(markets, until, named):
         perps = [leg.perp for leg in legs(market.listing)]
         if all(perp in needs and needs[perp].size_in(market) for perp in perps):
-            hedge = Hedge(market, 0, same_feed(market, markets), counts_held)
-            plan.spreads.append(replace(hedge, target=hedge.held))
-            pair = [plan.needs[perp] for perp in perps]
-            plan.needs.update(zip(perps, _with_cover(pair, market, hedge.held), strict=True))
+            hedge = Hedge(market, Size(0), same_feed(market, markets), counts_held)
+            found.spreads.append(replace(hedge, target=hedge.held))
+            pair = [found.needs[perp] for perp in perps]
+            found.needs.update(zip(perps, _with_cover(pair, market, hedge.held), strict=True))
     # What is held in every spread has been counted before any is added to.
-    for number, held in enumerate(plan.spreads):
+    for number, held in enumerate(found.spreads):
         perps = [leg.perp for leg in legs(held.market.listing)]
-        without = Cover(held, [plan.needs[perp] for perp in perps])
+        without = Cover(held, [found.needs[perp] for perp in perps])
         if (using := without.topped_up()) is None:
             continue
         compared = _compare(using, without, until, is_named=held.market.id == named)
-        plan.comparisons.append(compared)
-        plan.spreads[number] = compared.chosen.spread
-        plan.needs.update(zip(perps, compared.chosen.needs, strict=True))
-    return plan._replace(spreads=[hedge for hedge in plan.spreads if hedge.quote or hedge.held])
+        found.comparisons.append(compared)
+        found.spreads[number] = compared.chosen.spread
+        found.needs.update(zip(perps, compared.chosen.needs, strict=True))
+    return found._replace(spreads=[hedge for hedge in found.spreads if hedge.quote or hedge.held])
 
 
 def _compare(using: Cover, without: Cover, until: int | None, *, is_named: bool) -> Comparison:
@@ -154,6 +158,6 @@ def _one_a_feed(markets: Iterable[Market], until: int | None, named: int | None)
     return [each[0] if each[0].id == named else choose(each, until) for each in by_feed.values()]
 
 
-def _with_cover(needs: Sequence[Need], spread: Market, size: int) -> list[Need]:
+def _with_cover(needs: Sequence[Need], spread: Market, size: Size) -> list[Need]:
     pairs = zip(needs, legs(spread.listing), strict=True)
-    return [need.with_cover(spread, leg.sign * size) for need, leg in pairs]
+    return [need.with_cover(spread, Size(leg.sign * size)) for need, leg in pairs]

@@ -1,4 +1,4 @@
-"""The markets that a job can choose from."""
+"""The markets that a strategy can choose from."""
 
 import asyncio
 import re
@@ -9,11 +9,11 @@ from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.strategies.coins import Contract, is_venue, legs
 from boros_mcp.venue.api.directory import Asset, Listing
 from boros_mcp.venue.api.kinds import Outright, Spread, Unknown, is_meant
-from boros_mcp.wiring import App
+from boros_mcp.venue.venue import Venue
 
 
-async def live_markets(app: App) -> tuple[list[Listing], dict[int, Asset]]:
-    return await asyncio.gather(app.venue.directory.markets(), app.venue.directory.collaterals())
+async def live_markets(venue: Venue) -> tuple[list[Listing], dict[int, Asset]]:
+    return await asyncio.gather(venue.directory.markets(), venue.directory.collaterals())
 
 
 def matching(
@@ -49,10 +49,8 @@ def require_known_kind(listing: Listing, field: str) -> None:
         )
 
 
-def of_unknown_kind(listings: Iterable[Listing]) -> str | None:
-    """A line for a job's gaps."""
-    ids = [listing.market_id for listing in listings if isinstance(listing.kind, Unknown)]
-    return f"Markets {ids} are left out: their kind is unknown." if ids else None
+def of_unknown_kind(listings: Iterable[Listing]) -> list[int]:
+    return [listing.market_id for listing in listings if isinstance(listing.kind, Unknown)]
 
 
 def is_token(symbol: str, asset: Asset | None) -> bool:

@@ -14,7 +14,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.text import clean, plain_symbol
 from boros_mcp.protocol.units import WAD, to_raw
 from boros_mcp.strategies.coins import Contract
-from boros_mcp.strategies.hedge import Perp
+from boros_mcp.strategies.hedge.position import Perp
 
 MAX_BYTES = 1024 * 1024
 MAX_ROWS = 1000
@@ -98,7 +98,7 @@ def read_perps(text: str, default_venue: str | None) -> list[Perp]:
         # Exchanges sign a size, but seldom a value.
         has_sign = size_role == "size" or size < 0 or count[:1].isdigit()
         size = _signed(row.line, size, table.cells(row, "side"), has_sign=has_sign)
-        perps.append(Perp(venue, contract, 0 if in_dollars else size, size if in_dollars else 0))
+        perps.append(Perp.of(venue, contract, size, in_dollars=in_dollars))
     if not perps:
         raise _bad("it holds no position with a size.", _LAYOUT)
     return perps

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.payoff import accrued, break_even_exit
-from boros_mcp.protocol.units import WAD, trunc_div
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, trunc_div
 from boros_mcp.strategies.coins import Contract, Leg, feed, is_venue, legs
 from boros_mcp.strategies.markets import Market, tidy_size
 from boros_mcp.strategies.quotes import Quote
@@ -22,7 +22,11 @@ class Perp(NamedTuple):
     venue: str
     contract: Contract
     coins: int = 0
-    usd: int = 0
+    usd: Usd = Usd(0)
+
+    @classmethod
+    def of(cls, venue: str, contract: Contract, size: int, *, in_dollars: bool) -> "Perp":
+        return cls(venue, contract, usd=Usd(size)) if in_dollars else cls(venue, contract, size)
 
     def is_leg(self, leg: Leg) -> bool:
         return is_venue(self.venue, leg.venue) and self.contract.fits(leg.contract)
@@ -31,31 +35,31 @@ class Perp(NamedTuple):
         """By its own funding alone, which a spread never is."""
         return isinstance(listing.kind, Outright) and self.is_leg(legs(listing)[0])
 
-    def size_in(self, market: Market) -> int | None:
+    def size_in(self, market: Market) -> Size | None:
         """In signed YU. None where the coin's price is needed and unknown."""
         if market.margined_in_its_coin:
-            return self.coins + _worth(market, self.usd)
+            return Size(self.coins + _worth(market, self.usd))
         if self.coins and market.coin_price is None:
             return None
-        return _worth(market, self.usd + trunc_div(self.coins * (market.coin_price or 0), WAD))
+        return _worth(market, Usd(self.usd + trunc_div(self.coins * (market.coin_price or 0), WAD)))
 
 
-def _worth(market: Market, usd: int) -> int:
-    return Side.of(usd).sign * market.size_worth(abs(usd))
+def _worth(market: Market, usd: Usd) -> Size:
+    return Size(Side.of(usd).sign * market.size_worth(Usd(abs(usd))))
 
 
-def converted(size: int, source: Market, target: Market) -> int:
+def converted(size: Size, source: Market, target: Market) -> Size:
     """From one market's YU to another's."""
-    return trunc_div(size * source.collateral.price, target.collateral.price)
+    return Size(trunc_div(size * source.collateral.price, target.collateral.price))
 
 
 @dataclass(frozen=True)
 class Hedge:
     market: Market
-    target: int  # The perp's signed size in YU.
+    target: Size  # The perp's signed size in YU.
     others: Sequence[Market]  # On the same feed.
     counts_held: bool = True
-    by_spread: int = 0  # The part of `target` that spreads cover.
+    by_spread: Size = Size(0)  # The part of `target` that spreads cover.
     needed: Side | None = None  # Where `target` does not tell, as it may undo what is held.
 
     @property
@@ -63,17 +67,19 @@ class Hedge:
         return Side.of(self.target) if self.needed is None else self.needed
 
     @property
-    def gap(self) -> int:
+    def gap(self) -> Size:
         """Negative where too much is held."""
-        return self.side.sign * (self.target - self.held - self.by_spread)
+        return Size(self.side.sign * (self.target - self.held - self.by_spread))
 
     @property
-    def held(self) -> int:
+    def held(self) -> Size:
         """In this market's YU. A position in another maturity receives the same funding."""
         if not self.counts_held:
-            return 0
+            return Size(0)
         live = (other for other in self.others if other.seconds)
-        return self.market.held + sum(converted(other.held, other, self.market) for other in live)
+        return Size(
+            self.market.held + sum(converted(other.held, other, self.market) for other in live)
+        )
 
     @cached_property
     def quote(self) -> Quote | None:
@@ -83,14 +89,14 @@ class Hedge:
         is_rough = self.by_spread or (self.held and any(other.held for other in self.others))
         return self.market.quote(self.side, tidy_size(self.gap) if is_rough else self.gap)
 
-    def funding_paid(self, quote: Quote, rate: int) -> int:
+    def funding_paid(self, quote: Quote, rate: Rate) -> Cash:
         """By the hedged size until maturity. Negative is received."""
-        return accrued(quote.signed_size, rate, self.market.seconds)
+        return Cash(accrued(quote.signed_size, rate, self.market.seconds))
 
-    def break_even_exit(self, quote: Quote, mean_funding: int, seconds_early: int) -> int:
+    def break_even_exit(self, quote: Quote, mean_funding: Rate, seconds_early: int) -> Rate:
         seconds, fees = self.market.seconds, (quote.fee_rate, self.market.listing.settle_fee_rate)
         held = max(seconds - seconds_early, 0)
-        return break_even_exit(quote.side, quote.rate, mean_funding, *fees, seconds, held)
+        return Rate(break_even_exit(quote.side, quote.rate, mean_funding, *fees, seconds, held))
 
 
 def misfit(market: Market, until: int | None) -> int:

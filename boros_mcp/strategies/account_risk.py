@@ -1,0 +1,138 @@
+"""How near each margin account is to liquidation, and what would put that right."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from boros_mcp.protocol import margin
+from boros_mcp.protocol.state import AccountState
+from boros_mcp.protocol.ticks import tick_to_rate
+from boros_mcp.protocol.units import WAD, Cash, Rate, Usd
+from boros_mcp.strategies import stress
+from boros_mcp.strategies.markets import rate_of, scaled
+from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
+from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
+from boros_mcp.venue.api.indexer import gas_balance
+from boros_mcp.venue.api.kinds import Outright, Unknown, kind_of_symbol
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.venue import Venue
+
+
+class Liquidation(NamedTuple):
+    """Where one mark liquidates the account, while the others stay put."""
+
+    liquidation_apr: Rate
+    other_liquidation_apr: Rate | None
+    distance_points: int
+    distance_in_daily_ranges: float | None
+    liquidation_penalty: Cash
+
+
+class PositionRisk(NamedTuple):
+    held: StressedPosition
+    symbol: str | None
+    is_spread_market: bool | None
+    liquidation: Liquidation | None
+
+
+@dataclass(frozen=True)
+class AccountRisk:
+    state: AccountState
+    collateral: str
+    positions: Sequence[PositionRisk]
+    projection: Projection
+    scenario: Scenario
+    target: int  # The health to keep.
+
+    @property
+    def top_up_now(self) -> Cash:
+        return stress.depositable(self.projection.top_up(Scenario(), self.target))
+
+    @cached_property
+    def top_up(self) -> Cash:
+        return stress.depositable(self.projection.top_up(self.scenario, self.target))
+
+    @cached_property
+    def lowest_health(self) -> int:
+        return min(s.health for s in self.projection.path(self.scenario) if s.health is not None)
+
+    @property
+    def equity_after(self) -> Cash:
+        return self.projection.after(self.scenario).equity
+
+    @property
+    def size_cut_fraction(self) -> int | None:
+        return self.projection.size_cut(self.scenario, self.target)
+
+
+class StressTest(NamedTuple):
+    accounts: Sequence[AccountRisk]  # The weakest first.
+    has_resting_orders: bool
+    gas_balance: Usd | None
+    agent_expiry: int | None
+    as_of: int
+
+
+async def stress_test(
+    venue: Venue, owner: str, account_id: int, scenario: Scenario, target: int, agent: str | None
+) -> StressTest:
+    """A rescue needs gas and the approval of `agent`, so those are read too."""
+
+    async def read() -> tuple[Holdings, Mapping[int, Listing]]:
+        held = await venue.holdings.read(owner, account_id)
+        # The chain alone gives health and liquidation rates, so the API may fail.
+        return held, await if_available(venue.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
+
+    async def expiry() -> int | None:
+        calls = [venue.chain.contracts.agent_expiry(owner, agent)] if agent else []
+        return (await venue.chain.snapshot(extra=calls)).extra[0] if calls else None
+
+    (held, listings), gas, ends = await asyncio.gather(
+        read(), if_available(gas_balance(venue.api, owner)), expiry()
+    )
+    accounts = []
+    for acc, state in held.accounts.items():
+        if positions := list(_positions(state, held, listings)):
+            symbol = held.token_symbols.get(acc.token_id, f"token {acc.token_id}")
+            projection = Projection(state.cash, [each.held for each in positions], held.head.time)
+            accounts.append(AccountRisk(state, symbol, positions, projection, scenario, target))
+    accounts.sort(key=lambda account: account.state.health or 0)
+    resting = any(position.orders for _, position in held.entered())
+    balance = None if gas is None else Usd(scaled(gas))
+    return StressTest(accounts, resting, balance, ends, held.head.time)
+
+
+def _positions(
+    account: AccountState, holdings: Holdings, listings: Mapping[int, Listing]
+) -> Iterator[PositionRisk]:
+    for market_id, position in account.positions.items():
+        if not position.maintenance_margin:
+            continue
+        listing, name, funding = listings.get(market_id), holdings.names.get(market_id), None
+        kind = listing.kind if listing else kind_of_symbol(name.symbol) if name else Unknown()
+        if listing and (rate := rate_of(listing.floating_apr)) is not None:
+            funding = Funding(rate, listing.settle_fee_rate, listing.period)
+        market = margin.as_charged(holdings.markets[market_id], position)
+        held = StressedPosition(market, position.size, funding, isinstance(kind, Outright))
+        liquidation = _liquidation(account, held, listing)
+        yield PositionRisk(held, name.symbol if name else None, kind.is_spread, liquidation)
+
+
+def _liquidation(
+    account: AccountState, held: StressedPosition, listing: Listing | None
+) -> Liquidation | None:
+    market = held.market
+    roots = margin.liquidation_rates(account, market)
+    if (nearest := roots.nearest(market.mark)) is None:
+        return None
+    health = min(account.health or 0, WAD)
+    distance = abs(nearest - market.mark) if health == WAD else 0
+    daily_range = (listing and rate_of(listing.figures.daily_volatility)) or 0
+    in_ranges = distance / daily_range if daily_range >= tick_to_rate(1, market.tick_step) else None
+    at_liquidation = replace(market, mark=nearest) if distance else market
+    other = next((root for root in roots if root not in (None, nearest)), None)
+    penalty = stress.liquidation_penalty(at_liquidation, held.size, health)
+    return Liquidation(nearest, other, distance * 100, in_ranges, penalty)

@@ -1,0 +1,1 @@
+"""Fixes the funding of perps that are held elsewhere."""

@@ -1,0 +1,74 @@
+"""Tools that weigh up markets and accounts, and plan no trade."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.protocol.units import DAY, WAD, Usd
+from boros_mcp.strategies.account_risk import stress_test
+from boros_mcp.strategies.screen import screen
+from boros_mcp.strategies.stress import USUAL_MOVE, Scenario
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import up_to
+from boros_mcp.tools.framework.params import (
+    AccountId,
+    Multiple,
+    Notional,
+    Params,
+    Rate,
+    UserAddress,
+)
+from boros_mcp.tools.results.risk import RiskAssessment, risk_assessment
+from boros_mcp.tools.results.screen import MarketScreen, market_screen
+from boros_mcp.wiring import App
+
+
+class ScreenMarkets(Params):
+    notional_usd: Notional | None = Field(None, description="Size to price; default 10000")
+    coin: str | None = Field(None, description="Such as ETH")
+    venue: str | None = None
+    collateral: str | None = None
+    limit: Annotated[int, up_to(40)] = 8
+    chart: bool = Field(False, description="Picture of the term structure")
+
+
+@tool("analysis", core=True, public=True, example={"notionalUsd": 50000})
+async def screen_markets(app: App, args: ScreenMarkets) -> MarketScreen:
+    """Rank live markets by edge: past funding against the fixed rate you can get, after fees.
+
+    Walks each book and AMM for the size, and gives the side, the edge against 7-day and 30-day
+    mean funding, and the depth. Act on a row with place_order.
+    """
+    usd = Usd(args.notional_usd or 10_000 * WAD)
+    found = await screen(app.venue, usd, args.coin, args.venue, args.collateral)
+    return await market_screen(found, args.limit, chart=args.chart)
+
+
+class AssessRisk(Params):
+    user_address: UserAddress = None
+    account_id: AccountId = MAIN_ACCOUNT
+    rate_move: Rate | None = Field(
+        None, description="Added to every mark: 0.05 is up 5 points. Default: 5 against each"
+    )
+    funding_apr: Rate | None = Field(None, description="Funding in the scenario. Default: as now")
+    days: Annotated[float, up_to(365, 0)] = Field(3, description="How long the scenario lasts")
+    target_health: Multiple | None = Field(None, description="For topUp; default 1.5")
+    chart: bool = Field(False, description="Picture of health against the rate")
+
+
+@tool("analysis", core=True, public=True, example={"rateMove": 0.05, "fundingApr": 0.4})
+async def assess_risk(app: App, args: AssessRisk) -> RiskAssessment:
+    """How close each margin account is to liquidation, a stress test, and how much to add.
+
+    Worst account first: health (liquidated below 1), liquidation rates, days that current
+    funding allows, health after rate moves, and the top-up or size cut for a scenario.
+    """
+    owner = app.owner(args.user_address)
+    identity = None if app.public else app.profile.keystore.identity()
+    agent = identity.agent if identity and identity.owner == owner else None
+    move = USUAL_MOVE if args.rate_move is None else args.rate_move
+    scenario = Scenario(move, args.rate_move is None, args.funding_apr, round(args.days * DAY))
+    target = args.target_health or WAD * 3 // 2
+    test = await stress_test(app.venue, owner, args.account_id, scenario, target, agent)
+    return await risk_assessment(test, chart=args.chart)

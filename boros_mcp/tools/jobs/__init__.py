@@ -1,1 +1,0 @@
-"""Tools that do a whole job: each returns the decision, its numbers and its assumptions."""

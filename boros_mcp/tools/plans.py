@@ -1,0 +1,197 @@
+"""Tools that plan a trade: each gives a decision, its figures and a preview to confirm."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from boros_mcp.execution.route import Ask
+from boros_mcp.notices import asked
+from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
+from boros_mcp.protocol.ids import Side
+from boros_mcp.strategies.arbitrage import OutsideCosts, plan_arbitrage
+from boros_mcp.strategies.hedge import perp_csv
+from boros_mcp.strategies.hedge.carry import CarryTerms
+from boros_mcp.strategies.hedge.horizon import Month, read_horizon
+from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, plan_hedges
+from boros_mcp.strategies.hedge.position import Perp
+from boros_mcp.strategies.ladder import LadderRequest, plan_ladder
+from boros_mcp.strategies.roll import first_to_mature, plan_roll
+from boros_mcp.strategies.steps import Steps
+from boros_mcp.strategies.stress import USUAL_MOVE
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.paging import up_to
+from boros_mcp.tools.framework.params import (
+    MarketId,
+    Multiple,
+    Notional,
+    Params,
+    Price,
+    Rate,
+    Share,
+    SideParam,
+    SizeParam,
+    UserAddress,
+    one_of,
+)
+from boros_mcp.tools.results.actions import TradePreview
+from boros_mcp.tools.results.arbitrage import ArbitragePlan, arbitrage_plan
+from boros_mcp.tools.results.hedge import HedgePlan, hedge_plan
+from boros_mcp.tools.results.ladder import LadderPlan, ladder_plan
+from boros_mcp.tools.results.offers import NotPreviewed, Offer
+from boros_mcp.tools.results.roll import RollPlan, roll_plan
+from boros_mcp.wiring import App
+
+Horizon = Annotated[
+    int | Month,
+    PlainValidator(read_horizon),
+    WithJsonSchema({"type": "string", "description": "2027-03-26, or a month: March"}),
+]
+
+
+class FindArbitrage(Params):
+    notional_usd: Notional = Field(description="Of each leg")
+    coin: str | None = Field(None, description="Such as ETH")
+    venues: list[str] = Field(default_factory=list, max_length=20)
+    market_ids: list[MarketId] = Field(default_factory=list, max_length=10)
+    perp_fee: Share | None = Field(None, description="Per perp trade: 0.0005 is 5 bp")
+    perp_slippage: Share | None = Field(None, description="Per perp trade")
+    leverage: Multiple | None = Field(None, description="On each perp")
+
+
+@tool(
+    "analysis",
+    core=True,
+    public=True,
+    example={"notionalUsd": 50000, "perpFee": 0.0005, "perpSlippage": 0.0001, "leverage": 5},
+)
+async def find_arbitrage(app: App, args: FindArbitrage) -> ArbitragePlan:
+    """Find the best fixed return between two venues' funding, net of every cost.
+
+    Short the perp where funding is dear, long where it is cheap, and fix the gap in two markets or
+    in one spread market. Boros does not know perp costs or leverage: pass the user's.
+    confirm_action(previewId) places all Boros legs or none; the perps are the user's to place.
+    """
+    outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage)
+    among = args.coin, args.venues, args.market_ids
+    plan = await plan_arbitrage(app.venue, app.known_owner(), args.notional_usd, outside, *among)
+    return arbitrage_plan(plan, args.notional_usd, await _offer(app, plan.steps))
+
+
+class CashAndCarry(Params):
+    cost: Share | None = Field(None, description="Spot and perp, in and out: 0.003 is 0.3%")
+    leverage: Multiple | None = Field(None, description="Of the short")
+    spot_yield: Rate | None = None
+    future_price: Price | None = Field(None, description="Of a dated future, to compare")
+    future_cost: Share | None = Field(None, description="As cost, with the future")
+
+
+class PlanHedge(Params):
+    venue: str | None = Field(None, description="Where the perp is")
+    coin: str | None = Field(None, description="ETH, or ETHUSDT")
+    side: SideParam | None = Field(None, description="Of the perp")
+    size: SizeParam | None = Field(None, description="Of the perp: coins, or '$50k'")
+    until: Horizon | None = None
+    market_id: MarketId | None = None
+    rate_move: Share | None = Field(None, description="To survive; default 0.05")
+    count_held: bool = True
+    csv: str | None = Field(None, description="Many perps: venue,symbol,side,size")
+    csv_path: str | None = None
+    cash_and_carry: CashAndCarry | None = Field(None, description="If spot is held against a short")
+
+
+@tool(
+    "analysis",
+    core=True,
+    public=True,
+    example={"venue": "Binance", "coin": "ETH", "side": "long", "size": "10"},
+)
+async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
+    """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
+
+    Picks the market, side and size, less what is already held, and gives the all-in rate, cost
+    and collateral. Give opposite perps on two venues as csv: a spread market may cover both.
+    confirm_action(previewId) places it.
+    """
+    move = USUAL_MOVE if args.rate_move is None else args.rate_move
+    carry = CarryTerms(**dict(args.cash_and_carry)) if args.cash_and_carry else None
+    perps = await _perps(app, args)
+    request = HedgeRequest(perps, args.until, args.market_id, move, args.count_held, carry)
+    plan = await plan_hedges(app.venue, app.known_owner(), request)
+    return hedge_plan(plan, await _offer(app, plan.steps))
+
+
+async def _perps(app: App, args: PlanHedge) -> DescribedPerp | list[Perp]:
+    one_of(size=args.size, csv=args.csv, csvPath=args.csv_path)
+    if args.size:
+        return DescribedPerp(args.venue, args.coin, args.side, args.size)
+    single = {"coin": args.coin, "side": args.side, "cashAndCarry": args.cash_and_carry}
+    for name, value in single.items():
+        if value is not None:
+            raise InvalidParams(name, "it is for one perp, not a CSV.", hint=f"Leave out {name}.")
+    text = args.csv or ""
+    if args.csv_path:
+        app.require_local_files("csvPath")
+        text = await asyncio.to_thread(perp_csv.read_text, args.csv_path)
+    return perp_csv.read_perps(text, args.venue)
+
+
+class QuoteLadder(Params):
+    margin: SizeParam = Field(description="Collateral to commit: '2 ETH' or '$5k'")
+    market_id: MarketId | None = Field(None, description="Default: the one that pays most")
+    levels: Annotated[int, up_to(40)] = Field(5, description="On each side")
+    sides: Literal["both", "long", "short"] = "both"
+    width: Share | None = Field(None, description="APR from mid; default: the incentive range")
+    requotes_per_day: Annotated[int, up_to(10_000, 0)] = Field(24, description="For the gas cost")
+
+
+@tool("analysis", core=True, public=True, example={"margin": "0.2 ETH"})
+async def quote_ladder(app: App, args: QuoteLadder) -> LadderPlan:
+    """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
+
+    Gives each level, PENDLE a day after dilution, gas, and health if one side fills.
+    confirm_action(previewId) replaces your resting orders on those sides in one transaction.
+    """
+    sides = [side for side in Side if args.sides in ("both", side.word)]
+    shape = sides, args.levels, args.width
+    request = LadderRequest(args.margin, args.market_id, *shape, args.requotes_per_day)
+    plan = await plan_ladder(app.venue, app.known_owner(), request)
+    return ladder_plan(plan, await _offer(app, plan.steps))
+
+
+class RollPosition(Params):
+    market_id: MarketId | None = Field(None, description="Held now. Default: the first to mature")
+    to_market_id: MarketId | None = Field(None, description="Default: the next maturity")
+    size: SizeParam | None = Field(None, description="YU or '$5k'; default: all of it")
+    side: SideParam | None = Field(None, description="With size, to price a position not held")
+    user_address: UserAddress = None
+
+
+@tool("analysis", core=True, public=True, example={"marketId": 4, "side": "long", "size": "10"})
+async def roll_position(app: App, args: RollPosition) -> RollPlan:
+    """Move a position to a later maturity of the same funding, and say what that costs.
+
+    Compares rolling now, at the forward rate, with waiting for maturity.
+    confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or nothing.
+    """
+    trader = app.known_owner(args.user_address)
+    near = args.market_id or await first_to_mature(app.venue, trader)
+    size = await app.amounts.size(near, args.size) if args.size else None
+    own = trader == app.known_owner()
+    plan = await plan_roll(app.venue, trader, near, args.to_market_id, args.side, size, is_own=own)
+    return roll_plan(plan, await _offer(app, plan.steps))
+
+
+async def _offer(app: App, steps: Steps) -> Offer:
+    """A preview where one can be had, so that a plan is still answered where it cannot."""
+    if steps and app.public and not isinstance(steps, Problem):
+        steps = Problem("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
+    if isinstance(steps, Problem):
+        return Offer(not_previewed=NotPreviewed.of(steps, retryable=None))
+    if not steps:
+        return Offer()
+    try:
+        previewed = await app.engine.preview(steps, Ask(*asked()))
+    except BorosError as refusal:
+        return Offer.of(not_previewed=refusal.problem)
+    return Offer.of(previewed, preview=TradePreview.of_action(previewed, preview_id=None))

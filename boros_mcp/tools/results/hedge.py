@@ -1,0 +1,251 @@
+"""The result of plan_hedge."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from boros_mcp.notices import wants_whole
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import (
+    DAY,
+    amount_text,
+    percent_text,
+    rounded_text,
+    time_text,
+    usd_text,
+)
+from boros_mcp.strategies.hedge.covers import Comparison, Cover
+from boros_mcp.strategies.hedge.planner import DescribedPerp, PlannedHedges, Unhedged
+from boros_mcp.strategies.hedge.position import Hedge
+from boros_mcp.strategies.steps import collateral
+from boros_mcp.tools.framework.results import (
+    SHOWN_IF_GIVEN,
+    Amount,
+    Dollars,
+    Estimate,
+    IfGiven,
+    OrUnknown,
+    Part,
+    RoughApr,
+    Time,
+)
+from boros_mcp.tools.results.answers import InMarket, SideWord, days, in_market, named
+from boros_mcp.tools.results.cash_and_carry import (
+    CarryComparison,
+    carry_comparison,
+    carry_gaps,
+    verdict,
+)
+from boros_mcp.tools.results.offers import Offer, Proposal, boros_leg, thin_book
+
+_MOST_UNHEDGED = 20
+
+
+class HedgeLeg(InMarket):
+    """A long has costs, and a short has income. With nothing to add, it has neither."""
+
+    side: SideWord | None = None
+    size: Amount
+    size_usd: Dollars | None = None
+    average_apr: IfGiven[RoughApr] = None
+    last_fill_apr: IfGiven[RoughApr] = None
+    perp_in_yu: Amount
+    already_held: Estimate
+    spread_cover_yu: Estimate | None = None
+    all_in_apr: RoughApr | None = None
+    fixed_cost: Estimate | None = None
+    fixed_cost_usd: Dollars | None = None
+    fixed_income: Estimate | None = None
+    fixed_income_usd: Dollars | None = None
+    entrance_fee: Estimate | None = None
+    mean7d_apr: IfGiven[RoughApr] = None
+    mean30d_apr: IfGiven[RoughApr] = None
+    floating_cost_at30d_mean: Annotated[OrUnknown[Estimate], SHOWN_IF_GIVEN] = None
+    floating_income_at30d_mean: Annotated[OrUnknown[Estimate], SHOWN_IF_GIVEN] = None
+    collateral_to_survive_move: Estimate | None = None
+    cover_ends: Time
+    uncovered_days: float | None = None
+    close_early_by_days: float | None = None
+    break_even_exit_apr: RoughApr | None = None
+    other_markets: str = ""
+
+
+class PairCover(Part):
+    cover: str
+    is_spread_market: bool
+    net_fixed_cost_usd: Dollars
+    collateral_usd: Dollars
+    uncovered_usd: Dollars
+    cover_ends: Time | None
+    is_chosen: bool
+
+
+class UnhedgedPerp(Part):
+    venue: str
+    perp: str
+    reason: str
+
+
+class HedgePlan(Proposal):
+    items: tuple[HedgeLeg, ...]
+    covers: tuple[PairCover, ...] = ()
+    unhedged: tuple[UnhedgedPerp, ...] = ()
+    cash_and_carry: CarryComparison | None = None
+
+
+def hedge_plan(plan: PlannedHedges, offer: Offer) -> HedgePlan:
+    decision = " ".join(map(_in_words, plan.hedges)) or "None of these perps can be hedged."
+    decision += "".join(map(_why, plan.comparisons)) + (verdict(plan.carry) if plan.carry else "")
+    return HedgePlan.offering(
+        offer,
+        decision,
+        plan,
+        items=[_row(hedge, plan) for hedge in plan.hedges],
+        covers=[
+            _cover_row(cover, plan, is_chosen=cover is each.chosen)
+            for each in plan.comparisons
+            for cover in (each.chosen, each.rejected)
+        ],
+        unhedged=map(_unhedged_row, plan.unhedged[: None if wants_whole() else _MOST_UNHEDGED]),
+        cash_and_carry=plan.carry and carry_comparison(plan.carry),
+        assumptions=_assumptions(plan),
+        gaps=_gaps(plan),
+    )
+
+
+def _row(hedge: Hedge, plan: PlannedHedges) -> HedgeLeg:
+    market, quote, means = hedge.market, hedge.quote, plan.means_of(hedge)
+    more: dict[str, Any] = {} if quote else {"size": 0}
+    left = 0 if plan.until is None else plan.until - market.state.maturity
+    if abs(left) >= DAY:
+        more["uncovered_days" if left > 0 else "close_early_by_days"] = days(abs(left))
+    if quote and quote.size:
+        kind, all_in = "cost" if quote.side is Side.LONG else "income", market.all_in(quote)
+        fixed = quote.side.sign * hedge.funding_paid(quote, all_in)
+        floating = means.month and quote.side.sign * hedge.funding_paid(quote, means.month)
+        more |= {
+            "all_in_apr": all_in,
+            f"fixed_{kind}": fixed,
+            f"fixed_{kind}_usd": market.usd(fixed),
+            "entrance_fee": market.entrance_fee,
+            "mean7d_apr": means.week,
+            "mean30d_apr": means.month,
+            f"floating_{kind}_at30d_mean": floating,
+            "collateral_to_survive_move": collateral(market, quote, plan.request.move),
+        }
+        if left <= -DAY and means.month is not None:
+            more["break_even_exit_apr"] = hedge.break_even_exit(quote, means.month, -left)
+    return HedgeLeg.of(
+        boros_leg(market, quote) if quote else in_market(market),
+        perp_in_yu=hedge.target,
+        already_held=hedge.held,
+        spread_cover_yu=hedge.by_spread or None,
+        cover_ends=market.state.maturity,
+        other_markets=", ".join(
+            f"{m.id} ({m.collateral.symbol}, {time_text(m.state.maturity)[:10]})"
+            for m in hedge.others
+            if not m.closed
+        ),
+        **more,
+    )
+
+
+def _cover_row(cover: Cover, plan: PlannedHedges, *, is_chosen: bool) -> PairCover:
+    trades = (f"{q.side.word} {amount_text(q.wanted)} YU of market {m.id}" for m, q in cover.legs)
+    return PairCover.of(
+        cover,
+        cover=", ".join(trades) or "nothing",
+        is_spread_market=cover.spread.quote is not None,
+        collateral_usd=sum(m.usd(collateral(m, q, plan.request.move)) for m, q in cover.legs),
+        cover_ends=min((market.state.maturity for market, _ in cover.legs), default=None),
+        is_chosen=is_chosen,
+    )
+
+
+def _unhedged_row(unhedged: Unhedged) -> UnhedgedPerp:
+    perp, obstacle, left = unhedged
+    rest = "" if left is None else f"The spread leaves {usd_text(left)} of it. "
+    return UnhedgedPerp(venue=perp.venue, perp=perp.contract.name, reason=f"{rest}{obstacle}")
+
+
+def _why(compared: Comparison) -> str:
+    spread = f"the spread market {compared.chosen.spread.market.id}"
+    if compared.chosen.spread.quote:
+        return f" The pair is covered by {spread}, because {compared.reason}."
+    return f" The pair is covered without {spread}, because {compared.reason}: see covers."
+
+
+def _in_words(hedge: Hedge) -> str:
+    market, quote = hedge.market, hedge.quote
+    name = f"{named(market.listing)} (market {market.id})"
+    if quote is None:
+        excess = -hedge.gap
+        advice = f", and {rounded_text(excess)} YU too many are held" if excess > 0 else ""
+        return f"Nothing to add in {name}: under $10 is uncovered{advice}."
+    if not quote.size:
+        return f"There is no hedge in {name} now: its book is empty."
+    paid = quote.side.sign * market.all_in(quote)
+    held = f", beside {rounded_text(hedge.held)} already held and counted as cover" * bool(
+        hedge.held
+    )
+    part = (
+        ""
+        if quote.complete
+        else f" of the {rounded_text(quote.wanted)} needed (the book has no more)"
+    )
+    return (
+        f"{quote.side.word.capitalize()} {amount_text(quote.size)} YU{part} of {name}{held}: "
+        f"that {'pays' if paid > 0 else 'receives'} a fixed {percent_text(abs(paid))} all in, "
+        f"until {time_text(market.state.maturity)[:10]}."
+    )
+
+
+def _gaps(plan: PlannedHedges) -> Iterator[str]:
+    for hedge in plan.hedges:
+        market, quote = hedge.market, hedge.quote
+        if quote and not quote.complete:
+            yield f"{thin_book(market, quote)} It is not in the preview."
+        if len(plan.means_of(hedge).known) < 2:
+            yield f"Mean funding is missing, in whole or part, for market {market.id}."
+        for other in hedge.others if hedge.held else ():
+            if other.held and other.seconds and other.state.maturity < market.state.maturity:
+                ends = time_text(other.state.maturity)
+                yield f"What is held in market {other.id} ends at {ends}. Use roll_position on it."
+    for spread in plan.uncounted:
+        yield (
+            f"{rounded_text(spread.held)} YU of the spread market {spread.id} are held, and not "
+            "counted. If they cover this perp, give it with its opposite one, as csv."
+        )
+    yield from (f"The spread {m.id} is {m.closed}." for m in plan.closed_spreads)
+    if plan.follows_other_funding:
+        yield "This market follows other funding than the perp's. The difference stays open."
+    if plan.unhedged:
+        yield f"{len(plan.unhedged)} of the perps stay unhedged."
+    yield from carry_gaps(plan.carry) if plan.carry else ()
+
+
+def _assumptions(plan: PlannedHedges) -> Iterator[str]:
+    request, hedges, until, move = plan.request, plan.hedges, plan.until, plan.request.move
+    yield "The hedge takes the perp's own side, and is held to maturity with the perp unchanged."
+    if any(hedge.market.is_spread for hedge in hedges):
+        yield "A spread takes the side of its first venue's perp, and covers only both together."
+    if not request.market_id:
+        rule = "the latest" if until is None else f"the nearest to {time_text(until)[:10]}"
+        yield f"The maturity is {rule}. Pass marketId for one of otherMarkets."
+    yield (
+        "The offsetting funding arrives on the perp's venue, so the hedge can still be liquidated "
+        f"on Boros. collateralToSurviveMove covers {amount_text(move * 100)} points against it."
+    )
+    if any(hedge.held for hedge in hedges):
+        yield "Positions on the same funding count as cover. If they are not, pass countHeld false."
+    if any(hedge.market.state.maturity - (until or math.inf) >= DAY for hedge in hedges):
+        yield "A close at until breaks even at breakEvenExitApr, if funding keeps its 30-day mean."
+    if any(not hedge.market.margined_in_its_coin for hedge in hedges):
+        yield "YU in another collateral drift: a 20% rise in the coin uncovers a sixth of the perp."
+    if not isinstance(request.perps, DescribedPerp):
+        yield "Rows on one feed are netted. A row with no side is long unless its size is negative."
+    if request.carry:
+        yield "Capital is spot plus margins. Coin posted on Boros is spot too: hedge it."
+        yield "Fixing gives up funding spikes, and those spikes drain the Boros margin."
+        if request.carry.future_price:
+            yield "The future is taken to expire with the Boros market, against Boros's spot price."

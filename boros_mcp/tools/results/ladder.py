@@ -1,0 +1,102 @@
+"""The result of quote_ladder."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from boros_mcp.notices import wants_whole
+from boros_mcp.protocol.units import amount_text, rounded_text
+from boros_mcp.strategies.ladder import MOST_CAMPAIGNS, Ladder, PlannedLadder
+from boros_mcp.tools.framework.results import (
+    Amount,
+    Dollars,
+    Estimate,
+    Health,
+    OrUnknown,
+    Part,
+    RoughApr,
+    as_text,
+)
+from boros_mcp.tools.results.answers import InMarket, SideWord, in_market, named
+from boros_mcp.tools.results.offers import Offer, Proposal
+
+_ALTERNATIVES = 5
+
+Pendle = OrUnknown[Annotated[Decimal, *as_text(4)]]
+
+
+class LadderLevel(Part):
+    side: SideWord
+    limit_apr: RoughApr
+    size: Amount
+    in_range: bool | None
+
+
+class IfFilled(Part):
+    side: SideWord
+    position: Amount
+    health: Health | None
+    rebate: OrUnknown[Estimate]
+    pendle_for_fills: Pendle
+
+
+class OtherLadder(InMarket):
+    pendle_per_day: Pendle
+
+
+class LadderPlan(InMarket, Proposal):
+    mid_apr: RoughApr
+    margin: Estimate
+    pendle_per_day: Pendle
+    reward_usd_per_day: OrUnknown[Dollars]
+    gas_usd_per_day: OrUnknown[Dollars]
+    net_usd_per_day: OrUnknown[Dollars]
+    on_margin_apr: RoughApr | None
+    levels: tuple[LadderLevel, ...]
+    if_filled: tuple[IfFilled, ...]
+    alternatives: tuple[OtherLadder, ...] = ()
+
+
+def ladder_plan(plan: PlannedLadder, offer: Offer) -> LadderPlan:
+    best, *others = plan.ranked
+    others = others if wants_whole() else others[:_ALTERNATIVES]
+    unknown = sorted(ladder.market.id for ladder in plan.ranked if ladder.campaign is None)
+    return LadderPlan.offering(
+        offer,
+        _decision(best),
+        in_market(best.market),
+        plan,
+        best,
+        as_of=best.market.read_at,
+        levels=[
+            LadderLevel.of(rung, limit_apr=rung.rate, in_range=best.in_range(rung.side, rung.rate))
+            for rung in best.rungs
+        ],
+        if_filled=map(best.if_filled, best.sides),
+        alternatives=[OtherLadder.of(in_market(other.market), other) for other in others],
+        assumptions=[
+            "Rewards are an estimate: Boros counts in-range orders once an hour, and others' "
+            "liquidity and the mid rate move.",
+            f"Gas is that of {plan.requotes_per_day} requotes a day, each order priced alone.",
+            "Only the worse side needs margin. ifFilled holds the mark still, and takes the "
+            "account to hold at least the margin given.",
+        ],
+        gaps=[
+            unknown and f"Boros's API gave no incentive terms for markets {unknown}.",
+            plan.pendle_price is None and "Boros lists no price for PENDLE.",
+            plan.order_gas_usd is None and "Boros's API gave no gas price.",
+            len(best.rungs) < best.levels * len(best.sides)
+            and "The range holds too few ticks for that many levels.",
+            plan.is_partial and f"Only the {MOST_CAMPAIGNS} newest markets were compared.",
+        ],
+    )
+
+
+def _decision(ladder: Ladder) -> str:
+    market, earns = ladder.market, "an unknown reward"
+    if (reward := ladder.pendle_per_day) is not None:
+        earns = f"about {rounded_text(reward, 4)} PENDLE a day"
+    replacing = f", in place of {len(ladder.replaced)} resting orders" if ladder.replaced else ""
+    return (
+        f"Rest {len(ladder.rungs)} orders of {amount_text(ladder.rungs[0].size)} YU in "
+        f"{named(market.listing)} (market {market.id}){replacing}, for {earns}."
+    )

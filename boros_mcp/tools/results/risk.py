@@ -1,0 +1,247 @@
+"""The result of assess_risk."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import (
+    DAY,
+    POINT,
+    WAD,
+    Rate,
+    amount_text,
+    health_number,
+    percent_text,
+    rounded_text,
+    time_text,
+)
+from boros_mcp.strategies.account_risk import AccountRisk, PositionRisk, StressTest
+from boros_mcp.strategies.stress import Scenario
+from boros_mcp.tools import charts
+from boros_mcp.tools.framework.paging import leading
+from boros_mcp.tools.framework.results import (
+    Amount,
+    Estimate,
+    Health,
+    IfGiven,
+    OrUnknown,
+    Part,
+    Ratio,
+    RoughApr,
+    as_number,
+)
+from boros_mcp.tools.results.answers import Answer, SideWord, days
+
+_TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
+_CHART_STEPS = 60
+_LOW_GAS_USD = WAD
+_EXPIRY_NOTICE = 3 * DAY
+
+
+class InScenario(Part):
+    lowest_health: Health
+    equity_after: Estimate
+    top_up: Amount
+    size_cut_fraction: Ratio | None
+
+
+class PositionAtRisk(Part):
+    market_id: int
+    symbol: str | None
+    is_spread_market: bool | None
+    side: SideWord
+    size: Amount
+    mark_apr: RoughApr
+    floating_apr: RoughApr | None
+    per_point: Estimate
+    next_settlement_carry: OrUnknown[Estimate]
+    daily_carry: OrUnknown[Estimate]
+    liquidation_apr: RoughApr | None
+    other_liquidation_apr: RoughApr | None = None
+    distance_points: Ratio | None = None
+    distance_in_daily_ranges: IfGiven[Annotated[Decimal, *as_number(1)]] = None
+    liquidation_penalty: Estimate | None = None
+
+
+class AfterMove(Part):
+    move_points: int
+    health: Health | None
+    equity: Estimate
+
+
+class AccountAtRisk(Part):
+    account: str
+    collateral: str
+    health: Health | None
+    equity: Estimate
+    maintenance_margin: Estimate
+    days_to_liquidation: float | Literal["unknown"] | None  # None is never.
+    top_up_now: Amount
+    scenario: InScenario
+    positions: tuple[PositionAtRisk, ...]
+    stress: tuple[AfterMove, ...]
+
+
+class RiskAssessment(Answer):
+    worst_health: Health | None
+    rescue_blockers: tuple[str, ...] = ()
+    items: tuple[AccountAtRisk, ...]
+
+
+async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
+    if not (accounts := test.accounts):
+        nothing = "No account holds a live position, so nothing can be liquidated."
+        return RiskAssessment.of(test, decision=nothing, worst_health=None, items=())
+    worst = accounts[0]
+    if chart:
+        await charts.attach("stress", _stress_curve(accounts, worst.scenario))
+    rows = leading([_account_row(account) for account in accounts], len(accounts))
+    held = [position.held for account in accounts for position in account.positions]
+    unknown = sorted({each.market.market_id for each in held if each.funding is None})
+    return RiskAssessment.of(
+        test,
+        decision=_decision(accounts, rows[0].positions),
+        worst_health=worst.state.health or 0,
+        rescue_blockers=_rescue_blockers(test),
+        items=rows,
+        assumptions=[
+            "Health is equity over maintenance margin; Boros's app shows 1 - 1/health instead. "
+            "Each account stands alone.",
+            f"Scenario: {_in_words(worst.scenario)}. topUp and sizeCutFraction are two ways to "
+            f"keep health at {amount_text(worst.target)} through it; the cut is priced at the "
+            "mark.",
+            "liquidationApr moves one mark and holds the others. The stress rows move all marks "
+            "together, at once.",
+            not all(each.is_outright for each in held)
+            and "A spread, or a market of unknown kind, does not follow the others. It takes each "
+            "move, and the scenario's funding, with the sign that hurts its position.",
+            "Carry is funding less the mark, before settlement fees. daysToLiquidation keeps "
+            "marks and funding as now; null is never.",
+            test.has_resting_orders
+            and "Resting orders are left out. Boros may cancel them before it liquidates.",
+        ],
+        gaps=[
+            unknown
+            and f"Boros's API gave no funding rate for markets {unknown}, so only the rate move "
+            "is applied to them.",
+            len(rows) < len(accounts) and f"The {len(accounts) - len(rows)} safest are left out.",
+        ],
+    )
+
+
+def _rescue_blockers(test: StressTest) -> Iterator[str]:
+    if (gas := test.gas_balance) is None:
+        yield "The gas balance is unknown. Without Boros's API, only emergency_exit closes."
+    elif gas < _LOW_GAS_USD:
+        yield f"The gas balance is ${rounded_text(gas, 2)}. Top it up with pay_gas."
+    if (expiry := test.agent_expiry) is not None and expiry <= test.as_of + _EXPIRY_NOTICE:
+        when = f"ends at {time_text(expiry)}" if expiry > test.as_of else "has ended"
+        yield f"The agent's approval {when}. Renew it with setup_agent."
+
+
+def _name(account: AccountRisk) -> str:
+    acc = account.state.acc
+    return f"{account.collateral} {'cross' if acc.is_cross else f'isolated #{acc.market_id}'}"
+
+
+def _account_row(account: AccountRisk) -> AccountAtRisk:
+    projection = account.projection
+    seconds = projection.seconds_to_liquidation(Scenario())
+    is_known = all(held.funding for held in projection.positions)
+    stressed = {n: projection.after(Scenario(Rate(n * POINT))) for n in _TABLE_POINTS}
+    return AccountAtRisk.of(
+        account,
+        account.state,
+        account=_name(account),
+        days_to_liquidation=(seconds and days(seconds)) if is_known else "unknown",
+        scenario=account,
+        positions=map(_position_row, account.positions),
+        stress=[AfterMove.of(after, move_points=points) for points, after in stressed.items()],
+    )
+
+
+def _position_row(position: PositionRisk) -> PositionAtRisk:
+    market, size, funding, _ = held = position.held
+    return PositionAtRisk.of(
+        position,
+        position.liquidation,
+        market_id=market.market_id,
+        side=Side.of(size),
+        size=abs(size),
+        mark_apr=market.mark,
+        floating_apr=funding and funding.rate,
+        per_point=held.sensitivity,
+        next_settlement_carry=funding and held.carry(funding.period),
+        daily_carry=held.carry(DAY),
+        liquidation_apr=position.liquidation and position.liquidation.liquidation_apr,
+    )
+
+
+def _in_words(scenario: Scenario) -> str:
+    points = amount_text(abs(scenario.move) * 100)
+    way = "against its position" if scenario.adverse else "down" if scenario.move < 0 else "up"
+    return f"each mark moves {points} points {way}, then {_funding_in_words(scenario)}"
+
+
+def _funding_in_words(scenario: Scenario) -> str:
+    rate = "as now" if scenario.funding is None else f"at {percent_text(scenario.funding)}"
+    return f"{days(scenario.seconds):g} days of funding {rate}"
+
+
+def _nearest_liquidation(positions: Sequence[PositionAtRisk]) -> str:
+    if not (exposed := [row for row in positions if row.liquidation_apr is not None]):
+        return ", and no one mark can liquidate it."
+    row = min(exposed, key=lambda row: row.distance_points or 0)
+    return (
+        f", and is liquidated if market {row.market_id}'s mark moves "
+        f"{row.distance_points:.2f} points, to {row.liquidation_apr:.2%}."
+    )
+
+
+def _decision(accounts: Sequence[AccountRisk], weakest_positions: Sequence[PositionAtRisk]) -> str:
+    health, target = accounts[0].state.health or 0, amount_text(accounts[0].target)
+    now = f"The weakest account, {_name(accounts[0])}, has health {health_number(health)}"
+    now += (
+        " and can be liquidated now." if health < WAD else _nearest_liquidation(weakest_positions)
+    )
+    if not (short := [account for account in accounts if account.top_up]):
+        return f"{now} Every account stays above {target} in the scenario."
+    weakest = min(short, key=lambda account: account.lowest_health)
+    lowest = weakest.lowest_health
+    fate = "is liquidated" if lowest < WAD else "survives"
+    way = "deposit" if weakest.state.acc.is_cross else "cash_transfer"
+    return (
+        f"{now} In the scenario, {_name(weakest)} falls to health {health_number(lowest)} and "
+        f"{fate}: add {amount_text(weakest.top_up)} {weakest.collateral} with {way} to "
+        f"keep {target}." + (f" {len(short) - 1} more need a top-up." if len(short) > 1 else "")
+    )
+
+
+def _stress_curve(accounts: Sequence[AccountRisk], scenario: Scenario) -> charts.Chart:
+    reach = max(abs(scenario.move) * 3 // 2, 10 * POINT)
+    moves = [reach * step // _CHART_STEPS for step in range(-_CHART_STEPS, _CHART_STEPS + 1)]
+
+    def curve(account: AccountRisk, seconds: int) -> list[charts.Point]:
+        tried = (Scenario(Rate(move), False, scenario.funding, seconds) for move in moves)
+        healths = ((each.move, account.projection.after(each).health) for each in tried)
+        return [(move / POINT, health / WAD) for move, health in healths if health is not None]
+
+    ceiling = max(3, 2 * (accounts[0].state.health or 0) / WAD)
+    drawn = [each for each in accounts if min(y for _, y in curve(each, 0)) < ceiling][:4]
+    series = []
+    for account, colour in zip(drawn, charts.COLOURS, strict=False):
+        series.append(charts.Series(_name(account), curve(account, 0), "line", colour))
+        series.append(charts.Series("", curve(account, scenario.seconds), "dashed", colour))
+    safer = f". Not drawn: {len(accounts) - len(drawn)} safer" if len(drawn) < len(accounts) else ""
+    return charts.Chart(
+        f"Health under a rate move{f': {_name(accounts[0])}' if len(drawn) == 1 else ''}",
+        series,
+        "Move of every mark, in points of APR",
+        "Health (equity / maintenance margin)",
+        "number",
+        note=f"Solid: at once. Dashed: after {_funding_in_words(scenario)}{safer}",
+        x_marks={"now": 0},
+        y_marks={"liquidation": 1},
+        y_range=(0, ceiling),
+    )

@@ -1,0 +1,117 @@
+"""The result of roll_position."""
+
+from collections.abc import Iterator
+
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import amount_text, percent_text, rounded_text, time_text
+from boros_mcp.strategies.roll import PlannedRoll, Roll
+from boros_mcp.tools.framework.results import Dollars, Estimate, Part, Ratio, RoughApr, Time
+from boros_mcp.tools.results.answers import days
+from boros_mcp.tools.results.offers import BorosLeg, Offer, Proposal, boros_leg, thin_book
+
+
+class RollingNow(Part):
+    forward_apr: RoughApr
+    all_in_forward_apr: RoughApr
+    extra_days: float
+    fees: Estimate
+    price_impact: Estimate
+    entrance_fee: Estimate
+    cost: Estimate
+    cost_usd: Dollars
+    extra_margin: Estimate
+
+
+class Waiting(Part):
+    days: float
+    estimated_cost: Estimate
+    saving: Estimate
+    break_even_move_points: Ratio
+
+
+class LaterMarket(Part):
+    market_id: int
+    is_spread_market: bool | None
+    maturity: Time
+
+
+class RollPlan(Proposal):
+    """Where there is no market to roll to, it holds only the position's `maturity`."""
+
+    maturity: Time | None = None
+    boros_legs: tuple[BorosLeg, ...] = ()
+    near_ends: Time | None = None
+    far_ends: Time | None = None
+    collateral: str | None = None
+    roll_now: RollingNow | None = None
+    uncovered_days: float | None = None
+    wait: Waiting | None = None
+    other_maturities: tuple[LaterMarket, ...] = ()
+
+
+def roll_plan(plan: PlannedRoll, offer: Offer) -> RollPlan:
+    near, far, roll = plan.near, plan.far, plan.roll
+    ends, as_of = near.state.maturity, near.read_at
+    if roll is None:
+        reason = f"market {far.id} is {far.closed}" if far else "no later market is listed yet"
+        decision = f"It cannot be rolled: {reason}. The position ends at {time_text(ends)}."
+        return RollPlan.of(decision=decision, maturity=ends, as_of=as_of)
+    legs = {"boros_legs": [boros_leg(*leg) for leg in roll.legs], "near_ends": ends, "as_of": as_of}
+    if thin := [thin_book(*leg) for leg in roll.legs if not leg[1].complete]:
+        decision = "The books are too thin to roll this size. Roll less, or let it mature."
+        return RollPlan.offering(offer, decision, **legs, gaps=thin)
+    far = roll.far
+    return RollPlan.offering(
+        offer,
+        _decision(roll),
+        **legs,
+        far_ends=far.state.maturity,
+        collateral=far.collateral.symbol,
+        roll_now=RollingNow.of(
+            roll, far, extra_days=days(roll.extra_seconds), cost_usd=far.usd(roll.cost)
+        ),
+        uncovered_days=None if near.seconds else days(as_of - ends),
+        wait=_waiting(roll) if near.seconds else None,
+        other_maturities=[
+            LaterMarket.of(m, is_spread_market=m.kind.is_spread) for m in plan.others
+        ],
+        assumptions=_assumptions(roll),
+    )
+
+
+def _waiting(roll: Roll) -> Waiting:
+    points = roll.side.sign * roll.rate_move_worth(roll.saving) * 100
+    left, cost = roll.near.days_left, roll.cost_of_waiting
+    return Waiting.of(roll, days=left, estimated_cost=cost, break_even_move_points=points)
+
+
+def _decision(roll: Roll) -> str:
+    far, token = roll.far, roll.far.collateral.symbol
+    verb = "pays" if roll.side is Side.LONG else "receives"
+    terms = (
+        f"{roll.side.word} {amount_text(roll.size)} YU in {far.listing.symbol} (market {far.id}) "
+        f"{verb} {percent_text(roll.all_in_forward_apr)} all in for "
+        f"{days(roll.extra_seconds):g} more days, and costs {rounded_text(roll.cost)} "
+        f"{token} in fees and impact"
+    )
+    if not roll.near.seconds:
+        return f"The position has matured, so nothing is covered. Reopening {terms}."
+    return (
+        f"Rolling {roll.near.listing.symbol} now to {terms}. "
+        f"Waiting saves about {rounded_text(roll.saving)} {token}, but leaves that rate open."
+    )
+
+
+def _assumptions(roll: Roll) -> Iterator[str]:
+    yield "Cost is fees and fills against the mark. It leaves out the fixed rate itself and gas."
+    if roll.near.seconds:
+        yield (
+            "Waiting takes the far book to be as deep at maturity as now. It loses if the forward "
+            "rate moves by more than breakEvenMovePoints."
+        )
+        yield "The far leg pays at once: opening it without closing doubles the exposure till then."
+        yield "Stop orders do not move with the position. Check them with get_orders."
+    if not roll.near.is_cross:
+        yield "Isolated cash moves on through cross margin. Use cash_transfer for any that is left."
+    if roll.near.position.orders and roll.size == abs(roll.near.position.size):
+        yield "Resting orders in the near market are cancelled, so that none reopens a position."
