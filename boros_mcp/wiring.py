@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from boros_mcp.execution.stops.api_key import ApiKeys
     from boros_mcp.execution.stops.listing import StopReader
     from boros_mcp.strategies.backtest.jobs import Jobs
+    from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview
+    from boros_mcp.wallet.route import WalletRoute
     from boros_mcp.wallet.service import WalletService
 
 
@@ -83,11 +85,18 @@ class App:
 
     @cached_property
     def wallet(self) -> "WalletService":
-        from boros_mcp.wallet.route import open_desk
+        from boros_mcp.wallet.pages.site import Site
+        from boros_mcp.wallet.service import WalletService
 
-        desk = open_desk(self)
-        self.cleanup.push_async_callback(desk.close)
-        return desk
+        wallet = WalletService(self.profile, Site.of(self.settings, self.venue, self.public_origin))
+        self.cleanup.push_async_callback(wallet.close)
+        return wallet
+
+    @cached_property
+    def wallet_route(self) -> "WalletRoute":
+        from boros_mcp.wallet.route import WalletRoute
+
+        return WalletRoute(self.profile, self.stop_reader, self.wallet)
 
     @cached_property
     def simulator(self) -> "Simulator":
@@ -105,15 +114,14 @@ class App:
         return Amounts(self.venue, self.simulator, signed_price)
 
     @cached_property
-    def engine(self) -> "Engine":
+    def engine(self) -> "Engine[WalletPreview, WalletOutcome, WalletOutcome]":
         from boros_mcp.execution.engine import Engine
-        from boros_mcp.wallet.activity import NoWallet
 
         engine = Engine(
             self.profile,
             self.simulator,
             self.stop_reader,
-            NoWallet,
+            lambda: self.wallet_route,
             may_sign=not (self.public or self.settings.read_only),
         )
         self.cleanup.push_async_callback(engine.close)

@@ -55,7 +55,7 @@ async def unlock_key(app: App) -> None:
         signal.signal(signal.SIGINT, handler)
     from boros_mcp.wallet.actions.agent_approval import unlock
 
-    await unlock(app, password)
+    await unlock(app.profile, password)
 
 
 async def _typed_line() -> bytes:

@@ -2,15 +2,15 @@
 
 from pydantic import Field
 
-from boros_mcp.execution.outcomes import Outcome
+from boros_mcp.execution.approval import NeedsApproval
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Params
-from boros_mcp.tools.results.actions import AgentAction
+from boros_mcp.tools.results.wallet import Action, RecentActions
 from boros_mcp.tools.writes import offering_unlock
-from boros_mcp.wallet.activity import recent
-from boros_mcp.wallet.trade_approval import confirm
+from boros_mcp.wallet.actions.trade_approval import ApproveTrade
+from boros_mcp.wallet.outcomes import WalletOutcome
 from boros_mcp.wiring import App
 
 MAX_WAIT_SECONDS = 45
@@ -22,15 +22,17 @@ class ConfirmAction(Params):
 
 
 @tool("trading", Effect.TRADES, core=True, example={"previewId": "PREVIEW_ID"})
-async def confirm_action(app: App, args: ConfirmAction) -> Data | AgentAction:
+async def confirm_action(app: App, args: ConfirmAction) -> Action:
     """Run a preview, once, within 10 minutes, at no worse than its bounds.
 
     Beyond the owner's limits it returns a link on which the owner approves that one action.
     """
-    preview_id = args.preview_id.lower()
     async with offering_unlock(app):
-        done = await confirm(app, preview_id)
-        return AgentAction.of_action(done) if isinstance(done, Outcome) else done
+        try:
+            return Action.of_any(await app.engine.confirm(args.preview_id.lower()))
+        except NeedsApproval as needed:
+            approval = ApproveTrade(app.venue.chain, app.engine, needed)
+            return Action.of_any(await app.wallet.open(approval))
 
 
 class GetAction(Params):
@@ -39,18 +41,18 @@ class GetAction(Params):
 
 
 @tool("account", core=True, example={"actionId": "ACTION_ID"})
-async def get_action(app: App, args: GetAction) -> Data | AgentAction:
+async def get_action(app: App, args: GetAction) -> Action | RecentActions:
     """The state of an action, with what was asked, previewed, judged, signed and proved.
 
     Use it to wait for a wallet link, and to settle an "unknown" outcome.
     """
     if args.action_id is None:
-        rows = recent(app, _RECENT + 1)
-        return {"items": rows[:_RECENT], "hasMore": len(rows) > _RECENT}
-    action_id, wait = args.action_id.lower(), min(args.wait_seconds, MAX_WAIT_SECONDS)
-    source = app.wallet if action_id.startswith("w_") else app.engine
-    if found := await source.action(action_id, wait):
-        return AgentAction.of_action(found) if isinstance(found, Outcome) else found
+        rows = app.engine.recent(_RECENT + 1)
+        return RecentActions.of(items=rows[:_RECENT], has_more=len(rows) > _RECENT)
+    wait = min(args.wait_seconds, MAX_WAIT_SECONDS)
+    if found := await app.engine.action(args.action_id.lower(), wait):
+        trade_id = found.facts.trade_action_id if isinstance(found, WalletOutcome) else None
+        return Action.of_any(found, await app.engine.action(trade_id, 0) if trade_id else None)
     raise BorosError(
         "ACTION_NOT_FOUND",
         "actionId: this profile has no such action.",

@@ -7,12 +7,15 @@ from pydantic import Field
 from boros_mcp.agent import readiness
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
 from boros_mcp.tools.results.agent import AgentStatus
+from boros_mcp.tools.results.wallet import AgentSetup, Exit, Revocation
+from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
-from boros_mcp.wallet.actions.agent_approval import DEFAULT_DAYS, MOST_DAYS
-from boros_mcp.wallet.route import request
+from boros_mcp.wallet.actions.agent_approval import DEFAULT_DAYS, MOST_DAYS, SetupStep
+from boros_mcp.wallet.actions.emergency_exit import ExitStep
+from boros_mcp.wallet.actions.revocation import RevokeStep
 from boros_mcp.wiring import App
 
 
@@ -22,12 +25,14 @@ class SetupAgent(Write):
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True)
-async def setup_agent(app: App, args: SetupAgent) -> Data:
+async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
     """
-    return await request(app, "setup_agent", args.mode, days=args.expiry_days, force=args.force)
+    return await to_wallet(
+        app, args, SetupStep(days=args.expiry_days, force=args.force), AgentSetup
+    )
 
 
 class GetAgentStatus(Params):
@@ -60,12 +65,12 @@ class RevokeAgent(Write):
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, way_out=True)
-async def revoke_agent(app: App, args: RevokeAgent) -> Data:
+async def revoke_agent(app: App, args: RevokeAgent) -> Revocation:
     """End an agent's approval and its stop orders. Returns a link; the wallet pays gas in ETH.
 
     Positions and resting orders stay.
     """
-    return await request(app, "revoke_agent", args.mode, agent=args.agent_address)
+    return await to_wallet(app, args, RevokeStep(agent=args.agent_address), Revocation)
 
 
 class EmergencyExit(Write):
@@ -73,9 +78,9 @@ class EmergencyExit(Write):
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, way_out=True)
-async def emergency_exit(app: App, args: EmergencyExit) -> Data:
+async def emergency_exit(app: App, args: EmergencyExit) -> Exit:
     """Revoke every agent, cancel every order and close every position. Returns a link.
 
     The owner's wallet sends it, so it works with Boros's API down or the key lost.
     """
-    return await request(app, "emergency_exit", args.mode, owner=args.user_address)
+    return await to_wallet(app, args, ExitStep(owner=args.user_address), Exit)

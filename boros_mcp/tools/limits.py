@@ -8,11 +8,13 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.limits import RULES
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Dollars, Params, Rate, Ratio
 from boros_mcp.tools.results.limits import OwnerLimits
+from boros_mcp.tools.results.wallet import LimitChange
+from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
-from boros_mcp.wallet.route import request
+from boros_mcp.wallet.actions.limit_change import LimitsStep
 from boros_mcp.wiring import App
 
 _TYPES = {"usd": Dollars, "rate": Rate, "ratio": Ratio, "count": Ratio}
@@ -40,7 +42,7 @@ def _check(name: str, figure: int) -> None:
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example={"orderNotional": 20000})
-async def change_limits(app: App, args: ChangeLimits) -> Data:
+async def change_limits(app: App, args: ChangeLimits) -> LimitChange:
     """Tighten limits at once, or get a link on which the owner signs looser ones.
 
     Budgets are in dollars and rates are fractions; get_limits explains each. With no figures,
@@ -50,4 +52,4 @@ async def change_limits(app: App, args: ChangeLimits) -> Data:
     figures = {name: given[name] for name in RULES if given[name] is not None}
     for name, figure in figures.items():
         _check(name, figure)
-    return await request(app, "change_limits", given["mode"], figures=figures)
+    return await to_wallet(app, args, LimitsStep(figures=figures), LimitChange)

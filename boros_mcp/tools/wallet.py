@@ -1,33 +1,45 @@
 """Moving tokens between the owner's wallet and Boros."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
 from boros_mcp.protocol.ids import CROSS
 from boros_mcp.tools.framework.catalog import Effect
-from boros_mcp.tools.framework.definition import Data, tool
+from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Amount, Mode, RawAmount, TokenId, one_of
-from boros_mcp.tools.writes import Write
-from boros_mcp.wallet.actions.transfers.steps import withdrawable
-from boros_mcp.wallet.route import request
+from boros_mcp.tools.results.wallet import Transfer, WalletResult
+from boros_mcp.tools.writes import Write, ask
+from boros_mcp.wallet.actions.transfers.steps import TransferKind, TransferStep, withdrawable
+from boros_mcp.wallet.task import WalletStep
 from boros_mcp.wiring import App
 
 _EXAMPLE = {"tokenId": 2, "humanAmount": 0.5}
+_Result = TypeVar("_Result", bound=WalletResult)
 
 
-class Transfer(Write):
+async def to_wallet(app: App, args: Write, step: WalletStep, result: type[_Result]) -> _Result:
+    act = app.engine.preview if args.mode == "simulate" else app.engine.execute
+    return result.of_wallet(await act([step], ask(app, args)))
+
+
+class Payment(Write):
     token_id: TokenId
     human_amount: Amount | None = Field(None, description="Whole tokens; past 15 digits, a string")
     amount: RawAmount | None = Field(None, description="Or in the token's smallest unit")
 
-    def recipe(self) -> Data:
+    def step(self, kind: TransferKind, market_id: int | None = None) -> TransferStep:
         one_of(amount=self.amount, humanAmount=self.human_amount)
-        amounts = {"raw_amount": self.amount or 0, "human_amount": self.human_amount}
-        return {"token_id": self.token_id, **amounts}
+        return TransferStep(
+            kind=kind,
+            token_id=self.token_id,
+            raw_amount=self.amount or 0,
+            human_amount=self.human_amount,
+            market_id=market_id,
+        )
 
 
-class Deposit(Transfer):
+class Deposit(Payment):
     mode: Mode = "simulate"
     market_id: Annotated[int, Field(ge=1, le=CROSS)] | None = Field(
         None, description="For that market's isolated margin; default: cross"
@@ -35,17 +47,17 @@ class Deposit(Transfer):
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example=_EXAMPLE)
-async def deposit(app: App, args: Deposit) -> Data:
+async def deposit(app: App, args: Deposit) -> Transfer:
     """Move collateral from the owner's wallet to Boros. Executing returns a link to sign on."""
-    return await request(app, "deposit", args.mode, **args.recipe(), market_id=args.market_id)
+    return await to_wallet(app, args, args.step("deposit", args.market_id), Transfer)
 
 
-class Withdraw(Transfer):
+class Withdraw(Payment):
     all: bool = Field(False, description="Or all that is free")
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example=_EXAMPLE)
-async def withdraw(app: App, args: Withdraw) -> Data:
+async def withdraw(app: App, args: Withdraw) -> Transfer:
     """Withdraw from cross margin to the owner's wallet. Returns a link to sign on.
 
     Boros pays out after a cooldown, which a second request restarts. Isolated cash must first
@@ -53,8 +65,9 @@ async def withdraw(app: App, args: Withdraw) -> Data:
     """
     one_of(amount=args.amount, humanAmount=args.human_amount, all=args.all)
     if args.all:
-        args = args.model_copy(update={"amount": await withdrawable(app, args.token_id)})
-    return await request(app, "withdraw", args.mode, **args.recipe())
+        free = await withdrawable(app.venue, app.owner(), args.token_id)
+        args = args.model_copy(update={"amount": free})
+    return await to_wallet(app, args, args.step("withdraw"), Transfer)
 
 
 class CancelWithdraw(Write):
@@ -63,17 +76,16 @@ class CancelWithdraw(Write):
 
 
 @tool("wallet", Effect.ASKS_WALLET, example={"tokenId": 2})
-async def cancel_withdraw(app: App, args: CancelWithdraw) -> Data:
+async def cancel_withdraw(app: App, args: CancelWithdraw) -> Transfer:
     """Put a withdrawal that is in its cooldown back into cross margin. Returns a link."""
-    return await request(
-        app, "cancel_withdraw", args.mode, token_id=args.token_id, force=args.force
-    )
+    step = TransferStep(kind="cancel_withdraw", token_id=args.token_id, force=args.force)
+    return await to_wallet(app, args, step, Transfer)
 
 
 @tool("wallet", Effect.ASKS_WALLET, example={"tokenId": 3, "humanAmount": 5})
-async def vault_pay_treasury(app: App, args: Transfer) -> Data:
+async def vault_pay_treasury(app: App, args: Payment) -> Transfer:
     """Top up the gas balance from the owner's wallet, for good. Returns a link.
 
     pay_gas does it from margin, with no link.
     """
-    return await request(app, "vault_pay_treasury", args.mode, **args.recipe())
+    return await to_wallet(app, args, args.step("vault_pay_treasury"), Transfer)

@@ -1,18 +1,27 @@
-"""The audit trail of wallet actions: a small file each, so that damage stays local.
+"""Wallet actions and their previews: a small file each, so that damage stays local.
 
-The emergency exit must work on a full or broken disk, so nothing here raises.
+The emergency exit must work on a full or broken disk, so no write here raises.
 """
 
 import logging
 import re
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Self, TypeVar
 
-from pydantic import BaseModel
+from boros_mcp.execution.records import Preview
+from boros_mcp.files import private_directory
+from boros_mcp.notices import Asked
+from boros_mcp.protocol.errors import Problem
+from boros_mcp.store.migrations import wallet_v2
+from boros_mcp.store.versioned import NewerFormat, Versioned
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.outcomes import Status, TrailEntry
+from boros_mcp.wallet.proof import ExpectedEvent, Landing
 
-from boros_mcp.files import private_directory, write_atomically
+_KEEP_PREVIEWS_SECONDS = 3600
 
 _log = logging.getLogger(__name__)
 
@@ -22,61 +31,71 @@ def new_id() -> str:
     return f"w_{time.time_ns() // 10**6:011x}{secrets.token_hex(3)}"
 
 
-class StoredAction(BaseModel):
-    version: Literal[1] = 1
+class StoredAction(Versioned, frozen=True):
+    upgrades = (wallet_v2.action,)
+    version: Literal[2] = 2
     id: str
     tool: str
-    status: str
+    status: Status
     created: float
-    summary: str = ""
-    asked: dict[str, Any] = {}
-    data: dict[str, Any] = {}
-    error: dict[str, Any] | None = None
-    trail: list[dict[str, str]] = []
-    # For a preview, what builds the action. For a request that may still land, its proof.
-    recipe: dict[str, Any] | None = None
-    proof: dict[str, Any] | None = None
-    landing: dict[str, Any] | None = None  # Of one that succeeded, to notice a reorganisation.
+    summary: str
+    asked: Asked
+    facts: Facts = Facts()
+    error: Problem | None = None
+    trail: tuple[TrailEntry, ...] = ()
+    proof: ExpectedEvent | None = None  # Of a request that may still land.
+    landing: Landing | None = None  # Of one that succeeded, to notice a reorganisation.
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+
+class _StoredPreview(Versioned, frozen=True):
+    upgrades = (wallet_v2.preview,)
+    version: Literal[2] = 2
+    preview: Preview
+    confirmed_as: str | None
+
+
+_Stored = TypeVar("_Stored", StoredAction, _StoredPreview)
 
 
 class WalletLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._unsaved: dict[str, StoredAction] = {}
+        self._unsaved: dict[str, Versioned] = {}
         self._claims: dict[str, str] = {}
 
     def save(self, record: StoredAction) -> None:
-        try:
-            write_atomically(self._path(record.id), record.model_dump_json().encode())
-            self._unsaved.pop(record.id, None)
-        except OSError as error:
-            _log.warning("The wallet action %s was not saved: %s", record.id, error.strerror)
-            self._unsaved[record.id] = record
+        self._write(record.id, record)
 
-    def get(self, record_id: str) -> StoredAction | None:
-        if record_id in self._unsaved or not re.fullmatch("wp?_[0-9a-f]{17}", record_id):
-            return self._unsaved.get(record_id)
-        try:
-            return StoredAction.model_validate_json(self._path(record_id).read_bytes())
-        except (OSError, ValueError):
-            return None
+    def get(self, action_id: str) -> StoredAction | None:
+        return self._read(action_id, StoredAction) if action_id.startswith("w_") else None
 
     def recent(self, limit: int) -> list[StoredAction]:
-        """Newest first, without previews."""
-        try:
-            ids = {path.stem for path in self._folder.glob("w_*.json")}
-        except OSError:
-            ids = set()
-        ids |= {name for name in self._unsaved if name.startswith("w_")}
-        return [record for name in sorted(ids, reverse=True)[:limit] if (record := self.get(name))]
+        """Newest first, without those that a newer release wrote."""
+        ids, found = {name for name in self._unsaved if name.startswith("w_")}, []
+        with suppress(OSError):
+            ids |= {path.stem for path in self._folder.glob("w_*.json")}
+        for name in sorted(ids, reverse=True)[:limit]:
+            with suppress(NewerFormat):
+                found.append(self.get(name))
+        return [record for record in found if record]
 
-    def drop_previews(self, older_than: float) -> None:
-        try:
+    def add_preview(self, preview: Preview, confirmed_as: str | None = None) -> None:
+        with suppress(OSError):
             for path in self._folder.glob("previews/*.json"):
-                if time.time() - path.stat().st_mtime > older_than:
+                if time.time() - path.stat().st_mtime > _KEEP_PREVIEWS_SECONDS:
                     path.unlink()
-        except OSError as error:
-            _log.debug("Old previews were not removed: %s", error.strerror)
+        self._write(preview.id, _StoredPreview(preview=preview, confirmed_as=confirmed_as))
+
+    def preview(self, preview_id: str) -> Preview | None:
+        stored = self._read(preview_id, _StoredPreview)
+        return stored.preview if stored else None
+
+    def confirmed_as(self, preview_id: str) -> str | None:
+        stored = self._read(preview_id, _StoredPreview)
+        return stored.confirmed_as if stored else None
 
     def claim(self, tx_hash: str, log_index: int, action_id: str) -> bool:
         """Gives a log to the first action that asks for it, in whichever process."""
@@ -99,6 +118,20 @@ class WalletLog:
             return (self._folder / "logs" / name).read_text() or "another process"
         except OSError:
             return None
+
+    def _write(self, name: str, stored: Versioned) -> None:
+        try:
+            stored.write(self._path(name))
+            self._unsaved.pop(name, None)
+        except OSError as error:
+            _log.warning("The wallet action %s was not saved: %s", name, error.strerror)
+            self._unsaved[name] = stored
+
+    def _read(self, name: str, kind: type[_Stored]) -> _Stored | None:
+        if isinstance(unsaved := self._unsaved.get(name), kind):
+            return unsaved
+        is_id = re.fullmatch("wp?_[0-9a-f]{16,17}", name)
+        return kind.read_if_sound(self._path(name)) if is_id else None
 
     def _path(self, record_id: str) -> Path:
         folder = self._folder / "previews" if record_id.startswith("wp_") else self._folder

@@ -11,23 +11,20 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from boros_mcp.protocol.clock import Moment
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
-from boros_mcp.protocol.units import time_text
 from boros_mcp.venue.lanes import way_out
-from boros_mcp.wallet import outcomes
+from boros_mcp.wallet import endings
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
 from boros_mcp.wallet.screen import Screen
-from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task, obstacle
+from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
 LIFETIME_SECONDS = 600
 Phase = Literal["ready", "asked", "confirming", "over"]
-
-
-def trail_entry(happened: str) -> dict[str, str]:
-    return {"at": time_text(time.time()), "event": happened}
 
 
 class Link:
@@ -44,7 +41,7 @@ class Link:
         self.watch_token = secrets.token_urlsafe(32)
         self.url = f"{origin}/w/{self.token}"
         self.opened = Moment.now()
-        self.outcome: Ending | None = None
+        self.ending: Ending | None = None
         self.pending: PendingTx | None = None
         self.landing: Landing | None = None
         self.phase: Phase = "ready"
@@ -52,7 +49,7 @@ class Link:
         self.steps_done: list[str] = []
         self.note = ""
         self.warning = ""
-        self.trail: list[dict[str, str]] = []
+        self.trail: list[TrailEntry] = []
         self.version = 0
         self.version_shown: int | None = None
         self._claim = claim
@@ -66,20 +63,16 @@ class Link:
         task.on_change = self.refresh
 
     @property
-    def status(self) -> str:
-        return self.outcome.status if self.outcome else "waiting_for_wallet"
+    def status(self) -> Status:
+        return self.ending.status if self.ending else WAITING
 
     @property
-    def error(self) -> BorosError | None:
-        return self.outcome.error if self.outcome else None
-
-    @property
-    def facts(self) -> Data:
-        return self.task.facts | ({"userAddress": self.task.owner} if self.task.owner else {})
+    def error(self) -> Problem | None:
+        return self.ending.error if self.ending else None
 
     @property
     def is_open(self) -> bool:
-        return self.outcome is None and self.opened.age < LIFETIME_SECONDS
+        return self.ending is None and self.opened.age < LIFETIME_SECONDS
 
     @property
     def may_land(self) -> bool:
@@ -162,12 +155,12 @@ class Link:
             if self.phase == "asked" and not self._signature and (rejected or withheld):
                 self._unanswered = max(0, self._unanswered - 1)
             if rejected and self.phase in ("ready", "asked"):
-                await self._close(outcomes.DECLINED)
+                await self._close(endings.DECLINED)
             elif self.phase == "asked":
                 self._signature = None
                 self._move("ready", "The wallet did not carry out the request")
 
-    async def close(self, ending: Ending = outcomes.EXPIRED) -> None:
+    async def close(self, ending: Ending = endings.EXPIRED) -> None:
         async with self._busy:
             await self._close(ending)
 
@@ -176,7 +169,7 @@ class Link:
             with contextlib.suppress(BorosError):
                 await self._look()
             if not self.is_open:
-                await self._close(outcomes.EXPIRED)
+                await self._close(endings.EXPIRED)
 
     def _check_wallet(self, account: str, chain_id: int) -> None:
         network, owner = self.task.chain.network, self.task.owner
@@ -184,10 +177,10 @@ class Link:
             return
         if chain_id != network.chain_id:
             message = f"The wallet is on chain {chain_id}, not on {network.name}."
-            raise obstacle("WRONG_CHAIN", message, "Switch it, then try again.")
+            raise BorosError("WRONG_CHAIN", message, hint="Switch it, then try again.")
         if not account or (owner and account != owner):
             message = "This is not the owner's wallet."
-            raise obstacle("WRONG_ACCOUNT", message, "Switch accounts, then try again.")
+            raise BorosError("WRONG_ACCOUNT", message, hint="Switch accounts, then try again.")
 
     def _follow(self, pending: PendingTx) -> None:
         if self.may_land and self.pending and self.pending.proof and pending.proof:
@@ -203,10 +196,10 @@ class Link:
         signature = from_hex(text) if re.fullmatch("0x([0-9a-fA-F]{2})*", text) else b""
         try:
             if not await task.chain.is_signed_by(account, request.message.digest, signature):
-                raise obstacle(
+                raise BorosError(
                     "INVALID_SIGNATURE",
                     "That is not this account's signature on what the page shows.",
-                    "Check the account in the wallet, then try again. "
+                    hint="Check the account in the wallet, then try again. "
                     "A multisig must have all its confirmations first.",
                 )
             self._move("confirming", f"The owner signed: {request.step}")
@@ -231,7 +224,7 @@ class Link:
         seen = await pending.look(self.task.chain, lambda event: self._claim(self, event))
         if isinstance(seen, Event):
             await self._succeed(pending, seen)
-        elif self.outcome and not self.outcome.unknown:
+        elif self.ending and not self.ending.unknown:
             return
         elif isinstance(seen, Prepared):
             self.pending = None
@@ -239,7 +232,7 @@ class Link:
             self._move("ready", f"Confirmed: {pending.step}")
         elif isinstance(seen, Replaced):
             self._unanswered = 0
-            await self._end(outcomes.CANCELLED)
+            await self._end(endings.CANCELLED)
         elif isinstance(seen, Mined):
             await self._explain(pending, seen)
         elif self.phase == "confirming" and pending.is_overdue:
@@ -249,47 +242,47 @@ class Link:
 
     async def _succeed(self, pending: PendingTx, event: Event) -> None:
         assert pending.proof
-        outcome = await self.task.proved(pending.account, event)
-        self.pending, self.landing = None, Landing.of(pending.proof, event, self.facts)
-        await self._end(replace(outcome, data={"txHash": event.tx_hash, **outcome.data}))
+        ending = await self.task.proved(pending.account, event)
+        self.pending, self.landing = None, Landing.of(pending.proof, event, self.task.facts_so_far)
+        await self._end(replace(ending, facts=ending.facts | Facts(tx_hash=event.tx_hash)))
 
     async def _explain(self, pending: PendingTx, mined: Mined) -> None:
         proof = pending.proof
         others = [e for e in mined.events if proof and proof.is_of_kind(e) and not proof.fits(e)]
         stray = await self.task.stray(others[0]) if others else None
-        data, pending.tx_hash = {"txHash": pending.tx_hash}, None
+        facts, pending.tx_hash = Facts(tx_hash=pending.tx_hash), None
         if stray and stray.account == pending.account and self._claim(self, others[0]):
-            ending = outcomes.mismatch(stray.happened)
+            ending = endings.mismatch(stray.happened)
         elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
-            ending = outcomes.REVERTED
+            ending = endings.REVERTED
         else:
             self.note = (
                 "The transaction that the wallet named did not carry out this step"
                 + (f": {stray.happened}" if stray else ".")
                 + " Check the wallet's activity before you try again."
             )
-            if not self.outcome:
+            if not self.ending:
                 self._move("ready", self.note)
             return
         self.pending = None
-        await self._end(replace(ending, data=data))
+        await self._end(replace(ending, facts=facts))
 
     async def _close(self, ending: Ending) -> None:
-        if not self.outcome:
+        if not self.ending:
             if not self.may_land:
                 self.pending = None
-            await self._end(outcomes.UNKNOWN if self.may_land else ending)
+            await self._end(endings.UNKNOWN if self.may_land else ending)
 
-    async def _end(self, outcome: Ending) -> None:
-        self.outcome = outcome
+    async def _end(self, ending: Ending) -> None:
+        self.ending = ending
         self.task.release()
-        self._move("over", outcome.headline)
-        if outcome.status == "failed" and not self.pending:
+        self._move("over", ending.headline)
+        if ending.status == "failed" and not self.pending:
             await self.task.abandon()
 
     def _move(self, phase: Phase, happened: str) -> None:
         self.phase = phase
-        self.trail.append(trail_entry(happened))
+        self.trail.append(TrailEntry(time.time(), happened))
         del self.trail[:-20]
         self._on_change(self)
         self.refresh()

@@ -1,56 +1,41 @@
-"""The ways in which any wallet action can end without success."""
+"""What the wallet's route answers, for a preview and for an action."""
 
-from boros_mcp.protocol.errors import BorosError
-from boros_mcp.wallet.task import Ending
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-_AGAIN = "Call the tool again for a new link, if the owner still wants it."
-_CHECK_FIRST = (
-    "Do not ask again until the owner has checked the wallet. get_action looks at the chain anew."
-)
+from boros_mcp.notices import Asked
+from boros_mcp.protocol.errors import Problem
+from boros_mcp.wallet.facts import Facts
 
-
-def _failure(headline: str, code: str, message: str, hint: str = _AGAIN) -> Ending:
-    error = BorosError(code, message, hint=hint)
-    return Ending(headline, message, error=error, unknown=code == "OUTCOME_UNKNOWN")
+Status = Literal["waiting_for_wallet", "succeeded", "failed", "unknown"]
+WAITING: Status = "waiting_for_wallet"
 
 
-DECLINED = _failure("Declined", "USER_CANCELLED", "The request was declined. No funds moved.")
-CANCELLED = _failure(
-    "Cancelled",
-    "USER_CANCELLED",
-    "The transaction was cancelled or replaced in the wallet, and did not take effect.",
-)
-EXPIRED = _failure(
-    "This link has expired", "LINK_EXPIRED", "The link closed unused. No funds moved."
-)
-REVERTED = _failure(
-    "The transaction failed",
-    "EXECUTION_REVERTED",
-    "The transaction reached the chain and had no effect. Only its network fee was spent.",
-)
-UNKNOWN = _failure(
-    "Not confirmed yet",
-    "OUTCOME_UNKNOWN",
-    "The link closed after the wallet was asked, and the chain does not show the result yet. "
-    "It may still happen, as when a multisig waits for its other signers.",
-    _CHECK_FIRST,
-)
-UNDONE = _failure(
-    "Undone by a reorganisation",
-    "OUTCOME_UNKNOWN",
-    "The chain replaced the block that held the transaction. It may still land again.",
-    _CHECK_FIRST,
-)
+class TrailEntry(NamedTuple):
+    at: float
+    event: str
 
 
-def mismatch(happened: str) -> Ending:
-    return _failure(
-        "Something else was sent",
-        "WALLET_MISMATCH",
-        f"The wallet sent something other than what was asked: {happened}",
-        "Funds moved. See get_collateral before asking for anything more.",
-    )
+@dataclass(frozen=True)
+class WalletPreview:
+    preview_id: str
+    tool: str
+    facts: Facts
 
 
-def broken(error: BorosError) -> Ending:
-    return Ending("It did not go through", error.message, error=error)
+@dataclass(frozen=True)
+class WalletOutcome:
+    status: Status
+    action_id: str
+    tool: str
+    at: float
+    summary: str
+    facts: Facts
+    error: Problem | None
+    # While it waits. Only the process that holds the link knows the first two.
+    url: str | None = None
+    expires_at: float | None = None
+    progress: str | None = None
+    # Only when the action is looked up.
+    asked: Asked | None = None
+    trail: tuple[TrailEntry, ...] | None = None

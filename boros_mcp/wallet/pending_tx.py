@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, Self
 
 from boros_mcp.protocol import rpc_results
 from boros_mcp.protocol.clock import Moment
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import about
-from boros_mcp.wallet.task import Transaction, obstacle
+from boros_mcp.wallet.task import Transaction
 
 RELAY_SECONDS = 30
 # Behind a load balancer, the nonce can come from a later block than the logs.
@@ -63,11 +64,11 @@ class PendingTx:
         fee = gas * price
         # An account with code may have its gas paid by someone else.
         if code == "0x" and balance < fee:
-            raise obstacle(
+            raise BorosError(
                 "INSUFFICIENT_GAS",
                 f"The network fee is about {about(fee, 'ETH')}, and this wallet holds "
                 f"{about(balance, 'ETH')} on {chain.network.name}.",
-                "Send it a little ETH, then try again.",
+                hint="Send it a little ETH, then try again.",
             )
         sends_itself = code == "0x" or code.startswith(_DELEGATED)
         own_nonce = nonce if sends_itself else None

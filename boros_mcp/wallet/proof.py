@@ -9,6 +9,7 @@ from boros_mcp.protocol.abi import Entry
 from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.venue.chain import Chain
+from boros_mcp.wallet.facts import Facts
 
 # Each search goes over the last blocks again, in case they were replaced.
 _OVERLAP = 40
@@ -59,10 +60,10 @@ class Landing(BaseModel):
     proof: ExpectedEvent
     tx_hash: str
     block: int
-    facts: dict[str, Any]  # What there is to say of the action if it is undone.
+    facts: Facts  # What there is to say of the action if it is undone.
 
     @classmethod
-    def of(cls, proof: ExpectedEvent, event: Event, facts: dict[str, Any]) -> Self:
+    def of(cls, proof: ExpectedEvent, event: Event, facts: Facts) -> Self:
         return cls(proof=proof, tx_hash=event.tx_hash, block=event.block, facts=facts)
 
     async def stands(self, chain: Chain) -> bool | None:

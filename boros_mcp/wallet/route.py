@@ -1,81 +1,66 @@
-"""Every action that the owner's wallet signs, by the name of its tool."""
+"""The route of the steps that the owner's wallet signs.
 
-from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any
-from urllib.parse import urljoin
+It keeps its own files and its own clock, so the emergency exit needs no key, lock, journal or RPC.
+"""
 
-from boros_mcp.settings import Settings
-from boros_mcp.wallet.action_log import WalletLog
-from boros_mcp.wallet.actions.agent_approval import Unlock, setup_task
-from boros_mcp.wallet.actions.emergency_exit import EmergencyExit
-from boros_mcp.wallet.actions.ending_stops import RevokeWithStops
-from boros_mcp.wallet.actions.limit_change import limits_task
-from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
-from boros_mcp.wallet.actions.transfers.steps import cancel_withdrawal, transfer
-from boros_mcp.wallet.actions.transfers.withdrawals import Withdraw
-from boros_mcp.wallet.pages.site import Site
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Discriminator, TypeAdapter
+
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.records import Preview, Request
+from boros_mcp.execution.route import Proposal
+from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.wallet.actions.agent_approval import SetupStep
+from boros_mcp.wallet.actions.emergency_exit import ExitStep
+from boros_mcp.wallet.actions.limit_change import LimitsStep
+from boros_mcp.wallet.actions.revocation import RevokeStep
+from boros_mcp.wallet.actions.transfers.steps import TransferStep
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview
 from boros_mcp.wallet.service import WalletService
-from boros_mcp.wallet.task import Data, Task
-from boros_mcp.wiring import App
+from boros_mcp.wallet.task import Task
+
+AnyStep = ExitStep | LimitsStep | RevokeStep | SetupStep | TransferStep
+_STORED: TypeAdapter[AnyStep] = TypeAdapter(Annotated[AnyStep, Discriminator("kind")])
+_Proposal = Proposal[tuple[Task, Facts]]
 
 
-def open_desk(app: App) -> WalletService:
-    settings, network = app.settings, app.venue.network
-    built_in = None if network.is_live else settings.sandbox_wallet
-    # The configured RPC's address may hold a credential, so no page is given it.
-    public_rpc = Settings.model_fields["rpc_url"].default if network.is_live else None
-    site = Site(
-        network,
-        app.venue.http,
-        urljoin(built_in, "rpc") if built_in else public_rpc,
-        launches_browser=not (settings.no_browser or app.serves_remotely),
-        public_origin=app.public_origin,
-        built_in_wallet=built_in,
-    )
-    return WalletService(
-        app.venue.chain, WalletLog(settings.profile_dir / "wallet"), site, partial(Unlock, app)
-    )
+class WalletRoute:
+    preview_prefix = "wp"
 
+    def __init__(self, profile: Profile, stops: StopReader, service: WalletService) -> None:
+        self._profile, self._stops, self._service = profile, stops, service
+        self.log = service.log
 
-async def _revoke(app: App, agent: str | None) -> Task:
-    if agent is None and (current := app.profile.keystore.identity()):
-        agent = current.agent
-    return RevokeWithStops(app, app.profile.keystore.owner(), agent)
+    def steps_of(self, request: Request) -> list[AnyStep]:
+        return [_STORED.validate_python(stored) for stored in request.steps]
 
+    async def propose(
+        self, request: Request, steps: Sequence[AnyStep], *, to_run: bool
+    ) -> _Proposal:
+        (step,) = steps
+        task = await step.task(self._profile, self._stops)
+        try:
+            facts = task.facts if to_run else task.facts_so_far | await task.preview()
+        finally:
+            task.release()
+        request = request.model_copy(update={"steps": [step.model_dump()]})
+        return Proposal(request, int(time.time()), (task, facts))
 
-async def exit_task(app: App, owner: str | None = None) -> Task:
-    return EmergencyExit(
-        app.venue.chain,
-        app.venue.holdings,
-        app.profile.keystore,
-        owner or app.profile.keystore.owner(),
-    )
+    def previewed(self, proposal: _Proposal, preview: Preview) -> WalletPreview:
+        return WalletPreview(preview.id, proposal.request.tool, proposal.draft[1])
 
+    async def deliver(self, proposal: _Proposal, preview: Preview | None) -> WalletOutcome:
+        opened = await self._service.open(proposal.draft[0])
+        if preview:
+            self.log.add_preview(preview, confirmed_as=opened.action_id)
+        return opened
 
-_BUILDERS: dict[str, Callable[..., Awaitable[Task]]] = {
-    "setup_agent": setup_task,
-    "revoke_agent": _revoke,
-    "deposit": partial(transfer, Deposit),
-    "withdraw": partial(transfer, Withdraw),
-    "cancel_withdraw": cancel_withdrawal,
-    "vault_pay_treasury": partial(transfer, PayTreasury),
-    "change_limits": limits_task,
-    "emergency_exit": exit_task,
-}
+    async def prove(self, action_id: str, wait: float) -> WalletOutcome | None:
+        return await self._service.action(action_id, wait)
 
-
-async def build(app: App, tool: str, recipe: Data) -> Task:
-    return await _BUILDERS[tool](app, **recipe)
-
-
-async def request(app: App, tool: str, mode: str, **recipe: Any) -> Data:
-    """A preview keeps the recipe, so that any process can build the same task from it."""
-    task = await build(app, tool, recipe)
-    if mode == "execute":
-        return await app.wallet.open(task)
-    owner = {"userAddress": task.owner} if task.owner else {}
-    try:
-        return app.wallet.preview(tool, recipe, task.facts | owner | await task.preview())
-    finally:
-        task.release()
+    def recent(self, limit: int) -> list[WalletOutcome]:
+        return self._service.recent(limit)

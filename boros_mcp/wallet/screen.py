@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from boros_mcp.protocol.units import (
-    WAD,
-    amount_text,
-    expiry_text,
-    floored_text,
-    rounded_text,
-)
+from boros_mcp.protocol.units import WAD, amount_text, expiry_text, floored_text, rounded_text
 
 
 class Row(NamedTuple):

@@ -4,22 +4,25 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from boros_mcp.notices import asked, warn
+from boros_mcp.agent.profile import Profile
+from boros_mcp.notices import asked
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet import history
+from boros_mcp.wallet import follow_up
 from boros_mcp.wallet.action_log import StoredAction, WalletLog, new_id
+from boros_mcp.wallet.actions.agent_approval import Unlock
+from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
+from boros_mcp.wallet.outcomes import WAITING, WalletOutcome
 from boros_mcp.wallet.pages.launcher import launch
 from boros_mcp.wallet.pages.site import Board, Site
 from boros_mcp.wallet.screen import date_text
-from boros_mcp.wallet.task import Data, Task
+from boros_mcp.wallet.task import Task
 
 if TYPE_CHECKING:
     from boros_mcp.wallet.pages.server import Pages
@@ -32,13 +35,9 @@ _log = logging.getLogger(__name__)
 
 
 class WalletService:
-    def __init__(
-        self, chain: Chain, log: WalletLog, site: Site, unlocking: Callable[[], Task]
-    ) -> None:
-        self._chain = chain
-        self._log = log
-        self._site = site
-        self._unlocking = unlocking
+    def __init__(self, profile: Profile, site: Site) -> None:
+        self.log = WalletLog(profile.settings.profile_dir / "wallet")
+        self._profile, self._chain, self._site = profile, profile.venue.chain, site
         self._pages: Pages | None = None
         self._starting = asyncio.Lock()
         self._watchers: dict[Link, asyncio.Task[None]] = {}
@@ -55,26 +54,26 @@ class WalletService:
         if self._pages:
             await self._pages.stop()
 
-    async def open(self, task: Task, *, browser: bool = True) -> Data:
+    async def open(self, task: Task, *, browser: bool = True) -> WalletOutcome:
         """Returns at once. While a link is open, the same request gets the same link."""
         record = StoredAction(
             id=new_id(),
             tool=task.tool,
-            status=history.WAITING,
+            status=WAITING,
             created=time.time(),
             summary=task.summary,
-            asked=asked()._asdict(),
+            asked=asked(),
         )
-        if outcome := await task.begin():
-            record.status, record.data = outcome.status, task.facts | outcome.data
-            self._log.save(record)
-            return history.summary(record, None)
+        if ending := await task.begin():
+            record = record.changed(status=ending.status, facts=task.facts | ending.facts)
+            self.log.save(record)
+            return follow_up.outcome_of(record, None)
         origin = (await self._server()).origin
         waiting = [link for link in self._records if link.is_open]
         for link in waiting:
             same_owner = task.owner in (None, link.task.owner)
             if same_owner and (link.task.tool, link.task.facts) == (task.tool, task.facts):
-                return self._summary(link)
+                return self._opened(link)
         # However many links are open, the way out stays open too.
         if len(waiting) >= MAX_OPEN_LINKS and not task.dangerous:
             raise BorosError(
@@ -88,76 +87,42 @@ class WalletService:
         self._save(link)
         if browser:
             self._show(task.title, link.url)
-        return self._summary(link)
+        return self._opened(link)
 
     async def unlock_link(self) -> str:
-        return str((await self.open(self._unlocking()))["url"])
+        return str((await self.open(Unlock(self._profile))).url)
 
     async def show_board(self, board: Board) -> str:
         url = (await self._server()).publish(board)
         self._show("Dashboard", url)
         return url
 
-    def preview(self, tool: str, recipe: Data, data: Data) -> Data:
-        self._log.drop_previews(older_than=_KEPT_SECONDS)
-        record = StoredAction(
-            id=new_id().replace("w_", "wp_"),
-            tool=tool,
-            status="previewed",
-            created=time.time(),
-            recipe=recipe,
-        )
-        self._log.save(record)
-        return {"status": record.status, "previewId": record.id, "tool": tool, **data}
-
-    async def confirm(self, preview_id: str, build: Callable[[str, Data], Awaitable[Task]]) -> Data:
-        """A preview opens one action, however often it is confirmed."""
-        record = self._log.get(preview_id)
-        if (
-            record
-            and record.recipe is None
-            and (earlier := await self.action(record.data["actionId"]))
-        ):
-            return earlier
-        if not record or record.recipe is None or time.time() - record.created > LIFETIME_SECONDS:
-            raise BorosError(
-                "PREVIEW_EXPIRED" if record else "PREVIEW_NOT_FOUND",
-                "That preview has expired or never existed.",
-                hint="Call the tool again for a new one.",
-            )
-        opened = await self.open(await build(record.tool, record.recipe))
-        record.recipe, record.data = None, {"actionId": opened["actionId"]}
-        self._log.save(record)
-        return opened
-
-    async def action(self, action_id: str, wait_seconds: float = 0) -> Data | None:
+    async def action(self, action_id: str, wait_seconds: float) -> WalletOutcome | None:
         began = Moment.now()
         while True:
             link = next((k for k, v in self._records.items() if v.id == action_id), None)
-            if link and (link.outcome or not link.is_open):
+            if link and (link.ending or not link.is_open):
                 await link.look()
             record = self._records.get(link) if link else await self._stored(action_id)
             if record is None:
                 return None
-            if await history.recheck(record, self._chain):
-                self._log.save(record)
+            if (checked := await follow_up.recheck(record, self._chain)) != record:
+                self.log.save(record := checked)
                 if link:  # Its link is over, so from here on it is followed as a stored action.
                     self._records.pop(link, None)
             left = wait_seconds - began.age
-            if record.status not in (history.WAITING, "unknown") or left <= 0:
-                return history.summary(record, link) | {
-                    "asked": record.asked,
-                    "trail": record.trail,
-                }
+            if record.status not in (WAITING, "unknown") or left <= 0:
+                outcome = follow_up.outcome_of(record, link)
+                return replace(outcome, asked=record.asked, trail=record.trail)
             if link:
                 await link.changed_since(link.version, min(left, 2))
             else:
                 await asyncio.sleep(min(left, 1))
 
-    def recent(self, limit: int) -> list[Data]:
+    def recent(self, limit: int) -> list[WalletOutcome]:
         links = {record.id: link for link, record in self._records.items()}
-        records = map(history.lapse, self._log.recent(limit))
-        return [history.row(record, links.get(record.id)) for record in records]
+        records = map(follow_up.lapse, self.log.recent(limit))
+        return [follow_up.outcome_of(record, links.get(record.id)) for record in records]
 
     async def linger(self) -> None:
         """Returns when no open tab is being guided, so that a command can end."""
@@ -198,20 +163,19 @@ class WalletService:
         self._watchers[link] = asyncio.create_task(watch(), context=contextvars.Context())
         return link
 
-    def _summary(self, link: Link) -> Data:
-        if link.warning:
-            warn(link.warning)
-        advice = "Give the owner this link, then call get_action with waitSeconds."
-        return history.summary(self._records[link], link) | {"message": advice}
+    def _opened(self, link: Link) -> WalletOutcome:
+        outcome = follow_up.outcome_of(self._records[link], link)
+        warnings = (link.warning,) if link.warning else ()
+        return replace(outcome, facts=outcome.facts | Facts(warnings=warnings))
 
     def _save(self, link: Link) -> None:
-        history.note_down(self._records[link], link)
-        self._log.save(self._records[link])
+        self._records[link] = follow_up.as_it_stands(self._records[link], link)
+        self.log.save(self._records[link])
 
     def _repeat_warning(self, task: Task) -> str:
-        for record in map(history.lapse, self._log.recent(MAX_OPEN_LINKS)):
-            same = record.tool == task.tool and task.facts.items() <= record.data.items()
-            if not same or "humanAmount" not in task.facts:
+        for record in map(follow_up.lapse, self.log.recent(MAX_OPEN_LINKS)):
+            same = task.facts.given.items() <= record.facts.given.items()
+            if not (same and record.tool == task.tool and task.facts.human_amount):
                 continue
             when = date_text(record.created)
             if record.proof:
@@ -222,21 +186,23 @@ class WalletService:
 
     def _claim(self, link: Link, event: Event) -> bool:
         proof = link.pending.proof if link.pending else None
-        first_in_line = bool(link.outcome is None and proof and proof.fits(event))
+        first_in_line = bool(link.ending is None and proof and proof.fits(event))
         return self._claim_for(self._records[link].id, event, first_in_line=first_in_line)
 
     def _claim_for(self, action_id: str, event: Event, *, first_in_line: bool = False) -> bool:
         """An open link that expects an event has the first right to it."""
-        pendings = (link.pending for link in self._records if link.outcome is None)
-        expected = any(one and one.proof and one.proof.fits(event) for one in pendings)
-        return (first_in_line or not expected) and self._log.claim(
+        waiting = (link.pending for link in self._records if link.ending is None)
+        expected = any(one and one.proof and one.proof.fits(event) for one in waiting)
+        return (first_in_line or not expected) and self.log.claim(
             event.tx_hash, event.log_index, action_id
         )
 
     async def _stored(self, action_id: str) -> StoredAction | None:
-        if not action_id.startswith("w_") or not (record := self._log.get(action_id)):
+        if not (record := self.log.get(action_id)):
             return None
         claim = partial(self._claim_for, action_id)
-        if await history.look_again(history.lapse(record), self._chain, claim):
-            self._log.save(record)
-        return record
+        latest = await follow_up.look_again(follow_up.lapse(record), self._chain, claim)
+        # One that still waits belongs to its own process.
+        if record.proof and latest.status != WAITING:
+            self.log.save(latest)
+        return latest

@@ -1,19 +1,26 @@
-"""Something that the owner is asked to do on a page, and what the wallet is asked for it."""
+"""A wallet step, and the task that it becomes: a page, and what the wallet is asked on it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from pydantic import BaseModel
+
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution import route
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.venue.chain import Chain
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.outcomes import Status
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Guidance, Screen, Section
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
-Data = dict[str, Any]
 Form = Mapping[str, str]
 
 
@@ -36,17 +43,17 @@ class Signature:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a task ended. `headline`, `text` and `sections` are for the page, `data` for the tool."""
+    """`headline`, `text` and `sections` are for the page, and `facts` for the tool."""
 
     headline: str
     text: str = ""
-    data: Data = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
     sections: Sequence[Section] = ()
-    error: BorosError | None = None
+    error: Problem | None = None
     unknown: bool = False
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         return "unknown" if self.unknown else "failed" if self.error else "succeeded"
 
 
@@ -73,25 +80,29 @@ class Task:
     guide: Guide | None = None
     wallet_rpc: WalletRpc | None = None
 
-    def __init__(self, chain: Chain, owner: str | None, facts: Data | None = None) -> None:
+    def __init__(self, chain: Chain, owner: str | None, facts: Facts | None = None) -> None:
         """Without an owner, the wallet that signs first is the owner.
 
         `facts` go in the tool's result. Two tasks with the same tool and facts are one request.
         """
         self.chain = chain
         self.owner = owner
-        self.facts = facts or {}
+        self.facts = facts or Facts()
         self.on_change: Callable[[], None] = lambda: None
         """Has an open page drawn again."""
+
+    @property
+    def facts_so_far(self) -> Facts:
+        return self.facts | Facts(user_address=self.owner) if self.owner else self.facts
 
     @property
     def summary(self) -> str:
         """For lists of actions."""
         return self.title
 
-    async def preview(self) -> Data:
+    async def preview(self) -> Facts:
         """What `mode: "simulate"` adds to the facts."""
-        return {}
+        return Facts()
 
     async def begin(self) -> Ending | None:
         """Runs before a link is opened. With an outcome, no link is needed."""
@@ -101,6 +112,7 @@ class Task:
         raise NotImplementedError
 
     async def next(self, account: str, form: Form) -> Transaction | Signature | Ending:
+        """A BorosError from here is shown on the page, and the link stays open."""
         raise NotImplementedError
 
     async def signed(self, request: Signature, signature: bytes) -> Ending | ExpectedEvent | None:
@@ -120,6 +132,8 @@ class Task:
         """Called when the task has ended for certain without effect."""
 
 
-def obstacle(code: str, message: str, hint: str) -> BorosError:
-    """A refusal that the page shows. The link stays open."""
-    return BorosError(code, message, hint=hint)
+class WalletStep(BaseModel, route.WalletStep, ABC, frozen=True):
+    """What was asked for. A preview stores it, so its `kind` and its fields' names never change."""
+
+    @abstractmethod
+    async def task(self, profile: Profile, stops: StopReader) -> Task: ...

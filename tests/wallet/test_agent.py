@@ -28,11 +28,11 @@ async def crash(env: dict, after: str, *form: str) -> None:
 @pytest.mark.parametrize(
     ("after", "is_renewed"),
     [
-        ("store.keystore.Keystore.stage", False),
-        ("venue.api.Api.post", True),
-        ("store.keystore.Keystore._set_aside", True),
-        ("store.keystore.Keystore.activate", True),
-        ("trading.mandate.Mandates.install_for_agent", True),
+        ("agent.keystore.Keystore.stage", False),
+        ("venue.api.client.Api.post", True),
+        ("agent.keystore.Keystore._set_aside", True),
+        ("agent.keystore.Keystore.activate", True),
+        ("risk.policy.LimitPolicy.install_for_agent", True),
     ],
 )
 async def test_a_working_key_survives_a_kill_at_each_step(connect, sandbox, after, is_renewed):
@@ -52,7 +52,7 @@ async def test_a_working_key_survives_a_kill_at_each_step(connect, sandbox, afte
 async def test_a_key_approved_just_before_a_kill_is_finished_with_its_password(connect, sandbox):
     password = {"password": "long enough", "passwordAgain": "long enough"}
     env = sandbox.env | {"BOROS_KEY_PASSWORD": ""}
-    await crash(env, "venue.api.Api.post", *(f"{k}={v}" for k, v in password.items()))
+    await crash(env, "venue.api.client.Api.post", *(f"{k}={v}" for k, v in password.items()))
     client = await connect(BOROS_KEY_PASSWORD=None)
     assert "needs its password" in (await client.call("agent_status"))["message"]
 

@@ -205,6 +205,26 @@ async def test_with_budgets_at_zero_the_owner_approves_each_trade(plain, sandbox
     assert await sandbox.position(1) == 1
 
 
+async def test_an_approved_flip_tells_both_the_owner_and_the_assistant_of_the_stop_left(
+    plain, browser, wallet
+):
+    await plain.call("place_order", ORDER)
+    stop = {"marketId": 1, "type": "stop_loss", "stopApr": 0.06, "mode": "execute"}
+    order_id = (await plain.call("place_stop_order", stop))["orderId"]
+    await plain.call("change_limits", {"dailyNotional": 0})
+    flip = await plain.call("place_order", ORDER | {"side": "short", "size": 3, "mode": "simulate"})
+    confirm = {"previewId": flip["previewId"]}
+    started, tab = await opened(plain, browser, wallet, "confirm_action", confirm)
+
+    await tab.click("Approve and send")
+
+    await tab.shows("Approved and done", "Stop orders are left with no position")
+    await tab.inspect("one-off-stop-left")
+    ended = await plain.envelope("get_action", {"actionId": started["actionId"]})
+    assert [left["orderId"] for left in ended["data"]["stopsLeft"]] == [order_id]
+    assert any("Stop orders are left" in warning for warning in ended["warnings"])
+
+
 @pytest.mark.fault("F36")
 async def test_the_emergency_exit_reads_through_the_wallet(connect, sandbox, browser, wallet):
     await sandbox.owner.order(1, "long", "2")

@@ -2,25 +2,29 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from boros_mcp.agent import enrolment
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.key_errors import PasswordRequired
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.signing import approve_agent_message, next_nonce, recover_signer
-from boros_mcp.protocol.units import DAY, WAD, expiry_text
+from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.wallet.actions import ending_stops, limits_form, revocation
+from boros_mcp.venue.relay import relay_approval
+from boros_mcp.wallet.actions import limits_form, revocation
 from boros_mcp.wallet.actions.onboarding import Onboarding
+from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section, date_text
-from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task, Transaction, obstacle
-from boros_mcp.wiring import App
+from boros_mcp.wallet.task import Ending, Form, Signature, Task, Transaction, WalletStep
 
 DEFAULT_DAYS, MOST_DAYS = 30, 365
 _SHORTEST_PASSWORD = 8
@@ -53,11 +57,12 @@ class _Choices:
 class ApproveAgent(Task):
     tool, title, button = "setup_agent", "Let your assistant trade", "Approve the agent"
 
-    def __init__(self, app: App, days: int) -> None:
+    def __init__(self, profile: Profile, reader: StopReader, days: int) -> None:
         """While an agent is set up, only its owner can replace it."""
-        current = app.profile.keystore.identity()
-        super().__init__(app.venue.chain, current.owner if current else None, {"expiryDays": days})
-        self._app = app
+        current = profile.keystore.identity()
+        owner = current.owner if current else None
+        super().__init__(profile.venue.chain, owner, Facts(expiry_days=days))
+        self._profile, self._reader = profile, reader
         self._days = days
         self._old = current.agent if current else None
         self._offers: dict[str, Limits] = {}
@@ -71,16 +76,15 @@ class ApproveAgent(Task):
         if current:
             self.title = "Renew the agent"
         else:
-            self.guide = Onboarding(app)
+            self.guide = Onboarding(profile, reader)
 
     @property
     def summary(self) -> str:
         return self.title if self._old else "Approve an agent"
 
-    async def preview(self) -> Data:
-        limits = await self._offer(self.owner)
-        ending = ending_stops.ended(await self._old_stops()) if self._old else {}
-        return {"replaces": self._old, "limits": limits.lines(), **ending}
+    async def preview(self) -> Facts:
+        facts = Facts(replaces=self._old, offer=await self._offer(self.owner))
+        return facts | revocation.stops_ended(await self._old_stops()) if self._old else facts
 
     async def screen(self, account: str | None) -> Screen:
         limits, old = await self._offer(account), await self._old_approval()
@@ -99,23 +103,22 @@ class ApproveAgent(Task):
             ]
             note = "There is no keychain here, so a password encrypts the key. Tell no one."
             form.append(Fieldset("Protect the key", fields, note))
-        stops = ending_stops.in_words(await self._old_stops()) if old else []
-        ending = Section("Revoking the old agent ends", points=stops) if stops else None
+        stops = await self._old_stops() if old else []
         return Screen(
             "Your wallet approves a new agent: a key that stays encrypted on this computer, and "
             "signs your assistant's trades on Boros.",
-            sections=[_POWERS, ending] if ending else [_POWERS],
+            sections=[_POWERS, *revocation.stops_section("Revoking the old agent ends", stops)],
             warnings=[_RISK],
             form=form,
         )
 
     async def next(self, account: str, form: Form) -> Signature | Transaction:
-        current = self._app.profile.keystore.identity()
+        current = self._profile.keystore.identity()
         if current and current.agent != self._old:
             changed = "Another agent has been set up since this link was made."
-            raise obstacle("AGENT_CHANGED", changed, "Decline this one.")
+            raise BorosError("AGENT_CHANGED", changed, hint="Decline this one.")
         choices = self._choices = await self._read(account, form)
-        policy, signed = self._app.profile.policy, self._limits_signed
+        policy, signed = self._profile.policy, self._limits_signed
         signature = signed[1] if signed and signed[0] == choices.limits else None
         if not signature and policy.needs_owner_signature(account, choices.limits):
             return Signature(_SIGN_LIMITS, policy.grant_message(account, choices.limits))
@@ -126,16 +129,16 @@ class ApproveAgent(Task):
         now, expiry = snapshot.head.time, snapshot.head.time + choices.days * DAY
         try:
             terms = await enrolment.stage(
-                self._app.profile, key, choices.limits, choices.password, signature
+                self._profile, key, choices.limits, choices.password, signature
             )
         except PasswordRequired:
             self._needs_password = True  # The keychain is there, but would not take the secret.
             raise
         except OSError as error:
-            raise obstacle(
+            raise BorosError(
                 "STORAGE_FAILED",
                 f"The key could not be saved ({error.strerror}), so it is not put up for approval.",
-                "Make room on the disk, then try again.",
+                hint="Make room on the disk, then try again.",
             ) from None
         self._staged[agent] = (key, terms)
         self._first_block = snapshot.head.number + 1
@@ -160,15 +163,14 @@ class ApproveAgent(Task):
         call = self.chain.contracts.router("approveAgent", request.message.values, signature)
         self._relayed = True
         try:
-            body = {"approveAgentCalldata": to_hex(call.data)}
-            await self._app.venue.api.post("send-txs/approve", body, cost=5)
+            await relay_approval(self._profile.venue.api, call.data)
         except BorosError as error:
             # Without an answer it may have gone through, and the chain will tell.
             if error.code != "API_UNAVAILABLE":
-                raise obstacle(
+                raise BorosError(
                     error.code,
                     f"Boros's relay did not take the approval. {error.message}",
-                    "Try again to send it from your wallet, for a small fee in ETH.",
+                    hint="Try again to send it from your wallet, for a small fee in ETH.",
                 ) from None
         return self._proof(self.owner)
 
@@ -176,32 +178,29 @@ class ApproveAgent(Task):
         agent, expiry = event.args["agent"], event.args["expiry"]
         # The API key ends with the old agent's, so the stops are read while both still open.
         stops = await self._old_stops() if self._old else None
-        await enrolment.activate(self._app.profile, *self._staged[agent])
-        if self._app.api_keys.key_id(account):
+        await enrolment.activate(self._profile, *self._staged[agent])
+        if self._reader.keys.key_id(account):
             with suppress(OSError):
-                await if_available(self._app.api_keys.replace(account))
-        data: Data = {
-            "agentAddress": agent,
-            "rootAddress": account,
-            "expiryDate": expiry_text(expiry),
-        }
+                await if_available(self._reader.keys.replace(account))
+        facts = Facts(
+            agent_address=agent, root_address=account, expiry_date=expiry, next_tool="agent_status"
+        )
         rows = [Row("Agent", agent), Row("Approved until", date_text(expiry))]
         if self._old and await self._old_approval():
-            data["message"] = f"The old agent {self._old} is still approved. See revoke_agent."
+            message = f"The old agent {self._old} is still approved. See revoke_agent."
+            facts |= Facts(message=message)
             rows.append(Row("Old agent, still approved", self._old))
         elif self._old:
-            data |= {"revoked": [self._old], "message": "The old agent's stop orders have ended."}
-            data |= ending_stops.ended(stops)
-            await revocation.forget(self._app.profile.keystore, account, [self._old])
+            facts |= Facts(revoked=(self._old,), message="The old agent's stop orders have ended.")
+            facts |= revocation.stops_ended(stops)
+            await revocation.forget(self._profile.keystore, account, [self._old])
         text = "Your assistant can now trade for you, within your limits."
-        return Ending(
-            "Agent approved", text, data | {"nextTool": "agent_status"}, [Section("", rows)]
-        )
+        return Ending("Agent approved", text, facts, [Section("", rows)])
 
     async def abandon(self) -> None:
         if not self._relayed:
             for agent in self._staged:
-                await self._app.profile.keystore.unstage(agent)
+                await self._profile.keystore.unstage(agent)
 
     def _proof(self, account: str) -> ExpectedEvent:
         proof = ExpectedEvent.of(
@@ -224,17 +223,17 @@ class ApproveAgent(Task):
         """Kept, so that the prices that are signed are those that were shown."""
         account = account or ZERO_ADDRESS
         if account not in self._offers:
-            self._offers[account] = await self._app.profile.policy.offer(account)
+            self._offers[account] = await self._profile.policy.offer(account)
         return self._offers[account]
 
     async def _wants_password(self) -> bool:
         if self._needs_password is None:
-            self._needs_password = await self._app.profile.keystore.needs_password()
+            self._needs_password = await self._profile.keystore.needs_password()
         return self._needs_password
 
     async def _old_stops(self) -> list[Stop] | None:
         assert self.owner and self._old
-        return await ending_stops.stops_of(self._app, self.owner, [self._old])
+        return await revocation.stops_of(self._reader, self.owner, [self._old])
 
     async def _old_approval(self) -> int | None:
         if not (self._old and self.owner):
@@ -261,9 +260,9 @@ class Unlock(Task):
     tool, title, button = "unlock", "Unlock the agent", "Unlock"
     needs_wallet = False
 
-    def __init__(self, app: App) -> None:
-        super().__init__(app.venue.chain, app.profile.keystore.owner())
-        self._app = app
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile.venue.chain, profile.keystore.owner())
+        self._profile = profile
 
     async def screen(self, account: str | None) -> Screen:
         return Screen(
@@ -275,19 +274,19 @@ class Unlock(Task):
     async def next(self, account: str, form: Form) -> Ending:
         if not (password := form.get("password")):
             raise limits_form.invalid("Password", "to be filled in")
-        await unlock(self._app, password)
-        return Ending("Unlocked", "Your assistant can trade again.", {"locked": False})
+        await unlock(self._profile, password)
+        return Ending("Unlocked", "Your assistant can trade again.", Facts(locked=False))
 
 
-async def unlock(app: App, password: str) -> None:
+async def unlock(profile: Profile, password: str) -> None:
     """A key whose set-up was cut short is newer than the working one, so it goes first."""
-    if await enrolment.recover(app.profile):
+    if await enrolment.recover(profile):
         try:
-            await enrolment.recover(app.profile, password)
+            await enrolment.recover(profile, password)
         except BorosError:
-            if app.profile.keystore.identity() is None:
+            if profile.keystore.identity() is None:
                 raise
-    await app.profile.keystore.unlock(password)
+    await profile.keystore.unlock(password)
 
 
 class AlreadySetUp(Task):
@@ -295,25 +294,33 @@ class AlreadySetUp(Task):
 
     async def begin(self) -> Ending:
         advice = "An approved agent is already in use. To replace it, pass force=true."
-        return Ending("", data={"message": advice, "nextTool": "agent_status"})
+        return Ending("", facts=Facts(message=advice, next_tool="agent_status"))
 
 
-async def setup_task(app: App, days: int, force: bool) -> Task:
-    if force:
-        return ApproveAgent(app, days)
-    if await enrolment.recover(app.profile):
-        return Unlock(app)
-    if not (current := app.profile.keystore.identity()):
-        return ApproveAgent(app, days)
-    read = app.venue.chain.contracts.agent_expiry(current.owner, current.agent)
-    snapshot = await app.venue.chain.snapshot(extra=[read])
+class SetupStep(WalletStep, frozen=True):
+    kind: Literal["setup_agent"] = "setup_agent"
+    days: int
+    force: bool
+
+    async def task(self, profile: Profile, stops: StopReader) -> Task:
+        instead = None if self.force else await _instead_of_a_new_agent(profile)
+        return instead or ApproveAgent(profile, stops, self.days)
+
+
+async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
+    if await enrolment.recover(profile):
+        return Unlock(profile)
+    if not (current := profile.keystore.identity()):
+        return None
+    chain, owner = profile.venue.chain, current.owner
+    snapshot = await chain.snapshot(extra=[chain.contracts.agent_expiry(owner, current.agent)])
     if (expiry := snapshot.extra[0]) <= snapshot.head.time:
-        return ApproveAgent(app, days)
+        return None
     try:
-        await app.profile.keystore.key()
+        await profile.keystore.key()
     except BorosError as error:
         if error.code == "AGENT_LOCKED":
-            return Unlock(app)
+            return Unlock(profile)
         raise
-    facts = {"agentAddress": current.agent, "rootAddress": current.owner}
-    return AlreadySetUp(app.venue.chain, current.owner, facts | {"expiryDate": expiry_text(expiry)})
+    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=expiry)
+    return AlreadySetUp(chain, owner, facts)

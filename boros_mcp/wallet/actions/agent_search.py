@@ -12,7 +12,8 @@ from boros_mcp.protocol.ids import pack_account, to_hex
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request, RpcRefused, RpcTimedOut, RpcUnavailable
-from boros_mcp.wallet.task import Data, Task
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.task import Task
 
 # Some days before block 362,039,621, in which Boros's market factory was created.
 _BEFORE_BOROS = 360_000_000
@@ -127,7 +128,7 @@ class SearchingTask(Task):
 
     is_way_out = True
 
-    def __init__(self, chain: Chain, owner: str | None, facts: Data | None = None) -> None:
+    def __init__(self, chain: Chain, owner: str | None, facts: Facts | None = None) -> None:
         super().__init__(chain, owner, facts)
         self._searches: dict[str, AgentSearch] = {}
 

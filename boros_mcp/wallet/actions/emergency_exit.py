@@ -2,21 +2,24 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Literal
 
 from boros_mcp.agent.enrolment import approvals
-from boros_mcp.agent.keystore import Keystore
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import amount_text, rate_number
+from boros_mcp.protocol.units import Size
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.wallet.actions import exit_plan, revocation
 from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.actions.exit_plan import ExitCall, OpenMarket
+from boros_mcp.wallet.facts import Facts, Open, PlannedCall
 from boros_mcp.wallet.screen import Row, Screen, Section, about, rate_text
-from boros_mcp.wallet.task import Data, Ending, Form, Transaction
+from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
 _PATIENCE_SECONDS = 3
@@ -39,59 +42,68 @@ def _orders_text(each: OpenMarket) -> str:
     return f"{count} order{'s' if count > 1 else ''}"
 
 
-def _row(step: ExitCall, each: OpenMarket) -> Row:
-    now = _orders_text(each) if step.kind == "cancel" else _held_text(each)
-    if step.refusal:
-        return Row(each.name, now, "Stays", step.refusal.message)
-    if step.kind == "cancel":
+def _row(call: ExitCall, each: OpenMarket) -> Row:
+    now = _orders_text(each) if call.kind == "cancel" else _held_text(each)
+    if call.refusal:
+        return Row(each.name, now, "Stays", call.refusal.message)
+    if call.kind == "cancel":
         return Row(each.name, now, "Cancelled")
-    left, worst = abs(each.position.size + step.fill.size), rate_text(each.worst_rate)
-    if step.fill.rate is None:
+    left, worst = abs(each.position.size + call.fill.size), rate_text(each.worst_rate)
+    if call.fill.rate is None:
         return Row(each.name, now, "Stays", f"Nobody offers {worst} or better.")
-    rates = f"At about {rate_text(step.fill.rate)}, and at worst {worst}."
+    rates = f"At about {rate_text(call.fill.rate)}, and at worst {worst}."
     return Row(each.name, now, f"{about(left)} stays" if left else "Closed", rates)
 
 
-def _facts(each: OpenMarket) -> Data:
+def _open(each: OpenMarket) -> Open:
     size = each.position.size
-    return {
-        "marketId": each.market.market_id,
-        "isCross": each.account.acc.is_cross,
-        **({"side": Side.of(size).word} if size else {}),
-        "size": amount_text(abs(size)),
-        "openOrders": len(each.position.orders),
-    }
+    return Open(
+        market_id=each.market.market_id,
+        is_cross=each.account.acc.is_cross,
+        side=Side.of(size).word if size else None,
+        size=Size(abs(size)),
+        open_orders=len(each.position.orders),
+    )
 
 
-def _call_facts(step: ExitCall) -> Data:
-    facts: Data = {"call": step.kind} | (_facts(step.held) if step.held else {})
-    if step.held and step.kind == "close":
-        facts["filledSize"] = amount_text(abs(step.fill.size))
-        facts["ammId"] = step.amm_id
-        facts["worstApr"] = rate_number(step.held.worst_rate)
-    return facts | ({"refusal": step.refusal.message} if step.refusal else {})
+def _planned(call: ExitCall) -> PlannedCall:
+    closed = call.held if call.kind == "close" else None
+    return PlannedCall(
+        call=call.kind,
+        held=_open(call.held) if call.held else None,
+        refusal=call.refusal.message if call.refusal else None,
+        filled_size=Size(abs(call.fill.size)) if closed else None,
+        amm_id=call.amm_id if closed else None,
+        worst_apr=closed.worst_rate if closed else None,
+    )
+
+
+class ExitStep(WalletStep, frozen=True):
+    kind: Literal["emergency_exit"] = "emergency_exit"
+    owner: str | None = None
+
+    async def task(self, profile: Profile, stops: StopReader) -> Task:
+        return EmergencyExit(profile, self.owner or profile.keystore.owner())
 
 
 class EmergencyExit(SearchingTask):
     tool, title, button = "emergency_exit", "Emergency exit", "Exit everything"
     dangerous = True
 
-    def __init__(
-        self, chain: Chain, holdings: HoldingsReader, keystore: Keystore, owner: str | None
-    ) -> None:
-        super().__init__(chain, owner)
+    def __init__(self, profile: Profile, owner: str | None) -> None:
+        super().__init__(profile.venue.chain, owner)
         self.wallet_rpc: WalletRpc = WalletRpc()
-        self._holdings = holdings
-        self._keystore = keystore
+        self._holdings = profile.venue.holdings
+        self._keystore = profile.keystore
         self._asked: Sequence[str] = ()
 
-    async def preview(self) -> Data:
+    async def preview(self) -> Facts:
         if not self.owner:
-            return {"message": "The page finds all that the connected wallet has open."}
+            return Facts(message="The page finds all that the connected wallet has open.")
         await (search := self.search(self.owner)).catch_up()
-        is_complete, (agents, steps) = search.is_complete, await self._plan(self.owner)
-        calls = [_call_facts(step) for step in steps]
-        return {"calls": calls, "agents": agents, "allAgentsFound": is_complete}
+        is_complete, (agents, calls) = search.is_complete, await self._plan(self.owner)
+        planned = tuple(map(_planned, calls))
+        return Facts(calls=planned, agents=tuple(agents), all_agents_found=is_complete)
 
     async def screen(self, account: str | None) -> Screen:
         await self._choose_node()
@@ -100,19 +112,19 @@ class EmergencyExit(SearchingTask):
             return Screen(_LEAD, warnings=warnings)
         doubts = self.search(account).warnings  # Before the agents, which may grow meanwhile.
         try:
-            agents, steps = await self._plan(account)
+            agents, calls = await self._plan(account)
         except RpcUnavailable:
             if warnings:
                 raise
             self._read_through_wallet()
             return await self.screen(account)
         revoked = (
-            "Revoked" if steps and not steps[0].refusal else "Stays: another account manages it"
+            "Revoked" if calls and not calls[0].refusal else "Stays: another account manages it"
         )
         rows: dict[str, list[Row]] = {"cancel": [], "close": []}
-        for step in steps:
-            if each := step.held:
-                rows[step.kind].append(_row(step, each))
+        for call in calls:
+            if each := call.held:
+                rows[call.kind].append(_row(call, each))
         sections = [
             Section("Agents", [Row(agent, "Approved", revoked) for agent in agents]),
             Section("Orders", rows["cancel"]),
@@ -126,14 +138,14 @@ class EmergencyExit(SearchingTask):
             _LEAD,
             sections=[section for section in sections if section.rows] or [nothing],
             warnings=[*warnings, *doubts, _LIQUIDITY],
-            steps=[_STEP] if steps else [],
+            steps=[_STEP] if calls else [],
         )
 
     async def next(self, account: str, form: Form) -> Transaction | Ending:
         await self._choose_node()
         await self.search(account).catch_up()
-        self._asked, steps = await self._plan(account)
-        useful = [s for s in steps if not s.refusal and (s.kind != "close" or s.fill.size)]
+        self._asked, calls = await self._plan(account)
+        useful = [c for c in calls if not c.refusal and (c.kind != "close" or c.fill.size)]
         if not useful:
             return await self._ending(account)
         gas = await exit_plan.gas_for(self.chain, account, useful)
@@ -178,17 +190,17 @@ class EmergencyExit(SearchingTask):
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
         left = exit_plan.open_markets(held)
-        data = {
-            "revoked": revoked,
-            "localKeyCleared": await revocation.forget(self._keystore, account, revoked),
-            "remaining": [_facts(each) for each in left],
-            "remainingAgents": agents,
-            "allAgentsFound": not doubt,
-            "message": _LIQUIDITY + doubt,
-        }
+        facts = Facts(
+            revoked=tuple(revoked),
+            local_key_cleared=await revocation.forget(self._keystore, account, revoked),
+            remaining=tuple(map(_open, left)),
+            remaining_agents=tuple(agents),
+            all_agents_found=not doubt,
+            message=_LIQUIDITY + doubt,
+        )
         if not agents and not left:
             text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
-            return Ending("You are out", text, data)
+            return Ending("You are out", text, facts)
         rows = [Row("Agent", agent) for agent in agents]
         rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
         rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
@@ -197,5 +209,5 @@ class EmergencyExit(SearchingTask):
         )
         text += f"{doubt} The exit can be run again."
         hint = "See data.remaining. Call emergency_exit again once the market can take it."
-        error = BorosError("PARTIAL", text, hint=hint)
-        return Ending("Some of it remains", text, data, [Section("Still open", rows)], error)
+        error = Problem("PARTIAL", text, hint)
+        return Ending("Some of it remains", text, facts, [Section("Still open", rows)], error)

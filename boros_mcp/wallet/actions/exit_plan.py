@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from boros_mcp.protocol.abi import MARKET, ROUTER, Call
 from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, to_hex, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.ticks import limit_tick
+from boros_mcp.protocol.units import Rate
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
@@ -30,16 +31,17 @@ class OpenMarket:
     symbol: str
 
     @property
-    def worst_rate(self) -> int:
+    def worst_rate(self) -> Rate:
         """The bound on any close, and within the market's own limits even if the mark drifts."""
         market, side = self.market, Side.of(self.position.size).opposite
         allowed = min(abs(market.rate_bound(side) - market.mark), market.max_deviation) * 9 // 10
-        return market.mark + side.sign * min(allowed, Limits.defaults({}).close_band(market.mark))
+        band = Limits.defaults({}).close_band(market.mark)
+        return Rate(market.mark + side.sign * min(allowed, band))
 
 
 @dataclass(frozen=True)
 class ExitCall:
-    kind: str  # "revoke", "cancel" or "close"
+    kind: Literal["revoke", "cancel", "close"]
     call: Call
     proof: ExpectedEvent
     held: OpenMarket | None = None
@@ -92,63 +94,63 @@ def _close(chain: Chain, held: OpenMarket, amm_id: int, *, fully: bool = False) 
     return ExitCall("close", call, proof, held, amm_id=amm_id)
 
 
-def aggregate(chain: Chain, steps: Sequence[ExitCall], *, all_or_nothing: bool = False) -> Call:
-    return chain.contracts.router("tryAggregate", all_or_nothing, [s.call.data for s in steps])
+def aggregate(chain: Chain, calls: Sequence[ExitCall], *, all_or_nothing: bool = False) -> Call:
+    return chain.contracts.router("tryAggregate", all_or_nothing, [c.call.data for c in calls])
 
 
 def _from(owner: str, call: Call) -> dict[str, str]:
     return {"from": owner, "to": call.target, "data": to_hex(call.data)}
 
 
-async def _tried(chain: Chain, owner: str, steps: Sequence[ExitCall]) -> list[ExitCall]:
-    def judged(step: ExitCall, result: dict[str, Any]) -> ExitCall:
+async def _tried(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> list[ExitCall]:
+    def judged(each: ExitCall, result: dict[str, Any]) -> ExitCall:
         if not result["success"]:
-            return replace(step, refusal=Revert.from_data(result["returnData"]))
-        if step.kind != "close":
-            return step
-        matched, *_ = step.call.function.decode_output(result["returnData"])
-        return replace(step, fill=Trade.unpack(matched))
+            return replace(each, refusal=Revert.from_data(result["returnData"]))
+        if each.kind != "close":
+            return each
+        matched, *_ = each.call.function.decode_output(result["returnData"])
+        return replace(each, fill=Trade.unpack(matched))
 
-    call = aggregate(chain, steps)
+    call = aggregate(chain, calls)
     _, (answer,) = await chain.ask(("eth_call", [_from(owner, call), "latest"]))
     results, _ = call.function.decode_output(from_hex(answer))
-    return [judged(*pair) for pair in zip(steps, results, strict=True)]
+    return [judged(*pair) for pair in zip(calls, results, strict=True)]
 
 
 async def plan(
     chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[OpenMarket]
 ) -> list[ExitCall]:
-    """Each step with what a trial run made of it. The revocation comes first.
+    """Each call with what a trial run made of it. The revocation comes first.
 
     A close takes from the AMM as well as the book, unless the book alone does better. The Router
     refuses an AMM that is missing or belongs to another market.
     """
-    steps = [ExitCall("revoke", *revoking(chain, owner, agents))] if agents else []
-    steps += [_cancel(chain, each) for each in open_ if each.position.orders]
+    calls = [ExitCall("revoke", *revoking(chain, owner, agents))] if agents else []
+    calls += [_cancel(chain, each) for each in open_ if each.position.orders]
     held = [each for each in open_ if each.position.size]
     on_book = [_close(chain, each, 0) for each in held]
     with_amm = [_close(chain, each, usual_amm_id(each.market.market_id)) for each in held]
     trials = await asyncio.gather(
-        *(_tried(chain, owner, steps + way) for way in (on_book, with_amm))
+        *(_tried(chain, owner, calls + way) for way in (on_book, with_amm))
     )
-    steps = [
+    calls = [
         amm if not amm.refusal and abs(amm.fill.size) >= abs(book.fill.size) else book
         for book, amm in zip(*trials, strict=True)
     ]
     guarded = [
-        _close(chain, step.held, step.amm_id, fully=True)
-        if step.held and step.kind == "close" and step.fill.size == -step.held.position.size
-        else step
-        for step in steps
+        _close(chain, each.held, each.amm_id, fully=True)
+        if each.held and each.kind == "close" and each.fill.size == -each.held.position.size
+        else each
+        for each in calls
     ]
     retried = await _tried(chain, owner, guarded)
     return [
-        plain if better.refusal else better for plain, better in zip(steps, retried, strict=True)
+        plain if better.refusal else better for plain, better in zip(calls, retried, strict=True)
     ]
 
 
-async def gas_for(chain: Chain, owner: str, steps: Sequence[ExitCall]) -> int:
-    """A wallet's own estimate would be too low: a step that runs out of gas reverts nothing."""
-    strict = aggregate(chain, steps, all_or_nothing=True)
+async def gas_for(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> int:
+    """A wallet's own estimate would be too low: a call that runs out of gas reverts nothing."""
+    strict = aggregate(chain, calls, all_or_nothing=True)
     _, (gas,) = await chain.ask(("eth_estimateGas", [_from(owner, strict)]))
     return int(gas) * 3 // 2

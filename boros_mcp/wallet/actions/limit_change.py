@@ -1,40 +1,40 @@
 """Changing the limits: tighter at once, looser only on the owner's signature."""
 
 from collections.abc import Mapping
+from typing import Literal
 
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import amount_text
 from boros_mcp.risk.limits import RULES, Limits
-from boros_mcp.wallet import outcomes
+from boros_mcp.wallet import endings
 from boros_mcp.wallet.actions import limits_form
+from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.screen import Row, Screen, Section
-from boros_mcp.wallet.task import Data, Ending, Form, Signature, Task
-from boros_mcp.wiring import App
+from boros_mcp.wallet.task import Ending, Form, Signature, Task, WalletStep
 
 _STEP = "Sign the limits (no gas)"
-
-
-def _texts(figures: Mapping[str, int]) -> Data:
-    return {RULES[name].wire_name: amount_text(figure) for name, figure in figures.items()}
 
 
 class ChangeLimits(Task):
     tool, title, button = "change_limits", "Change your limits", "Sign the limits"
 
-    def __init__(self, app: App, owner: str, current: Limits, asked: Mapping[str, int]) -> None:
+    def __init__(
+        self, profile: Profile, owner: str, current: Limits, asked: Mapping[str, int]
+    ) -> None:
         """With no figures, the owner fills them in on the page."""
         wanted, now = current.changed(asked), current.figures
         self._looser = {name: asked[name] for name in wanted.loosened_from(current)}
         self._tighter = {n: f for n, f in asked.items() if n not in self._looser and f != now[n]}
-        facts = {"tightened": _texts(self._tighter), "loosened": _texts(self._looser)}
-        super().__init__(app.venue.chain, owner, facts)
-        self._policy = app.profile.policy
+        facts = Facts(tightened=self._tighter, loosened=self._looser)
+        super().__init__(profile.venue.chain, owner, facts)
+        self._policy = profile.policy
         self._is_open_ended = not asked
         self._shown: Limits | None = None
         self._asked: Limits | None = None
 
-    async def preview(self) -> Data:
-        return {"needsOwnerSignature": bool(self._looser or self._is_open_ended)}
+    async def preview(self) -> Facts:
+        return Facts(needs_owner_signature=bool(self._looser or self._is_open_ended))
 
     async def begin(self) -> Ending | None:
         if self._tighter:
@@ -47,8 +47,7 @@ class ChangeLimits(Task):
         limits = self._shown = current.changed(self._looser)
         if self._is_open_ended:
             lead = "Your assistant trades by itself within these limits. Only you can raise them."
-            form = limits_form.fieldsets(limits)
-            return Screen(lead, form=form)
+            return Screen(lead, form=limits_form.fieldsets(limits))
         rows = {name: _row(name, current, limits) for name in RULES}
         sections = [
             Section("Loosened", [rows.pop(name) for name in self._looser]),
@@ -73,10 +72,10 @@ class ChangeLimits(Task):
         try:
             await self._policy.install_signed(self.owner, limits, signature)
         except BorosError as error:
-            return outcomes.broken(error)
+            return endings.broken(error)
         sections = [Section("In force now", [_row(name, limits, limits) for name in RULES])]
-        data = {"limits": _texts(limits.figures)}
-        return Ending("Limits changed", "They apply from the next action on.", data, sections)
+        facts = Facts(limits=limits.figures)
+        return Ending("Limits changed", "They apply from the next action on.", facts, sections)
 
 
 def _row(name: str, before: Limits, after: Limits) -> Row:
@@ -86,7 +85,11 @@ def _row(name: str, before: Limits, after: Limits) -> Row:
     return Row(RULES[name].label, old, new if new != old else None)
 
 
-async def limits_task(app: App, figures: Mapping[str, int]) -> ChangeLimits:
-    owner = app.owner()
-    mandate = await app.profile.policy.current(owner, await app.profile.keystore.key_if_open())
-    return ChangeLimits(app, owner, mandate.limits, figures)
+class LimitsStep(WalletStep, frozen=True):
+    kind: Literal["change_limits"] = "change_limits"
+    figures: Mapping[str, int]
+
+    async def task(self, profile: Profile, stops: StopReader) -> Task:
+        owner = profile.owner()
+        current = await profile.policy.current(owner, await profile.keystore.key_if_open())
+        return ChangeLimits(profile, owner, current.limits, self.figures)

@@ -6,7 +6,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, amount_text, to_raw, usd_text
 from boros_mcp.risk.limits import RULES, Limits, Rule
 from boros_mcp.wallet.screen import Field, Fieldset
-from boros_mcp.wallet.task import Form, obstacle
+from boros_mcp.wallet.task import Form
 
 _BUDGETS = 5  # The first rules, which every owner should look at.
 _UNITS = {"usd": "$", "rate": "%"}
@@ -43,7 +43,9 @@ def prices(limits: Limits) -> str:
 
 
 def invalid(label: str, wanted: str) -> BorosError:
-    return obstacle("INVALID_PARAMS", f"“{label}” needs {wanted}.", "Correct it, then try again.")
+    return BorosError(
+        "INVALID_PARAMS", f"“{label}” needs {wanted}.", hint="Correct it, then try again."
+    )
 
 
 def number(form: Form, name: str, label: str) -> int:

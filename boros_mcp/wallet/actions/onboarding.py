@@ -2,25 +2,26 @@
 
 import asyncio
 
+from boros_mcp.agent import readiness
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, amount_text
+from boros_mcp.protocol.units import WAD, Cash, amount_text
 from boros_mcp.venue.api import indexer
-from boros_mcp.venue.api.indexer import LOW_GAS_USD
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet.actions import limits_form
-from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
-from boros_mcp.wallet.actions.transfers.steps import transfer
+from boros_mcp.wallet.actions.transfers.deposits import PayTreasury
+from boros_mcp.wallet.actions.transfers.steps import TransferStep
 from boros_mcp.wallet.screen import Field, Guidance, Milestone, about
 from boros_mcp.wallet.task import Form, Task
-from boros_mcp.wiring import App
 
 _STEPS = ("Approve", "Deposit", "Add gas", "First trade")
 _SUGGESTED_GAS_USD = 5
 
 
 class Onboarding:
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, profile: Profile, stops: StopReader) -> None:
+        self._profile, self._venue, self._stops = profile, profile.venue, stops
         # Boros's API shows a gas payment only some seconds after the chain has proved it.
         self._gas_payment: PayTreasury | None = None
         self._has_gas = False
@@ -54,35 +55,39 @@ class Onboarding:
         token_id = limits_form.number(form, "tokenId", "Token") // WAD
         if not (amount := limits_form.number(form, "amount", "Amount")):
             raise limits_form.invalid("Amount", "to be above 0")
-        if token_id not in await self._app.venue.directory.collaterals():
+        if token_id not in await self._venue.directory.collaterals():
             raise limits_form.invalid("Token", "one of the tokens in the list")
         _, funded, _, _ = await self._progress(owner)
-        kind = PayTreasury if funded else Deposit
-        task = await transfer(kind, self._app, token_id, human_amount=amount)
+        step = TransferStep(
+            kind="vault_pay_treasury" if funded else "deposit",
+            token_id=token_id,
+            human_amount=Cash(amount),
+        )
+        task = await step.task(self._profile, self._stops)
         task.guide = self
         if isinstance(task, PayTreasury):
             self._gas_payment = task
         return task
 
     async def _progress(self, owner: str | None) -> tuple[bool, bool, bool, bool]:
-        app = self._app
-        if not owner or not (current := app.profile.keystore.identity()) or current.owner != owner:
+        current = self._profile.keystore.identity()
+        if not owner or not current or current.owner != owner:
             return False, False, False, False
         self._has_gas |= bool(self._gas_payment and self._gas_payment.is_proved)
-        held, gas = await asyncio.gather(app.venue.holdings.read(owner), self._gas_balance(owner))
-        self._has_gas |= gas >= LOW_GAS_USD
-        funded = any(account.equity > 0 for account in held.accounts.values())
+        held, gas = await asyncio.gather(self._venue.holdings.read(owner), self._gas_balance(owner))
+        self._has_gas |= readiness.gas_level(gas) == "enough"
+        funded = readiness.has_collateral(held)
         return True, funded, self._has_gas, any(p.size or p.orders for _, p in held.entered())
 
     async def _gas_balance(self, owner: str) -> float:
         if self._has_gas:
             return 0
-        return await if_available(indexer.gas_balance(self._app.venue.api, owner)) or 0
+        return await if_available(indexer.gas_balance(self._venue.api, owner)) or 0
 
     async def _fields(self, owner: str, suggested_usd: int) -> list[Field]:
         """The token of which the wallet holds the most dollars comes first."""
-        assets = list((await self._app.venue.directory.collaterals()).values())
-        held = await self._app.venue.chain.read(
+        assets = list((await self._venue.directory.collaterals()).values())
+        held = await self._venue.chain.read(
             *(TOKEN.call(a.address, "balanceOf", owner) for a in assets)
         )
         balances = [(a, raw * WAD // 10**a.decimals) for a, raw in zip(assets, held, strict=True)]

@@ -1,19 +1,27 @@
-"""Withdraws the approval of an account's agents."""
+"""Withdraws the approval of an account's agents, which ends their stop orders and the API key."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from typing import Literal
 
 from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.keystore import Keystore
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import ROUTER, Call
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
+from boros_mcp.protocol.units import percent_text, to_wad
+from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.lanes import way_out
 from boros_mcp.wallet.actions.agent_search import SearchingTask
+from boros_mcp.wallet.facts import Facts, StopFacts
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Row, Screen, Section, date_text
-from boros_mcp.wallet.task import Data, Ending, Form, Transaction, obstacle
+from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 
 
 def revoking(chain: Chain, owner: str, agents: Collection[str]) -> tuple[Call, ExpectedEvent]:
@@ -32,22 +40,62 @@ async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
     return before is not None and keystore.identity() is None
 
 
+async def stops_of(reader: StopReader, owner: str, agents: Collection[str]) -> list[Stop] | None:
+    """The live stop orders that these agents signed here. None if they cannot be read."""
+    if not reader.keys.key_id(owner):
+        return []
+    with way_out():
+        stops = await if_available(reader.active_now(owner))
+    if stops is None:
+        return None
+    signers = reader.signers(stops)
+    return [stop for stop in stops if signers.get(stop.order_id) in agents]
+
+
+def stops_section(title: str, stops: list[Stop] | None) -> list[Section]:
+    points = [
+        f"The {stop.order_type.in_words} at {percent_text(to_wad(stop.stop_apr))} "
+        f"in market {stop.market_id}"
+        for stop in stops or ()
+    ]
+    if stops is None:
+        points = ["Any stop-loss or take-profit that it placed. They cannot be listed just now."]
+    return [Section(title, points=points)] if points else []
+
+
+def stops_ended(stops: list[Stop] | None) -> Facts:
+    return Facts(stops_ended=None if stops is None else tuple(map(StopFacts.of, stops)))
+
+
+class RevokeStep(WalletStep, frozen=True):
+    kind: Literal["revoke_agent"] = "revoke_agent"
+    agent: str | None
+
+    async def task(self, profile: Profile, stops: StopReader) -> Task:
+        current = profile.keystore.identity()
+        return Revoke(profile, stops, self.agent or (current.agent if current else None))
+
+
 class Revoke(SearchingTask):
     tool, title, button = "revoke_agent", "Revoke the agent", "Revoke"
 
-    def __init__(
-        self, chain: Chain, keystore: Keystore, owner: str | None, agent: str | None
-    ) -> None:
+    def __init__(self, profile: Profile, reader: StopReader, agent: str | None) -> None:
         """Without an agent, as when the key is lost, all that the chain shows are revoked."""
-        super().__init__(chain, owner, {"agentAddress": agent} if agent else {})
-        self._keystore = keystore
+        facts = Facts(agent_address=agent) if agent else None
+        super().__init__(profile.venue.chain, profile.keystore.owner(), facts)
+        self._keystore = profile.keystore
+        self._reader = reader
         self._agent = agent
-        self._asked: Collection[str] = ()
+        self._asked: tuple[str, ...] = ()
+        self._stops: list[Stop] | None = None
+        self._revoked_key: str | None = None
 
-    async def preview(self) -> Data:
+    async def preview(self) -> Facts:
         if not self.owner:
-            return {}
-        return {"agents": await self._to_revoke(self.owner), **self._coverage(self.owner)}
+            return Facts()
+        agents = await self._to_revoke(self.owner)
+        facts = Facts(agents=agents) | self._coverage(self.owner)
+        return facts | stops_ended(await self._read_stops(self.owner, agents))
 
     async def begin(self) -> None:
         if self.owner and self._agent:
@@ -73,36 +121,59 @@ class Revoke(SearchingTask):
             for agent, expiry in approved.items()
             for row in (Row("Agent", agent), Row("Approved until", date_text(expiry), "Revoked"))
         ]
-        return Screen(lead, None, [Section("", rows), effects], warnings, steps=[self.title])
+        stops = stops_section("This ends", await self._read_stops(account, approved))
+        sections = [Section("", rows), effects, *stops]
+        return Screen(lead, None, sections, warnings, steps=[self.title])
 
     async def next(self, account: str, form: Form) -> Transaction:
         self._asked = await self._to_revoke(account)
+        await self._read_stops(account, self._asked)
+        if self._key_id(account):
+            # Now, while the agent can still sign. An API that is down must not keep it alive.
+            with suppress(OSError):
+                revoked = await if_available(self._reader.keys.revoke(account))
+                self._revoked_key = revoked or self._revoked_key
         return Transaction(self.title, *revoking(self.chain, account, self._asked))
 
     async def proved(self, account: str, event: Event) -> Ending:
+        key_id = self._key_id(account)  # A new one, if stops were listed while the wallet asked.
         left = []
         if not self._agent:
             await self.search(account).catch_up()
             left = [agent for agent in await self._approved(account) if agent not in self._asked]
         cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
-        data = {
-            "revoked": list(self._asked),
-            "isCurrentMcpAgent": cleared,
-            "localKeyCleared": cleared,
-            "message": f"Its stop orders have ended. Positions and resting orders remain.{doubt}",
-            **self._coverage(account),
-        }
+        facts = Facts(
+            revoked=self._asked,
+            is_current_mcp_agent=cleared,
+            local_key_cleared=cleared,
+            message=f"Its stop orders have ended. Positions and resting orders remain.{doubt}",
+        )
+        facts |= self._coverage(account) | stops_ended(self._stops)
+        if key_id:
+            facts |= Facts(api_key_revoked=key_id == self._revoked_key)
+        if facts.api_key_revoked:
+            with suppress(OSError):
+                self._reader.keys.forget()
         if left:
             text = (
                 f"Another agent was found after the wallet was asked, and is still approved.{doubt}"
             )
-            error = BorosError("PARTIAL", text, hint="Call revoke_agent again.")
+            error = Problem("PARTIAL", text, "Call revoke_agent again.")
             still = Section("Still approved", [Row("Agent", agent) for agent in left])
-            return Ending(
-                "An agent remains", text, data | {"remainingAgents": left}, [still], error
-            )
+            facts |= Facts(remaining_agents=tuple(left))
+            return Ending("An agent remains", text, facts, [still], error)
         text = "The agent can no longer act for you. Your positions and resting orders remain."
-        return Ending("Revoked", text + doubt, data)
+        return Ending("Revoked", text + doubt, facts)
+
+    def _key_id(self, owner: str) -> str | None:
+        working = self._keystore.identity()
+        stays = working and self._agent and working.agent != self._agent
+        return None if stays else self._reader.keys.key_id(owner)
+
+    async def _read_stops(self, owner: str, agents: Collection[str]) -> list[Stop] | None:
+        if not self._revoked_key:
+            self._stops = await stops_of(self._reader, owner, agents)
+        return self._stops
 
     async def _approved(self, account: str) -> dict[str, int]:
         """Among those known so far."""
@@ -111,23 +182,23 @@ class Revoke(SearchingTask):
         known = self.search(account).agents | self._keystore.known_agents()
         return await approvals(self.chain, account, known)
 
-    async def _to_revoke(self, account: str) -> list[str]:
+    async def _to_revoke(self, account: str) -> tuple[str, ...]:
         if not self._agent:
             await self.search(account).catch_up()
         if approved := await self._approved(account):
-            return list(approved)
+            return tuple(approved)
         raise self._nothing(account)
 
     def _nothing(self, account: str) -> BorosError:
-        return obstacle(
+        return BorosError(
             "AGENT_NOT_APPROVED",
             "There is nothing to revoke: the chain shows no such approval for this account."
             + self._doubt(account),
-            "See agent_status. setup_agent approves a new agent.",
+            hint="See agent_status. setup_agent approves a new agent.",
         )
 
     def _doubt(self, account: str) -> str:
         return "" if self._agent else self.search(account).doubt
 
-    def _coverage(self, account: str) -> Data:
-        return {} if self._agent else {"allAgentsFound": not self._doubt(account)}
+    def _coverage(self, account: str) -> Facts:
+        return Facts() if self._agent else Facts(all_agents_found=not self._doubt(account))

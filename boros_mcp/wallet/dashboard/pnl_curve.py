@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from boros_mcp.agent.profile import Profile
 from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.portfolio.history.ledger import open_ledger
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.venue.api.directory import Asset
-from boros_mcp.wiring import App
 
 DAYS = 30
 WIDTH, HEIGHT = 600, 160
@@ -24,6 +25,13 @@ class Curve(NamedTuple):
     lowest: int
     highest: int
     total: int
+
+
+class Chart(NamedTuple):
+    curve: Curve | None  # None without any earnings.
+    days: int = DAYS
+    width: int = WIDTH
+    height: int = HEIGHT
 
 
 def curve(entries: Iterable[Entry], assets: Mapping[int, Asset], now: int) -> Curve | None:
@@ -49,8 +57,13 @@ def curve(entries: Iterable[Entry], assets: Mapping[int, Asset], now: int) -> Cu
     return Curve(" ".join(steps), height(0), start, lowest, highest, total)
 
 
-async def load(app: App, owner: str) -> Curve | None:
-    since = (await app.venue.chain.head()).time - DAYS * DAY
-    async with open_ledger(app.venue, app.settings, owner, MAIN_ACCOUNT, since) as ledger:
-        assets = await app.venue.directory.collaterals()
-        return curve(ledger.entries(since), assets, ledger.now)
+async def load(profile: Profile, owner: str) -> Chart | None:
+    """A failure is an answer, to be cached like one: a long history is read a part at a time."""
+    venue = profile.venue
+    try:
+        since = (await venue.chain.head()).time - DAYS * DAY
+        async with open_ledger(venue, profile.settings, owner, MAIN_ACCOUNT, since) as ledger:
+            assets = await venue.directory.collaterals()
+            return Chart(curve(ledger.entries(since), assets, ledger.now))
+    except BorosError:
+        return None

@@ -12,7 +12,7 @@ from boros_mcp.assets import WEB_DIR
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import usd_text
+from boros_mcp.protocol.units import time_text, usd_text
 from boros_mcp.wallet import screen
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.pages.site import Site
@@ -43,6 +43,7 @@ def _templates() -> Environment:
         "date": screen.date_text,
         "health": screen.health_text,
         "rate": screen.rate_text,
+        "time": time_text,
         "usd": usd_text,
     }
     templates.tests["address"] = lambda text: bool(re.fullmatch("0x[0-9a-f]{40}", text))
@@ -71,7 +72,7 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "version": version,
         "phase": link.phase,
         "status": link.status,
-        "error": link.error.to_json() if link.error else None,
+        "error": link.error.error().to_json() if link.error else None,
         "owner": to_checksum_address(owner) if owner else None,
         "blocked": shown.obstacle is not None,
         "mayLand": link.may_land,

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from boros_mcp.assets import WEB_DIR
@@ -18,12 +19,13 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Address
 from boros_mcp.venue.http import MAX_REPLY_BYTES, NoReply
-from boros_mcp.wallet import outcomes
+from boros_mcp.wallet import endings
 from boros_mcp.wallet.link import Link
+from boros_mcp.wallet.outcomes import WalletOutcome
 from boros_mcp.wallet.pages.guard import add_headers, guard
 from boros_mcp.wallet.pages.rendering import render, setup_of, state_of
 from boros_mcp.wallet.pages.site import Board, Site
-from boros_mcp.wallet.task import Data, Task
+from boros_mcp.wallet.task import Task
 
 MAX_BODY_BYTES = 16 * 1024
 _POLL_SECONDS = 15
@@ -79,17 +81,21 @@ async def _body(request: web.Request, link: Link) -> bytes:
     return await request.clone(client_max_size=limit).read()
 
 
-async def _reply(work: Awaitable[Data | None]) -> web.Response:
+@web.middleware
+async def _show_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A refusal is an ordinary answer here: the page shows it, and the link stays open."""
     try:
-        return web.json_response(await work or {})
+        return await handler(request)
     except BorosError as error:
         return web.json_response({"problem": error.to_json()})
 
 
 class Pages:
     def __init__(
-        self, site: Site, links: Collection[Link], open_link: Callable[[Task], Awaitable[Data]]
+        self,
+        site: Site,
+        links: Collection[Link],
+        open_link: Callable[[Task], Awaitable[WalletOutcome]],
     ) -> None:
         self.port = 0
         self.guided_at: Moment | None = None
@@ -108,7 +114,8 @@ class Pages:
         return f"{self.origin}/d/{self._board_token}"
 
     async def start(self) -> None:
-        app = web.Application(middlewares=[guard(self._origins)], client_max_size=MAX_BODY_BYTES)
+        middlewares = [guard(self._origins), _show_refusals]
+        app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
         app.on_response_prepare.append(add_headers)
         app.add_routes(
             [
@@ -181,27 +188,19 @@ class Pages:
 
     async def _next(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Next, await request.read())
-
-        async def work() -> Data:
-            asked = await link.next(body.account or "", body.chain_id, body.form)
-            return {"request": asked, "version": link.version}
-
-        return await _reply(work())
+        asked = await link.next(body.account or "", body.chain_id, body.form)
+        return web.json_response({"request": asked, "version": link.version})
 
     async def _answer(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Answer, await request.read())
-
-        async def work() -> Data:
-            if body.result is None:
-                await link.not_sent(rejected=body.rejected, withheld=body.withheld)
-            else:
-                await link.answer(body.result)
-            return {"version": link.version}
-
-        return await _reply(work())
+        if body.result is None:
+            await link.not_sent(rejected=body.rejected, withheld=body.withheld)
+        else:
+            await link.answer(body.result)
+        return web.json_response({"version": link.version})
 
     async def _decline(self, request: web.Request) -> web.Response:
-        await self._link(request).close(outcomes.DECLINED)
+        await self._link(request).close(endings.DECLINED)
         return web.json_response({})
 
     async def _continue(self, request: web.Request) -> web.Response:
@@ -209,11 +208,9 @@ class Pages:
         guide, owner = link.task.guide, link.task.owner
         if not (guide and owner and link.status == "succeeded"):
             raise self._gone()
-
-        async def work() -> Data:
-            return {"url": (await self._open_link(await guide.follow(owner, body.form)))["url"]}
-
-        return await _reply(work())
+        return web.json_response(
+            {"url": (await self._open_link(await guide.follow(owner, body.form))).url}
+        )
 
     async def _built_in_wallet(self, request: web.Request) -> web.Response:
         link = self._link(request)
@@ -246,18 +243,9 @@ class Pages:
         return self._html("dashboard.html", has_exit=self._published(request).exit is not None)
 
     async def _dashboard_content(self, request: web.Request) -> web.Response:
-        board = self._published(request)
-
-        async def work() -> Data:
-            return {"html": render("parts/board.html", self._site.network, **await board.content())}
-
-        return await _reply(work())
+        return web.json_response({"html": await self._published(request).content()})
 
     async def _dashboard_exit(self, request: web.Request) -> web.Response:
         if not (build := self._published(request).exit):
             raise self._gone()
-
-        async def work() -> Data:
-            return {"url": (await self._open_link(await build()))["url"]}
-
-        return await _reply(work())
+        return web.json_response({"url": (await self._open_link(await build())).url})

@@ -2,10 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Self
+from urllib.parse import urljoin
 
 from boros_mcp.protocol.network import Network
+from boros_mcp.settings import Settings
 from boros_mcp.venue.http import Http
+from boros_mcp.venue.venue import Venue
 from boros_mcp.wallet.task import Task
 
 
@@ -15,14 +18,23 @@ class Site:
     http: Http
     # What a wallet that lacks the chain is told to use. It never holds a credential.
     wallet_rpc_url: str | None
-    launches_browser: bool = True
-    public_origin: str | None = None
-    built_in_wallet: str | None = field(default=None, repr=False)
+    launches_browser: bool
+    public_origin: str | None
+    built_in_wallet: str | None = field(repr=False)
+
+    @classmethod
+    def of(cls, settings: Settings, venue: Venue, public_origin: str | None) -> Self:
+        built_in = None if venue.network.is_live else settings.sandbox_wallet
+        # The configured RPC's address may hold a credential, so no page is given it.
+        public_rpc = Settings.model_fields["rpc_url"].default if venue.network.is_live else None
+        rpc_url = urljoin(built_in, "rpc") if built_in else public_rpc
+        launches_browser = not (settings.no_browser or public_origin)
+        return cls(venue.network, venue.http, rpc_url, launches_browser, public_origin, built_in)
 
 
 @dataclass(frozen=True)
 class Board:
-    """The dashboard: what it shows, and its emergency exit unless the server is read-only."""
+    """The dashboard: its HTML, and its emergency exit unless the server is read-only."""
 
-    content: Callable[[], Awaitable[dict[str, Any]]]
+    content: Callable[[], Awaitable[str]]
     exit: Callable[[], Awaitable[Task]] | None

@@ -8,23 +8,17 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.state import AccountState
-from boros_mcp.protocol.units import WAD, Cash, amount_text, rate_number, usd_text
+from boros_mcp.protocol.units import WAD, Cash, Usd, usd_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.facts import BalanceChange, Balances, Facts
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import (
-    Figure,
-    Row,
-    Screen,
-    Section,
-    about,
-    health_text,
-)
-from boros_mcp.wallet.task import Data, Ending, Form, Task, Transaction, obstacle
+from boros_mcp.wallet.screen import Figure, Row, Screen, Section, about, health_text
+from boros_mcp.wallet.task import Ending, Form, Task, Transaction
 
 
 @dataclass(frozen=True)
-class Balances:
+class Funds:
     """Amounts are in the token's own decimals, except those of `margin`."""
 
     wallet: int
@@ -47,14 +41,13 @@ class TransferTask(Task):
         owner: str | None,
         token: Collateral,
         amount: int,
-        price: int | None,
+        price: Usd | None,
         market: tuple[int, str] | None = None,
     ) -> None:
         """`amount` is in the token's own decimals. `market` is an isolated one's id and name."""
-        facts: Data = {"tokenId": token.token_id, "symbol": token.symbol}
+        super().__init__(chain, owner, Facts(token_id=token.token_id, symbol=token.symbol))
         if amount:
-            facts["humanAmount"] = amount_text(amount, token.decimals)
-        super().__init__(chain, owner, facts)
+            self.facts |= Facts(human_amount=token.cash(amount))
         self.token, self.amount, self._price = token, amount, price
         self.market_id, self._market_name = market or (CROSS, "")
 
@@ -68,44 +61,44 @@ class TransferTask(Task):
     def step(self) -> str:
         raise NotImplementedError
 
-    def after(self, now: Balances) -> Balances:
+    def after(self, now: Funds) -> Funds:
         raise NotImplementedError
 
-    def transaction(self, account: str, now: Balances) -> Transaction:
+    def transaction(self, account: str, now: Funds) -> Transaction:
         raise NotImplementedError
 
-    def ending(self, now: Balances, event: Event) -> Ending:
+    def ending(self, now: Funds, event: Event) -> Ending:
         raise NotImplementedError
 
-    def warnings(self, now: Balances) -> Sequence[str]:
+    def warnings(self, now: Funds) -> Sequence[str]:
         return ()
 
-    def shown_amount(self, now: Balances | None) -> int:
+    def shown_amount(self, now: Funds | None) -> int:
         return self.amount
 
-    def refusal(self, now: Balances) -> BorosError | None:
+    def refusal(self, now: Funds) -> BorosError | None:
         if self.takes_from_wallet and now.wallet < self.amount:
-            return obstacle(
+            return BorosError(
                 "INSUFFICIENT_BALANCE",
                 f"The wallet holds {self.token.text(now.wallet)} "
                 f"on {self.chain.network.name}, which is too little.",
-                "Fund the wallet there, or choose a smaller amount.",
+                hint="Fund the wallet there, or choose a smaller amount.",
             )
         return None
 
-    async def preview(self) -> Data:
+    async def preview(self) -> Facts:
         if not self.owner:
-            return {}
+            return Facts()
         now = await self._checked(self.owner)
-        sides = {"preUserState": now, "postUserState": self.after(now)}
-        return {"simulation": {name: self._state(side) for name, side in sides.items()}}
+        before, after = self._state(now), self._state(self.after(now))
+        return Facts(simulation=BalanceChange(pre_user_state=before, post_user_state=after))
 
     async def begin(self) -> None:
         if self.owner:
             await self._checked(self.owner)
 
     async def screen(self, account: str | None) -> Screen:
-        now = await self._balances(account) if account else None
+        now = await self._funds(account) if account else None
         amount = self.shown_amount(now)
         worth = f"about {usd_text(usd)}" if (usd := self._usd(amount)) else ""
         figure = Figure(self.token.text(amount), worth) if amount else None
@@ -133,13 +126,13 @@ class TransferTask(Task):
             return self.transaction(account, now)
 
         async def allowed() -> bool:
-            return not self._must_allow(await self._balances(account))
+            return not self._must_allow(await self._funds(account))
 
         call = TOKEN.call(self.token.address, "approve", self.chain.network.router, self.amount)
         return Transaction(self._allowing, call, until=allowed)
 
     async def proved(self, account: str, event: Event) -> Ending:
-        now, self.is_proved = await self._balances(account), True
+        now, self.is_proved = await self._funds(account), True
         return replace(self.ending(now, event), sections=[Section("Balances now", self._rows(now))])
 
     def _usd(self, amount: int) -> int:
@@ -159,10 +152,10 @@ class TransferTask(Task):
     def _allowing(self) -> str:
         return f"Let Boros take exactly {self.token.text(self.amount)}"
 
-    def _must_allow(self, now: Balances) -> bool:
+    def _must_allow(self, now: Funds) -> bool:
         return self.takes_from_wallet and now.allowance < self.amount
 
-    def _moved(self, now: Balances, wallet: int = 0, margin: int = 0, pending: int = 0) -> Balances:
+    def _moved(self, now: Funds, wallet: int = 0, margin: int = 0, pending: int = 0) -> Funds:
         cash = margin * self.token.scale
         account = replace(
             now.margin,
@@ -173,13 +166,13 @@ class TransferTask(Task):
             now, wallet=now.wallet + wallet, margin=account, pending=now.pending + pending
         )
 
-    async def _checked(self, account: str) -> Balances:
-        now = await self._balances(account)
+    async def _checked(self, account: str) -> Funds:
+        now = await self._funds(account)
         if refusal := self.refusal(now):
             raise refusal
         return now
 
-    async def _balances(self, account: str) -> Balances:
+    async def _funds(self, account: str) -> Funds:
         contracts, token, acc = self.chain.contracts, self.token, self._acc(account)
         reads = [
             TOKEN.call(token.address, "balanceOf", account),
@@ -189,20 +182,18 @@ class TransferTask(Task):
         ]
         snapshot = await self.chain.snapshot(accs=[acc], extra=reads)
         wallet, allowance, pending, cooldown = snapshot.extra
-        margin = snapshot.accounts[acc]
-        return Balances(wallet, allowance, margin, pending["unscaled"], cooldown)
+        return Funds(wallet, allowance, snapshot.accounts[acc], pending["unscaled"], cooldown)
 
-    def _state(self, side: Balances) -> Data:
-        health = side.margin.health
-        return {
-            "walletBalance": amount_text(side.wallet, self.token.decimals),
-            "collateralBalance": amount_text(side.margin.equity),
-            "pendingWithdrawal": amount_text(side.pending, self.token.decimals),
-            "health": None if health is None else rate_number(health),
-        }
+    def _state(self, side: Funds) -> Balances:
+        return Balances(
+            wallet_balance=self.token.cash(side.wallet),
+            collateral_balance=side.margin.equity,
+            pending_withdrawal=self.token.cash(side.pending),
+            health=side.margin.health,
+        )
 
-    def _rows(self, now: Balances, after: Balances | None = None) -> list[Row]:
-        def texts(side: Balances) -> dict[str, str]:
+    def _rows(self, now: Funds, after: Funds | None = None) -> list[Row]:
+        def texts(side: Funds) -> dict[str, str]:
             symbol, scale = self.token.symbol, self.token.scale
             where = "isolated" if self._market_name else "cross"
             return {

@@ -8,7 +8,7 @@ from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import ZERO_ADDRESS
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.protocol.units import amount_text
+from boros_mcp.protocol.units import Cash, amount_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.screen import quantity
 
@@ -37,7 +37,7 @@ class Collateral:
     def decimals(self) -> int:
         return 19 - len(str(self.scale))
 
-    def unscaled(self, amount: int, field: str) -> int:
+    def unscaled(self, amount: Cash, field: str) -> int:
         """Refuses to round."""
         if amount % self.scale:
             raise InvalidParams(
@@ -46,6 +46,9 @@ class Collateral:
                 hint=f"Use {amount_text(amount - amount % self.scale)}.",
             )
         return amount // self.scale
+
+    def cash(self, unscaled: int) -> Cash:
+        return Cash(unscaled * self.scale)
 
     def text(self, unscaled: int) -> str:
         return quantity(unscaled, self.symbol, self.decimals)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
-from boros_mcp.protocol.units import WAD, amount_text, usd_text
-from boros_mcp.wallet.actions.transfers.base import Balances, TransferTask
+from boros_mcp.protocol.units import WAD, usd_text
+from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
+from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.task import Ending, Stray, Transaction
 
 _AMPLE_GAS_USD = 100 * WAD
@@ -25,27 +26,26 @@ class Deposit(TransferTask):
     def step(self) -> str:
         return f"Deposit {self.token.text(self.amount)}"
 
-    def after(self, now: Balances) -> Balances:
+    def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount, margin=self.amount)
 
-    def transaction(self, account: str, now: Balances) -> Transaction:
+    def transaction(self, account: str, now: Funds) -> Transaction:
         call = self.chain.contracts.router(
             "vaultDeposit", MAIN_ACCOUNT, self.token.token_id, self.market_id, self.amount
         )
         proof = self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Ending:
+    def ending(self, now: Funds, event: Event) -> Ending:
         text = f"{self.token.text(self.amount)} is in your {self._margin_name}."
-        return Ending("Deposited", text, {"collateralBalance": amount_text(now.margin.equity)})
+        return Ending("Deposited", text, Facts(collateral_balance=now.margin.equity))
 
     async def stray(self, event: Event) -> Stray:
         acc = MarketAcc(event.args["acc"])
         token = await Collateral.read(self.chain, acc.token_id)
         amount = token.text(event.args["unscaledAmount"])
         where = "cross margin" if acc.is_cross else f"the margin for market {acc.market_id}"
-        text = f"{amount} was deposited to {where} of {acc.root}."
-        return Stray(acc.root, text)
+        return Stray(acc.root, f"{amount} was deposited to {where} of {acc.root}.")
 
 
 class PayTreasury(TransferTask):
@@ -62,24 +62,24 @@ class PayTreasury(TransferTask):
     def step(self) -> str:
         return f"Pay {self.token.text(self.amount)}"
 
-    def warnings(self, now: Balances) -> Sequence[str]:
+    def warnings(self, now: Funds) -> Sequence[str]:
         final = "A gas balance cannot be withdrawn. A few dollars last for many trades."
         if (usd := self._usd(self.amount)) > _AMPLE_GAS_USD:
             return [f"{usd_text(usd)} is far more than gas needs. Is the amount right?", final]
         return [final]
 
-    def after(self, now: Balances) -> Balances:
+    def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount)
 
-    def transaction(self, account: str, now: Balances) -> Transaction:
+    def transaction(self, account: str, now: Funds) -> Transaction:
         call = self.chain.contracts.router("vaultPayTreasury", self.token.token_id, self.amount)
         scaled = self.amount * self.token.scale
         proof = self._proof("PayTreasury", user=self._acc(account), amount=scaled)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Ending:
+    def ending(self, now: Funds, event: Event) -> Ending:
         text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."
-        return Ending("Paid", text, {"nextTool": "get_gas_info"})
+        return Ending("Paid", text, Facts(next_tool="get_gas_info"))
 
     async def stray(self, event: Event) -> Stray:
         acc = MarketAcc(event.args["user"])

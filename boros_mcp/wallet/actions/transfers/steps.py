@@ -1,26 +1,35 @@
 """Checks a request to move tokens, and makes the wallet's task of it."""
 
 import asyncio
-from typing import TypeVar
+from typing import Literal
 
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.positions import collaterals
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import CROSS
+from boros_mcp.protocol.units import Cash
+from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.venue import Venue
 from boros_mcp.wallet.actions.transfers.base import TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
-from boros_mcp.wallet.actions.transfers.deposits import Deposit
-from boros_mcp.wallet.actions.transfers.withdrawals import CancelWithdraw
-from boros_mcp.wiring import App
+from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
+from boros_mcp.wallet.actions.transfers.withdrawals import CancelWithdraw, Withdraw
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.task import WalletStep
 
-_Task = TypeVar("_Task", bound=TransferTask)
+TransferKind = Literal["deposit", "withdraw", "cancel_withdraw", "vault_pay_treasury"]
+_TASKS: dict[str, type[TransferTask]] = {
+    task.tool: task for task in (Deposit, Withdraw, CancelWithdraw, PayTreasury)
+}
 
 
-async def _isolated(app: App, token_id: int, market_id: int | None) -> tuple[int, str] | None:
+async def _isolated(chain: Chain, token_id: int, market_id: int | None) -> tuple[int, str] | None:
     """The contracts credit any market id, even one that does not exist."""
     if market_id is None or market_id == CROSS:
         return None
-    market = (await app.venue.chain.snapshot([market_id])).markets[market_id]
+    market = (await chain.snapshot([market_id])).markets[market_id]
     if market.token_id != token_id:
         raise InvalidParams(
             "marketId",
@@ -31,37 +40,40 @@ async def _isolated(app: App, token_id: int, market_id: int | None) -> tuple[int
         raise InvalidParams(
             "marketId", f"market {market_id} has matured.", hint="See get_markets for live ones."
         )
-    (name,) = await app.venue.chain.read(app.venue.chain.contracts.market(market_id, "symbol"))
+    (name,) = await chain.read(chain.contracts.market(market_id, "symbol"))
     return market_id, name
 
 
-async def transfer(
-    kind: type[_Task],
-    app: App,
-    token_id: int,
-    raw_amount: int = 0,
-    human_amount: int | None = None,
-    market_id: int | None = None,
-) -> _Task:
-    """`raw_amount` is in the token's own decimals, and `human_amount` has 18."""
-    token, market, assets = await asyncio.gather(
-        Collateral.read(app.venue.chain, token_id),
-        _isolated(app, token_id, market_id),
-        collaterals(app.venue),
-    )
-    amount = raw_amount if human_amount is None else token.unscaled(human_amount, "humanAmount")
-    price = assets[token_id].price if token_id in assets else None
-    task = kind(app.venue.chain, app.profile.keystore.owner(), token, amount, price, market)
-    if kind is Deposit:
-        task.facts["marginType"] = "isolated" if market else "cross"
-        task.facts["marketId"] = market[0] if market else None
-    return task
+class TransferStep(WalletStep, frozen=True):
+    kind: TransferKind
+    token_id: int
+    raw_amount: int = 0  # In the token's own decimals.
+    human_amount: Cash | None = None
+    market_id: int | None = None  # For a deposit to isolated margin.
+    force: bool = False  # Cancels even if no withdrawal is seen pending.
+
+    async def task(self, profile: Profile, stops: StopReader) -> TransferTask:
+        chain, token_id, human = profile.venue.chain, self.token_id, self.human_amount
+        token, market, assets = await asyncio.gather(
+            Collateral.read(chain, token_id),
+            _isolated(chain, token_id, self.market_id),
+            collaterals(profile.venue),
+        )
+        amount = self.raw_amount if human is None else token.unscaled(human, "humanAmount")
+        price = assets[token_id].price if token_id in assets else None
+        task = _TASKS[self.kind](chain, profile.keystore.owner(), token, amount, price, market)
+        if isinstance(task, CancelWithdraw):
+            task.force = self.force
+        elif isinstance(task, Deposit):
+            market_id = market[0] if market else None
+            task.facts |= Facts(margin_type="isolated" if market else "cross", market_id=market_id)
+        return task
 
 
-async def withdrawable(app: App, token_id: int) -> int:
+async def withdrawable(venue: Venue, owner: str, token_id: int) -> int:
     """All of cross margin that is free, in the token's own decimals."""
     token, held = await asyncio.gather(
-        Collateral.read(app.venue.chain, token_id), app.venue.holdings.read(app.owner())
+        Collateral.read(venue.chain, token_id), venue.holdings.read(owner)
     )
     accounts = [each for each in held.accounts.values() if each.acc.token_id == token_id]
     if isolated := [a.acc.market_id for a in accounts if not a.acc.is_cross and a.equity > 0]:
@@ -79,9 +91,3 @@ async def withdrawable(app: App, token_id: int) -> int:
             "liquidation. What is free moves with the mark, and may fall before the owner signs."
         )
     return cross.free_margin // token.scale
-
-
-async def cancel_withdrawal(app: App, token_id: int, force: bool) -> CancelWithdraw:
-    task = await transfer(CancelWithdraw, app, token_id)
-    task.force = force
-    return task

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.units import amount_text, span_text, time_text
-from boros_mcp.wallet.actions.transfers.base import Balances, TransferTask
+from boros_mcp.protocol.units import span_text
+from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
-from boros_mcp.wallet.screen import (
-    date_text,
-)
-from boros_mcp.wallet.task import Ending, Stray, Transaction, obstacle
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.screen import date_text
+from boros_mcp.wallet.task import Ending, Stray, Transaction
 
 
 class Withdraw(TransferTask):
@@ -25,26 +24,26 @@ class Withdraw(TransferTask):
     def step(self) -> str:
         return f"Request {self.token.text(self.amount)}"
 
-    def warnings(self, now: Balances) -> Sequence[str]:
+    def warnings(self, now: Funds) -> Sequence[str]:
         wait = f"The waiting time is {span_text(now.cooldown)}. Until then you can cancel."
         restart = f"The {self.token.text(now.pending)} already on its way starts its wait again."
         return [wait, restart] if now.pending else [wait]
 
-    def refusal(self, now: Balances) -> BorosError | None:
+    def refusal(self, now: Funds) -> BorosError | None:
         free = max(0, now.margin.free_margin) // self.token.scale
         if self.amount <= free:
             return None
-        return obstacle(
+        return BorosError(
             "INSUFFICIENT_MARGIN",
             f"At most {self.token.text(free)} is free in cross "
             "margin. Any more is held for positions and orders, or is in isolated margin.",
-            "Withdraw less, or first use close_position, cancel_orders or cash_transfer.",
+            hint="Withdraw less, or first use close_position, cancel_orders or cash_transfer.",
         )
 
-    def after(self, now: Balances) -> Balances:
+    def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=-self.amount, pending=self.amount)
 
-    def transaction(self, account: str, now: Balances) -> Transaction:
+    def transaction(self, account: str, now: Funds) -> Transaction:
         token_id = self.token.token_id
         call = self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
         # The event gives the total, and an earlier request may be paid out meanwhile.
@@ -54,16 +53,16 @@ class Withdraw(TransferTask):
         )
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Ending:
+    def ending(self, now: Funds, event: Event) -> Ending:
         total, ready = event.args["totalUnscaledAmount"], event.args["start"] + now.cooldown
-        data = {
-            "pendingWithdrawal": amount_text(total, self.token.decimals),
-            "cooldownSeconds": now.cooldown,
-            "availableAt": time_text(ready),
-            "message": "Boros pays the wallet after the cooldown. cancel_withdraw takes it back.",
-        }
+        facts = Facts(
+            pending_withdrawal=self.token.cash(total),
+            cooldown_seconds=now.cooldown,
+            available_at=ready,
+            message="Boros pays the wallet after the cooldown. cancel_withdraw takes it back.",
+        )
         text = f"Boros sends {self.token.text(total)} to your wallet after {date_text(ready)}."
-        return Ending("Withdrawal requested", text, data)
+        return Ending("Withdrawal requested", text, facts)
 
     async def stray(self, event: Event) -> Stray:
         root, token = event.args["root"], await Collateral.read(self.chain, event.args["tokenId"])
@@ -81,29 +80,28 @@ class CancelWithdraw(TransferTask):
     def step(self) -> str:
         return "Cancel the withdrawal"
 
-    def shown_amount(self, now: Balances | None) -> int:
+    def shown_amount(self, now: Funds | None) -> int:
         return now.pending if now else 0
 
-    def refusal(self, now: Balances) -> BorosError | None:
+    def refusal(self, now: Funds) -> BorosError | None:
         if now.pending or self.force:
             return None
-        return obstacle(
+        return BorosError(
             "NO_PENDING_WITHDRAWAL",
             "No withdrawal of this token is waiting. It may have been paid out already.",
-            "See get_transfer_logs.",
+            hint="See get_transfer_logs.",
         )
 
-    def after(self, now: Balances) -> Balances:
+    def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=now.pending, pending=-now.pending)
 
-    def transaction(self, account: str, now: Balances) -> Transaction:
+    def transaction(self, account: str, now: Funds) -> Transaction:
         token_id = self.token.token_id
         call = self.chain.contracts.router("cancelVaultWithdrawal", token_id)
         proof = self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
         return Transaction(self.step(), call, proof)
 
-    def ending(self, now: Balances, event: Event) -> Ending:
+    def ending(self, now: Funds, event: Event) -> Ending:
         amount = event.args["totalUnscaledAmount"]
-        data = {"cancelledAmount": amount_text(amount, self.token.decimals)}
         text = f"{self.token.text(amount)} is back in your cross margin."
-        return Ending("Withdrawal cancelled", text, data)
+        return Ending("Withdrawal cancelled", text, Facts(cancelled_amount=self.token.cash(amount)))

@@ -1,0 +1,88 @@
+"""The page on which the owner approves one previewed action that is beyond the limits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.engine import Engine
+from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal, Expected
+from boros_mcp.execution.outcomes import Outcome
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import usd_text
+from boros_mcp.venue.chain import Chain
+from boros_mcp.wallet import endings
+from boros_mcp.wallet.facts import Facts, StopFacts
+from boros_mcp.wallet.screen import Row, Screen, Section, about, health_text, rate_text
+from boros_mcp.wallet.task import Ending, Form, Signature, Task
+
+_STEP = "Sign the message (no gas)"
+_HEALTH = "Health afterwards (liquidation below 1)"
+
+
+class ApproveTrade(Task):
+    tool, title, button = "confirm_action", "Approve one action", "Approve and send"
+
+    def __init__(self, chain: Chain, engine: Engine[Any, Any, Any], needed: NeedsApproval) -> None:
+        signed = needed.message.values
+        facts = Facts(preview_id=signed["previewId"], breaches=needed.verdict.breaches)
+        super().__init__(chain, signed["account"], facts)
+        self._engine, self._needed = engine, needed
+
+    async def screen(self, account: str | None) -> Screen:
+        needed = self._needed
+        action = Section("The action", points=needed.lines)
+        return Screen(
+            "Your assistant asks for something beyond your limits. Your signature allows exactly "
+            "this, once, and it is sent at once. The limits stay as they are.",
+            sections=[action, *_figures("Expected", needed.expected)],
+            warnings=[breach.message for breach in needed.verdict.breaches],
+            steps=[_STEP],
+        )
+
+    async def next(self, account: str, form: Form) -> Signature:
+        return Signature(_STEP, self._needed.message)
+
+    async def signed(self, request: Signature, signature: bytes) -> Ending:
+        try:
+            traded = await self._engine.confirm(request.message.values["previewId"], signature)
+        except BorosError as error:
+            return endings.broken(error)
+        assert isinstance(traded, Outcome)
+        facts = Facts(
+            trade_action_id=traded.action_id,
+            tx_hash=traded.tx_hash,
+            stops_left=tuple(map(StopFacts.of, traded.stops_left)),
+            warnings=traded.warnings,
+        )
+        sections, problem = _figures("", traded), traded.error
+        if problem is None:
+            return Ending("Approved and done", "The chain confirms the action.", facts, sections)
+        if unknown := traded.status == "unknown":
+            hint = f"Follow it with get_action on {traded.action_id}. Do not repeat it."
+            problem = replace(problem, hint=hint)
+        headline = "Sent, and not confirmed yet" if unknown else "It did not go through"
+        return Ending(headline, problem.message, facts, sections, problem, unknown)
+
+
+def _figures(title: str, trade: Expected | Outcome) -> list[Section]:
+    leg = trade.legs[0] if len(trade.legs) == 1 else None
+    payoff, after = trade.payoff if isinstance(trade, Expected) else None, trade.after
+    paying = trade.details if isinstance(trade.details, AmmDeposit | AmmWithdrawal) else leg
+
+    def cash(amount: int) -> str:
+        return about(amount, paying.collateral if paying else "")
+
+    figures: list[tuple[str, int | None, Callable[[int], str]]] = [
+        ("Size", leg.size_usd if leg else None, usd_text),
+        ("Filled at once", (leg.filled_size or None) if leg else None, cash),
+        ("Left on the book", (leg.resting_size or None) if leg else None, cash),
+        ("Average rate", leg.average_apr if leg else None, rate_text),
+        ("Mark rate", leg.mark_apr if leg else None, rate_text),
+        ("Margin", (payoff.margin_required or None) if payoff else None, cash),
+        ("Fee", (paying.fee or None) if paying else None, cash),
+        (_HEALTH, after.health_after if after else None, health_text),
+        ("Liquidation rate", after.liquidation_apr if after else None, rate_text),
+    ]
+    rows = [Row(label, text(figure)) for label, figure, text in figures if figure is not None]
+    return [Section(title, rows)] if rows else []
