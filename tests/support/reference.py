@@ -78,7 +78,6 @@ def quoted(mark=0.07, days=60, *, bids=None, asks=None, price=2500, market_id=1,
         settle_fee_rate=SETTLE_FEE,
         underlying="ETH",
         feed="ETHUSDT",
-        row={},
         sections=Sections(),
     )
     ether = Asset.model_construct(symbol="WETH", usd_price=Decimal(price))

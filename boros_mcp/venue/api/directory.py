@@ -28,7 +28,6 @@ LIVE_SECONDS = 5  # For rates that are shown as current.
 PRICE_SECONDS = 60
 NAMES_SECONDS = 3600  # For what does not change: symbols, maturities and AMM ids.
 _IDS_PER_REQUEST = 100
-_BOOK_RATES = ("bestBid", "bestAsk", "midApr")
 _FILLERS = {"market", "the", "on", "funding", "minus"}
 
 
@@ -124,7 +123,6 @@ class Listing(BaseModel, frozen=True):
     )
     mark_apr: float | None = Field(None, validation_alias=AliasPath("data", "markApr"))
     floating_apr: float | None = Field(None, validation_alias=AliasPath("data", "floatingApr"))
-    row: Mapping[str, Any]
     sections: Sections
     fetched: Moment
 
@@ -147,12 +145,6 @@ class Listing(BaseModel, frozen=True):
         blank = [name for name in ("best_bid", "best_ask", "mid_apr") if not getattr(figures, name)]
         is_outright = isinstance(self.kind, Outright)
         return figures.model_copy(update=dict.fromkeys(blank)) if is_outright else figures
-
-    def figure(self, name: str) -> Any:
-        """One of the row's `data`. Boros sends 0 for an empty book, but a spread trades at 0."""
-        value = (self.row.get("data") or {}).get(name)
-        is_blank = value == 0 and name in _BOOK_RATES and isinstance(self.kind, Outright)
-        return None if is_blank else value
 
     def words(self, collateral: str) -> set[str]:
         maturity = datetime.fromtimestamp(self.maturity, UTC)
@@ -317,7 +309,7 @@ class Directory:
         now = Moment.now()
         try:
             listings = [
-                Listing.model_validate({**row, "row": row, "sections": row, "fetched": now})
+                Listing.model_validate({**row, "sections": row, "fetched": now})
                 for row in page["results"]
             ]
         except (KeyError, TypeError, ValidationError):
