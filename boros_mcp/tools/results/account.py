@@ -12,20 +12,19 @@ from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.tools.framework.listing import Columns
 from boros_mcp.tools.framework.results import (
-    SHOWN_IF_GIVEN,
     Amount,
     Apr,
     Available,
     Dollars,
     Estimate,
     Hex,
+    IfGiven,
     Part,
     Result,
     Time,
 )
 
 _T = TypeVar("_T")
-Given = Annotated[_T | None, SHOWN_IF_GIVEN]
 Named = Annotated[_T, BeforeValidator(lambda member: getattr(member, "word", member))]
 SideName = Named[Literal["long", "short"]]
 FineRatio = Apr
@@ -156,7 +155,7 @@ class TokenBalance(Part):
     net_balance: Estimate
     initial_margin: Estimate
     available_margin: Available
-    unrealized_pnl: Given[Estimate] = None
+    unrealized_pnl: IfGiven[Estimate] = None
     pending_withdrawal: Amount | None = None
     withdrawal_ready_at: Time | None = None
 
@@ -241,15 +240,15 @@ class PositionPnl(Result):
     market_acc: Hex | None = None
     market_id: int
     market_symbol: str | None = None
-    is_spread_market: Given[bool] = None
+    is_spread_market: IfGiven[bool] = None
     collateral: str | None = None
-    unrealised_pnl: Given[Estimate] = None
-    all_time_trade_pnl: Given[Estimate] = None
-    all_time_settlement_pnl: Given[Estimate] = None
-    all_time_pnl: Given[Estimate] = None
-    net_pnl: Given[Estimate] = None
+    unrealised_pnl: IfGiven[Estimate] = None
+    all_time_trade_pnl: IfGiven[Estimate] = None
+    all_time_settlement_pnl: IfGiven[Estimate] = None
+    all_time_pnl: IfGiven[Estimate] = None
+    net_pnl: IfGiven[Estimate] = None
     market_name: str | None = None
-    sync_status: Given[SyncStatus] = None
+    sync_status: IfGiven[SyncStatus] = None
     market_acc_decoded: DecodedAccount | None = None
     message: str | None = None
 

@@ -6,10 +6,19 @@ from typing import Any, Literal, Self
 from boros_mcp.portfolio.orders import RestingOrder
 from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.ids import order_tick
-from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Id, Part, Time, Word
+from boros_mcp.tools.framework.results import (
+    Amount,
+    Apr,
+    Estimate,
+    Hex,
+    Id,
+    IfGiven,
+    Part,
+    Time,
+    Word,
+)
 from boros_mcp.tools.results.account import (
     DecodedAccount,
-    Given,
     Named,
     SideName,
     account_key,
@@ -47,7 +56,7 @@ class Order(Part):
     block_timestamp: int | None = None
     event_index: int | None = None
     placed_event_index: int | None = None
-    metadata: Given[Mapping[str, Any]] = None
+    metadata: IfGiven[Mapping[str, Any]] = None
 
     @classmethod
     def past(cls, held_in: HeldIn, order: PastOrder | None, **fields: Any) -> Self:

@@ -6,8 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from boros_mcp.protocol.text import clean
-from boros_mcp.tools.framework.results import Amount, Part, Result, Time, as_text
-from boros_mcp.tools.results.account import Given
+from boros_mcp.tools.framework.results import Amount, IfGiven, Part, Result, Time, as_text
 from boros_mcp.tools.results.markets import Unrounded
 from boros_mcp.venue.api import indexer
 
@@ -45,10 +44,10 @@ class GasHistory(Part):
 
 
 class GasPrice(Part):
-    gwei: Given[Amount] = None
-    order_cost_usd: Given[GasDollars] = None
-    gas_price_usd: Given[Unrounded] = None
-    sampled_at: Given[Time] = None
+    gwei: IfGiven[Amount] = None
+    order_cost_usd: IfGiven[GasDollars] = None
+    gas_price_usd: IfGiven[Unrounded] = None
+    sampled_at: IfGiven[Time] = None
 
     @classmethod
     def read(cls, price: indexer.GasPrice) -> Self:

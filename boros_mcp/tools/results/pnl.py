@@ -12,12 +12,13 @@ from boros_mcp.tools.framework.results import (
     Apr,
     Dollars,
     Estimate,
+    IfGiven,
     Part,
     Result,
     Time,
     as_text,
 )
-from boros_mcp.tools.results.account import Given, InMarket
+from boros_mcp.tools.results.account import InMarket
 
 _MOST_MARKETS = 15
 _ASSUMPTIONS = (
@@ -56,7 +57,7 @@ class _Held(InMarket):
     collateral: str
     is_cross: bool
     signed_size: Amount | None = None
-    fixed_apr: Given[Apr] = None
+    fixed_apr: IfGiven[Apr] = None
     mark_apr: Apr | None = None
 
 

@@ -14,13 +14,14 @@ from boros_mcp.tools.framework.results import (
     Apr,
     Dollars,
     Estimate,
+    IfGiven,
     Part,
     Result,
     RoughApr,
     Time,
     as_number,
 )
-from boros_mcp.tools.results.account import FineRatio, Given
+from boros_mcp.tools.results.account import FineRatio
 from boros_mcp.tools.results.markets import OfMarket, heading
 from boros_mcp.venue.api.amms import AmmState
 from boros_mcp.venue.api.directory import Labels, Listing
@@ -95,12 +96,12 @@ class VaultDeposit(Part):
 class VaultHolding(Part):
     total_lp: Amount
     value: Estimate | None = None
-    value_after_exit: Given[Estimate] = None
+    value_after_exit: IfGiven[Estimate] = None
     average_lp_price: Estimate | None = None
     paid: Estimate | None = None
     pnl: Estimate | None = None
     return_fraction: RoughApr | None = None
-    return_after_exit_fraction: Given[RoughApr] = None
+    return_after_exit_fraction: IfGiven[RoughApr] = None
 
 
 class Vault(OfMarket):
