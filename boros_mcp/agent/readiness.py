@@ -10,7 +10,7 @@ from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
-from boros_mcp.protocol.units import DAY
+from boros_mcp.protocol.units import DAY, Usd
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
@@ -54,7 +54,7 @@ class Readiness:
     agent: AgentState
     awaits_password: bool  # A new agent is approved, and its key is still staged.
     has_collateral: bool
-    gas_usd: float | None  # None where Boros's API gave no answer.
+    gas_usd: Usd | None  # None where Boros's API gave no answer.
 
 
 async def approval(
@@ -69,14 +69,14 @@ def has_collateral(held: Holdings) -> bool:
     return any(account.equity > 0 for account in held.accounts.values())
 
 
-def gas_level(usd: float) -> Literal["enough", "low", "empty"]:
+def gas_level(usd: Usd) -> Literal["enough", "low", "empty"]:
     return "enough" if usd >= indexer.LOW_GAS_USD else "low" if usd > 0 else "empty"
 
 
 async def status(profile: Profile) -> Readiness:
     waiting = await enrolment.recover(profile)
     if not (owner := profile.keystore.owner()):
-        return Readiness(None, await _agent(profile), bool(waiting), False, 0)
+        return Readiness(None, await _agent(profile), bool(waiting), False, Usd(0))
     agent, held, gas = await asyncio.gather(
         _agent(profile),
         profile.venue.holdings.read(owner),

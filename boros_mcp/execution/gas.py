@@ -4,7 +4,6 @@ The relay counts a `payTreasury` call as credit before it runs anything. The cal
 it needs full initial margin, which the calls before it may free.
 """
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from boros_mcp.execution.steps.cash import GasTopUp
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import DAY, WAD, Usd, amount_text
+from boros_mcp.protocol.units import DAY, WAD, Usd, amount_text, ceil_div
 from boros_mcp.venue.relay import BATCH_ABORTED, Relay
 
 _CENT = WAD // 100
@@ -26,7 +25,7 @@ _USUAL, _PER_CALL, _LARGEST = WAD, 3 * _CENT, 4 * WAD
 # What these top-ups may take in 24 hours, whatever `dailyGas` has left. Cancels and fences can be
 # had in any number, so they cannot use up what a close needs.
 _DAILY, _DAILY_FOR_CANCELS = 10 * WAD, 5 * WAD
-_LOW_BALANCE_USD = 0.3
+_LOW_BALANCE_USD = 30 * _CENT
 _FACT = "top-ups"
 
 
@@ -72,8 +71,8 @@ class GasReserve:
         self, action: Action, simulation: Simulation, *, may_split: bool
     ) -> Payment | None:
         """None, with a warning, where no top-up would get the action through."""
-        debt = min(max(0, -await self._relay.gas_balance(action.request.owner)), _LARGEST / WAD)
-        wanted = max(_USUAL, _PER_CALL * len(action.calls)) + math.ceil(debt * 100) * _CENT
+        debt = min(max(0, -await self._relay.gas_balance(action.request.owner)), _LARGEST)
+        wanted = max(_USUAL, _PER_CALL * len(action.calls)) + ceil_div(debt, _CENT) * _CENT
         is_cancel = all(call.function == "bulkCancels" for call in action.calls)
         daily = _DAILY_FOR_CANCELS if is_cancel or action.is_fence else _DAILY
         left = daily - sum(self._recent(action.at).values())

@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from boros_mcp.portfolio.positions import Portfolio, load
-from boros_mcp.protocol.units import WAD, Usd, floored_text, to_wad
+from boros_mcp.protocol.units import WAD, Usd, floored_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.venue import Venue
@@ -29,4 +29,4 @@ async def summarise(venue: Venue, owner: str, account_id: int) -> Summary:
         warnings.append(f"An account's health is {low}; liquidation is below 1. See assess_risk.")
     if gas is not None and gas < indexer.LOW_GAS_USD and any(p.is_open for p in portfolio.entered):
         warnings.append("The gas balance is low, and closing a position needs it. See pay_gas.")
-    return Summary(portfolio, None if gas is None else Usd(to_wad(gas)), tuple(warnings))
+    return Summary(portfolio, gas, tuple(warnings))

@@ -11,7 +11,7 @@ from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD, Cash, Rate, Usd
 from boros_mcp.strategies import stress
-from boros_mcp.strategies.markets import rate_of, scaled
+from boros_mcp.strategies.markets import rate_of
 from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
 from boros_mcp.venue.api.indexer import gas_balance
@@ -101,8 +101,7 @@ async def stress_test(
             accounts.append(AccountRisk(state, symbol, positions, projection, scenario, target))
     accounts.sort(key=lambda account: account.state.health or 0)
     resting = any(position.orders for _, position in held.entered())
-    balance = None if gas is None else Usd(scaled(gas))
-    return StressTest(accounts, resting, balance, ends, held.head.time)
+    return StressTest(accounts, resting, gas, ends, held.head.time)
 
 
 def _positions(

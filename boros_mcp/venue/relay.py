@@ -10,6 +10,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.rpc_results import Hash
+from boros_mcp.protocol.units import Usd
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
 from boros_mcp.venue.api.indexer import Record, gas_balance, parsed
 from boros_mcp.venue.api.refusals import explained, one_line
@@ -89,12 +90,12 @@ class Relay:
             errors = dict.fromkeys(range(len(entries), len(datas)), _ABORTED) | errors
         return Claim(hashes, errors, in_hand=bool(hashes))
 
-    async def gas_balance(self, owner: str) -> float:
-        """In dollars, and 0 where the API will not say."""
+    async def gas_balance(self, owner: str) -> Usd:
+        """It is 0 where the API will not say."""
         try:
             return await gas_balance(self._api, owner)
         except BorosError:
-            return 0
+            return Usd(0)
 
     async def trace(self, agent: str, nonce: int) -> Claim:
         try:

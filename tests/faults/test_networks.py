@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from boros_mcp.protocol.units import WAD
 from boros_mcp.venue import chain, http
 from boros_mcp.venue.api import client as api
 from boros_mcp.venue.api import indexer
@@ -216,7 +217,7 @@ async def test_a_figure_in_flight_from_the_api_is_not_shared_after_a_receipt(cli
     await asyncio.sleep(0)
     release.set()
 
-    assert await late > await early + 4
+    assert await late > await early + 4 * WAD
 
 
 async def test_a_command_right_after_a_fill_shows_it(client, cli, proxy):

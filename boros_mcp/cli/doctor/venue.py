@@ -6,7 +6,7 @@ from typing import Any
 from boros_mcp.agent import readiness
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import time_text
+from boros_mcp.protocol.units import WAD, time_text
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
@@ -142,6 +142,8 @@ async def gas(app: App) -> Finding:
         return _NO_AGENT
     usd = await gas_balance(app.venue.api, identity.owner)
     if (level := readiness.gas_level(usd)) == "enough":
-        return Finding("ok", f"The balance is about ${usd:.0f}.")
+        return Finding("ok", f"The balance is about ${usd / WAD:.0f}.")
     fix = "Top it up with pay_gas or vault_pay_treasury."
-    return Finding("warning" if level == "low" else "failed", f"The balance is ${usd:.2f}.", fix)
+    return Finding(
+        "warning" if level == "low" else "failed", f"The balance is ${usd / WAD:.2f}.", fix
+    )

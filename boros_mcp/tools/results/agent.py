@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import Approval, Readiness, gas_level
-from boros_mcp.protocol.units import DAY, expiry_text, span_text
+from boros_mcp.protocol.units import DAY, WAD, Usd, expiry_text, span_text
 from boros_mcp.tools.framework.results import SHOWN_IF_GIVEN, Part, Result, Time
 
 _UNPROTECTED = (
@@ -117,12 +117,14 @@ def _collateral(state: Readiness) -> _Item:
     return _Item("collateral", False, "There is no collateral on Boros yet.", "deposit")
 
 
-def _gas(usd: float | None) -> _Item:
+def _gas(usd: Usd | None) -> _Item:
     if usd is None:
         return _Item("gas", None, "Boros's API gave no answer, so the gas balance is unknown.")
     level = gas_level(usd)
     advice = "" if level == "enough" else " Top it up with pay_gas."
-    return _Item("gas", level != "empty", f"The gas balance is ${usd:.2f}.{advice}", "pay_gas")
+    return _Item(
+        "gas", level != "empty", f"The gas balance is ${usd / WAD:.2f}.{advice}", "pay_gas"
+    )
 
 
 def _expiry(approval: Approval | None) -> _Item:

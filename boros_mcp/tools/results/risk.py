@@ -32,10 +32,10 @@ from boros_mcp.tools.framework.results import (
     as_number,
 )
 from boros_mcp.tools.results.answers import Answer, SideWord, days
+from boros_mcp.venue.api.indexer import LOW_GAS_USD
 
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
 _CHART_STEPS = 60
-_LOW_GAS_USD = WAD
 _EXPIRY_NOTICE = 3 * DAY
 
 
@@ -133,7 +133,7 @@ async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
 def _rescue_blockers(test: StressTest) -> Iterator[str]:
     if (gas := test.gas_balance) is None:
         yield "The gas balance is unknown. Without Boros's API, only emergency_exit closes."
-    elif gas < _LOW_GAS_USD:
+    elif gas < LOW_GAS_USD:
         yield f"The gas balance is ${rounded_text(gas, 2)}. Top it up with pay_gas."
     if (expiry := test.agent_expiry) is not None and expiry <= test.as_of + _EXPIRY_NOTICE:
         when = f"ends at {time_text(expiry)}" if expiry > test.as_of else "has ended"

@@ -13,13 +13,13 @@ from pydantic.alias_generators import to_camel
 
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
-from boros_mcp.protocol.units import Cash, Rate, Size
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
 from boros_mcp.venue.http import NoReply, Reply
 
 ROWS_PER_UNIT = 200
 LARGEST_PAGE = 2000
-LOW_GAS_USD = 1
+LOW_GAS_USD = Usd(WAD)
 
 
 @lru_cache(maxsize=256)
@@ -256,9 +256,9 @@ async def active_positions(api: Api, root: str, account_id: int) -> Page[ActiveP
     return parsed(Page[ActivePosition], answer)
 
 
-async def gas_balance(api: Api, root: str) -> float:
-    """In dollars."""
-    return parsed(_GasBalance, await api.get("accounts/gas-balance", {"root": root})).usd
+async def gas_balance(api: Api, root: str) -> Usd:
+    answer = await api.get("accounts/gas-balance", {"root": root})
+    return Usd(to_wad(parsed(_GasBalance, answer).usd))
 
 
 async def gas_price(api: Api) -> GasPrice:

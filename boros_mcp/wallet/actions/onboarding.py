@@ -79,7 +79,7 @@ class Onboarding:
         funded = readiness.has_collateral(held)
         return True, funded, self._has_gas, any(p.size or p.orders for _, p in held.entered())
 
-    async def _gas_balance(self, owner: str) -> float:
+    async def _gas_balance(self, owner: str) -> int:
         if self._has_gas:
             return 0
         return await if_available(indexer.gas_balance(self._venue.api, owner)) or 0

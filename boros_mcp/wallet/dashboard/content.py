@@ -90,7 +90,7 @@ class Dashboard:
             owner=owner,
             now=now,
             unrealised=total_or_none(gains),
-            gas=None if gas is None else to_wad(gas),
+            gas=gas,
             agent=agent,
             orders=orders[:_MOST_ORDERS],
             more_orders=len(orders[_MOST_ORDERS:]),
