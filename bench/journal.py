@@ -21,7 +21,7 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.risk.commitments import Spend
-from boros_mcp.risk.usage import Charge, Ledger
+from boros_mcp.risk.usage import Budgets, Charge
 from boros_mcp.sandbox import ready
 from boros_mcp.settings import Settings
 from boros_mcp.store.journal import Journal
@@ -48,7 +48,7 @@ def journal_of(env: dict[str, str]) -> Journal:
 
 
 def fill(journal: Journal, stage: str, last: int) -> None:
-    """Copies of a real order's record, with charges as the ledger would have left them."""
+    """Copies of a real order's record, with charges as the budgets would have left them."""
     (action,) = ActionLog(journal).recent(1)
     action.stage = stage
     with journal.transaction():
@@ -58,7 +58,7 @@ def fill(journal: Journal, stage: str, last: int) -> None:
             action.request.client_order_id = secrets.token_hex(8)
             ActionLog(journal).save(action)
             if at > last - DAY:
-                Ledger(journal).charge(action.id, [_CHARGE], at)
+                Budgets(journal).charge(action.id, [_CHARGE], at)
 
 
 def charge_again(journal: Journal, at: int) -> None:

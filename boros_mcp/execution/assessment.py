@@ -14,7 +14,7 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.units import WAD, Size, ceil_div
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, ceil_div
 from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
 
 _Book = tuple[MarketAcc, int]
@@ -126,13 +126,13 @@ def _commitment(
     # of several.
     only_averaged = not leg.tif.rests and len(leg.orders) == 1
     worst = tighter(leg.side, order.rate, leg.worst_rate) if only_averaged else order.rate
-    beyond_mark = (worst - market.mark) * leg.side.sign
+    beyond_mark = Rate((worst - market.mark) * leg.side.sign)
     margin_rate = order.rate if leg.tif.rests else market.mark
     return Commitment(
         market.token_id,
         margin=market.initial_margin(order.size, max(abs(margin_rate), abs(market.mark))),
         notional=order.size,
-        cost=fee + market.value(order.size, max(0, beyond_mark)),
+        cost=Cash(fee + market.value(order.size, max(0, beyond_mark))),
         is_order=True,
         reduces_risk=closes and beyond_mark <= snapshot.limits.close_band(market.mark),
         mark=market.mark,

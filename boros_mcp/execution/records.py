@@ -16,7 +16,7 @@ from boros_mcp.execution.figures import (
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.outcomes import Status
 from boros_mcp.protocol.errors import Problem
-from boros_mcp.protocol.units import Cash
+from boros_mcp.protocol.units import Cash, Usd
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
 
@@ -91,7 +91,7 @@ class TopUp(BaseModel):
     paid: Cash
     collateral: str
     dollars: int  # As meant, which is what the allowance for such payments counts.
-    counted: int  # At the frozen price, which is what `dailyGas` counts.
+    counted: Usd  # At the frozen price, which is what `dailyGas` counts.
 
 
 class StopDelivery(BaseModel):

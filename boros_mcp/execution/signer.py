@@ -28,7 +28,7 @@ from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend, Usage
 from boros_mcp.risk.limits import Limits
 from boros_mcp.risk.policy import ReduceOnly
-from boros_mcp.risk.usage import Ledger
+from boros_mcp.risk.usage import Budgets
 
 # A stop order that the chain holds to reducing a position, or a cancel, needs no budget.
 STOP_VERDICT = Verdict(Spend(), reduces_risk=True)
@@ -80,7 +80,7 @@ class Signer:
             steps, identity.owner, in_force.limits, agent=identity.agent, atomic=atomic
         )
         assessment = assess(simulation)
-        usage = Ledger(self._log.journal).usage(simulation.head.time)
+        usage = Budgets(self._log.journal).usage(simulation.head.time)
         halt = in_force.problem or self._halt(simulation, identity.agent)
         verdict = judge(in_force.limits, usage, assessment.exposure, halt)
         judged = Judged(identity, simulation, assessment, verdict, in_force.limits, usage)

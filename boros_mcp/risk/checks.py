@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -43,9 +42,6 @@ class Breach(BaseModel):
     left_in_tokens: str | None = None
     value: str | None = None
     least: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
 
 
 class Judgement(BaseModel):

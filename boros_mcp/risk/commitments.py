@@ -3,23 +3,23 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd
 from boros_mcp.risk.limits import Limits
 
 
 class Spend(NamedTuple):
     """Dollars taken from the 24-hour budgets."""
 
-    margin: int = 0
-    notional: int = 0
-    cost: int = 0
-    gas: int = 0
+    margin: Usd = Usd(0)
+    notional: Usd = Usd(0)
+    cost: Usd = Usd(0)
+    gas: Usd = Usd(0)
 
     def plus(self, other: "Spend", sign: int = 1) -> "Spend":
-        return Spend(*(own + sign * theirs for own, theirs in zip(self, other, strict=True)))
+        return Spend(*(Usd(own + sign * theirs) for own, theirs in zip(self, other, strict=True)))
 
     def share(self, part: int, whole: int) -> "Spend":
-        return Spend(*(own * part // whole for own in self))
+        return Spend(*(Usd(own * part // whole) for own in self))
 
 
 class Usage(NamedTuple):
@@ -40,15 +40,15 @@ class Commitment:
     """One order, AMM call, fee or top-up, in its collateral token and at its worst signed rate."""
 
     token_id: int
-    margin: int = 0
-    notional: int = 0
-    cost: int = 0
-    gas: int = 0
+    margin: Cash = Cash(0)
+    notional: Size = Size(0)
+    cost: Cash = Cash(0)
+    gas: Cash = Cash(0)
     is_order: bool = False
     reduces_risk: bool = False
-    mark: int = 0
-    beyond_mark: int = 0  # How far the worst rate lies from the mark, on the losing side.
-    slippage: int = 0
+    mark: Rate = Rate(0)
+    beyond_mark: Rate = Rate(0)  # From the mark to the worst rate, on the losing side.
+    slippage: Rate = Rate(0)
     output_share: int | None = None  # An AMM call's minimum, as a share of its preview.
 
     def spend(self, limits: Limits) -> Spend:

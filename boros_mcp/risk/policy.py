@@ -19,7 +19,7 @@ from boros_mcp.protocol.units import Usd
 from boros_mcp.risk.limits import RULES, Limits, Price
 from boros_mcp.risk.report import LimitsReport
 from boros_mcp.risk.signed_limits import SignedLimits, Signer
-from boros_mcp.risk.usage import Ledger
+from boros_mcp.risk.usage import Budgets
 from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
@@ -192,7 +192,7 @@ class LimitPolicy:
         in_force = await self.current(identity.owner, await self._keystore.key_if_open())
         agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
         snapshot = await self._chain.snapshot(extra=[agent_nonce])
-        usage = Ledger(self._journal).usage(snapshot.head.time)
+        usage = Budgets(self._journal).usage(snapshot.head.time)
         halt = in_force.problem or self.foreign_use(identity.agent, snapshot.extra[0])
         problem = halt.problem if halt else None
         return LimitsReport.of(in_force.limits, usage, in_force.granted_by, problem)
@@ -273,6 +273,3 @@ class LimitPolicy:
     async def _prices(self) -> dict[int, Price]:
         assets = await self._directory.collaterals()
         return {i: Price(symbol=a.symbol, usd=Usd(a.price)) for i, a in assets.items() if a.price}
-
-    async def key_if_open(self) -> Any:
-        return await self._keystore.key_if_open()

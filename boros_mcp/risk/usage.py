@@ -15,7 +15,7 @@ class Charge(NamedTuple):
     size: int = 0
 
 
-class Ledger:
+class Budgets:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 

@@ -4,9 +4,9 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
-from boros_mcp.protocol.units import WAD, ceil_div
+from boros_mcp.protocol.units import WAD, Usd, ceil_div
 from boros_mcp.risk.commitments import Spend
-from boros_mcp.risk.usage import Charge, Ledger
+from boros_mcp.risk.usage import Budgets, Charge
 
 
 def record(log: ActionLog, action: Action, now: int) -> None:
@@ -16,22 +16,22 @@ def record(log: ActionLog, action: Action, now: int) -> None:
     if not action.history or (action.history[-1][1], action.landed) != (action.status, landed):
         action.history.append((now, action.status))
         action.changed_at, action.landed = now, landed
-    ledger = Ledger(log.journal)
+    budgets = Budgets(log.journal)
     with log.journal.transaction():
         log.save(action)
         if action.stage == "open":
-            ledger.charge(action.id, [Charge(action.reserved)], at=None)
+            budgets.charge(action.id, [Charge(action.reserved)], at=None)
         elif action.stage == "final":
-            ledger.charge(action.id, _charges(action), at=now)
+            budgets.charge(action.id, _charges(action), at=now)
             for market_id, order_id in (pair for call in action.calls for pair in call.cancelled):
                 key = order_key(market_id, order_id)
-                ledger.give_back(key, action.cancels.get(key, 0) - action.late_fills.get(key, 0))
+                budgets.give_back(key, action.cancels.get(key, 0) - action.late_fills.get(key, 0))
 
 
 def _charges(action: Action) -> list[Charge]:
     if action.status == "unknown":
         return [Charge(action.reserved)]
-    top_up = Spend(gas=action.top_up.counted if action.top_up else 0)
+    top_up = Spend(gas=action.top_up.counted) if action.top_up else Spend()
     charges = [Charge(top_up)] if action.may_have_paid else []
     if not any(call.status == "succeeded" for call in action.asked_calls):
         return charges
@@ -44,14 +44,14 @@ def _charges(action: Action) -> list[Charge]:
 
 
 def _total(leg: Leg) -> Spend:
-    return Spend(*map(sum, zip(*leg.reserved, strict=True)))
+    return Spend._make(map(sum, zip(*leg.reserved, strict=True)))
 
 
 def _leg_charges(leg: Leg) -> list[Charge]:
     """What filled costs what it really did. What rests keeps its reservation, less the fee."""
     reserved, filled, whole = _total(leg), leg.filled, leg.size
-    cost = ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD)
-    as_maker = reserved._replace(cost=max(0, reserved.cost - leg.reserved_fee))
+    cost = Usd(ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD))
+    as_maker = reserved._replace(cost=Usd(max(0, reserved.cost - leg.reserved_fee)))
     return [
         Charge(reserved.share(abs(filled.size), whole)._replace(cost=cost)),
         *(

@@ -11,7 +11,7 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, Trade
-from boros_mcp.protocol.units import WAD, Cash, Rate, amount_text, ceil_div
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, amount_text, ceil_div
 from boros_mcp.risk.commitments import Commitment
 
 
@@ -61,9 +61,9 @@ class _Liquidity(Step):
     def _least(self, snapshot: ChainSnapshot, expected: int) -> int:
         return max(1, ceil_div(expected * min(snapshot.limits.amm_min_output, WAD), WAD))
 
-    def _cost(self, snapshot: ChainSnapshot, fee: int, packed_trade: int) -> int:
+    def _cost(self, snapshot: ChainSnapshot, fee: int, packed_trade: int) -> Cash:
         market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
-        return fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark))
+        return Cash(fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark)))
 
     def _names(self, snapshot: ChainSnapshot) -> dict[str, Any]:
         return {
@@ -118,8 +118,8 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
         commitment = Commitment(
             snapshot.market(self.market_id).token_id,
             margin=self.amount,
-            notional=abs(Trade.unpack(swap).size),
-            cost=self._cost(snapshot, fee, swap) + entrance_fee,
+            notional=Size(abs(Trade.unpack(swap).size)),
+            cost=self._cost(snapshot, fee + entrance_fee, swap),
             output_share=(self.minimum or 0) * WAD // max(1, minted),
         )
         line = (

@@ -22,7 +22,7 @@ from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
 from boros_mcp.protocol.state import Position
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import Rate, Size, amount_text, percent_text
+from boros_mcp.protocol.units import Cash, Rate, Size, amount_text, percent_text
 from boros_mcp.risk.commitments import Commitment
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
 
@@ -125,7 +125,7 @@ class Order(Step, kind="Order"):
         left = left_matured(snapshot, [acc], after) if call else []
         return Forecast(
             [leg],
-            [Commitment(market.token_id, cost=entry_fee)] if entry_fee else [],
+            [Commitment(market.token_id, cost=Cash(entry_fee))] if entry_fee else [],
             MarketChanges(left_matured_markets=left, entrance_fee=entry_fee or None)
             if left or entry_fee
             else None,
