@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import Field
+from pydantic import AliasPath, Field
 
 from boros_mcp.protocol.ids import pack_account, to_hex
 from boros_mcp.venue.api.client import Api
@@ -37,7 +37,7 @@ class AmmState(Record):
     total_supply_cap: Raw
     lp_apy: Number
     lp_price: Number
-    curve: Curve = Field(validation_alias="state")
+    curve: Curve = Field(validation_alias=AliasPath("state"))
     state: Mapping[str, Any]  # Boros's own section, untouched.
 
 
