@@ -240,6 +240,9 @@ class Engine(Generic[P, W, S]):
         preview: Preview | None,
         approval: bytes | None,
     ) -> _Ran:
+        if request.owner != (await self._signer.unlock()).owner:
+            message = "Another account was connected meanwhile. Nothing was signed."
+            raise BorosError("BUSY", message, hint="See agent_status, then try again.")
         await route.settle()
         earlier = self._log.of_preview(preview.id) if preview else None
         if earlier := earlier or idempotency.by_client_order_id(self._log, request):

@@ -19,14 +19,18 @@ _SCHEME = "2:"
 _SEARCHED_FOR_FIRST_SCHEME = 20
 
 
+def fingerprint(owner: str, tool: str, terms: object) -> str:
+    text = json.dumps([owner, tool, terms], sort_keys=True)
+    return _SCHEME + hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 async def identify(log: ActionLog, owner: str, ask: Ask, steps: Sequence[Step]) -> str:
     """The request's fingerprint: that of its terms, or of an earlier request with the same ones.
 
     The two differ after an upgrade, or once a market's name has come to mean another market.
     """
     terms = [step.to_json() for step in steps] if ask.terms is None else ask.terms
-    text = json.dumps([owner, ask.tool, terms], sort_keys=True)
-    own = _SCHEME + hashlib.sha256(text.encode()).hexdigest()[:32]
+    own = fingerprint(owner, ask.tool, terms)
     for earlier in _candidates(log, ask):
         request = earlier.request
         if ask.terms_of and (request.owner, request.tool) == (owner, ask.tool):

@@ -3,18 +3,20 @@
 import ast
 import json
 import shutil
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
 import boros_mcp
-from boros_mcp.agent.key import AgentKey
 from boros_mcp.execution.approval import NeedsApproval
-from boros_mcp.execution.signer import sign
+from boros_mcp.execution.signer import Signer
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import POINT, WAD, amount_text, ceil_div, to_raw
-from boros_mcp.risk.checks import Breach, Verdict
+from boros_mcp.risk.checks import Verdict
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.sandbox.default_world import USDT
 from tests.support.trading import (
@@ -443,11 +445,42 @@ async def test_a_collateral_with_no_signed_price_is_not_free(client, sandbox):
     await client.call("place_order", market())
 
 
-def test_the_signer_itself_refuses_what_the_verdict_does():
-    beyond = Verdict(Spend(), False, (Breach(limit="dailyCost", message="Too much."),))
+def test_nothing_that_trades_takes_the_key_a_verdict_or_a_message_from_its_caller():
+    """Whatever did could be handed a verdict on one thing, and the bytes of another."""
+    package = Path(boros_mcp.__file__).parent
+    (signer,) = package.rglob("signer.py")
+    takers = {
+        node.name
+        for path in signer.parent.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        if (path == signer and any(k in ast.unparse(node.args) for k in ("Verdict", "TypedData")))
+        or ("AgentKey" in ast.unparse(node.args) and (path, node.name[0]) != (signer, "_"))
+    }
+    assert takers == {"sign_key_action"}
 
-    with pytest.raises(BorosError, match="Too much"):
-        sign(AgentKey("0x" + "11" * 20), beyond, [])
+
+async def test_the_signer_signs_only_what_it_has_judged_and_only_once(client):
+    app = await client.backend.app()
+    signer = Signer(app.profile, app.simulator, gas=None)
+
+    async def judged(size, to_sign=True):
+        order = Order(1, Side.LONG, size * WAD, TimeInForce.FOK)
+        return await signer.judge([order], atomic=True, to_sign=to_sign)
+
+    small, large = await judged(1), await judged(41)
+    blank = Verdict(Spend(), reduces_risk=True)
+    forged = replace(large, verdict=blank), replace(small, simulation=large.simulation)
+    object.__setattr__(large, "verdict", blank)
+    honest = [call.data for _, call in small.simulation.plan.flat_calls]
+    small.simulation.plan.calls[:] = large.simulation.plan.calls
+
+    with pytest.raises(BorosError, match="limit leaves"):
+        signer.sign_calls(large)
+    assert [bytes.fromhex(call.calldata[2:]) for call in signer.sign_calls(small)] == honest
+    for unsignable in (*forged, small, await judged(1, to_sign=False)):
+        with pytest.raises(KeyError):
+            signer.sign_calls(unsignable)
 
 
 @pytest.mark.fault("F18")

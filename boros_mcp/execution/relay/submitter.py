@@ -88,7 +88,6 @@ class Submitter:
         always_runs = all(isinstance(step, Cancel) for step in steps)
         pinned = request.model_copy(
             update={
-                "owner": judged.identity.owner,
                 "steps": [step.to_json() for step in simulation.plan.steps],
                 "atomic": request.atomic or simulation.plan.must_be_atomic,
                 "fingerprint": None if always_runs else request.fingerprint,
