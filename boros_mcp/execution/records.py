@@ -16,7 +16,7 @@ from boros_mcp.execution.figures import (
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.outcomes import Status
 from boros_mcp.protocol.errors import Problem
-from boros_mcp.protocol.units import Cash, Usd
+from boros_mcp.protocol.units import Cash, Size, Usd
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
 
@@ -90,7 +90,7 @@ class TopUp(BaseModel):
 
     paid: Cash
     collateral: str
-    dollars: int  # As meant, which is what the allowance for such payments counts.
+    dollars: Usd  # As meant, which is what the allowance for such payments counts.
     counted: Usd  # At the frozen price, which is what `dailyGas` counts.
 
 
@@ -100,7 +100,7 @@ class StopDelivery(BaseModel):
     order_ids: list[str]
     bodies: list[Json]  # As sent to Boros, with the agent's signatures.
     tick_step: int = 0
-    position: int = 0  # The one that the order was placed for.
+    position: Size = Size(0)  # The one that the order was placed for.
     acknowledged: list[str] = []  # The ids whose cancellation Boros has accepted.
     status: Status = "unknown"
     result: StopListed | StopsCancelled | None = None

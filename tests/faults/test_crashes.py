@@ -129,7 +129,7 @@ async def test_an_order_interrupted_before_its_commit_is_not_sent(children, sand
 
 @pytest.mark.fault("F13")
 async def test_an_order_cancelled_during_an_earlier_ones_fence_is_not_sent(children, sandbox):
-    child, gate = await children.start({"trading.follow_up:IN_DOUBT_SECONDS": 3600}), Gate()
+    child, gate = await children.start({"execution.follow_up:IN_DOUBT_SECONDS": 3600}), Gate()
     await child.call("place_order", market(mode="simulate"))
     await child.call("cancel_orders", {"marketId": 1, "cancelAll": True})
     sandbox.relay.hold_next()
@@ -151,7 +151,7 @@ async def test_an_order_cancelled_during_an_earlier_ones_fence_is_not_sent(child
 @pytest.mark.fault("F13")
 @pytest.mark.parametrize("how", ["cancel", "hang up"])
 async def test_an_order_interrupted_after_its_commit_is_seen_through(children, sandbox, how):
-    child, gate = await children.start({"trading.follow_up:IN_DOUBT_SECONDS": 3600}), Gate()
+    child, gate = await children.start({"execution.follow_up:IN_DOUBT_SECONDS": 3600}), Gate()
     sandbox.relay.before_next_broadcast(gate)
     order = asyncio.create_task(child.call("place_order", market()))
     await gate.reached.wait()

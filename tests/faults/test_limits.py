@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 import boros_mcp
+from boros_mcp.agent.key import AgentKey
 from boros_mcp.execution.approval import NeedsApproval
 from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.steps.order import Order
-from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.units import POINT, WAD, amount_text, ceil_div, to_raw
 from boros_mcp.risk.checks import Verdict
 from boros_mcp.risk.commitments import Spend

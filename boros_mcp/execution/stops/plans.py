@@ -13,7 +13,7 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.stops import WHOLE_POSITION, StopOrder, fires_above, is_met
 from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
-from boros_mcp.protocol.units import WAD, YEAR, amount_text, percent_text, to_wad
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, percent_text, to_wad
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.holdings import Holdings
 
@@ -26,9 +26,9 @@ class StopRequest(BaseModel, frozen=True):
 
     market_id: int
     kind: OrderType
-    trigger: int | None = None
-    pnl: int | None = None  # The loss or profit against entry that the trigger is derived from.
-    size: int | None = None  # None is the whole position.
+    trigger: Rate | None = None
+    pnl: Cash | None = None  # The loss or profit against entry that the trigger is derived from.
+    size: Size | None = None  # None is the whole position.
     cross: bool | None = None
     side: Side | None = None  # The one that closes.
 
@@ -75,20 +75,19 @@ def step_of(request: Request) -> StopStep:
 
 class StopPlan(NamedTuple):
     kind: OrderType
-    trigger: int
+    trigger: Rate
     side: Side
-    size: int | None
+    size: Size | None
     account: AccountState
     market: MarketState
-    entry: int | None
-    liquidation: int | None  # On the side of the mark where the trigger lies.
+    entry: Rate | None
+    liquidation: Rate | None  # On the side of the mark where the trigger lies.
 
     @property
-    def closed_size(self) -> int:
+    def closed_size(self) -> Size:
         """Signed as the position is."""
-        return -self.side.sign * (
-            self.size or abs(self.account.position(self.market.market_id).size)
-        )
+        held = self.account.position(self.market.market_id).size
+        return Size(-self.side.sign * (self.size or abs(held)))
 
     @property
     def request(self) -> StopRequest:
@@ -130,7 +129,7 @@ def find_position(request: StopRequest, held: Holdings) -> tuple[AccountState, M
 
 
 def plan_stop(
-    request: StopRequest, account: AccountState, market: MarketState, entry: int | None
+    request: StopRequest, account: AccountState, market: MarketState, entry: Rate | None
 ) -> StopPlan:
     held = account.position(market.market_id).size
     if (request.size or 0) > abs(held):
@@ -143,7 +142,9 @@ def plan_stop(
     above = fires_above(kind, side)
     trigger = request.trigger
     if trigger is None:
-        trigger = trigger_for(request.pnl or 0, request.size or abs(held), market, entry, above)
+        trigger = trigger_for(
+            request.pnl or Cash(0), request.size or Size(abs(held)), market, entry, above
+        )
     if abs(trigger) > tick_to_rate(MAX_TICK, market.tick_step):
         raise InvalidParams(
             "stopApr", "no rate in this market goes that far.", hint="Choose a nearer trigger."
@@ -170,7 +171,9 @@ def plan_stop(
     return StopPlan(kind, trigger, side, request.size, account, market, entry, liquidation)
 
 
-def trigger_for(pnl: int, size: int, market: MarketState, entry: int | None, above: bool) -> int:
+def trigger_for(
+    pnl: Cash, size: Size, market: MarketState, entry: Rate | None, above: bool
+) -> Rate:
     """The rate at which `size` has gained or lost `pnl` against entry, before fees and carry."""
     if entry is None:
         raise BorosError(
@@ -180,7 +183,7 @@ def trigger_for(pnl: int, size: int, market: MarketState, entry: int | None, abo
         )
     move = pnl * WAD * YEAR // (size * market.time_to_maturity)
     trigger = entry + move if above else entry - move
-    return (trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP
+    return Rate((trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP)
 
 
 def check_proposal(plan: StopPlan, order: StopOrder, now: int) -> None:

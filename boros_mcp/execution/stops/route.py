@@ -21,7 +21,7 @@ from boros_mcp.execution.stops.sender import StopSender, cancellations
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
-from boros_mcp.protocol.units import amount_text, time_text, to_wad
+from boros_mcp.protocol.units import Rate, amount_text, time_text, to_wad
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop, StopService, placement
 from boros_mcp.venue.lanes import Lane, in_lane
@@ -185,11 +185,13 @@ class StopRoute:
             if await indexer.gas_balance(self._api, owner) < indexer.LOW_GAS_USD:
                 warn("The gas balance is low, and a stop order needs it to fire. See pay_gas.")
 
-    async def _entries(self, owner: str) -> dict[tuple[bytes, int, int], int]:
+    async def _entries(self, owner: str) -> dict[tuple[bytes, int, int], Rate]:
         """Entry rates by account, market and size, so that a lagging indexer's match nothing."""
         with suppress(BorosError):
             rows = (await indexer.active_positions(self._api, owner, MAIN_ACCOUNT)).results
-            return {(r.market_acc, r.market_id, r.signed_size): to_wad(r.fixed_apr) for r in rows}
+            return {
+                (r.market_acc, r.market_id, r.signed_size): Rate(to_wad(r.fixed_apr)) for r in rows
+            }
         return {}
 
     async def _placement(
