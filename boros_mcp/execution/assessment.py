@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from boros_mcp.protocol.units import Cash
 from boros_mcp.execution.figures import SeveralSteps, StepDetails
 from boros_mcp.execution.legs import Leg, LimitOrder
 from boros_mcp.execution.simulator import Simulation
@@ -108,18 +109,18 @@ class _OrderChanges:
         return self._closable[book, leg.side] >= 0
 
 
-def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[int]:
+def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[Cash]:
     """By order. One that rests in the preview may yet cross the book when it lands."""
     market, whole = snapshot.market(leg.market_id), leg.size
     fee_rate = 0 if leg.tif.post_only else market.config.taker_fee
     return [
-        max(ceil_div(leg.fee * order.size, whole), market.fee(order.size, fee_rate))
+        max(Cash(ceil_div(leg.fee * order.size, whole)), market.fee(order.size, fee_rate))
         for order in leg.orders
     ]
 
 
 def _commitment(
-    snapshot: ChainSnapshot, leg: Leg, order: LimitOrder, fee: int, *, closes: bool
+    snapshot: ChainSnapshot, leg: Leg, order: LimitOrder, fee: Cash, *, closes: bool
 ) -> Commitment:
     market = snapshot.market(leg.market_id)
     # The limit on the average rate binds what fills at once, but not what rests, nor one order

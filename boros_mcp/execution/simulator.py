@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from boros_mcp.protocol.units import Cash
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
@@ -202,7 +203,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
     return BorosError(revert.code, message, hint=revert.hint, **revert.details)
 
 
-def _cash_needed(snapshot: ChainSnapshot, order: Order) -> int:
+def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Cash:
     """At the order's worst rate and with its fees, so that adding it is enough."""
     market, size, (acc,) = snapshot.market(order.market_id), order.size or 0, order.accs(snapshot)
     loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
@@ -213,7 +214,7 @@ def _cash_needed(snapshot: ChainSnapshot, order: Order) -> int:
     terms = snapshot.want(snapshot.contracts.hub("getCashFeeData", acc.token_id))
     if isinstance(terms, dict) and not snapshot.account(acc).positions:
         needed = max(needed, terms["minCashCross" if acc.is_cross else "minCashIsolated"])
-    return needed
+    return Cash(needed)
 
 
 def _report_mismatches(snapshot: ChainSnapshot, market_ids: Sequence[int]) -> None:

@@ -158,7 +158,7 @@ class ChainSnapshot:
         try:
             amm = self.amm(market_id)
             return self.need(AMM.call(amm.acc.root, "impliedRate")) if amm else market.mark
-        except Revert:  # The pool has stopped trading.
+        except Revert:  # The AMM has stopped trading.
             return market.mark
 
     def refuse_wrong_amm(self, market_id: int, amm_id: int) -> None:

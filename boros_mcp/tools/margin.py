@@ -49,9 +49,8 @@ async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     one_of(humanAmount=args.human_amount, amount=args.amount, all=args.all)
     inwards = args.direction == "cross_to_isolated"
     if amount := args.amount or args.human_amount:
-        return await run(
-            app, args, [Transfer(args.market_id, Cash(amount if inwards else -amount))]
-        )
+        step = Transfer(args.market_id, Cash(amount if inwards else -amount))
+        return await run(app, args, [step])
     emptying = partial(app.amounts.emptying, app.owner(), args.market_id, inwards=inwards)
     return await run(app, args, emptying)
 

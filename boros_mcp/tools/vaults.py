@@ -28,7 +28,6 @@ from boros_mcp.tools.results.vaults import (
     Vault,
     VaultInfo,
 )
-from boros_mcp.tools.sizing import size_in_yu
 from boros_mcp.venue.api.incentives import amm_rewards
 from boros_mcp.wiring import App
 
@@ -109,7 +108,7 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> VaultInfo:
     )
     rows = []
     for vault in vaults:
-        deposit = args.deposit and await size_in_yu(app, vault.listing.market_id, args.deposit)
+        deposit = args.deposit and await app.amounts.size(vault.listing.market_id, args.deposit)
         rows.append(Vault.read(vault, labels, deposit, single and holder is not None))
     warnings = [text for vault in vaults for text in vault.warnings]
     if single:

@@ -26,7 +26,7 @@ def sweep(snapshot: ChainSnapshot, market_id: int) -> Call:
 
 @dataclass(frozen=True)
 class _Liquidity(Step):
-    """Both directions trade the pool's share of position, at the market's rate."""
+    """Both directions trade the AMM's share of position, at the market's rate."""
 
     market_id: int
     amount: int
@@ -54,14 +54,14 @@ class _Liquidity(Step):
         return Side.of(snapshot.account(self._amm(snapshot).acc).position(self.market_id).size)
 
     def _with_swap(self, snapshot: ChainSnapshot, side: Side, distance: int) -> Self:
-        # Measured from the mark, which AMM trades do not move, so a pushed pool is refused.
+        # Measured from the mark, which AMM trades do not move, so a pushed AMM is refused.
         rate = Rate(snapshot.market(self.market_id).mark + side.sign * distance)
         return self if self.swap_side is not None else replace(self, swap_side=side, swap_rate=rate)
 
     def _least(self, snapshot: ChainSnapshot, expected: int) -> int:
         return max(1, ceil_div(expected * min(snapshot.limits.amm_min_output, WAD), WAD))
 
-    def _cost(self, snapshot: ChainSnapshot, fee: int, packed_trade: int) -> Cash:
+    def _cost(self, snapshot: ChainSnapshot, fee: Cash, packed_trade: int) -> Cash:
         market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
         return Cash(fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark)))
 
@@ -129,7 +129,7 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
         return Forecast([], [commitment], details, line)
 
     def _ask_for_fee(self, snapshot: ChainSnapshot) -> None:
-        """Asked for early, so that one read brings it along with the pool."""
+        """Asked for early, so that one read brings it along with the AMM."""
         snapshot.want_account(lp_holder(snapshot, self.market_id))
         snapshot.entrance_fee(lp_holder(snapshot, self.market_id), self.market_id)
 

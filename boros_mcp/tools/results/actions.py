@@ -10,7 +10,7 @@ from boros_mcp.execution.figures import Expected, Figures, MarginMode, StopTerms
 from boros_mcp.execution.outcomes import Outcome, Previewed, Status
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.tools.framework.results import (
-    SHOWN_IF_GIVEN,
+    IfGiven,
     Amount,
     Apr,
     Available,
@@ -42,8 +42,8 @@ _Fee = Annotated[str, BeforeValidator(lambda fee: f"{amount_text(fee.amount)} {f
 class _InMarket(Part):
     market_id: int | None = None
     symbol: str | None = None
-    is_spread_market: Annotated[bool | None, SHOWN_IF_GIVEN] = None
-    collateral: Annotated[str | None, SHOWN_IF_GIVEN] = None
+    is_spread_market: IfGiven[bool] = None
+    collateral: IfGiven[str] = None
 
 
 class Leg(_InMarket):
@@ -51,14 +51,14 @@ class Leg(_InMarket):
 
     side: Word | None = None
     size: Amount | None = None
-    size_usd: Annotated[Dollars | None, SHOWN_IF_GIVEN] = None
+    size_usd: IfGiven[Dollars] = None
     margin_mode: MarginMode | None = None
     time_in_force: _Name | None = None
     mark_apr: Apr | None = None
     worst_apr: Apr | None = None
     filled_size: Amount | None = None
     resting_size: Amount | None = None
-    average_apr: Annotated[Apr | None, SHOWN_IF_GIVEN] = None
+    average_apr: IfGiven[Apr] = None
     fee: Amount | None = None
     cost_against_mark: Estimate | None = None
     cancelled_size: Amount | None = None
@@ -76,7 +76,7 @@ class StepDetails(_InMarket):
     direction: Literal["cross_to_isolated", "isolated_to_cross"] | None = None
     amount: Amount | None = None
     paid: Amount | None = None
-    credit_usd: Annotated[Dollars | None, SHOWN_IF_GIVEN] = None
+    credit_usd: IfGiven[Dollars] = None
     skipped_stale_ids: tuple[Id, ...] = ()
     fee: Amount | None = None
     cash_in: Amount | None = None
@@ -107,10 +107,10 @@ class TradeFigures(StepDetails, Leg):
     scenarios: tuple[Scenario, ...] = ()
     would_cancel: int = 0
     left_out: tuple[LeftOut, ...] = ()
-    health_after: Annotated[Health | None, SHOWN_IF_GIVEN] = None
+    health_after: IfGiven[Health] = None
     free_margin_after: Available | None = None
     position_after: Amount | None = None
-    liquidation_apr: Annotated[Apr | None, SHOWN_IF_GIVEN] = None
+    liquidation_apr: IfGiven[Apr] = None
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
@@ -234,10 +234,10 @@ class StopAction(_InMarket, AgentResult):
     margin_mode: MarginMode | None = None
     stop_apr: Apr | None = None
     mark_apr: Apr | None = None
-    entry_apr: Annotated[Apr | None, SHOWN_IF_GIVEN] = None
-    pnl_at_trigger: Annotated[Estimate | None, SHOWN_IF_GIVEN] = None
-    liquidation_apr: Annotated[Apr | None, SHOWN_IF_GIVEN] = None
-    trigger_to_liquidation_apr: Annotated[Apr | None, SHOWN_IF_GIVEN] = None
+    entry_apr: IfGiven[Apr] = None
+    pnl_at_trigger: IfGiven[Estimate] = None
+    liquidation_apr: IfGiven[Apr] = None
+    trigger_to_liquidation_apr: IfGiven[Apr] = None
     note: str | None = None
     expires_at: Time | None = None
     order_id: str | None = None
