@@ -175,6 +175,7 @@ class App:
         """Called once by a long-running server, so that no tool call pays for loading."""
         if not (self.public or self.settings.read_only):
             self.engine.start()
+            _ = self.amounts
 
     async def preload(self) -> None:
         """Does ahead what the first order and portfolio would wait for, at one compute unit.

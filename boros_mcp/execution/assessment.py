@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from boros_mcp.protocol.units import Cash
 from boros_mcp.execution.figures import SeveralSteps, StepDetails
 from boros_mcp.execution.legs import Leg, LimitOrder
 from boros_mcp.execution.simulator import Simulation

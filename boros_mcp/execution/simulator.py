@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from boros_mcp.protocol.units import Cash
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
@@ -17,7 +16,7 @@ from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD, amount_text, floored_text, rate_number
+from boros_mcp.protocol.units import POINT, WAD, Cash, amount_text, floored_text, rate_number
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded

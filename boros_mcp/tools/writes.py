@@ -17,6 +17,7 @@ from boros_mcp.tools.results.actions import Trade
 from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.wiring import App
 
+Trade.model_rebuild()  # Its first use would add 9 ms to a server's first order.
 _NOT_TERMS = ("mode", "client_order_id", "acknowledge")
 
 ClientOrderId = Annotated[

@@ -10,7 +10,6 @@ from boros_mcp.execution.figures import Expected, Figures, MarginMode, StopTerms
 from boros_mcp.execution.outcomes import Outcome, Previewed, Status
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.tools.framework.results import (
-    IfGiven,
     Amount,
     Apr,
     Available,
@@ -19,6 +18,7 @@ from boros_mcp.tools.framework.results import (
     Failure,
     Health,
     Id,
+    IfGiven,
     Part,
     Ratio,
     Result,
