@@ -6,7 +6,7 @@ from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, Cash, amount_text
+from boros_mcp.protocol.units import WAD, Cash, Usd, amount_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet.actions import limits_form
@@ -79,10 +79,10 @@ class Onboarding:
         funded = readiness.has_collateral(held)
         return True, funded, self._has_gas, any(p.size or p.orders for _, p in held.entered())
 
-    async def _gas_balance(self, owner: str) -> int:
+    async def _gas_balance(self, owner: str) -> Usd:
         if self._has_gas:
-            return 0
-        return await if_available(indexer.gas_balance(self._venue.api, owner)) or 0
+            return Usd(0)
+        return await if_available(indexer.gas_balance(self._venue.api, owner)) or Usd(0)
 
     async def _fields(self, owner: str, suggested_usd: int) -> list[Field]:
         """The token of which the wallet holds the most dollars comes first."""
