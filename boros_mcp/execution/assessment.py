@@ -111,7 +111,7 @@ class _OrderChanges:
 def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[Cash]:
     """By order. One that rests in the preview may yet cross the book when it lands."""
     market, whole = snapshot.market(leg.market_id), leg.size
-    fee_rate = 0 if leg.tif.post_only else market.config.taker_fee
+    fee_rate = Rate(0) if leg.tif.post_only else market.config.taker_fee
     return [
         max(Cash(ceil_div(leg.fee * order.size, whole)), market.fee(order.size, fee_rate))
         for order in leg.orders
@@ -130,9 +130,9 @@ def _commitment(
     margin_rate = order.rate if leg.tif.rests else market.mark
     return Commitment(
         market.token_id,
-        margin=market.initial_margin(order.size, max(abs(margin_rate), abs(market.mark))),
+        margin=market.initial_margin(order.size, Rate(max(abs(margin_rate), abs(market.mark)))),
         notional=order.size,
-        cost=Cash(fee + market.value(order.size, max(0, beyond_mark))),
+        cost=Cash(fee + market.value(order.size, Rate(max(0, beyond_mark)))),
         is_order=True,
         reduces_risk=closes and beyond_mark <= snapshot.limits.close_band(market.mark),
         mark=market.mark,

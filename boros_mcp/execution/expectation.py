@@ -10,7 +10,7 @@ from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.payoff import break_even, pnl_at_maturity
-from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, amount_text, percent_text
+from boros_mcp.protocol.units import POINT, WAD, Rate, Size, amount_text, percent_text
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 
 _SCENARIO_STEP = 5 * POINT
@@ -58,17 +58,18 @@ def plain_lines(assessment: Assessment) -> list[str]:
 
 def _payoff(snapshot: ChainSnapshot, leg: Leg) -> Payoff:
     market, rested = snapshot.market(leg.market_id), sum(leg.resting.values())
-    size = abs(leg.filled.size) + rested
+    size = Size(abs(leg.filled.size) + rested)
     margin = market.initial_margin(size, market.mark)
     listing = snapshot.labels.markets.get(leg.market_id)
-    if not listing or len(leg.orders) > 1 or not market.value(size, WAD):
+    if not listing or len(leg.orders) > 1 or not market.value(size, Rate(WAD)):
         return Payoff(margin_required=margin)
-    rate = (abs(leg.filled.size) * (leg.filled.rate or 0) + rested * leg.orders[0].rate) // size
-    fees = (leg.fee * WAD // market.value(size, WAD), listing.settle_fee_rate)
-    seconds, signed = market.time_to_maturity, size * leg.side.sign
+    cost = abs(leg.filled.size) * (leg.filled.rate or 0) + rested * leg.orders[0].rate
+    rate = Rate(cost // size)
+    fees = (Rate(leg.fee * WAD // market.value(size, Rate(WAD))), listing.settle_fee_rate)
+    seconds, signed = market.time_to_maturity, Size(size * leg.side.sign)
     scenarios = [
-        Scenario(Rate(funding), Cash(pnl_at_maturity(signed, rate, funding, *fees, seconds)))
-        for funding in (rate - _SCENARIO_STEP, rate, rate + _SCENARIO_STEP)
+        Scenario(funding, pnl_at_maturity(signed, rate, funding, *fees, seconds))
+        for funding in (Rate(rate - _SCENARIO_STEP), rate, Rate(rate + _SCENARIO_STEP))
     ]
     even = break_even(leg.side, rate, *fees)
     return Payoff(margin_required=margin, break_even_apr=even, scenarios=scenarios)

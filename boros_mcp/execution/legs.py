@@ -76,7 +76,8 @@ def fills(legs: Sequence[Leg], *, proved: bool) -> tuple[Fill, ...]:
 
 def _fill(group: Sequence[Leg], proved: bool) -> Fill:
     first, size = group[0], sum(leg.size for leg in group)
-    filled = Trade(*map(sum, zip(*(leg.filled for leg in group), strict=True)))
+    fills = [leg.filled for leg in group]
+    filled = Trade(Size(sum(fill.size for fill in fills)), sum(fill.cost for fill in fills))
     resting = {order_id: rest for leg in group for order_id, rest in leg.resting.items()}
     cost = sum(leg.fee + leg.loss_against_mark for leg in group)
     return Fill(

@@ -16,7 +16,16 @@ from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD, Cash, amount_text, floored_text, rate_number
+from boros_mcp.protocol.units import (
+    POINT,
+    WAD,
+    Cash,
+    Rate,
+    Size,
+    amount_text,
+    floored_text,
+    rate_number,
+)
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
@@ -204,9 +213,10 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
 
 def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Cash:
     """At the order's worst rate and with its fees, so that adding it is enough."""
-    market, size, (acc,) = snapshot.market(order.market_id), order.size or 0, order.accs(snapshot)
-    loss = market.value(size, max(0, (order.worst_rate - market.mark) * order.side.sign))
-    needed = market.initial_margin(size, max(abs(order.worst_rate), abs(market.mark))) + loss
+    market, (acc,) = snapshot.market(order.market_id), order.accs(snapshot)
+    size, rate = order.size or Size(0), Rate(max(abs(order.worst_rate), abs(market.mark)))
+    loss = market.value(size, Rate(max(0, (order.worst_rate - market.mark) * order.side.sign)))
+    needed = market.initial_margin(size, rate) + loss
     needed += market.fee(size, market.config.taker_fee) + snapshot.entrance_fee(
         acc, order.market_id
     )

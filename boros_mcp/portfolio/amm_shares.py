@@ -90,7 +90,9 @@ class Vault:
             return 0
         if (rate := self._best_rate(Side.of(size))) is None:
             return None
-        return market.value(size, rate - market.mark) + market.fee(size, market.config.otc_fee)
+        return market.value(Size(size), Rate(rate - market.mark)) + market.fee(
+            Size(size), market.config.otc_fee
+        )
 
     @property
     def round_trip_cost(self) -> int | None:

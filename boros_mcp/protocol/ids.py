@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple, Self
 
-from boros_mcp.protocol.units import WAD, trunc_div
+from boros_mcp.protocol.units import WAD, Rate, Size, trunc_div
 
 CROSS = 0xFFFFFF  # In place of a market id, marks a token's cross margin account.
 MAIN_ACCOUNT = 0
@@ -115,17 +115,18 @@ def order_tick(order_id: int) -> int:
 class Trade(NamedTuple):
     """A signed size and its cost, which is size times rate per year and not cash."""
 
-    size: int = 0
+    size: Size = Size(0)
     cost: int = 0
 
     @classmethod
     def unpack(cls, packed: int) -> Self:
         word = packed.to_bytes(32)
-        return cls(int.from_bytes(word[:16], signed=True), int.from_bytes(word[16:], signed=True))
+        size, cost = (int.from_bytes(half, signed=True) for half in (word[:16], word[16:]))
+        return cls(Size(size), cost)
 
     @property
-    def rate(self) -> int | None:
-        return trunc_div(self.cost * WAD, self.size) if self.size else None
+    def rate(self) -> Rate | None:
+        return Rate(trunc_div(self.cost * WAD, self.size)) if self.size else None
 
 
 class FIndex(NamedTuple):

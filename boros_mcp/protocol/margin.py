@@ -8,7 +8,7 @@ from typing import NamedTuple
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder, Position
 from boros_mcp.protocol.ticks import MAX_TICK, tick_to_rate
-from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, ceil_div
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, ceil_div
 
 
 class LiquidationRates(NamedTuple):
@@ -22,11 +22,11 @@ class LiquidationRates(NamedTuple):
         return min(roots, key=lambda root: abs(root - mark), default=None)
 
 
-def weight(market: MarketState, size: int, rate: int) -> int:
+def weight(market: MarketState, size: Size, rate: Rate) -> int:
     return abs(size) * max(abs(rate), market.rate_floor) // WAD
 
 
-def order_weight(market: MarketState, size: int, orders: Iterable[OpenOrder] = ()) -> int:
+def order_weight(market: MarketState, size: Size, orders: Iterable[OpenOrder] = ()) -> int:
     """Of a signed position with its resting orders. Only the worse side counts."""
     held = weight(market, size, market.mark)
     resting = list(orders)
@@ -42,11 +42,11 @@ def order_weight(market: MarketState, size: int, orders: Iterable[OpenOrder] = (
     return max(map(if_filled, Side))
 
 
-def initial_margin(market: MarketState, size: int, orders: Iterable[OpenOrder] = ()) -> Cash:
+def initial_margin(market: MarketState, size: Size, orders: Iterable[OpenOrder] = ()) -> Cash:
     return _margin(market, order_weight(market, size, orders), market.config.initial_factor)
 
 
-def maintenance_margin(market: MarketState, size: int) -> Cash:
+def maintenance_margin(market: MarketState, size: Size) -> Cash:
     mark, floor, left = market.mark, market.rate_floor, market.time_to_maturity
     last_stretch = ceil_div(market.config.shortest_horizon * market.config.maintenance_factor, WAD)
     if 0 < left < last_stretch and abs(mark) > floor and size * mark > 0:
@@ -105,7 +105,7 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
 
     def is_safe(rate: int) -> bool:
         required = maintenance_margin(replace(market, mark=Rate(rate)), position.size)
-        return rest + market.value(position.size, rate) >= required
+        return rest + market.value(position.size, Rate(rate)) >= required
 
     # Equity less margin is concave in the mark and bends only at the floor, so the safe
     # marks are one interval that, unless it is empty, holds one of these.

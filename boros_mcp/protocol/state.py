@@ -105,14 +105,14 @@ class MarketState:
         """Counted from the last settlement, not from the clock."""
         return max(0, self.maturity - self.settled_at)
 
-    def value(self, size: int, rate: int) -> Cash:
+    def value(self, size: Size, rate: Rate) -> Cash:
         """What `size` at `rate` comes to by maturity, in cash."""
         return Cash(size * rate * self.time_to_maturity // (WAD * YEAR))
 
-    def fee(self, size: int, fee_rate: int) -> Cash:
+    def fee(self, size: Size, fee_rate: Rate) -> Cash:
         return Cash(ceil_div(abs(size) * fee_rate * self.time_to_maturity, WAD * YEAR))
 
-    def initial_margin(self, size: int, rate: int) -> Cash:
+    def initial_margin(self, size: Size, rate: Rate) -> Cash:
         """For a position or an order on its own."""
         weight = abs(size) * max(abs(rate), self.rate_floor) // WAD
         horizon = max(self.time_to_maturity, self.config.shortest_horizon)

@@ -22,7 +22,7 @@ def tick_to_rate(tick: int, tick_step: int) -> Rate:
     return Rate(-rate if tick < 0 else rate)
 
 
-def limit_tick(rate: int, side: Side, tick_step: int) -> int:
+def limit_tick(rate: Rate, side: Side, tick_step: int) -> int:
     """The nearest tick that is no worse than `rate`: down for a long, up for a short."""
     # Ticks mirror around zero, so a short's limit is a long's limit on the negated rate.
     target = rate * side.sign

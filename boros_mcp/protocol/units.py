@@ -15,7 +15,7 @@ Cash = NewType("Cash", int)  # Of one collateral token.
 Usd = NewType("Usd", int)
 
 WAD = 10**18
-POINT = WAD // 100  # One point of APR.
+POINT = Rate(WAD // 100)  # One point of APR.
 HOUR = 3600
 DAY = 24 * HOUR
 YEAR = 365 * DAY

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.ticks import limit_tick
-from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, to_raw
+from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, Rate, to_raw
 from boros_mcp.sandbox import deploy
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.node import Contract, Node
@@ -98,7 +98,7 @@ class Blueprint(NamedTuple):
             is_isolated_only=self.isolated_only,
             maturity=maturity,
             tick_step=_TICK_STEP,
-            seed_traded_tick=limit_tick(to_raw(self.apr), Side.LONG, _TICK_STEP),
+            seed_traded_tick=limit_tick(Rate(to_raw(self.apr)), Side.LONG, _TICK_STEP),
             update_period=self.hours * HOUR,
             # With a whole period's grace, the keeper can settle at once after any jump in time.
             max_update_delay=self.hours * HOUR,

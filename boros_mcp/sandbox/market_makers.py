@@ -8,7 +8,7 @@ from boros_mcp.protocol.ids import MarketStatus, Side, TimeInForce
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import POINT, WAD, amount_text
+from boros_mcp.protocol.units import POINT, WAD, Rate, amount_text
 from boros_mcp.sandbox.actors import ADMIN, MAKER
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.node import Node
@@ -106,7 +106,7 @@ class MarketMakers:
     async def _sweep(self, market: MarketState, rate: int) -> None:
         market_id = market.market_id
         side = Side.LONG if rate > market.mark else Side.SHORT
-        tick = limit_tick(rate, side.opposite, market.tick_step)
+        tick = limit_tick(Rate(rate), side.opposite, market.tick_step)
         last = [(tick, self._size(market_id, _MOVE_USD))]
         await self.maker.send(
             self.maker.orders_call(market_id, side.opposite, TimeInForce.GTC, last)
@@ -130,7 +130,7 @@ class MarketMakers:
 
     def _ladder(self, market: MarketState, side: Side) -> Call:
         middle = limit_tick(market.mark, Side.LONG, market.tick_step)
-        spacing = max(1, limit_tick(_LEVEL_SPACING, Side.SHORT, market.tick_step) - 1)
+        spacing = max(1, limit_tick(Rate(_LEVEL_SPACING), Side.SHORT, market.tick_step) - 1)
         first = self._size(market.market_id, _FIRST_LEVEL_USD)
         orders = [(middle - side.sign * spacing * n, first * n) for n in range(1, LEVELS + 1)]
         return self.maker.orders_call(market.market_id, side, TimeInForce.SOFT_ALO, orders)

@@ -110,14 +110,20 @@ class Arbitrage:
     def impact_usd(self) -> Usd:
         """What the fills lose against the marks. `gross_usd` is after it."""
         return Usd(
-            sum(m.usd(m.state.value(q.signed_size, q.rate - m.state.mark)) for m, q in self.legs)
+            sum(
+                m.usd(m.state.value(q.signed_size, Rate(q.rate - m.state.mark)))
+                for m, q in self.legs
+            )
         )
 
     @property
     def gross_usd(self) -> Usd:
         """Each market counts its time from its own last settlement."""
         return Usd(
-            -sum(accrued(q.side.sign * self.notional_usd, q.rate, m.seconds) for m, q in self.legs)
+            -sum(
+                accrued(Size(q.side.sign * self.notional_usd), q.rate, m.seconds)
+                for m, q in self.legs
+            )
         )
 
     @property
@@ -125,8 +131,8 @@ class Arbitrage:
         return Usd(
             sum(
                 accrued(
-                    self.notional_usd,
-                    quote.fee_rate + market.listing.settle_fee_rate,
+                    Size(self.notional_usd),
+                    Rate(quote.fee_rate + market.listing.settle_fee_rate),
                     market.seconds,
                 )
                 for market, quote in self.legs

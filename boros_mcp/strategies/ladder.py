@@ -114,7 +114,9 @@ class Ladder:
         """Of one size. Only the worse side needs margin, so both sides share the budget."""
         state, rates = self.market.state, {side: self._rates(side) for side in self.sides}
         probe = 10**12 * WAD
-        dearest = max(sum(state.initial_margin(probe, r) for r in each) for each in rates.values())
+        dearest = max(
+            sum(state.initial_margin(Size(probe), r) for r in each) for each in rates.values()
+        )
         spare = max(0, self.budget - self.market.entrance_fee - self.levels)
         size = tidy_size(spare * probe // dearest)
         return [Rung(side, rate, size) for side, each in rates.items() for rate in each]
@@ -166,7 +168,9 @@ class Ladder:
         filled = Size(sum(rung.size for rung in rungs))
         size = Size(held.size + side.sign * filled)
         equity = max(account.equity if account else 0, self.budget) - market.entrance_fee
-        equity += sum(state.value(side.sign * r.size, state.mark - r.rate) for r in rungs)
+        equity += sum(
+            state.value(Size(side.sign * r.size), Rate(state.mark - r.rate)) for r in rungs
+        )
         elsewhere = (account.maintenance_margin if account else 0) - held.maintenance_margin
         health = Standing(
             Cash(equity), Cash(elsewhere + margin.maintenance_margin(state, size))
@@ -187,7 +191,7 @@ class Ladder:
         caps = [self.mid_apr, state.rate_bound(side), *(level.rate for level in facing[:1])]
         # No order lies on the inner tick, so none crosses the book or meets the other side.
         inner = limit_tick(min(caps) if side is Side.LONG else max(caps), side, step)
-        outer = limit_tick(self.mid_apr - side.sign * width, side.opposite, step)
+        outer = limit_tick(Rate(self.mid_apr - side.sign * width), side.opposite, step)
         span = max(1, side.sign * (inner - outer))
         count = min(self.levels, span)
         offsets = (ceil_div(span * level, count) for level in range(1, count + 1))

@@ -115,7 +115,9 @@ class Market:
             if outright := outrights.get(leg.perp):
                 seconds = self.read_at % max(self.listing.period, 1)
                 seconds -= self.read_at % max(outright.period, 1)
-                total += accrued(leg.sign * WAD, scaled(outright.floating_apr or 0), seconds)
+                total += accrued(
+                    Size(leg.sign * WAD), Rate(scaled(outright.floating_apr or 0)), seconds
+                )
         return total
 
     def usd(self, amount: int) -> Usd:

@@ -64,7 +64,9 @@ class Roll:
         """For the extra period, from the rates that can be traded now."""
         near_rate = self.closing.rate if self.closing else 0
         return Rate(
-            payoff.forward_rate(near_rate, self.near.seconds, self.opening.rate, self.far.seconds)
+            payoff.forward_rate(
+                Rate(near_rate), self.near.seconds, self.opening.rate, self.far.seconds
+            )
         )
 
     @property
@@ -73,7 +75,9 @@ class Roll:
         fees = sum(quote.fee_rate * market.seconds for market, quote in self.legs)
         settle_fee = self.far.listing.settle_fee_rate
         return Rate(
-            payoff.break_even(self.side, self.forward_apr, fees // self.extra_seconds, settle_fee)
+            payoff.break_even(
+                self.side, self.forward_apr, Rate(fees // self.extra_seconds), settle_fee
+            )
         )
 
     @property
@@ -83,7 +87,9 @@ class Roll:
     @property
     def price_impact(self) -> Cash:
         """What both fills lose against their marks."""
-        return Cash(sum(m.state.value(q.signed_size, q.rate - m.state.mark) for m, q in self.legs))
+        return Cash(
+            sum(m.state.value(q.signed_size, Rate(q.rate - m.state.mark)) for m, q in self.legs)
+        )
 
     @property
     def cost(self) -> Cash:
@@ -94,7 +100,9 @@ class Roll:
         """Of opening the far leg when the near one matures, if its book is then as it is now."""
         quote = self.opening
         yearly = quote.fee_rate + self.side.sign * (quote.rate - self.far.state.mark)
-        return Cash(payoff.accrued(self.size, yearly, self.extra_seconds) + self.far.entrance_fee)
+        return Cash(
+            payoff.accrued(self.size, Rate(yearly), self.extra_seconds) + self.far.entrance_fee
+        )
 
     @property
     def saving(self) -> Cash:
@@ -104,7 +112,9 @@ class Roll:
     @property
     def extra_margin(self) -> Cash:
         size = self.side.sign * self.size
-        return Cash(initial_margin(self.far.state, size) - initial_margin(self.near.state, size))
+        return Cash(
+            initial_margin(self.far.state, Size(size)) - initial_margin(self.near.state, Size(size))
+        )
 
     def rate_move_worth(self, cash: Cash) -> Rate:
         """The move of the forward rate that gains or loses `cash`."""
@@ -206,7 +216,7 @@ def rolling(roll: Roll) -> list[Step]:
     cash: int = account.cash
     if quote := roll.closing:
         worst = quote.rate + quote.side.sign * 2 * RATE_ROOM
-        cash -= near.state.value(quote.signed_size, worst)
+        cash -= near.state.value(quote.signed_size, Rate(worst))
         cash -= near.state.fee(quote.size, quote.fee_rate)
         # A closing order must leave room for resting ones, so beside a cancel it is leaving the
         # market that guards against a reversal.
@@ -220,5 +230,5 @@ def rolling(roll: Roll) -> list[Step]:
             else [fill_or_kill(near, quote, closing=True)]
         )
     if not near.is_cross and (whole or not near.seconds) and cash > 0:
-        steps.append(Transfer(near.id, -cash))
+        steps.append(Transfer(near.id, Cash(-cash)))
     return [*steps, *opening(roll.far, roll.opening)]

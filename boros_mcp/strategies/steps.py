@@ -50,9 +50,9 @@ def fill_or_kill(
         TimeInForce.FOK,
         cross=market.is_cross,
         limit_tick=limit_tick(
-            quote.worst + side.sign * room, side.opposite, market.state.tick_step
+            Rate(quote.worst + side.sign * room), side.opposite, market.state.tick_step
         ),
-        desired_rate=quote.rate + side.sign * room,
+        desired_rate=Rate(quote.rate + side.sign * room),
         closing=closing,
     )
 

@@ -43,12 +43,12 @@ class StressedPosition(NamedTuple):
         if self.funding is None:
             return None
         seconds = min(seconds, self.market.time_to_maturity)
-        return Cash(accrued(self.size, self.funding.rate - self.market.mark, seconds))
+        return accrued(self.size, Rate(self.funding.rate - self.market.mark), seconds)
 
     @property
     def sensitivity(self) -> Cash:
         """What one point on the mark is worth."""
-        return self.market.value(abs(self.size), WAD // 100)
+        return self.market.value(Size(abs(self.size)), POINT)
 
 
 class Scenario(NamedTuple):
@@ -87,8 +87,8 @@ class Projection:
                 periods = (self.now + scenario.seconds - market.settled_at) // funding.period
                 elapsed = min(max(periods, 0) * funding.period, market.time_to_maturity)
                 rate = funding.rate if assumed is None else assumed
-                equity += accrued(size, rate, elapsed)
-                equity -= accrued(abs(size), funding.fee_rate, elapsed)
+                equity += accrued(size, Rate(rate), elapsed)
+                equity -= accrued(Size(abs(size)), funding.fee_rate, elapsed)
             moved = replace(
                 market, mark=Rate(market.mark + move), settled_at=market.settled_at + elapsed
             )
@@ -151,6 +151,8 @@ def liquidation_penalty(market: MarketState, size: Size, health: int) -> Cash:
 
 def collateral_to_survive(market: MarketState, size: Size, rate: Rate, move: Rate) -> Cash:
     """What it takes to open `size` at `rate` and outlast an adverse `move` of the mark."""
-    at_entry = margin.initial_margin(market, size) + max(0, market.value(size, rate - market.mark))
+    at_entry = margin.initial_margin(market, size) + max(
+        0, market.value(size, Rate(rate - market.mark))
+    )
     alone = Projection(Cash(-market.value(size, rate)), [StressedPosition(market, size, None)], 0)
     return Cash(max(at_entry, alone.top_up(Scenario(move, adverse=True), WAD)))

@@ -68,7 +68,7 @@ def _orders(market: Listing, acc: MarketAcc, size: Size) -> list[Sample]:
         for side, rate in rates.items()
     ]
     side, limit = Side.LONG, to_raw(repr(rates[Side.LONG]))
-    tick = limit_tick(limit, side, market.tick_step)
+    tick = limit_tick(Rate(limit), side, market.tick_step)
     guard = as_json_number(limit - to_raw(repr(_DISTANCE)), -1)
     single = order | {"side": int(side), "limitTick": tick, "desiredRate": guard / WAD}
     bulk = {

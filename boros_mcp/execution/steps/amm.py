@@ -63,7 +63,7 @@ class _Liquidity(Step):
 
     def _cost(self, snapshot: ChainSnapshot, fee: Cash, packed_trade: int) -> Cash:
         market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
-        return Cash(fee + max(0, market.value(trade.size, (trade.rate or 0) - market.mark)))
+        return Cash(fee + max(0, market.value(trade.size, Rate((trade.rate or 0) - market.mark))))
 
     def _names(self, snapshot: ChainSnapshot) -> dict[str, Any]:
         return {

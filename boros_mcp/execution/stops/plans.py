@@ -212,7 +212,9 @@ def check_proposal(plan: StopPlan, order: StopOrder, now: int) -> None:
 def differences(request: StopRequest, stop: Stop, tick_step: int) -> list[str]:
     """How the order that Boros holds departs from a checked request. It may round to a tick."""
     trigger = request.trigger or 0
-    low, high = (tick_to_rate(limit_tick(trigger, side, tick_step), tick_step) for side in Side)
+    low, high = (
+        tick_to_rate(limit_tick(Rate(trigger), side, tick_step), tick_step) for side in Side
+    )
     fits = {
         "trigger": low - _TRIGGER_STEP <= to_wad(stop.stop_apr) <= high + _TRIGGER_STEP,
         "type": stop.order_type is request.kind,

@@ -3,6 +3,7 @@
 from boros_mcp.execution.figures import StopTerms
 from boros_mcp.execution.stops.plans import StopPlan
 from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import Rate
 from boros_mcp.venue.api.kinds import kind_of_symbol
 from boros_mcp.venue.holdings import Holdings
 
@@ -12,7 +13,7 @@ UNPROTECTED = "The position is not protected by this stop order."
 def terms_of(plan: StopPlan, held: Holdings) -> StopTerms:
     market, size, liquidation = plan.market, plan.closed_size, plan.liquidation
     symbol = held.names[market.market_id].symbol
-    pnl = None if plan.entry is None else market.value(size, plan.trigger - plan.entry)
+    pnl = None if plan.entry is None else market.value(size, Rate(plan.trigger - plan.entry))
     return StopTerms(
         order_type=plan.kind,
         market_id=market.market_id,

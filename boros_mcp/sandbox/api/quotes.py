@@ -7,7 +7,7 @@ from typing import Any
 
 from boros_mcp.protocol.abi import FINDEX_ORACLE
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import DAY, POINT, WAD
+from boros_mcp.protocol.units import DAY, POINT, WAD, Size
 from boros_mcp.sandbox.api.amms import AmmState, read_amms
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
@@ -125,7 +125,7 @@ def _funding(ctx: Context, market: Market, state: MarketState, now: int) -> Json
         **({"nextSettlementTime": state.settled_at + market.period} if left else {}),
         "timeToMaturity": left,
         "assetMarkPrice": ctx.world.usd_prices[market.asset],
-        "rateSensitivity": state.value(WAD, POINT) / WAD,
+        "rateSensitivity": state.value(Size(WAD), POINT) / WAD,
         "settlementsToMaturity": left // market.period,
     }
 

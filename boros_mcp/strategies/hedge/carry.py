@@ -78,7 +78,7 @@ class Carry(NamedTuple):
 
 
 def compare(terms: CarryTerms, market: Market, size: Size, mean_funding: Rate | None) -> Carry:
-    seconds, margin = market.seconds, initial_margin(market.state, WAD)
+    seconds, margin = market.seconds, initial_margin(market.state, Size(WAD))
     fixed, future = market.all_in(market.quote(Side.SHORT, size)), None
     if terms.future_price and market.coin_price:
         future = basis(terms.future_price, market.coin_price, seconds)

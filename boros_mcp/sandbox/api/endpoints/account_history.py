@@ -7,7 +7,7 @@ from pydantic import Field
 
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side, from_hex, pack_account, to_hex
 from boros_mcp.protocol.ticks import tick_to_rate
-from boros_mcp.protocol.units import WAD, YEAR
+from boros_mcp.protocol.units import WAD, YEAR, Size
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import Index, indexed
 from boros_mcp.sandbox.api.index.records import Fill, OrderLog, Payment, Place, Transfer
@@ -99,7 +99,9 @@ async def _orders_page(ctx: Context, index: Index, chosen: list[OrderLog], param
             "unfilledSize": str(order.unfilled),
             "impliedApr": rate / WAD,
             "tick": order.tick,
-            "marginRequired": str(market.initial_margin(order.unfilled, rate) if market else 0),
+            "marginRequired": str(
+                market.initial_margin(Size(order.unfilled), rate) if market else 0
+            ),
             "orderId": str(order.order_id),
             "root": order.acc.root,
             "marketId": order.market_id,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from boros_mcp.protocol import ids
+from boros_mcp.protocol import ids, units
 from boros_mcp.protocol.ticks import MAX_TICK, MIN_TICK, limit_tick, tick_to_rate
 from boros_mcp.protocol.units import WAD
 from boros_mcp.sandbox.api.calldata import encode
@@ -250,7 +250,7 @@ async def _single(
     if order.rate is not None:
         if tick is not None:
             raise _invalid("rate and limitTick are mutually exclusive")
-        tick = limit_tick(_x18(order.rate), side, market.tick_step)
+        tick = limit_tick(units.Rate(_x18(order.rate)), side, market.tick_step)
         resolved["requestedRate"] = order.rate
     actual = None if tick is None else tick_to_rate(tick, market.tick_step) / WAD
     resolved |= {"limitTick": tick, "actualRate": actual}

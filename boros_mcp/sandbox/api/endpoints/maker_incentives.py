@@ -1,7 +1,7 @@
 """A made-up reward programme, measured against the real book and fills. Nothing is paid out."""
 
 from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, pack_account
-from boros_mcp.protocol.units import DAY, POINT, WAD
+from boros_mcp.protocol.units import DAY, POINT, WAD, Size
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.params import Address, Params
@@ -61,7 +61,7 @@ async def campaign(ctx: Context, params: CampaignQuery) -> Json:
         for fill in position.fills
         if fill.order_id is not None and fill.at.time >= epoch
     )
-    taker_fees = book.fee(own_volume, book.config.taker_fee) / WAD
+    taker_fees = book.fee(Size(own_volume), book.config.taker_fee) / WAD
     return {
         "epochTimestamp": epoch,
         "addLiquidityIncentive": {side.word: resting(side) for side in Side},

@@ -20,7 +20,7 @@ from boros_mcp.protocol.stops import (
     place_message,
 )
 from boros_mcp.protocol.ticks import limit_tick
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Rate
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.api.index import indexed
@@ -101,7 +101,7 @@ def _row(ctx: Context, order_id: str, stop: Waiting) -> Json:
         "placedSize": str(terms.size),
         "unfilledSize": str(terms.size if stop.status.is_active else 0),
         "marginRequired": "0",
-        "tick": limit_tick(stop.trigger, terms.side, ctx.market(terms.market_id).tick_step),
+        "tick": limit_tick(Rate(stop.trigger), terms.side, ctx.market(terms.market_id).tick_step),
         "isClosePosition": stop.closes_position,
         "blockTimestamp": stop.changed_at,
     }

@@ -15,7 +15,7 @@ from boros_mcp.protocol.ids import (
 )
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import WAD, trunc_div
+from boros_mcp.protocol.units import WAD, Size, trunc_div
 from boros_mcp.sandbox.api.index.records import (
     AccountLog,
     Fill,
@@ -150,7 +150,7 @@ class Index:
     def _fill_maker(self, at: Logged, market: MarketLog, order: OrderLog, size: int) -> None:
         signed = size * order.side.sign
         cost = trunc_div(signed * tick_to_rate(order.tick, market.tick_step), WAD)
-        self._position(order.acc, market).add(at, Trade(signed, cost), 0, order.order_id)
+        self._position(order.acc, market).add(at, Trade(Size(signed), cost), 0, order.order_id)
         order.updated, order.unfilled = at, order.unfilled - size
 
     def _swept(self, at: Logged, args: Args, market: MarketLog) -> None:
@@ -166,7 +166,7 @@ class Index:
     ) -> tuple[Fill, Fill]:
         return (
             self._position(taker, market).add(at, trade, fee),
-            self._position(giver, market).add(at, Trade(-trade.size, -trade.cost), 0),
+            self._position(giver, market).add(at, Trade(Size(-trade.size), -trade.cost), 0),
         )
 
     def _swapped(self, at: Logged, args: Args, market: MarketLog) -> None:

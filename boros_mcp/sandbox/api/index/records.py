@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import FIndex, MarketAcc, Side, Trade
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
-from boros_mcp.protocol.units import WAD, YEAR, ceil_div, trunc_div
+from boros_mcp.protocol.units import WAD, YEAR, Size, ceil_div, trunc_div
 
 
 class Logged(NamedTuple):
@@ -155,7 +155,7 @@ class PositionLog:
         costs = sum(trunc_div(t.cost * closed, abs(t.size)) for t in (before, trade) if closed)
         left = market.time_to_maturity
         pnl = -costs * left // YEAR - fee
-        after = Trade(before.size + trade.size, before.cost + trade.cost - costs)
+        after = Trade(Size(before.size + trade.size), before.cost + trade.cost - costs)
         fill = Fill(at, trade, fee, pnl, before, after, order_id, len(market.fundings), left)
         self.fills.append(fill)
         self.realised += pnl
