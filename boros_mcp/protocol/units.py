@@ -75,6 +75,11 @@ def usd_text(raw: int) -> str:
     return f"${Decimal(rounded_text(raw, 2)):,.2f}".removesuffix(".00")
 
 
+def cents_text(raw: int) -> str:
+    dollars = Decimal(rounded_text(raw, 2))
+    return f"{'-' if dollars < 0 else ''}${abs(dollars):,.2f}"
+
+
 def time_text(seconds: float) -> str:
     return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -82,6 +87,10 @@ def time_text(seconds: float) -> str:
 def expiry_text(seconds: int) -> str | None:
     """Some tools approve an agent until the end of time, which has no date."""
     return time_text(seconds) if 0 < seconds < 2**37 else None
+
+
+def days_text(seconds: float) -> str:
+    return f"{seconds / DAY:.1f} days"
 
 
 def span_text(seconds: int) -> str:

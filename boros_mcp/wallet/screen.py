@@ -88,11 +88,6 @@ def about(raw: int, symbol: str = "") -> str:
     return f"{Decimal(rounded_text(raw, places)):,f} {symbol}".rstrip()
 
 
-def cents_text(raw: int) -> str:
-    dollars = Decimal(rounded_text(raw, 2))
-    return f"{'-' if dollars < 0 else ''}${abs(dollars):,.2f}"
-
-
 def rate_text(raw: int) -> str:
     return f"{Decimal(rounded_text(raw * 100, 2)):,.2f}%"
 

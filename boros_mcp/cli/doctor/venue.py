@@ -6,7 +6,7 @@ from typing import Any
 from boros_mcp.agent import readiness
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, time_text
+from boros_mcp.protocol.units import WAD, cents_text, time_text
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
@@ -144,6 +144,5 @@ async def gas(app: App) -> Finding:
     if (level := readiness.gas_level(usd)) == "enough":
         return Finding("ok", f"The balance is about ${usd / WAD:.0f}.")
     fix = "Top it up with pay_gas or vault_pay_treasury."
-    return Finding(
-        "warning" if level == "low" else "failed", f"The balance is ${usd / WAD:.2f}.", fix
-    )
+    detail = f"The balance is {cents_text(usd)}."
+    return Finding("warning" if level == "low" else "failed", detail, fix)

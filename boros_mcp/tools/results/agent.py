@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import Approval, Readiness, gas_level
-from boros_mcp.protocol.units import DAY, WAD, Usd, expiry_text, span_text
+from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
 from boros_mcp.tools.framework.results import SHOWN_IF_GIVEN, Part, Result, Time
 
 _UNPROTECTED = (
@@ -123,7 +123,7 @@ def _gas(usd: Usd | None) -> _Item:
     level = gas_level(usd)
     advice = "" if level == "enough" else " Top it up with pay_gas."
     return _Item(
-        "gas", level != "empty", f"The gas balance is ${usd / WAD:.2f}.{advice}", "pay_gas"
+        "gas", level != "empty", f"The gas balance is {cents_text(usd)}.{advice}", "pay_gas"
     )
 
 

@@ -7,7 +7,14 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.protocol.units import DAY, HOUR, WAD, floored_text, rounded_text, time_text
+from boros_mcp.protocol.units import (
+    HOUR,
+    WAD,
+    days_text,
+    floored_text,
+    rounded_text,
+    time_text,
+)
 from boros_mcp.strategies.backtest.findings import Findings, Progress, Replayed
 from boros_mcp.strategies.backtest.question import MARGIN_MULTIPLE, Question
 from boros_mcp.tools import charts
@@ -129,11 +136,11 @@ def _row(question: Question, row: Replayed) -> BacktestedMarket:
 
 def _gaps(question: Question, row: Replayed) -> Iterator[str]:
     if row.wanted and (late := row.entered - row.wanted) >= 2 * HOUR:
-        yield f"entered {late / DAY:.1f} days late, for want of earlier data or a quote"
+        yield f"entered {days_text(late)} late, for want of earlier data or a quote"
     if row.longest:
         yield f"merged settlements: {row.merged}, up to {row.longest // HOUR} h, counted in full"
     if row.missing:
-        yield f"{row.missing / DAY:.1f} days of settlements missing, and left out"
+        yield f"{days_text(row.missing)} of settlements missing, and left out"
     if row.covered_to < row.maturity:
         end = "valued at the last mark" if row.marks else "with no value for the rest"
         yield f"still open when the data ends, {time_text(row.covered_to)}: {end}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from boros_mcp.protocol.units import DAY, to_wad
+from boros_mcp.protocol.units import days_text, to_wad
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
@@ -121,7 +121,7 @@ class Market(Part):
             payment_period=market.period,
             next_settlement_time=None if matured else figures.next_settlement_time or None,
             time_to_maturity=left,
-            time_to_maturity_label=f"{left / DAY:.1f} days",
+            time_to_maturity_label=days_text(left),
             soft_oi_cap=market.config.soft_oi_cap,
         )
 

@@ -12,7 +12,7 @@ from boros_mcp.assets import WEB_DIR
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import time_text, usd_text
+from boros_mcp.protocol.units import cents_text, time_text, usd_text
 from boros_mcp.wallet import screen
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.pages.site import Site
@@ -38,7 +38,7 @@ def _templates() -> Environment:
     )
     templates.filters |= {
         "about": screen.about,
-        "cents": screen.cents_text,
+        "cents": cents_text,
         "checksummed": to_checksum_address,
         "date": screen.date_text,
         "health": screen.health_text,
