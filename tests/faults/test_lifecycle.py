@@ -86,7 +86,7 @@ async def test_a_stop_is_placed_once_although_its_figures_have_moved(
 ):
     first = await client.call("place_stop_order", STOP | asked)
     sandbox.api.lie_about("/v1/assets", {"tokenId": 2}, {"usdPrice": "2501"})
-    await sandbox.advance(hours=6)
+    await sandbox.advance(days=5)
 
     again = await (await connect()).call("place_stop_order", STOP | asked)
 
