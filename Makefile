@@ -26,7 +26,7 @@ check: .venv/installed-dev
 	$(BIN)/lint-imports
 
 generate: .venv/installed-dev
-	$(BIN)/python -m boros_mcp.tools.framework.generate
+	$(BIN)/python -m codegen
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)

@@ -1,6 +1,6 @@
 """The one exception that reaches users, with a stable code and a next step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,15 @@ class BorosError(Exception):
         self.message = message
         self.hint = hint
         self.details = details
+        self.warnings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message} {self.hint}"
+
+    def with_warnings(self, warnings: Iterable[str]) -> "BorosError":
+        error = self.problem.error()
+        error.warnings = tuple(warnings)
+        return error
 
     @property
     def problem(self) -> Problem:

@@ -27,7 +27,7 @@ def describe(tool: ToolInfo) -> types.Tool:
         name=tool.name,
         description=tool.description,
         input_schema=tool.input_schema,
-        output_schema=output_schema(writes=not reads),
+        output_schema=output_schema(tool.result_schema),
         annotations=types.ToolAnnotations(
             read_only_hint=not tool.writes,
             destructive_hint=not reads,

@@ -11,7 +11,7 @@ from boros_mcp.tools.framework.listing import Columns, Include
 from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size
 from boros_mcp.tools.framework.params import MarginMode, MarketId, Params, TokenId, UserAddress
 from boros_mcp.tools.results.gas import GasBalance, GasHistory, GasInfo, GasPrice
-from boros_mcp.tools.results.history import Fill, History, Settlement, Transfer
+from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
 from boros_mcp.venue.api import indexer
 from boros_mcp.wiring import App
 
@@ -99,7 +99,7 @@ class GetTransferLogs(PageOfAccount):
 
 
 @tool("account", public=True, example={"limit": 5})
-async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[Transfer]:
+async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[TransferLog]:
     """Deposits, withdrawals and moves between margin accounts, newest first.
 
     A withdrawal is pending during its cooldown, and failed once cancelled.
@@ -109,8 +109,10 @@ async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[Transfer
         feed.where(tokenId=args.token_id).read(app.venue.api, args.rows, args.resume_token),
         app.venue.directory.labels(),
     )
-    rows = TRANSFERS.narrow((Transfer.read(each, labels) for each in found.results), args.include)
-    return History[Transfer].of(found, items=rows, resume_token=found.resume_token or None)
+    rows = TRANSFERS.narrow(
+        (TransferLog.read(each, labels) for each in found.results), args.include
+    )
+    return History[TransferLog].of(found, items=rows, resume_token=found.resume_token or None)
 
 
 class GetGasInfo(Params):

@@ -26,6 +26,7 @@ class ToolInfo:
     name: str
     description: str
     input_schema: dict[str, Any]
+    result_schema: dict[str, Any]
     effect: Effect
     module: str
     core: bool

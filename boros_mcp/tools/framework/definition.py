@@ -1,21 +1,21 @@
-"""The @tool decorator. One definition yields the MCP tool, the CLI command and its docs."""
+"""One definition yields the MCP tool, the command, the method and its docs."""
 
 import importlib
 import inspect
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any, TypeVar, get_type_hints
 
 from boros_mcp.settings import Module
 from boros_mcp.tools.framework.catalog import Effect, ToolInfo, catalog
 from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.framework.results import Result
-from boros_mcp.tools.framework.schema import input_schema
+from boros_mcp.tools.framework.schema import input_schema, result_schema
 from boros_mcp.wiring import App
 
-Data = dict[str, Any]
-Handler = Callable[[App, Any], Awaitable[Result | Data]]
+Handler = Callable[[App, Any], Awaitable[Result]]
 HandlerT = TypeVar("HandlerT", bound=Handler)
 
 
@@ -23,12 +23,13 @@ HandlerT = TypeVar("HandlerT", bound=Handler)
 class Tool:
     handler: Handler
     params: type[Params]
+    result: type[Result] | UnionType
     effect: Effect
     module: Module
     core: bool
     public: bool
     saves_file: bool
-    example: Data
+    example: dict[str, Any]
     way_out: bool
 
     def describe(self) -> ToolInfo:
@@ -37,6 +38,7 @@ class Tool:
             self.handler.__name__,
             "\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
             input_schema(self.params),
+            result_schema(self.result),
             self.effect,
             self.module,
             self.core,
@@ -57,10 +59,10 @@ def tool(
     core: bool = False,
     public: bool = False,
     saves_file: bool = False,
-    example: Data | None = None,
+    example: dict[str, Any] | None = None,
     way_out: bool = False,
 ) -> Callable[[HandlerT], HandlerT]:
-    """Registers `async def name(app: App, args: SomeParams) -> Data`.
+    """Registers `async def name(app: App, args: SomeParams) -> SomeResult`.
 
     The docstring is what the model reads. `core` puts the tool in the day-to-day toolset.
     `public` marks one that needs no owner, key or file, and so can be served to strangers.
@@ -71,9 +73,10 @@ def tool(
     """
 
     def register(handler: HandlerT) -> HandlerT:
-        params = get_type_hints(handler)["args"]
+        hints = get_type_hints(handler)
+        types = hints["args"], hints["return"]
         DEFINED[handler.__name__] = Tool(
-            handler, params, effect, module, core, public, saves_file, example or {}, way_out
+            handler, *types, effect, module, core, public, saves_file, example or {}, way_out
         )
         return handler
 

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Collection
 from typing import Any
 
-from boros_mcp.notices import Asked, Progress, collecting, warn
+from boros_mcp.notices import Asked, Progress, collecting
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
 from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.arguments import parse_arguments
@@ -21,34 +21,40 @@ from boros_mcp.wiring import App
 logger = logging.getLogger(__name__)
 
 
+async def run_tool(
+    app: App,
+    name: str,
+    arguments: dict[str, Any],
+    on_progress: Progress | None = None,
+    *,
+    whole: bool = False,
+) -> Result:
+    """A write that failed or is unknown is a result with an `error`. A refusal is raised."""
+    with collecting(Asked(name, arguments), on_progress, whole=whole) as notices:
+        try:
+            result = await _run(app, name, arguments)
+        except Exception as fault:
+            refusal = fault if isinstance(fault, BorosError) else _internal(name, fault)
+            # Callers of one shared request get the same exception, each with its own warnings.
+            raise refusal.with_warnings(notices.warnings) from None
+    warnings = tuple(dict.fromkeys([*notices.warnings, *result.warnings]))
+    return result.model_copy(update={"warnings": warnings, "images": tuple(notices.images)})
+
+
 async def call_tool(
     app: App, name: str, arguments: dict[str, Any], on_progress: Progress | None = None
 ) -> Reply:
-    """A handler's data that holds an `error` is a write that failed or is unknown."""
-    envelope: dict[str, Any]
-    with collecting(Asked(name, arguments), on_progress) as notices:
-        try:
-            data = _as_json(await _run(app, name, arguments))
-            error = data.pop("error", None)
-            envelope = {"ok": error is None, "data": data} | ({"error": error} if error else {})
-        except BorosError as refusal:
-            envelope = Reply.of_error(refusal).envelope
-        except Exception as fault:
-            envelope = Reply.of_error(_internal(name, fault)).envelope
-    if notices.warnings:
-        envelope["warnings"] = notices.warnings
-    return Reply(envelope, notices.images)
+    try:
+        result = await run_tool(app, name, arguments, on_progress)
+    except BorosError as refusal:
+        return Reply.of_error(refusal)
+    envelope: dict[str, Any] = {"ok": result.error is None, "data": result.to_json()}
+    envelope |= {"error": result.error.to_json()} if result.error else {}
+    envelope |= {"warnings": list(result.warnings)} if result.warnings else {}
+    return Reply(envelope, result.images)
 
 
-def _as_json(result: Result | dict[str, Any]) -> dict[str, Any]:
-    if isinstance(result, dict):
-        return dict(result)
-    for warning in result.warnings:
-        warn(warning)
-    return result.to_json() | ({"error": result.error.to_json()} if result.error else {})
-
-
-async def _run(app: App, name: str, arguments: dict[str, Any]) -> Result | dict[str, Any]:
+async def _run(app: App, name: str, arguments: dict[str, Any]) -> Result:
     settings = app.settings
     available = offered(
         settings.modules, settings.toolset, read_only=settings.read_only, public=app.public

@@ -1,38 +1,32 @@
 """The one shape of every result."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 from boros_mcp.protocol.errors import BorosError
 
-_TEXT = {"type": "string"}
-_OBJECT = {"type": "object"}
 
-
-def output_schema(*, writes: bool) -> dict[str, Any]:
-    statuses = ["previewed", "waiting_for_wallet", "succeeded", "failed", "unknown"]
-    action = {"status": _TEXT | {"enum": statuses}, "actionId": _TEXT, "previewId": _TEXT}
-    return {
-        "type": "object",
-        "properties": {
-            "ok": {"type": "boolean"},
-            "data": _OBJECT | {"properties": action | {"url": _TEXT}} if writes else _OBJECT,
-            "error": _OBJECT | {"required": ["code", "message", "retryable", "hint"]},
-            "warnings": {"type": "array", "items": _TEXT},
-        },
-        "required": ["ok"],
+def output_schema(data: dict[str, Any]) -> dict[str, Any]:
+    properties = {
+        "ok": {"type": "boolean"},
+        "data": data,
+        "error": {"type": "object", "required": ["code", "message", "retryable", "hint"]},
+        "warnings": {"type": "array", "items": {"type": "string"}},
     }
+    return {"type": "object", "properties": properties, "required": ["ok"]}
 
 
 @dataclass(frozen=True)
 class Reply:
     envelope: dict[str, Any]
-    images: list[tuple[str, bytes]] = field(default_factory=list)  # A name and a PNG.
+    images: Sequence[tuple[str, bytes]] = ()  # A name and a PNG.
 
     @classmethod
     def of_error(cls, error: BorosError) -> Self:
-        return cls({"ok": False, "error": error.to_json()})
+        warnings = {"warnings": list(error.warnings)} if error.warnings else {}
+        return cls({"ok": False, "error": error.to_json(), **warnings})
 
     @property
     def ok(self) -> bool:

@@ -1,19 +1,7 @@
 """Filtering, sorting and choice of fields, for every tool that returns a list.
 
-    MARKETS = Columns(shown="marketId symbol markApr", optional="midApr ammId")
-
-    class GetMarkets(Params):
-        filter: Annotated[Filter, MARKETS.filter]
-        sort: Annotated[Sort | None, MARKETS.sort] = None
-        include: Annotated[Include, MARKETS.include]
-        limit: Limit = 20
-        resume_token: ResumeToken = None
-
-    rows = arrange(rows, args.filter, args.sort)
-    return page(MARKETS.select(rows, args.include), args.limit, args.resume_token)
-
-A row is a dict in the form in which it is shown. It holds every field until `select`, so a
-filter sees fields that the reply leaves out.
+Conditions are held against a row's JSON. It has every field until `narrow`, so a filter sees
+fields that the reply leaves out.
 """
 
 import json
@@ -32,9 +20,8 @@ from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
 from boros_mcp.tools.framework.params import Params, folded
-from boros_mcp.tools.framework.results import Part
+from boros_mcp.tools.framework.results import Json, Part
 
-Row = dict[str, Any]
 R = TypeVar("R", bound=Part)
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
@@ -66,7 +53,7 @@ class Condition(Params):
     def _as_text(cls, value: Any) -> Any:
         return json.dumps(value) if isinstance(value, bool | int | float) else value
 
-    def holds(self, row: Row) -> bool:
+    def holds(self, row: Json) -> bool:
         """A row that lacks the field meets only `!=`."""
         if (cell := row.get(self.field)) is None:
             return self.op == "!="
@@ -158,11 +145,6 @@ class Columns:
             {"type": "array", "items": _TEXT, "description": f"More fields: all {optional}"},
         )
 
-    def select(self, rows: Iterable[Row], include: Iterable[str] = ()) -> list[Row]:
-        """A field that a row does not hold is left out of it."""
-        names = [*self._shown, *include]
-        return [{name: row[name] for name in names if name in row} for row in rows]
-
     def narrow(self, rows: Iterable[R], include: Iterable[str] = ()) -> list[R]:
         """Their JSON has only the fields that are shown or included."""
         return [row.showing({*self._shown, *include}) for row in rows]
@@ -198,22 +180,14 @@ def arranged(
     """The rows that meet every condition. Those that lack the sorted field come last."""
     if not conditions and sort is None:
         return list(rows)
-    cells = [row.to_json() | {"": row} for row in rows]
-    return [each[""] for each in arrange(cells, conditions, sort)]
-
-
-def arrange(
-    rows: Iterable[Row], conditions: Sequence[Condition] = (), sort: Sort | None = None
-) -> list[Row]:
-    """The rows that meet every condition. Those that lack the sorted field come last."""
-    kept = [row for row in rows if all(condition.holds(row) for condition in conditions)]
+    shown = ((row.to_json(), row) for row in rows)
+    kept = [(cells, row) for cells, row in shown if all(each.holds(cells) for each in conditions)]
     if sort is None:
-        return kept
-
-    def key(row: Row) -> tuple[bool, Any]:
-        value = _comparable(row[sort.field])
-        return isinstance(value, str), value
-
-    having = [row for row in kept if row.get(sort.field) is not None]
-    having.sort(key=key, reverse=sort.direction == "desc")
-    return having + [row for row in kept if row.get(sort.field) is None]
+        return [row for _, row in kept]
+    having = [
+        (_comparable(cell), row) for c, row in kept if (cell := c.get(sort.field)) is not None
+    ]
+    having.sort(
+        key=lambda pair: (isinstance(pair[0], str), pair[0]), reverse=sort.direction == "desc"
+    )
+    return [row for _, row in having] + [row for c, row in kept if c.get(sort.field) is None]

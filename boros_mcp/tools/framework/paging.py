@@ -1,6 +1,5 @@
 """Pages of a list, and the arguments that ask for them."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Generic, Self
@@ -9,7 +8,7 @@ from pydantic import Field, WithJsonSchema
 
 from boros_mcp.notices import wants_whole
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.tools.framework.listing import R, Row
+from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.results import Result
 
 # Default page sizes give half of this. It bounds what large pages with every field can cost.
@@ -25,15 +24,6 @@ def up_to(largest: int, smallest: int = 1) -> Any:
 
 Limit = Annotated[int, up_to(50)]
 Offset = Annotated[int, Field(ge=0), WithJsonSchema({"type": "integer"})]
-
-
-def fitting(rows: Sequence[Row], characters: int = MAX_PAGE_CHARACTERS) -> list[Row]:
-    """As many leading rows as fit, and never fewer than one."""
-    for count, row in enumerate(rows):
-        characters -= len(json.dumps(row, separators=(",", ":"))) + 1
-        if characters < 0 and count:
-            return list(rows[:count])
-    return list(rows)
 
 
 def first_row(resume_token: str | None, skip: int = 0) -> int:
@@ -89,24 +79,3 @@ class Page(Result, Generic[R]):
         return cls.of(
             items=items, total=total, resume_token=token, omitted=max(0, total - end), **more
         )
-
-
-def paged(rows: Sequence[Row], first: int, total: int) -> dict[str, Any]:
-    """`rows` as the page that starts at row `first` of `total`."""
-    items = fitting(rows)
-    end = first + len(items)
-    more = {"resumeToken": f"row-{end}", "omitted": total - end} if end < total else {}
-    return {"items": items, "total": total, **more}
-
-
-def page(
-    rows: Sequence[Row], limit: int = 50, resume_token: str | None = None, *, skip: int = 0
-) -> dict[str, Any]:
-    """One page of a list that is held here in full."""
-    first = first_row(resume_token, skip)
-    return paged(rows[first : first + limit], first, len(rows))
-
-
-def upstream_page(rows: Sequence[Row], resume_token: str | None) -> dict[str, Any]:
-    """One page of a list that Boros's API pages."""
-    return {"items": list(rows)} | ({"resumeToken": resume_token} if resume_token else {})

@@ -157,3 +157,4 @@ class Result(Part):
 
     warnings: tuple[str, ...] = Field((), exclude=True)
     error: Failure | None = Field(None, exclude=True)  # Of a write that failed or is unknown.
+    images: tuple[tuple[str, bytes], ...] = Field((), exclude=True, repr=False)  # Names and PNGs.

@@ -1,8 +1,8 @@
-"""Input schemas in the plain form that every client keeps: no $ref, no anyOf, a type on all."""
+"""Schemas in the plain form that every client keeps: no $ref, no anyOf, a type on all."""
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 _DROPPED = frozenset({"title", "$defs", "additionalProperties", "discriminator", "format"})
 _BY_NAME = {
@@ -22,6 +22,27 @@ def input_schema(params: type[BaseModel]) -> dict[str, Any]:
             if required := [name for name in schema.pop("required", []) if name != f"{word}Id"]:
                 schema["required"] = required
     return schema
+
+
+def result_schema(result: Any) -> dict[str, Any]:
+    """The types of a result's fields and of its rows. All its depth would triple the tool list."""
+    generated = TypeAdapter[Any](result).json_schema(mode="serialization")
+    return _types(generated, generated.get("$defs", {}), with_fields=True)
+
+
+def _types(node: dict[str, Any], definitions: dict[str, Any], with_fields: bool) -> dict[str, Any]:
+    if reference := node.get("$ref"):
+        node = definitions[reference.rpartition("/")[2]]
+    if variants := [_types(each, definitions, with_fields) for each in node.get("anyOf", ())]:
+        kinds = list(dict.fromkeys(variant.get("type") for variant in variants))
+        merged = _merged(variants) | {"type": kinds if len(kinds) > 1 else kinds[0]}
+        return {} if None in kinds else merged
+    kept = {"type": node["type"]} if "type" in node else {}
+    if with_fields and "items" in node:
+        kept["items"] = _types(node["items"], definitions, with_fields)
+    if with_fields and (fields := node.get("properties")):
+        kept["properties"] = {k: _types(v, definitions, k == "items") for k, v in fields.items()}
+    return kept
 
 
 def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Fill(Part):
         return cls.of(held_in, row, traded_at=row.timestamp, order_id=row.order_id or None)
 
 
-class Transfer(Part):
+class TransferLog(Part):
     at: Time
     transfer_type: str
     amount: Amount

@@ -1,17 +1,11 @@
-"""Generates the catalog and docs/tools.md from the tools' definitions: `make generate`."""
+"""docs/tools.md."""
 
-import importlib
 import json
-import pkgutil
 from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import boros_mcp.tools
 from boros_mcp.settings import MODULES
-from boros_mcp.tools.framework.catalog import CATALOG_PATH, Effect, ToolInfo
-from boros_mcp.tools.framework.definition import DEFINED
+from boros_mcp.tools.framework.catalog import Effect, ToolInfo
 
 _SIGNER = {
     Effect.READS: "Signs nothing",
@@ -24,20 +18,10 @@ _INTRODUCTION = """# Tools
 Generated from the tools' definitions by `make generate`.
 
 Each tool is also a command: `get_markets` is `boros-mcp get-markets`, and `marketId` is
-`--market-id`. A tool marked *core* is in `--toolset core`. [Results](results.md) describes the
-envelope, the units and the forms that arguments may take.
+`--market-id`. In [Python](library.md) it is `boros.get_markets(market_id=…)`. A tool marked *core*
+is in `--toolset core`. [Results](results.md) describes the envelope, the units and the forms that
+arguments may take.
 """
-
-
-def defined_tools() -> list[ToolInfo]:
-    for module in pkgutil.walk_packages(boros_mcp.tools.__path__, "boros_mcp.tools."):
-        importlib.import_module(module.name)
-    infos = [tool.describe() for tool in DEFINED.values()]
-    return sorted(infos, key=lambda info: (MODULES.index(info.module), info.name))
-
-
-def render_catalog(tools: list[ToolInfo]) -> str:
-    return "[\n" + ",\n".join(json.dumps(asdict(tool)) for tool in tools) + "\n]\n"
 
 
 def render_page(tools: list[ToolInfo]) -> str:
@@ -66,9 +50,3 @@ def _parameter_rows(schema: dict[str, Any], prefix: str = "") -> Iterator[str]:
         meaning = field.get("description", item.get("description", "")).replace("|", "\\|")
         yield f"| `{prefix}{name}` | {kind} | {default} | {meaning} |"
         yield from _parameter_rows(item, f"{prefix}{name}{'[]' if 'items' in field else ''}.")
-
-
-if __name__ == "__main__":
-    _tools = defined_tools()
-    CATALOG_PATH.write_text(render_catalog(_tools), encoding="utf-8")
-    Path("docs/tools.md").write_text(render_page(_tools), encoding="utf-8")

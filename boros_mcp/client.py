@@ -1,0 +1,119 @@
+"""The library: every tool as a method, on the same engine, limits and journal as the server."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack
+from os import PathLike
+from typing import Any, Literal, Self
+
+from pydantic.alias_generators import to_camel
+from pydantic_core import to_jsonable_python
+
+from boros_mcp.client_methods import ToolMethods
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.sandbox.joining import on_chosen_network
+from boros_mcp.settings import Module, Settings
+from boros_mcp.tools.framework.catalog import Effect, catalog
+from boros_mcp.tools.framework.dispatch import run_tool
+from boros_mcp.tools.framework.results import Result
+from boros_mcp.wiring import App
+
+# With one of these the caller asks for a part, and gets what a model would.
+_PAGING = frozenset({"limit", "topN", "resumeToken"})
+_MOST_PAGES = 200
+_LONGEST_WAIT_SECONDS = 61
+
+
+class ActionFailed(BorosError):
+    """A write whose `result.status` is failed or unknown. Never repeat an unknown one."""
+
+    def __init__(self, result: Result) -> None:
+        failure = result.error
+        assert failure
+        super().__init__(failure.code, failure.message, hint=failure.hint, **failure.details)
+        self.result: Any = result
+
+
+class Boros(ToolMethods):
+    """Use it as `async with Boros() as boros`. A keyword outranks its variable."""
+
+    def __init__(
+        self,
+        *,
+        sandbox: bool | None = None,
+        profile: str | None = None,
+        home: str | PathLike[str] | None = None,
+        read_only: bool | None = None,
+        key_password: str | None = None,
+        no_browser: bool | None = None,
+        rpc_url: str | None = None,
+        api_url: str | None = None,
+        archive_url: str | None = None,
+        deployment: str | None = None,
+        sandbox_wallet: str | None = None,
+        cu_per_minute: int | None = None,
+        modules: Collection[Module] | None = None,
+        toolset: Literal["core", "full"] | None = None,
+    ) -> None:
+        self._settings = Settings.load(**{k: v for k, v in locals().items() if k != "self"})
+        self._cleanup = AsyncExitStack()
+        self._app: App | None = None
+        self._follows_up = False
+
+    async def __aenter__(self) -> Self:
+        if self._app:
+            raise _misused("This Boros is open already.")
+        settings = await self._cleanup.enter_async_context(on_chosen_network(self._settings))
+        self._app = await self._cleanup.enter_async_context(App(settings))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """An order that is on its way reaches its outcome first. Open wallet links end."""
+        self._app, self._follows_up = None, False
+        await self._cleanup.aclose()
+
+    async def _call(self, name: str, keywords: Mapping[str, object]) -> Result:
+        if (app := self._app) is None:
+            raise _misused("This Boros is not open.")
+        writes = catalog()[name].effect is not Effect.READS
+        if writes and not self._follows_up:
+            self._follows_up = True
+            await app.warm_up()
+        # As JSON, which is what the journal keeps of a request.
+        arguments = {to_camel(k): to_jsonable_python(v, fallback=str) for k, v in keywords.items()}
+        whole = not any(arguments.get(name) for name in _PAGING)
+        result = await run_tool(app, name, arguments, whole=whole)
+        while getattr(result, "finished", None) is False:  # A long backtest answers in stages.
+            result = await run_tool(app, name, arguments, whole=whole)
+        if writes and result.error:
+            raise ActionFailed(result)
+        return await _with_all_pages(app, name, arguments, result) if whole else result
+
+
+async def _with_all_pages(app: App, name: str, arguments: dict[str, Any], first: Any) -> Any:
+    """Waits for Boros's budget of the minute, since a long history costs more than it holds."""
+    pages = [first]
+    while (token := getattr(pages[-1], "resume_token", None)) and len(pages) < _MOST_PAGES:
+        try:
+            pages.append(await run_tool(app, name, arguments | {"resumeToken": token}, whole=True))
+        except BorosError as refusal:
+            wait = refusal.details.get("retryAfterSeconds", 0)
+            if refusal.code != "RATE_LIMITED" or not 0 < wait <= _LONGEST_WAIT_SECONDS:
+                raise
+            await asyncio.sleep(wait)
+    if len(pages) == 1:
+        return first
+    warnings = [warning for page in pages for warning in page.warnings]
+    if token:
+        warnings.append(f"It stopped after {_MOST_PAGES} requests. Go on from resume_token.")
+    return first.model_copy(
+        update={
+            "items": tuple(item for page in pages for item in page.items),
+            "resume_token": token,
+            "warnings": tuple(dict.fromkeys(warnings)),
+        }
+    )
+
+
+def _misused(message: str) -> BorosError:
+    return BorosError("INVALID_PARAMS", message, hint="Use `async with Boros() as boros:`.")

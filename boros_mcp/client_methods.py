@@ -1,0 +1,1266 @@
+"""One method for each tool. `make generate` writes this file from their definitions."""
+
+# mypy: disable-error-code="empty-body"
+# ruff: noqa: E501
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
+
+if TYPE_CHECKING:
+    from boros_mcp.tools.framework.paging import Page
+    from boros_mcp.tools.framework.results import Result
+    from boros_mcp.tools.results.account import (
+        EnteredMarkets,
+        MarginAccount,
+        PortfolioSummary,
+        Position,
+        PositionPnl,
+    )
+    from boros_mcp.tools.results.account_orders import Order
+    from boros_mcp.tools.results.actions import Quote, StopAction, Trade
+    from boros_mcp.tools.results.agent import AgentStatus
+    from boros_mcp.tools.results.arbitrage import ArbitragePlan
+    from boros_mcp.tools.results.backtest import BacktestReport
+    from boros_mcp.tools.results.gas import GasInfo
+    from boros_mcp.tools.results.hedge import HedgePlan
+    from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
+    from boros_mcp.tools.results.ladder import LadderPlan
+    from boros_mcp.tools.results.limits import OwnerLimits
+    from boros_mcp.tools.results.market_data import Candles, Indicators, MarketTrades, OrderBook
+    from boros_mcp.tools.results.markets import Assets, FundingFeeds, Glossary, Markets
+    from boros_mcp.tools.results.overview import (
+        ContractEvents,
+        Leaderboard,
+        Liquidations,
+        LockedValue,
+        MakerIncentives,
+        SettlementSummary,
+        Strategies,
+    )
+    from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation
+    from boros_mcp.tools.results.risk import RiskAssessment
+    from boros_mcp.tools.results.roll import RollPlan
+    from boros_mcp.tools.results.screen import MarketScreen
+    from boros_mcp.tools.results.vaults import AmmInfo, AmmRewards, VaultInfo
+    from boros_mcp.tools.results.wallet import (
+        Action,
+        AgentSetup,
+        DashboardLink,
+        Exit,
+        LimitChange,
+        RecentActions,
+        Revocation,
+        Transfer,
+    )
+
+Number = Decimal | int | float | str
+When = date | int | str
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _tool(declared: _Method) -> _Method:
+    """Only the keywords that were given reach the tool, which applies its own defaults."""
+
+    @wraps(declared)
+    async def method(self: ToolMethods, **keywords: object) -> Result:
+        return await self._call(declared.__name__, keywords)
+
+    return cast(_Method, method)
+
+
+class ToolMethods:
+    async def _call(self, name: str, keywords: Mapping[str, object]) -> Result:
+        raise NotImplementedError
+
+    @_tool
+    async def boros_glossary(self) -> Glossary:
+        """What Boros's terms mean (YU, implied APR, health, margin), with links to its docs."""
+
+    @_tool
+    async def get_amm_info(
+        self,
+        *,
+        market_id: int | str | None = None,
+        amm_id: int | None = None,
+        include: Sequence[str] | None = None,
+        market: str | None = None,
+    ) -> AmmInfo:
+        """A market's AMM as a trader sees it, by marketId or ammId: its rate, its fee and whether
+        it quotes. For providing liquidity, use get_vault_info.
+
+        include: More fields: all minAbsRate maxAbsRate cutOffTimestamp totalValue totalLp
+        lpPrice lpApy state
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_amm_user_rewards(
+        self,
+        *,
+        user_address: str | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+    ) -> AmmRewards:
+        """A wallet's lifetime LP rewards: USD totals, and by market PENDLE and swap fees (in the
+        collateral). Claim them in Boros's app.
+
+        user_address: Default: the owner
+        """
+
+    @_tool
+    async def get_assets(
+        self,
+        *,
+        include_non_collateral: bool = False,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        resume_token: str | None = None,
+    ) -> Assets:
+        """List the tokens that can be deposited as collateral, with tokenId and usdPrice."""
+
+    @_tool
+    async def get_funding_rate_symbols(
+        self,
+        *,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        resume_token: str | None = None,
+    ) -> FundingFeeds:
+        """List the perp funding feeds (fundingRateSymbol, assetSymbol, exchange). A feed is not a
+        market: filter get_markets by fundingRateSymbol for its maturities.
+        """
+
+    @_tool
+    async def get_leaderboard(
+        self,
+        *,
+        token_id: int | str | None = None,
+        period: Literal["7d", "30d", "all_time"] = "7d",
+        user_address: str | None = None,
+        account_id: int = 0,
+        limit: int = 20,
+        offset: int = 0,
+        resume_token: str | None = None,
+        token: str | None = None,
+    ) -> Leaderboard:
+        """Traders of one collateral token ranked by return, from a daily snapshot.
+
+        user_address: Look up this wallet only
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def get_liquidation_events(
+        self,
+        *,
+        from_timestamp: When | None = None,
+        to_timestamp: When | None = None,
+        market_id: int | str | None = None,
+        limit: int = 20,
+        market: str | None = None,
+    ) -> Liquidations:
+        """Anyone's liquidations, newest first. side is the lost position's, size is in YU, and
+        rate was the mark. To go further back, lower toTimestamp.
+
+        from_timestamp: Unix seconds, or a date
+        to_timestamp: Unix seconds, or a date
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_maker_incentives(
+        self,
+        *,
+        market_id: int | str | None = None,
+        maker: str | None = None,
+        market: str | None = None,
+    ) -> MakerIncentives:
+        """A market's maker rewards this epoch: hourly PENDLE for orders within incentiveRange of
+        mid (the capped figure is what is paid), PENDLE for fills, and a fee rebate in the
+        collateral. quote_ladder plans the orders.
+
+        maker: A wallet whose share to show
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_market_indicators(
+        self,
+        *,
+        market_id: int | str | None = None,
+        time_frame: Literal["5m", "1h", "1d", "1w"] = "1h",
+        limit: int = 20,
+        start_timestamp: When | None = None,
+        end_timestamp: When | None = None,
+        select: Sequence[Literal["u", "fp", "fgi", "ap", "udma"]],
+        udma_periods: Sequence[int] = (7, 30),
+        chart: bool = False,
+        market: str | None = None,
+    ) -> Indicators:
+        """History with a summary. select: u, the venue's funding APR; udma, its averages over
+        udmaPeriods days; fp, futures premium; fgi, fear and greed; ap, the asset's USD price.
+
+        chart draws implied against funding. Past funding is no forecast.
+
+        start_timestamp: Unix seconds, or a date
+        end_timestamp: Unix seconds, or a date
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_market_ohlcv(
+        self,
+        *,
+        market_id: int | str | None = None,
+        time_frame: Literal["5m", "1h", "1d", "1w"] = "1h",
+        limit: int = 50,
+        start_timestamp: When | None = None,
+        end_timestamp: When | None = None,
+        market: str | None = None,
+    ) -> Candles:
+        """Candles of the traded fixed rate, oldest first, with a summary. Volume is in YU. A
+        `synthetic` candle had no trade and repeats the last close. No candle is a quote.
+
+        start_timestamp: Unix seconds, or a date
+        end_timestamp: Unix seconds, or a date
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_market_trades(
+        self,
+        *,
+        market_id: int | str | None = None,
+        limit: int = 20,
+        resume_token: str | None = None,
+        market: str | None = None,
+    ) -> MarketTrades:
+        """Everyone's latest trades in a market, newest first. direction is the taker's; size is
+        YU.
+
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_markets(
+        self,
+        *,
+        market_ids: Sequence[int | str] | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        limit: int = 20,
+        skip: int = 0,
+        resume_token: str | None = None,
+        include_matured: bool = False,
+        include: Sequence[str] | None = None,
+        full_detail: bool = False,
+    ) -> Markets:
+        """List markets, or fetch marketIds (matured ones too). markApr is the fixed rate that the
+        market trades at; floatingApr is the venue's latest funding. A spread market pays its
+        symbol's first venue minus its second.
+
+        Sizes are in YU, units of each market's collateral: compare markets by the Usd fields.
+
+        include: More fields: all platform fundingRateSymbol midApr bestBid bestAsk ammId
+        notionalOI notionalOIUsd volume24hUsd timeToMaturity paymentPeriod nextSettlementTime
+        rateSensitivity dailyVolatility assetMarkPrice config
+        """
+
+    @_tool
+    async def get_on_chain_events(
+        self,
+        *,
+        event_name: str | None = None,
+        source_address: str | None = None,
+        from_block_number: int | None = None,
+        to_block_number: int | None = None,
+        limit: int = 20,
+        resume_token: str | None = None,
+    ) -> ContractEvents:
+        """Raw events of Boros's contracts, newest first, for debugging. Their numbers are
+        unscaled.
+
+        event_name: Such as Liquidate
+        source_address: The contract, not a user
+        """
+
+    @_tool
+    async def get_orderbook(
+        self,
+        *,
+        market_id: int | str | None = None,
+        tick_size: Number = 0.001,
+        include_amm: bool = True,
+        top_n: int = 20,
+        min_size: Number = 0,
+        chart: bool = False,
+        market: str | None = None,
+    ) -> OrderBook:
+        """Depth of a market, best first, in buckets of tickSize. `long` holds the bids, which a
+        short trades against; `short` holds the asks. Sizes and running totals are in YU.
+
+        For the exact rate of a size, preview the order.
+
+        min_size: YU
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_settlement_summary(
+        self,
+        *,
+        from_timestamp: When,
+        to_timestamp: When,
+        market_ids: Sequence[int | str] | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        resume_token: str | None = None,
+    ) -> SettlementSummary:
+        """Market-wide funding settlements whose period starts in a window, newest first, with
+        totals by market. Amounts are in each market's collateral. For an account's own:
+        get_pnl_history.
+
+        from_timestamp: Unix seconds, or a date
+        to_timestamp: Unix seconds, or a date
+        """
+
+    @_tool
+    async def get_strategies(self, *, resume_token: str | None = None) -> Strategies:
+        """Boros's own list of rate spreads between venues. They assume mid rates and up to 10x
+        leverage, so they overstate the return: find_arbitrage nets every cost at a size.
+        """
+
+    @_tool
+    async def get_tvl(self) -> LockedValue:
+        """The collateral that Boros holds, in USD and by token."""
+
+    @_tool
+    async def get_vault_info(
+        self,
+        *,
+        market_id: int | str | None = None,
+        deposit: Number | None = None,
+        user_address: str | None = None,
+        account_id: int = 0,
+        full_detail: bool = False,
+        include_matured: bool = False,
+        limit: int = 50,
+        resume_token: str | None = None,
+        market: str | None = None,
+    ) -> VaultInfo:
+        """AMM vaults, or with marketId one in detail: the advertised lpApy, room, the cost of
+        going in and out, and under `user` the holder's real return. Amounts are in the
+        collateral.
+
+        A vault holds a rate position, so principal can fall. For exact amounts and health
+        afterwards, preview add_liquidity or remove_liquidity.
+
+        deposit: To price going in and out: '$500'
+        user_address: Default: the owner
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def simulate_place_order(
+        self,
+        *,
+        market_id: int | str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        limit_apr: Number | None = None,
+        slippage: Number | None = None,
+        time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
+        include_amm: bool = True,
+        size: Number,
+        order_type: Literal["market", "limit"],
+        user_address: str | None = None,
+        market: str | None = None,
+    ) -> Quote:
+        """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even.
+
+        limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
+        slippage: APR distance from mid; default 0.005
+        time_in_force: Default FOK for market, GTC for limit. ALO is post-only
+        size: YU (units of the collateral): '0.5'; or dollars: '$5k'
+        user_address: Adds this account's health afterwards
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @overload
+    async def get_action(self, *, action_id: str, wait_seconds: Number = 0) -> Action: ...
+    @overload
+    async def get_action(self) -> RecentActions: ...
+    @_tool
+    async def get_action(
+        self, *, action_id: str | None = None, wait_seconds: Number = 0
+    ) -> Action | RecentActions:
+        """The state of an action, with what was asked, previewed, judged, signed and proved.
+
+        Use it to wait for a wallet link, and to settle an "unknown" outcome.
+
+        action_id: Default: list the recent actions
+        wait_seconds: Wait for a result, at most 45
+        """
+
+    @_tool
+    async def get_collateral(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        market_accs: Sequence[str] | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        resume_token: str | None = None,
+    ) -> Page[MarginAccount]:
+        """Exact cash and margin of each margin account, from the chain.
+
+        netBalance is the balance. totalCash is not, as a long pays its fixed leg up front.
+        availableInitialMargin is the most that can be withdrawn or moved.
+
+        user_address: Default: the owner
+        market_accs: Read exactly these accounts
+        """
+
+    @_tool
+    async def get_entered_markets(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        market_acc: str | None = None,
+        token_id: int | str | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        token: str | None = None,
+    ) -> EnteredMarkets:
+        """Markets that cross accounts have entered. Each account has 10 slots.
+
+        A matured market keeps its slot until enter_exit_markets exits it.
+
+        user_address: Default: the owner
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def get_gas_info(
+        self,
+        *,
+        scope: Literal["all", "balance", "history", "price"] = "all",
+        user_address: str | None = None,
+        limit: int = 20,
+        resume_token: str | None = None,
+    ) -> GasInfo:
+        """The dollar balance that pays Boros's relay for each trade, its history and an order's
+        cost.
+
+        It is apart from collateral. With none left, nothing can be sent: top it up with
+        pay_gas.
+
+        user_address: Default: the owner
+        """
+
+    @_tool
+    async def get_orders(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        market_id: int | str | None = None,
+        is_active: bool | None = True,
+        order_type: Sequence[int] | None = None,
+        sort: Literal["updated", "placed"] = "updated",
+        limit: int = 20,
+        resume_token: str | None = None,
+        include: Sequence[str] | None = None,
+        market: str | None = None,
+    ) -> Page[Order]:
+        """Open orders as the chain has them now, with stop orders; or past ones. Newest first.
+
+        size is as placed and unfilled is what still rests. Pass orderId on as a string.
+
+        user_address: Default: the owner
+        is_active: false: finished; null: both
+        order_type: 0 limit, 1 market, 2 take-profit, 3 stop-loss
+        include: More fields: all isCross placedAt updatedAt placedTxHash marginRequired tick
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_pnl_by_market(
+        self,
+        *,
+        market_id: int | str | None = None,
+        market_acc: str | None = None,
+        include: Sequence[str] | None = None,
+        market: str | None = None,
+    ) -> PositionPnl:
+        """Boros's own all-time PnL figures for one open position, before settlement fees.
+
+        For closed positions, every fee and a check against the balance, use explain_pnl.
+
+        market_acc: Default: the owner's
+        include: More fields: all marketName syncStatus
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_pnl_history(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        limit: int = 20,
+        resume_token: str | None = None,
+        market_id: int | str | None = None,
+        include: Sequence[str] | None = None,
+        market: str | None = None,
+    ) -> History[Settlement]:
+        """Funding settlements, newest first. settlement is floating less fixed, net of its fee.
+
+        Do not add up pages: explain_pnl has the totals, and export_history every row.
+
+        user_address: Default: the owner
+        include: More fields: all yieldPaid yieldReceived fee sinceOpenSettlementPnl
+        positionValue
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_portfolio_summary(
+        self, *, user_address: str | None = None, account_id: int = 0, include_pnl: bool = False
+    ) -> PortfolioSummary:
+        """Balances, health, positions with liquidation rates, and the gas balance. Start here.
+
+        Each collateral's cross account and each isolated account stands alone, and is
+        liquidated below health 1. Amounts are in the row's collateral. AMM liquidity is in
+        get_vault_info.
+
+        user_address: Default: the owner
+        """
+
+    @_tool
+    async def get_positions(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        include: Sequence[str] | None = None,
+        filter: Sequence[Mapping[str, object]] | None = None,
+        sort: Mapping[str, object] | None = None,
+        resume_token: str | None = None,
+    ) -> Page[Position]:
+        """Positions as the chain has them now. A long pays fixedApr and receives funding.
+
+        liquidationApr is the mark that would liquidate the account; null if none would.
+        cumulativePnl is from trades alone: explain_pnl has the whole. A matured position is
+        settled.
+
+        user_address: Default: the owner
+        include: More fields: all sizeUsd settlementPnl maturity initialMargin maintMargin
+        marketAcc
+        """
+
+    @_tool
+    async def get_transaction_history(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        limit: int = 20,
+        resume_token: str | None = None,
+        market_id: int | str | None = None,
+        margin_mode: Literal["cross", "isolated"] = "cross",
+        include: Sequence[str] | None = None,
+        market: str | None = None,
+    ) -> History[Fill]:
+        """Fills, newest first, closed positions included. pnl is realised and net of the fee.
+
+        marginMode applies with marketId. A trade takes some seconds to appear.
+
+        user_address: Default: the owner
+        include: More fields: all txHash orderId isLimitOrderTrade prevPositionS postPositionS
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def get_transfer_logs(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        limit: int = 20,
+        resume_token: str | None = None,
+        token_id: int | str | None = None,
+        include: Sequence[str] | None = None,
+        token: str | None = None,
+    ) -> History[TransferLog]:
+        """Deposits, withdrawals and moves between margin accounts, newest first.
+
+        A withdrawal is pending during its cooldown, and failed once cancelled.
+
+        user_address: Default: the owner
+        include: More fields: all fromMarketId toMarketId tokenId
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def open_dashboard(self) -> DashboardLink:
+        """A link to the owner's live page: health, positions, orders, PnL, limits, recent actions."""
+
+    @_tool
+    async def add_liquidity(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        client_order_id: str | None = None,
+        market_id: int | str | None = None,
+        acknowledge_no_slippage_protection: bool = False,
+        human_cash: Number | None = None,
+        cash_amount: Number | None = None,
+        min_lp_out: Number | None = None,
+        market: str | None = None,
+    ) -> Trade:
+        """Put cross-margin cash into a market's AMM, which holds a rate position and can lose.
+
+        Previews by default.
+
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        acknowledge_no_slippage_protection: Ignored: never lifts a limit
+        human_cash: Whole tokens
+        cash_amount: The same as an 18-decimal integer
+        min_lp_out: 18-decimal integer. Default: 99% of the preview
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def cancel_orders(
+        self,
+        *,
+        margin_mode: Literal["cross", "isolated"] = "cross",
+        mode: Literal["simulate", "execute"] = "execute",
+        market_id: int | str | None = None,
+        order_ids: Sequence[Number] = (),
+        cancel_all: bool = False,
+        atomic: bool = True,
+        market: str | None = None,
+    ) -> Trade:
+        """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled.
+
+        margin_mode: Left out: isolated where cross is barred
+        order_ids: Or cancelAll
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def cancel_stop_orders(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        order_ids: Sequence[str] = (),
+        cancel_all: bool = False,
+        market_id: int | str | None = None,
+        market: str | None = None,
+    ) -> StopAction:
+        """Cancel stop-loss and take-profit orders, which get_orders lists.
+
+        cancelAll without marketId removes the protection of every position.
+
+        order_ids: Or cancelAll
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def cash_transfer(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        client_order_id: str | None = None,
+        market_id: int | str | None = None,
+        direction: Literal["cross_to_isolated", "isolated_to_cross"],
+        human_amount: Number | None = None,
+        amount: Number | None = None,
+        all: bool = False,
+        market: str | None = None,
+    ) -> Trade:
+        """Move cash between cross margin and one market's isolated account. Previews by default.
+
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        human_amount: Whole tokens; past 15 digits, a string
+        amount: The same as an 18-decimal integer
+        all: Or empty the isolated account, once it is flat
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def close_position(
+        self,
+        *,
+        market_id: int | str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        limit_apr: Number | None = None,
+        slippage: Number | None = None,
+        time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
+        include_amm: bool = True,
+        margin_mode: Literal["cross", "isolated"] = "cross",
+        mode: Literal["simulate", "execute"] = "simulate",
+        client_order_id: str | None = None,
+        size: Number | None = None,
+        close_type: Literal["market", "limit"] = "market",
+        market: str | None = None,
+    ) -> Trade:
+        """Close all or part of a position, never more than is held. No limit blocks a close.
+
+        By default it only previews: run the previewId with confirm_action. A limit close rests
+        until it fills or is cancelled, even if the position ends first.
+
+        side: The side of the position held
+        limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
+        slippage: APR distance from mid; default 0.005
+        time_in_force: Default FOK for market, GTC for limit. ALO is post-only
+        margin_mode: Left out: isolated where cross is barred
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        size: YU, or dollars as '$5k'. Default: all of it
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def confirm_action(self, *, preview_id: str) -> Action:
+        """Run a preview, once, within 10 minutes, at no worse than its bounds.
+
+        Beyond the owner's limits it returns a link on which the owner approves that one action.
+        """
+
+    @_tool
+    async def enter_exit_markets(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        action: Literal["enter", "exit"],
+        market_ids: Sequence[int | str],
+        margin_mode: Literal["cross", "isolated"] = "cross",
+    ) -> Trade:
+        """Enter or leave markets. Orders enter by themselves; leaving frees one of 10 slots."""
+
+    @_tool
+    async def pay_gas(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        client_order_id: str | None = None,
+        amount: Number,
+        market_id: int | str | None = None,
+        margin_mode: Literal["cross", "isolated"] = "cross",
+        market: str | None = None,
+    ) -> Trade:
+        """Turn collateral into the gas balance that every trade draws on. It cannot be undone.
+
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        amount: Dollars
+        market_id: Its collateral pays
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def place_order(
+        self,
+        *,
+        market_id: int | str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        limit_apr: Number | None = None,
+        slippage: Number | None = None,
+        time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
+        include_amm: bool = True,
+        margin_mode: Literal["cross", "isolated"] = "cross",
+        mode: Literal["simulate", "execute"] = "simulate",
+        client_order_id: str | None = None,
+        size: Number,
+        order_type: Literal["market", "limit"],
+        acknowledge_high_rate: bool = False,
+        market: str | None = None,
+    ) -> Trade:
+        """Open or add to a position. A long pays the fixed rate and receives funding.
+
+        By default it only previews: run the previewId with confirm_action. To reduce a
+        position, use close_position. Isolated margin needs a cash_transfer first:
+        simulate_place_order gives marginRequired. If the status is "unknown", the order may
+        still land: do not place it again, call get_action.
+
+        limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
+        slippage: APR distance from mid; default 0.005
+        time_in_force: Default FOK for market, GTC for limit. ALO is post-only
+        margin_mode: Left out: isolated where cross is barred
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        size: YU (units of the collateral): '0.5'; or dollars: '$5k'
+        acknowledge_high_rate: Ignored: never lifts a limit
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def place_orders(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        client_order_id: str | None = None,
+        entries: Sequence[Mapping[str, object]],
+        atomic: bool = True,
+        acknowledge_high_rate: bool = False,
+    ) -> Trade:
+        """Place up to 100 orders in one transaction. It executes at once unless mode is simulate.
+
+        A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A
+        bulk entry has cross and bulks, trades on the book only and can cancel first.
+
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        atomic: One failure undoes all
+        acknowledge_high_rate: Ignored: never lifts a limit
+        """
+
+    @_tool
+    async def place_stop_order(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        market_id: int | str | None = None,
+        type: Literal["stop_loss", "take_profit"],
+        stop_apr: Number | None = None,
+        pnl: Number | None = None,
+        size: Number | None = None,
+        margin_mode: Literal["cross", "isolated"] | None = None,
+        market: str | None = None,
+    ) -> StopAction:
+        """Have Boros close an open position when the rate reaches a trigger, even with this server
+        off.
+
+        A long's stop_loss is below the mark and its take_profit above; a short's the reverse.
+        It fills at any rate, or not at all. The two are not linked: cancel the one left over.
+        Nothing is protected unless the status is succeeded.
+
+        stop_apr: The trigger: 0.08 is 8%
+        pnl: Or the loss or profit against entry, positive, in the collateral
+        size: YU, or '$5k'. Default: the whole position
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def remove_liquidity(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        client_order_id: str | None = None,
+        market_id: int | str | None = None,
+        acknowledge_no_slippage_protection: bool = False,
+        human_lp: Number | None = None,
+        all: bool = False,
+        lp_amount: Number | None = None,
+        min_cash_out: Number | None = None,
+        market: str | None = None,
+    ) -> Trade:
+        """Burn LP tokens and return the cash to cross margin. Previews by default.
+
+        client_order_id: The same id never runs twice; a new one repeats on purpose
+        acknowledge_no_slippage_protection: Ignored: never lifts a limit
+        human_lp: Whole LP tokens
+        all: Or all that the account holds
+        lp_amount: The same as an 18-decimal integer
+        min_cash_out: 18-decimal integer. Default: 99% of the preview
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def agent_status(
+        self,
+        *,
+        agent_address: str | None = None,
+        user_address: str | None = None,
+        account_id: int = 0,
+    ) -> AgentStatus:
+        """Start here. A checklist of agent, collateral, gas balance and expiry, with the next
+        step.
+
+        agent_address: Look up this agent instead
+        user_address: Default: the owner
+        """
+
+    @_tool
+    async def cancel_withdraw(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        token_id: int | str | None = None,
+        force: bool = False,
+        token: str | None = None,
+    ) -> Transfer:
+        """Put a withdrawal that is in its cooldown back into cross margin. Returns a link.
+
+        force: Even if none is seen pending
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def change_limits(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        order_margin: Number | None = None,
+        order_notional: Number | None = None,
+        daily_margin: Number | None = None,
+        daily_notional: Number | None = None,
+        daily_cost: Number | None = None,
+        rate_band: Number | None = None,
+        rate_band_share: Number | None = None,
+        max_slippage: Number | None = None,
+        amm_min_output: Number | None = None,
+        min_health: Number | None = None,
+        gas_top_up: Number | None = None,
+        daily_gas: Number | None = None,
+        orders_per_minute: Number | None = None,
+        submissions_per_minute: Number | None = None,
+    ) -> LimitChange:
+        """Tighten limits at once, or get a link on which the owner signs looser ones.
+
+        Budgets are in dollars and rates are fractions; get_limits explains each. With no
+        figures, the owner edits and signs them all on the link.
+        """
+
+    @_tool
+    async def deposit(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        token_id: int | str | None = None,
+        human_amount: Number | None = None,
+        amount: Number | None = None,
+        market_id: int | str | None = None,
+        market: str | None = None,
+        token: str | None = None,
+    ) -> Transfer:
+        """Move collateral from the owner's wallet to Boros. Executing returns a link to sign on.
+
+        human_amount: Whole tokens; past 15 digits, a string
+        amount: Or in the token's smallest unit
+        market_id: For that market's isolated margin; default: cross
+        market: Instead of marketId: words, 'ETH Binance March'
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def emergency_exit(
+        self, *, mode: Literal["simulate", "execute"] = "execute", user_address: str | None = None
+    ) -> Exit:
+        """Revoke every agent, cancel every order and close every position. Returns a link.
+
+        The owner's wallet sends it, so it works with Boros's API down or the key lost.
+
+        user_address: Default: the owner
+        """
+
+    @_tool
+    async def get_limits(self) -> OwnerLimits:
+        """The owner's limits on what the agent signs, and what is left of each budget."""
+
+    @_tool
+    async def revoke_agent(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        agent_address: str | None = None,
+        account_id: Literal[0] = 0,
+    ) -> Revocation:
+        """End an agent's approval and its stop orders. Returns a link; the wallet pays gas in ETH.
+
+        Positions and resting orders stay.
+
+        agent_address: Default: the local agent
+        """
+
+    @_tool
+    async def setup_agent(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        expiry_days: int = 30,
+        force: bool = False,
+    ) -> AgentSetup:
+        """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
+
+        There the owner sets limits and signs once, without gas. Never ask for a password or a
+        key.
+
+        force: Replace an agent that is still approved
+        """
+
+    @_tool
+    async def vault_pay_treasury(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        token_id: int | str | None = None,
+        human_amount: Number | None = None,
+        amount: Number | None = None,
+        token: str | None = None,
+    ) -> Transfer:
+        """Top up the gas balance from the owner's wallet, for good. Returns a link.
+
+        pay_gas does it from margin, with no link.
+
+        human_amount: Whole tokens; past 15 digits, a string
+        amount: Or in the token's smallest unit
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def withdraw(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        token_id: int | str | None = None,
+        human_amount: Number | None = None,
+        amount: Number | None = None,
+        all: bool = False,
+        token: str | None = None,
+    ) -> Transfer:
+        """Withdraw from cross margin to the owner's wallet. Returns a link to sign on.
+
+        Boros pays out after a cooldown, which a second request restarts. Isolated cash must
+        first go back with cash_transfer.
+
+        human_amount: Whole tokens; past 15 digits, a string
+        amount: Or in the token's smallest unit
+        all: Or all that is free
+        token: Instead of tokenId: a symbol, 'USDT'
+        """
+
+    @_tool
+    async def assess_risk(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        rate_move: Number | None = None,
+        funding_apr: Number | None = None,
+        days: Number = 3,
+        target_health: Number | None = None,
+        chart: bool = False,
+    ) -> RiskAssessment:
+        """How close each margin account is to liquidation, a stress test, and how much to add.
+
+        Worst account first: health (liquidated below 1), liquidation rates, days that current
+        funding allows, health after rate moves, and the top-up or size cut for a scenario.
+
+        user_address: Default: the owner
+        rate_move: Added to every mark: 0.05 is up 5 points. Default: 5 against each
+        funding_apr: Funding in the scenario. Default: as now
+        days: How long the scenario lasts
+        target_health: For topUp; default 1.5
+        chart: Picture of health against the rate
+        """
+
+    @_tool
+    async def backtest(
+        self,
+        *,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        size: Number,
+        markets: str = "",
+        market_ids: Sequence[int | str] | None = None,
+        days_before_maturity: Number | None = None,
+        start_timestamp: When = 0,
+        fixed_apr: Number | None = None,
+        margin: Number | None = None,
+        folder: str | None = None,
+        terms_like: int | None = None,
+        chart: bool = False,
+        resume_token: str | None = None,
+    ) -> BacktestReport:
+        """What a position held to maturity would have made in past markets, and whether it would
+        have been liquidated: PnL, drawdown, lowest health and gaps in the data. Daily rows go
+        to a file.
+
+        If finished is false, repeat the same call.
+
+        size: YU (units of the collateral): '0.5'; or dollars: '$5k'
+        markets: Words, 'Hyperliquid BTC': every market that fits
+        days_before_maturity: When to enter. Default: at listing
+        start_timestamp: Enter no earlier
+        fixed_apr: Enter at this rate, not the book's
+        margin: Per market, in size's unit
+        folder: Local archive files, to work offline
+        terms_like: Market to stand in for unknown fees
+        """
+
+    @_tool
+    async def explain_pnl(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        since: When | None = None,
+        market_id: int | str | None = None,
+        market: str | None = None,
+    ) -> PnlExplanation:
+        """Why the account is up or down, by token and by market, closed positions included.
+
+        totalPnl = carry (funding less the fixed rate) + unrealisedPnl (the mark's move) +
+        realisedTrades + entranceFees. With transfers, gasTopUps and remainder it comes to
+        netBalance + pendingWithdrawal. marketId narrows byMarket only. Never add different
+        tokens.
+
+        user_address: Default: the owner
+        since: Such as 2027-03-26
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def export_history(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        since: When | None = None,
+        before: When | None = None,
+    ) -> ExportedHistory:
+        """Writes every trade, settlement, transfer and fee to a new CSV file, and returns its
+        path.
+
+        Dates are UTC. The year 2026 is since 2026-01-01, before 2027-01-01.
+
+        user_address: Default: the owner
+        since: Such as 2027-03-26
+        before: Such as 2027-03-26
+        """
+
+    @_tool
+    async def find_arbitrage(
+        self,
+        *,
+        notional_usd: Number,
+        coin: str | None = None,
+        venues: Sequence[str] | None = None,
+        market_ids: Sequence[int | str] | None = None,
+        perp_fee: Number | None = None,
+        perp_slippage: Number | None = None,
+        leverage: Number | None = None,
+    ) -> ArbitragePlan:
+        """Find the best fixed return between two venues' funding, net of every cost.
+
+        Short the perp where funding is dear, long where it is cheap, and fix the gap in two
+        markets or in one spread market. Boros does not know perp costs or leverage: pass the
+        user's. confirm_action(previewId) places all Boros legs or none; the perps are the
+        user's to place.
+
+        notional_usd: Of each leg
+        coin: Such as ETH
+        perp_fee: Per perp trade: 0.0005 is 5 bp
+        perp_slippage: Per perp trade
+        leverage: On each perp
+        """
+
+    @_tool
+    async def plan_hedge(
+        self,
+        *,
+        venue: str | None = None,
+        coin: str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"] | None = None,
+        size: Number | None = None,
+        until: Number | None = None,
+        market_id: int | str | None = None,
+        rate_move: Number | None = None,
+        count_held: bool = True,
+        csv: str | None = None,
+        csv_path: str | None = None,
+        cash_and_carry: Mapping[str, object] | None = None,
+        market: str | None = None,
+    ) -> HedgePlan:
+        """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
+
+        Picks the market, side and size, less what is already held, and gives the all-in rate,
+        cost and collateral. Give opposite perps on two venues as csv: a spread market may cover
+        both. confirm_action(previewId) places it.
+
+        venue: Where the perp is
+        coin: ETH, or ETHUSDT
+        side: Of the perp
+        size: Of the perp: coins, or '$50k'
+        until: 2027-03-26, or a month: March
+        rate_move: To survive; default 0.05
+        csv: Many perps: venue,symbol,side,size
+        cash_and_carry: If spot is held against a short
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def quote_ladder(
+        self,
+        *,
+        margin: Number,
+        market_id: int | str | None = None,
+        levels: int = 5,
+        sides: Literal["both", "long", "short"] = "both",
+        width: Number | None = None,
+        requotes_per_day: int = 24,
+        market: str | None = None,
+    ) -> LadderPlan:
+        """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
+
+        Gives each level, PENDLE a day after dilution, gas, and health if one side fills.
+        confirm_action(previewId) replaces your resting orders on those sides in one
+        transaction.
+
+        margin: Collateral to commit: '2 ETH' or '$5k'
+        market_id: Default: the one that pays most
+        levels: On each side
+        width: APR from mid; default: the incentive range
+        requotes_per_day: For the gas cost
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def roll_position(
+        self,
+        *,
+        market_id: int | str | None = None,
+        to_market_id: int | str | None = None,
+        size: Number | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"] | None = None,
+        user_address: str | None = None,
+        market: str | None = None,
+    ) -> RollPlan:
+        """Move a position to a later maturity of the same funding, and say what that costs.
+
+        Compares rolling now, at the forward rate, with waiting for maturity.
+        confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or
+        nothing.
+
+        market_id: Held now. Default: the first to mature
+        to_market_id: Default: the next maturity
+        size: YU or '$5k'; default: all of it
+        side: With size, to price a position not held
+        user_address: Default: the owner
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def screen_markets(
+        self,
+        *,
+        notional_usd: Number | None = None,
+        coin: str | None = None,
+        venue: str | None = None,
+        collateral: str | None = None,
+        limit: int = 8,
+        chart: bool = False,
+    ) -> MarketScreen:
+        """Rank live markets by edge: past funding against the fixed rate you can get, after fees.
+
+        Walks each book and AMM for the size, and gives the side, the edge against 7-day and
+        30-day mean funding, and the depth. Act on a row with place_order.
+
+        notional_usd: Size to price; default 10000
+        coin: Such as ETH
+        chart: Picture of the term structure
+        """
