@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from boros_mcp.agent.readiness import Approval, approval
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD, Cash, Rate, Usd
 from boros_mcp.strategies import stress
-from boros_mcp.strategies.markets import rate_of
+from boros_mcp.strategies.markets import rate_of, reported
 from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
 from boros_mcp.venue.api.indexer import gas_balance
@@ -72,7 +73,7 @@ class StressTest(NamedTuple):
     accounts: Sequence[AccountRisk]  # The weakest first.
     has_resting_orders: bool
     gas_balance: Usd | None
-    agent_expiry: int | None
+    approval: Approval | None
     as_of: int
 
 
@@ -86,12 +87,11 @@ async def stress_test(
         # The chain alone gives health and liquidation rates, so the API may fail.
         return held, await if_available(venue.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
 
-    async def expiry() -> int | None:
-        calls = [venue.chain.contracts.agent_expiry(owner, agent)] if agent else []
-        return (await venue.chain.snapshot(extra=calls)).extra[0] if calls else None
+    async def approved() -> Approval | None:
+        return await approval(venue.chain, owner, agent) if agent else None
 
-    (held, listings), gas, ends = await asyncio.gather(
-        read(), if_available(gas_balance(venue.api, owner)), expiry()
+    (held, listings), gas, found = await asyncio.gather(
+        read(), if_available(gas_balance(venue.api, owner)), approved()
     )
     accounts = []
     for acc, state in held.accounts.items():
@@ -101,7 +101,7 @@ async def stress_test(
             accounts.append(AccountRisk(state, symbol, positions, projection, scenario, target))
     accounts.sort(key=lambda account: account.state.health or 0)
     resting = any(position.orders for _, position in held.entered())
-    return StressTest(accounts, resting, gas, ends, held.head.time)
+    return StressTest(accounts, resting, gas, found, held.head.time)
 
 
 def _positions(
@@ -129,7 +129,7 @@ def _liquidation(
         return None
     health = min(account.health or 0, WAD)
     distance = abs(nearest - market.mark) if health == WAD else 0
-    daily_range = (listing and rate_of(listing.figures.daily_volatility)) or 0
+    daily_range = (listing and rate_of(reported(listing).daily_volatility)) or 0
     in_ranges = distance / daily_range if daily_range >= tick_to_rate(1, market.tick_step) else None
     at_liquidation = replace(market, mark=nearest) if distance else market
     other = next((root for root in roots if root not in (None, nearest)), None)

@@ -16,7 +16,7 @@ from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div
 from boros_mcp.strategies import choice
-from boros_mcp.strategies.markets import Market, rate_of, read_markets, scaled, tidy_size
+from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, scaled, tidy_size
 from boros_mcp.strategies.references import order_gas_usd
 from boros_mcp.strategies.steps import funding
 from boros_mcp.strategies.stress import Standing
@@ -101,7 +101,7 @@ class Ladder:
     def mid_apr(self) -> Rate:
         """The one that Boros reports, because the range is measured from it."""
         state = self.market.state
-        if (mid := rate_of(self.market.listing.figures.mid_apr)) is not None:
+        if (mid := rate_of(reported(self.market.listing).mid_apr)) is not None:
             return mid
         return Rate(
             (state.bids[0].rate + state.asks[0].rate) // 2

@@ -20,7 +20,7 @@ from boros_mcp.strategies import quotes
 from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.coins import Contract, legs
 from boros_mcp.strategies.quotes import Quote
-from boros_mcp.venue.api.directory import Asset, Listing
+from boros_mcp.venue.api.directory import Asset, Figures, Listing
 from boros_mcp.venue.api.kinds import Outright, Spread
 from boros_mcp.venue.chain import Chain, market_state, succeeded
 
@@ -97,7 +97,7 @@ class Market:
         """Of the underlying, in dollars."""
         if self.margined_in_its_coin:
             return self.collateral.price
-        return Usd(scaled(self.listing.figures.asset_mark_price or 0)) or None
+        return Usd(scaled(reported(self.listing).asset_mark_price or 0)) or None
 
     @property
     def is_spread(self) -> bool:
@@ -115,9 +115,8 @@ class Market:
             if outright := outrights.get(leg.perp):
                 seconds = self.read_at % max(self.listing.period, 1)
                 seconds -= self.read_at % max(outright.period, 1)
-                total += accrued(
-                    Size(leg.sign * WAD), Rate(scaled(outright.floating_apr or 0)), seconds
-                )
+                latest = rate_of(outright.floating_apr) or Rate(0)
+                total += accrued(Size(leg.sign * WAD), latest, seconds)
         return total
 
     def usd(self, amount: int) -> Usd:
@@ -146,13 +145,21 @@ def tidy_size(size: int) -> Size:
     return Size(size // unit * unit)
 
 
+def reported(listing: Listing) -> Figures:
+    """They inform a plan, so where they are malformed they are missing, and do not stop it."""
+    try:
+        return listing.figures
+    except BorosError:
+        return Figures()
+
+
 def scaled(number: float) -> int:
     """One of the API's plain numbers, with 18 decimals."""
     return round(number * 10**12) * 10**6
 
 
 def rate_of(number: float | None) -> Rate | None:
-    return None if number is None else Rate(scaled(number))
+    return Rate(scaled(number)) if number is not None and abs(number) < 1e15 else None
 
 
 async def read_markets(

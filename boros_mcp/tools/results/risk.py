@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Literal
 
+from boros_mcp.agent.readiness import gas_level
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import (
     DAY,
@@ -32,11 +33,9 @@ from boros_mcp.tools.framework.results import (
     as_number,
 )
 from boros_mcp.tools.results.answers import Answer, SideWord, days
-from boros_mcp.venue.api.indexer import LOW_GAS_USD
 
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
 _CHART_STEPS = 60
-_EXPIRY_NOTICE = 3 * DAY
 
 
 class InScenario(Part):
@@ -133,10 +132,10 @@ async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
 def _rescue_blockers(test: StressTest) -> Iterator[str]:
     if (gas := test.gas_balance) is None:
         yield "The gas balance is unknown. Without Boros's API, only emergency_exit closes."
-    elif gas < LOW_GAS_USD:
+    elif gas_level(gas) != "enough":
         yield f"The gas balance is ${rounded_text(gas, 2)}. Top it up with pay_gas."
-    if (expiry := test.agent_expiry) is not None and expiry <= test.as_of + _EXPIRY_NOTICE:
-        when = f"ends at {time_text(expiry)}" if expiry > test.as_of else "has ended"
+    if (approval := test.approval) and approval.needs_renewal:
+        when = f"ends at {time_text(approval.expiry_time)}" if approval.is_approved else "has ended"
         yield f"The agent's approval {when}. Renew it with setup_agent."
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from boros_mcp.notices import wants_whole
 from boros_mcp.protocol.units import WAD, percent_text, usd_text
 from boros_mcp.strategies.coins import Contract, feed
+from boros_mcp.strategies.markets import rate_of
 from boros_mcp.strategies.screen import Screened, Screening
 from boros_mcp.tools import charts
 from boros_mcp.tools.framework.results import Dollars, IfGiven, RoughApr
@@ -94,7 +95,7 @@ def _row(row: Screened) -> ScreenedMarket:
         status=market.closed or "open",
         bid_apr=row.bid.average_apr,
         ask_apr=row.ask.average_apr,
-        floating_apr=market.listing.floating_apr,
+        floating_apr=rate_of(market.listing.floating_apr),
         mean7d_apr=row.means.week,
         mean30d_apr=row.means.month,
         **edge,
