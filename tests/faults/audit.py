@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from boros_mcp.execution.records import Action
+from boros_mcp.execution.reports import outcome_of
 from tests.faults.witness import Witness
 
 
@@ -39,7 +40,7 @@ def check_action(action: Action, witness: Witness) -> None:
             assert recorded == [(o.filled, o.rested) for o in landing.orders], (action, landing)
             for leg, order in zip(legs, landing.orders, strict=True):
                 if leg.closing and order.reversed:
-                    assert action.after.get("reversed"), (action, landing)
+                    assert outcome_of(action).reversed_to, (action, landing)
 
 
 def check_file(sandbox) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from boros_mcp.execution.reports import outcome_of
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.ticks import limit_tick
@@ -431,7 +432,7 @@ class Soak:
             self._check_limits(action)
             self.tally.update(["actions", f"actions {action.status}"])
             self.tally["fences"] += action.is_fence
-            self.tally["reversed and reported"] += bool(action.after.get("reversed"))
+            self.tally["reversed and reported"] += bool(outcome_of(action).reversed_to)
         self._collect()
         sent = {int(call["message"]["nonce"]) for s in self.submissions for call in s["datas"]}
         assert sent | witness.landings.keys() <= self.signed
