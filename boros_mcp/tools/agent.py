@@ -1,15 +1,12 @@
-"""The agent: approving it, checking it, revoking it, and getting out without it."""
+"""The agent: approving it, revoking it, and getting out without it."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from boros_mcp.agent import readiness
-from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
-from boros_mcp.tools.results.agent import AgentStatus
+from boros_mcp.tools.framework.params import Address, UserAddress
 from boros_mcp.tools.results.wallet import AgentSetup, Exit, Revocation
 from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
@@ -33,30 +30,6 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     return await to_wallet(
         app, args, SetupStep(days=args.expiry_days, force=args.force), AgentSetup
     )
-
-
-class GetAgentStatus(Params):
-    agent_address: Address | None = Field(None, description="Look up this agent instead")
-    user_address: UserAddress = None
-    account_id: AccountId = 0
-
-
-@tool("wallet", core=True)
-async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
-    """Start here. A checklist of agent, collateral, gas balance and expiry, with the next step."""
-    if args.agent_address:
-        owner = app.owner(args.user_address)
-        found = await readiness.approval(
-            app.venue.chain, owner, args.agent_address, args.account_id
-        )
-        return AgentStatus.of_approval(found, mode="lookup", user_address=owner)
-    if args.user_address not in (None, app.profile.keystore.owner()):
-        raise InvalidParams(
-            "agentAddress",
-            "it is needed to look up another wallet's agent.",
-            hint="Give agentAddress too, or leave out userAddress for the local agent.",
-        )
-    return AgentStatus.of_profile(app.profile, await readiness.status(app.profile))
 
 
 class RevokeAgent(Write):

@@ -1,4 +1,4 @@
-"""The owner's limits."""
+"""Changing the owner's limits."""
 
 from typing import Any
 
@@ -9,8 +9,7 @@ from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.limits import RULES
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Dollars, Params, Rate, Ratio
-from boros_mcp.tools.results.limits import OwnerLimits
+from boros_mcp.tools.framework.params import Dollars, Rate, Ratio
 from boros_mcp.tools.results.wallet import LimitChange
 from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
@@ -20,12 +19,6 @@ from boros_mcp.wiring import App
 _TYPES = {"usd": Dollars, "rate": Rate, "ratio": Ratio, "count": Ratio}
 _FIGURES: dict[str, Any] = {name: (_TYPES[rule.unit] | None, None) for name, rule in RULES.items()}
 ChangeLimits = create_model("ChangeLimits", __base__=Write, **_FIGURES)
-
-
-@tool("wallet", core=True)
-async def get_limits(app: App, args: Params) -> OwnerLimits:
-    """The owner's limits on what the agent signs, and what is left of each budget."""
-    return OwnerLimits.of(await app.profile.policy.report())
 
 
 def _check(name: str, figure: int) -> None:
