@@ -11,7 +11,7 @@ from pathlib import Path
 from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import HOUR, WAD
-from boros_mcp.risk.limits import RULES
+from boros_mcp.risk.limits import LIMITS
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.index.records import Payment
 from boros_mcp.sandbox.default_world import WETH, Blueprint
@@ -114,9 +114,9 @@ async def staged(seed: int) -> AsyncIterator[Stage]:
             await sandbox.set_gas_balance(1000)
             # Every limit is still judged, but a benchmark trades more than a person does.
             wide = {
-                name: str(int(rule.default) * 100)
-                for name, rule in RULES.items()
-                if rule.unit in ("usd", "count")
+                name: str(int(limit.default) * 100)
+                for name, limit in LIMITS.items()
+                if limit.unit in ("usd", "count")
             }
             async with in_memory(sandbox.env) as client:
                 await grant(client, sandbox, **wide)

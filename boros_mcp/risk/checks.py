@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.units import WAD, amount_text, percent_text, rounded_text, usd_text
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
-from boros_mcp.risk.limits import RULES, Limits
+from boros_mcp.risk.limits import LIMITS, Limits
 
 _WAYS_FORWARD = {
     "dailyCost": "Reduce the size or the slippage",
@@ -158,12 +158,12 @@ def _under(limits: Limits, name: str, value: int) -> Iterator[Breach]:
 
 
 def _breach(name: str, problem: str, figures: dict[str, str]) -> Breach:
-    rule = RULES[name]
-    return Breach(limit=rule.wire_name, message=f"{rule.label}: {problem}.", **figures)
+    limit = LIMITS[name]
+    return Breach(limit=limit.wire_name, message=f"{limit.label}: {problem}.", **figures)
 
 
 def _text(name: str, figure: int) -> str:
-    unit = RULES[name].unit
+    unit = LIMITS[name].unit
     if unit == "usd":
         return usd_text(figure)
     return percent_text(figure) if unit == "rate" else rounded_text(figure, 4)

@@ -20,7 +20,7 @@ _Usd = Annotated[Usd, Field(ge=0)]
 _Rate = Annotated[Rate, Field(ge=0)]
 
 
-class Rule(NamedTuple):
+class Limit(NamedTuple):
     name: str
     label: str
     unit: Unit
@@ -43,23 +43,23 @@ class Rule(NamedTuple):
 
 # A signed line belongs to the limit at its place in this list. So add a limit last, with its field
 # in Limits, and never move or remove one.
-RULES = {
-    rule.name: rule
-    for rule in (
-        Rule("order_margin", "Margin per order", "usd", "2500"),
-        Rule("order_notional", "Notional per order", "usd", "100000"),
-        Rule("daily_margin", "Margin in 24 hours", "usd", "10000"),
-        Rule("daily_notional", "Notional in 24 hours", "usd", "500000"),
-        Rule("daily_cost", "Fees and loss against mark in 24 hours", "usd", "500"),
-        Rule("rate_band", "Distance from the mark rate", "rate", "0.02"),
-        Rule("rate_band_share", "Or, if larger, this share of the mark rate", "rate", "0.25"),
-        Rule("max_slippage", "Slippage", "rate", "0.02"),
-        Rule("amm_min_output", "Least share of an AMM preview accepted", "rate", "0.99", True),
-        Rule("min_health", "Least health after a trade or transfer", "ratio", "1.5", True),
-        Rule("gas_top_up", "One gas top-up", "usd", "10"),
-        Rule("daily_gas", "Gas top-ups in 24 hours", "usd", "25"),
-        Rule("orders_per_minute", "Orders a minute", "count", "120"),
-        Rule("submissions_per_minute", "Submissions a minute", "count", "20"),
+LIMITS = {
+    limit.name: limit
+    for limit in (
+        Limit("order_margin", "Margin per order", "usd", "2500"),
+        Limit("order_notional", "Notional per order", "usd", "100000"),
+        Limit("daily_margin", "Margin in 24 hours", "usd", "10000"),
+        Limit("daily_notional", "Notional in 24 hours", "usd", "500000"),
+        Limit("daily_cost", "Fees and loss against mark in 24 hours", "usd", "500"),
+        Limit("rate_band", "Distance from the mark rate", "rate", "0.02"),
+        Limit("rate_band_share", "Or, if larger, this share of the mark rate", "rate", "0.25"),
+        Limit("max_slippage", "Slippage", "rate", "0.02"),
+        Limit("amm_min_output", "Least share of an AMM preview accepted", "rate", "0.99", True),
+        Limit("min_health", "Least health after a trade or transfer", "ratio", "1.5", True),
+        Limit("gas_top_up", "One gas top-up", "usd", "10"),
+        Limit("daily_gas", "Gas top-ups in 24 hours", "usd", "25"),
+        Limit("orders_per_minute", "Orders a minute", "count", "120"),
+        Limit("submissions_per_minute", "Submissions a minute", "count", "20"),
     )
 }
 
@@ -97,7 +97,7 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         """A limit that was added after the owner signed takes its default."""
         if not isinstance(given, dict):
             return given
-        return given | {n: to_raw(rule.default) for n, rule in RULES.items() if n not in given}
+        return given | {n: to_raw(limit.default) for n, limit in LIMITS.items() if n not in given}
 
     @classmethod
     def defaults(cls, prices: Mapping[int, Price]) -> Self:
@@ -105,7 +105,7 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def figures(self) -> dict[str, int]:
-        return {name: getattr(self, name) for name in RULES}
+        return {name: getattr(self, name) for name in LIMITS}
 
     def changed(self, figures: Mapping[str, int]) -> Self:
         return self.model_validate({**self.figures, **figures, "prices": self.prices})
@@ -113,15 +113,15 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
     def tightened(self, figures: Mapping[str, int]) -> Self:
         """Takes each figure only where it is the tighter one."""
         own = self.figures
-        return self.changed({n: f for n, f in figures.items() if RULES[n].is_looser(own[n], f)})
+        return self.changed({n: f for n, f in figures.items() if LIMITS[n].is_looser(own[n], f)})
 
     def loosened_from(self, other: "Limits") -> list[str]:
         theirs = other.figures
-        return [n for n, figure in self.figures.items() if RULES[n].is_looser(figure, theirs[n])]
+        return [n for n, figure in self.figures.items() if LIMITS[n].is_looser(figure, theirs[n])]
 
     def lines(self) -> list[str]:
         """All of the limits in words, as the owner's wallet shows and signs them."""
-        figures = [f"{RULES[n].label}: {RULES[n].text(f)}" for n, f in self.figures.items()]
+        figures = [f"{LIMITS[n].label}: {LIMITS[n].text(f)}" for n, f in self.figures.items()]
         return figures + [
             f"1 {price.symbol} (token {token_id}) counts as ${amount_text(price.usd)}"
             for token_id, price in sorted(self.prices.items())
@@ -130,7 +130,7 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
     def are_stated_by(self, lines: Sequence[str]) -> bool:
         """Whether these are the figures of the lines, which alone are signed."""
         stated: dict[str, Any] = {"prices": {}}
-        names = iter(RULES)
+        names = iter(LIMITS)
         try:
             for line in lines:
                 if price := _PRICE.fullmatch(line):

@@ -16,7 +16,7 @@ from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
 from boros_mcp.protocol.units import Usd
-from boros_mcp.risk.limits import RULES, Limits, Price
+from boros_mcp.risk.limits import LIMITS, Limits, Price
 from boros_mcp.risk.report import LimitsReport
 from boros_mcp.risk.signed_limits import SignedLimits, Signer
 from boros_mcp.risk.usage import Budgets
@@ -247,7 +247,7 @@ class LimitPolicy:
         with self._journal.transaction(durable=True):
             state = self._state()
             for name, figure in changes.items():
-                if not RULES[name].is_looser(figure, state["tightened"].get(name, figure)):
+                if not LIMITS[name].is_looser(figure, state["tightened"].get(name, figure)):
                     state["tightened"][name] = figure
             # The serial stays, but limits that were offered before this are no longer valid.
             state["offered"] = max(state["serial"], state.get("offered", 0)) + 1

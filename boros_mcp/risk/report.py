@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Size, Usd
 from boros_mcp.risk.commitments import Usage
-from boros_mcp.risk.limits import RULES, Limits, Unit
+from boros_mcp.risk.limits import LIMITS, Limits, Unit
 from boros_mcp.risk.signed_limits import Signer
 
 
@@ -38,8 +38,8 @@ class LimitsReport(NamedTuple):
     def of(cls, limits: Limits, usage: Usage, by: Signer | None, halt: Problem | None) -> Self:
         figures, used = limits.figures, usage.by_limit
         items = tuple(
-            LimitUse(rule.wire_name, rule.label, rule.unit, figures[name], used.get(name))
-            for name, rule in RULES.items()
+            LimitUse(limit.wire_name, limit.label, limit.unit, figures[name], used.get(name))
+            for name, limit in LIMITS.items()
         )
         prices = tuple(
             SignedPrice(i, price.symbol, price.usd, Size(limits.tokens(i, limits.order_notional)))

@@ -6,7 +6,7 @@ from pydantic import create_model
 
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
-from boros_mcp.risk.limits import RULES
+from boros_mcp.risk.limits import LIMITS
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Dollars, Rate, Ratio
@@ -17,21 +17,23 @@ from boros_mcp.wallet.actions.limit_change import LimitsStep
 from boros_mcp.wiring import App
 
 _TYPES = {"usd": Dollars, "rate": Rate, "ratio": Ratio, "count": Ratio}
-_FIGURES: dict[str, Any] = {name: (_TYPES[rule.unit] | None, None) for name, rule in RULES.items()}
+_FIGURES: dict[str, Any] = {
+    name: (_TYPES[limit.unit] | None, None) for name, limit in LIMITS.items()
+}
 ChangeLimits = create_model("ChangeLimits", __base__=Write, **_FIGURES)
 
 
 def _check(name: str, figure: int) -> None:
-    rule = RULES[name]
+    limit = LIMITS[name]
     if figure < 0:
         problem = "it cannot be negative."
-    elif rule.unit == "count" and figure % WAD:
+    elif limit.unit == "count" and figure % WAD:
         problem = "a whole number is needed."
     elif name == "amm_min_output" and not 0 < figure <= WAD:
         problem = "it must be above 0 and at most 1."
     else:
         return
-    raise InvalidParams(rule.wire_name, problem, hint="See get_limits for the present figures.")
+    raise InvalidParams(limit.wire_name, problem, hint="See get_limits for the present figures.")
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example={"orderNotional": 20000})
@@ -42,7 +44,7 @@ async def change_limits(app: App, args: ChangeLimits) -> LimitChange:
     the owner edits and signs them all on the link.
     """
     given: dict[str, Any] = dict(args)
-    figures = {name: given[name] for name in RULES if given[name] is not None}
+    figures = {name: given[name] for name in LIMITS if given[name] is not None}
     for name, figure in figures.items():
         _check(name, figure)
     return await to_wallet(app, args, LimitsStep(figures=figures), LimitChange)

@@ -11,7 +11,7 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.units import WAD
-from boros_mcp.risk.limits import RULES, Limits
+from boros_mcp.risk.limits import LIMITS, Limits
 from boros_mcp.server.http.oauth.store import TokenStore
 from tests.faults.audit import journal_path, query
 from tests.support.trading import close, grant, market, owner_signature
@@ -30,8 +30,8 @@ def edit(path, change):
 
 
 def reword(monkeypatch):
-    for name, rule in RULES.items():
-        monkeypatch.setitem(RULES, name, rule._replace(label=f"Now: {rule.label.upper()}"))
+    for name, limit in LIMITS.items():
+        monkeypatch.setitem(LIMITS, name, limit._replace(label=f"Now: {limit.label.upper()}"))
 
 
 async def in_force(client):
@@ -92,11 +92,11 @@ async def test_reworded_labels_void_no_signature(connect, sandbox, monkeypatch, 
 
 
 async def test_a_limit_that_is_added_later_takes_its_default(connect, sandbox, monkeypatch):
-    *earlier, added = RULES
+    *earlier, added = LIMITS
     lines = Limits.lines
     with monkeypatch.context() as patch:
         patch.setattr(
-            Limits, "lines", lambda it: lines(it)[: len(earlier)] + lines(it)[len(RULES) :]
+            Limits, "lines", lambda it: lines(it)[: len(earlier)] + lines(it)[len(LIMITS) :]
         )
         await grant(await connect(), sandbox, daily_notional=600_000)
     edit(folder(sandbox) / "limits.json", lambda stored: stored["limits"].pop(added))
@@ -104,7 +104,7 @@ async def test_a_limit_that_is_added_later_takes_its_default(connect, sandbox, m
     figures = await in_force(await connect())
 
     assert figures["dailyNotional"] == "600000"
-    assert figures[RULES[added].wire_name] == RULES[added].default
+    assert figures[LIMITS[added].wire_name] == LIMITS[added].default
 
 
 def _raise_in_both(stored):

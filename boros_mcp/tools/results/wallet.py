@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.units import expiry_text
-from boros_mcp.risk.limits import RULES, Limits
+from boros_mcp.risk.limits import LIMITS, Limits
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
     Amount,
@@ -30,7 +30,7 @@ _Expiry = Annotated[
 ]
 _Figures = Annotated[
     Mapping[str, Amount],
-    BeforeValidator(lambda figures: {RULES[name].wire_name: x for name, x in figures.items()}),
+    BeforeValidator(lambda figures: {LIMITS[name].wire_name: x for name, x in figures.items()}),
 ]
 
 

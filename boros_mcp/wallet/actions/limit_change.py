@@ -6,7 +6,7 @@ from typing import Literal
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.risk.limits import RULES, Limits
+from boros_mcp.risk.limits import LIMITS, Limits
 from boros_mcp.wallet import endings
 from boros_mcp.wallet.actions import limits_form
 from boros_mcp.wallet.facts import Facts
@@ -48,7 +48,7 @@ class ChangeLimits(Task):
         if self._is_open_ended:
             lead = "Your assistant trades by itself within these limits. Only you can raise them."
             return Screen(lead, form=limits_form.fieldsets(limits))
-        rows = {name: _row(name, current, limits) for name in RULES}
+        rows = {name: _row(name, current, limits) for name in LIMITS}
         sections = [
             Section("Loosened", [rows.pop(name) for name in self._looser]),
             Section("Unchanged", list(rows.values()), [limits_form.prices(limits)], folded=True),
@@ -73,16 +73,16 @@ class ChangeLimits(Task):
             await self._policy.install_signed(self.owner, limits, signature)
         except BorosError as error:
             return endings.broken(error)
-        sections = [Section("In force now", [_row(name, limits, limits) for name in RULES])]
+        sections = [Section("In force now", [_row(name, limits, limits) for name in LIMITS])]
         facts = Facts(limits=limits.figures)
         return Ending("Limits changed", "They apply from the next action on.", facts, sections)
 
 
 def _row(name: str, before: Limits, after: Limits) -> Row:
     old, new = (
-        limits_form.figure_text(RULES[name], each.figures[name]) for each in (before, after)
+        limits_form.figure_text(LIMITS[name], each.figures[name]) for each in (before, after)
     )
-    return Row(RULES[name].label, old, new if new != old else None)
+    return Row(LIMITS[name].label, old, new if new != old else None)
 
 
 class LimitsStep(WalletStep, frozen=True):

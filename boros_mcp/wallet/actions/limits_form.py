@@ -4,31 +4,31 @@ import re
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, amount_text, to_raw, usd_text
-from boros_mcp.risk.limits import RULES, Limits, Rule
+from boros_mcp.risk.limits import LIMITS, Limit, Limits
 from boros_mcp.wallet.screen import Field, Fieldset
 from boros_mcp.wallet.task import Form
 
-_BUDGETS = 5  # The first rules, which every owner should look at.
+_BUDGETS = 5  # The first limits, which every owner should look at.
 _UNITS = {"usd": "$", "rate": "%"}
 
 
-def _scale(rule: Rule) -> int:
-    return 100 if rule.unit == "rate" else 1
+def _scale(limit: Limit) -> int:
+    return 100 if limit.unit == "rate" else 1
 
 
-def figure_text(rule: Rule, figure: int) -> str:
-    return usd_text(figure) if rule.unit == "usd" else rule.text(figure)
+def figure_text(limit: Limit, figure: int) -> str:
+    return usd_text(figure) if limit.unit == "usd" else limit.text(figure)
 
 
 def fieldsets(limits: Limits) -> list[Fieldset]:
     fields = [
         Field(
-            rule.wire_name,
-            rule.label,
-            amount_text(limits.figures[name] * _scale(rule)),
-            unit=_UNITS.get(rule.unit, ""),
+            limit.wire_name,
+            limit.label,
+            amount_text(limits.figures[name] * _scale(limit)),
+            unit=_UNITS.get(limit.unit, ""),
         )
-        for name, rule in RULES.items()
+        for name, limit in LIMITS.items()
     ]
     note = "Anything beyond them needs your signature. At 0, every trade does."
     return [
@@ -58,10 +58,10 @@ def number(form: Form, name: str, label: str) -> int:
 def read(limits: Limits, form: Form) -> Limits:
     """A field that the form lacks keeps its figure."""
     figures = {
-        name: number(form, rule.wire_name, rule.label) // _scale(rule)
-        for name, rule in RULES.items()
-        if rule.wire_name in form
+        name: number(form, limit.wire_name, limit.label) // _scale(limit)
+        for name, limit in LIMITS.items()
+        if limit.wire_name in form
     }
     if not 0 < figures.get("amm_min_output", WAD) <= WAD:
-        raise invalid(RULES["amm_min_output"].label, "a share above 0% and at most 100%")
+        raise invalid(LIMITS["amm_min_output"].label, "a share above 0% and at most 100%")
     return limits.changed(figures)
