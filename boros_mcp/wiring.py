@@ -13,7 +13,6 @@ from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.venue import Venue
 
 if TYPE_CHECKING:
-    from boros_mcp.agent.key import AgentKey
     from boros_mcp.agent.profile import Profile
     from boros_mcp.execution.amounts import Amounts
     from boros_mcp.execution.engine import Engine
@@ -155,12 +154,6 @@ class App:
             self.api_keys,
             StopLog(self.profile.journal),
         )
-
-    async def enrol(self, key: "AgentKey") -> None:
-        """Stores a key that the chain has already approved, under the default limits."""
-        from boros_mcp.agent.enrolment import enrol
-
-        await enrol(self.profile, key)
 
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""

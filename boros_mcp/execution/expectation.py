@@ -9,7 +9,7 @@ from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After
 from boros_mcp.protocol.margin import liquidation_rate
-from boros_mcp.protocol.payoff import break_even, pnl_at_maturity
+from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.units import POINT, WAD, Rate, Size, amount_text, percent_text
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 
@@ -65,11 +65,11 @@ def _payoff(snapshot: ChainSnapshot, leg: Leg) -> Payoff:
         return Payoff(margin_required=margin)
     cost = abs(leg.filled.size) * (leg.filled.rate or 0) + rested * leg.orders[0].rate
     rate = Rate(cost // size)
-    fees = (Rate(leg.fee * WAD // market.value(size, Rate(WAD))), listing.settle_fee_rate)
+    fee_rate = Rate(leg.fee * WAD // market.value(size, Rate(WAD)))
+    even = break_even(leg.side, rate, fee_rate, listing.settle_fee_rate)
     seconds, signed = market.time_to_maturity, Size(size * leg.side.sign)
     scenarios = [
-        Scenario(funding, pnl_at_maturity(signed, rate, funding, *fees, seconds))
+        Scenario(funding, accrued(signed, Rate(funding - even), seconds))
         for funding in (Rate(rate - _SCENARIO_STEP), rate, Rate(rate + _SCENARIO_STEP))
     ]
-    even = break_even(leg.side, rate, *fees)
     return Payoff(margin_required=margin, break_even_apr=even, scenarios=scenarios)

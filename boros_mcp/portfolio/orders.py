@@ -9,7 +9,7 @@ from boros_mcp.portfolio.positions import HeldIn, priced
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.units import Cash
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, records
 from boros_mcp.venue.api.indexer import PastOrder
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.venue import Venue
@@ -41,7 +41,7 @@ async def resting(venue: Venue, query: OrderQuery) -> list[RestingOrder]:
     feed = feed.where(marketId=query.market_id, isActive=True)
     now, listed = await asyncio.gather(
         priced(venue, venue.holdings.read(query.owner, query.account_id)),
-        if_available(feed.read(venue.api, indexer.ROWS_PER_UNIT), _UNLISTED),
+        if_available(feed.read(venue.api, records.ROWS_PER_UNIT), _UNLISTED),
     )
     found = [
         (held, order)
@@ -51,7 +51,7 @@ async def resting(venue: Venue, query: OrderQuery) -> list[RestingOrder]:
     ]
     indexed = listed.results if listed else []
     if listed and listed.resume_token and len(found) > len(indexed):
-        rest = min(len(found) - len(indexed), indexer.LARGEST_PAGE)
+        rest = min(len(found) - len(indexed), records.LARGEST_PAGE)
         more = await if_available(feed.read(venue.api, rest, listed.resume_token), _UNLISTED)
         indexed = indexed + (more.results if more else [])
     known = {(each.market_id, each.order_id): each for each in indexed}

@@ -10,7 +10,7 @@ from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.units import WAD, Cash, Rate, Usd, to_wad
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, records
 from boros_mcp.venue.api.directory import Asset, Labels
 from boros_mcp.venue.api.kinds import kind_of_symbol
 from boros_mcp.venue.best_effort import if_available
@@ -107,7 +107,7 @@ class Portfolio:
 
     held: Holdings
     assets: Mapping[int, Asset]
-    indexed: indexer.Page[indexer.ActivePosition] | None = None
+    indexed: records.Page[indexer.ActivePosition] | None = None
 
     def token(self, token_id: int) -> str:
         if asset := self.assets.get(token_id):

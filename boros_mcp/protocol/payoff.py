@@ -17,18 +17,6 @@ def break_even(side: Side, rate: Rate, fee_rate: Rate, settle_fee_rate: Rate) ->
     return Rate(rate + side.sign * (fee_rate + settle_fee_rate))
 
 
-def pnl_at_maturity(
-    signed_size: Size,
-    rate: Rate,
-    mean_funding: Rate,
-    fee_rate: Rate,
-    settle_fee_rate: Rate,
-    seconds: int,
-) -> Cash:
-    all_in = break_even(Side.of(signed_size), rate, fee_rate, settle_fee_rate)
-    return accrued(signed_size, Rate(mean_funding - all_in), seconds)
-
-
 def break_even_exit(
     side: Side,
     rate: Rate,

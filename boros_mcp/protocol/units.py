@@ -48,10 +48,6 @@ def rounded_text(raw: int, places: int = 8) -> str:
     return amount_text(round(raw, places - 18))
 
 
-def rounded_or_none(raw: int | None, places: int = 8) -> str | None:
-    return None if raw is None else rounded_text(raw, places)
-
-
 def floored_text(raw: int, places: int = 8) -> str:
     """For what is available, so that the figure shown can itself be spent."""
     return amount_text(raw - raw % 10 ** (18 - places))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from boros_mcp.agent import enrolment
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.runtime import Sandbox
@@ -30,7 +31,7 @@ async def fund_and_approve(sandbox: Sandbox, agent: str) -> None:
 async def enrol(env: Mapping[str, str], key: AgentKey) -> None:
     """The part that is in the home folder: the key and its default limits."""
     async with App(Settings.load(env)) as app:
-        await app.enrol(key)
+        await enrolment.enrol(app.profile, key)
 
 
 async def make_ready(sandbox: Sandbox, env: Mapping[str, str]) -> None:

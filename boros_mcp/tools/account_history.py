@@ -12,7 +12,7 @@ from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size
 from boros_mcp.tools.framework.params import MarginMode, MarketId, Params, TokenId, UserAddress
 from boros_mcp.tools.results.gas import GasBalance, GasHistory, GasInfo, GasPrice
 from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, records
 from boros_mcp.wiring import App
 
 
@@ -22,7 +22,7 @@ class PageOfAccount(OfAccount):
 
     @property
     def rows(self) -> int:
-        return page_size(self.limit, indexer.bulk_limit(self.resume_token))
+        return page_size(self.limit, records.bulk_limit(self.resume_token))
 
 
 SETTLEMENTS = Columns(

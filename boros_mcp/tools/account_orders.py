@@ -17,7 +17,7 @@ from boros_mcp.tools.framework.listing import Columns, Include
 from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, first_row, leading, page_size
 from boros_mcp.tools.framework.params import MarketId
 from boros_mcp.tools.results.account_orders import Order
-from boros_mcp.venue.api.indexer import bulk_limit
+from boros_mcp.venue.api.records import bulk_limit
 from boros_mcp.wiring import App
 
 ORDERS = Columns(

@@ -27,7 +27,7 @@ from boros_mcp.tools.results.overview import (
 from boros_mcp.venue.api import activity
 from boros_mcp.venue.api.activity import MOST_SETTLEMENTS, SettlementQuery
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Labels, Listing
-from boros_mcp.venue.api.indexer import LARGEST_PAGE
+from boros_mcp.venue.api.records import LARGEST_PAGE
 from boros_mcp.wiring import App
 
 _SETTLEMENTS_SHOWN = 20

@@ -20,7 +20,7 @@ from boros_mcp.tools.framework.params import MarketId, Params
 from boros_mcp.tools.results.market_data import BookLevel, MarketTrade, MarketTrades, OrderBook
 from boros_mcp.tools.results.markets import heading
 from boros_mcp.venue.api.directory import LIVE_SECONDS
-from boros_mcp.venue.api.indexer import LARGEST_PAGE
+from boros_mcp.venue.api.records import LARGEST_PAGE
 from boros_mcp.venue.api.trading import MOST_LEVELS, order_book, trades
 from boros_mcp.wiring import App
 

@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 from boros_mcp.protocol.abi import TOKEN, Call
@@ -100,11 +101,10 @@ class HoldingsReader:
                 MarketAcc.of(owner, m.token_id, i, account_id) for i, m in self.markets.items()
             )
             unseen = [acc for acc in isolated if acc not in wanted.accs]
-            groups = self._listing_reads() | self._probes(unseen)
-            groups |= self._wallet_reads(owner, account_id) | self._account_reads(wanted.accs)
+            groups = self._probes(unseen) | self._wallet_reads(owner, account_id)
+            groups |= self._account_reads(wanted.accs)
             groups |= self._market_reads(wanted.market_ids | also)
-            head, answers, parts = await self._run(groups, wanted.parts)
-            self._learn(answers)
+            head, answers, parts = await self._ask(groups, wanted.parts)
             found, accounts = _hits(answers), _in_use(_accounts(answers))
             entered = frozenset(i for state in accounts.values() for i in state.positions)
             wanted = _Wanted(found | {acc for acc in accounts if not acc.is_cross}, entered, parts)
@@ -116,13 +116,10 @@ class HoldingsReader:
 
     async def read_only(self, accs: Sequence[MarketAcc]) -> Holdings:
         """These accounts, of any wallets, whether or not they are empty."""
-        groups = self._listing_reads() | self._account_reads(accs)
-        _, answers, parts = await self._run(groups, 1)
-        self._learn(answers)
+        _, answers, parts = await self._ask(self._account_reads(accs))
         entered = {i for state in _accounts(answers) for i in state.positions}
-        groups = self._listing_reads() | self._account_reads(accs) | self._market_reads(entered)
-        head, answers, _ = await self._run(groups, parts)
-        self._learn(answers)
+        groups = self._account_reads(accs) | self._market_reads(entered)
+        head, answers, _ = await self._ask(groups, parts)
         if any(i not in entered for state in _accounts(answers) for i in state.positions):
             return await self.read_only(accs)
         return self._holdings(head, {state.acc: state for state in _accounts(answers)}, answers)
@@ -139,21 +136,18 @@ class HoldingsReader:
                 for market_id, market in sorted(self.markets.items(), reverse=True)
                 for where in (CROSS, market_id)
             ]
-            groups = self._listing_reads() | {
+            groups: _Groups = {
                 ("entered", chunk): [hub("hasEnteredMarketBefore", *pair) for pair in chunk]
                 for chunk in _chunks(pairs)
             }
-            _, answers, _ = await self._run(groups, 1)
-            self._learn(answers)
+            _, answers, _ = await self._ask(groups)
             if known == len(self.markets):
-                flags = {
-                    p: f for each in _of("entered", answers) for p, f in zip(*each, strict=True)
-                }
-                return [pair for pair in pairs if flags[pair]]
+                flags = (flag for chunk in _chunks(pairs) for flag in answers["entered", chunk])
+                return list(compress(pairs, flags))
 
     async def list_markets(self) -> None:
         """Spares the first `read` a round trip."""
-        self._learn((await self._run(self._listing_reads(), 1))[1])
+        await self._ask({})
 
     def _token_ids(self) -> range:
         return range(1, len(self._tokens) + 1 + (1 if self._listed else _FIRST_TOKENS))
@@ -199,8 +193,9 @@ class HoldingsReader:
             ]
         return groups
 
-    async def _run(self, groups: _Groups, parts: int) -> tuple[Head, _Answers, int]:
-        """What does not exist is left out. RPCs cap a call's gas, so a failure splits the call."""
+    async def _ask(self, groups: _Groups, parts: int = 1) -> tuple[Head, _Answers, int]:
+        """Also tries the next unused ids. What does not exist is left out of the answers."""
+        groups = self._listing_reads() | groups
         keys = list(groups)
         shares = [keys[i::parts] for i in range(min(parts, len(keys)))]
         try:
@@ -217,7 +212,9 @@ class HoldingsReader:
         except (Revert, RpcRefused):
             if parts >= _MOST_PARTS:
                 raise
-            return await self._run(groups, parts * 4)
+            # RPCs cap a call's gas, so a failure splits the call.
+            return await self._ask(groups, parts * 4)
+        self._learn(answers)
         return replies[0][0], answers, parts
 
     def _learn(self, answers: _Answers) -> None:
@@ -248,7 +245,7 @@ class HoldingsReader:
         markets = {i: MarketState.from_reads(reads) for i, reads in _of("market", answers)}
         withdrawals = {
             token_id: Withdrawal(
-                status["unscaled"] * self._tokens[token_id]["scalingFactor"],
+                Cash(status["unscaled"] * self._tokens[token_id]["scalingFactor"]),
                 status["start"] + cooldown,
             )
             for token_ids, (cooldown, *statuses) in _of("withdrawals", answers)

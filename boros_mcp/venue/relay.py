@@ -12,7 +12,8 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.rpc_results import Hash
 from boros_mcp.protocol.units import Usd
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import Record, gas_balance, parsed
+from boros_mcp.venue.api.indexer import gas_balance
+from boros_mcp.venue.api.records import Record, parsed
 from boros_mcp.venue.api.refusals import explained, one_line
 from boros_mcp.venue.http import NoReply
 

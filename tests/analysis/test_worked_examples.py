@@ -198,7 +198,7 @@ def test_taking_a_view():
     assert reads(margin.initial_margin(market, size), "0.626536")
     assert reads(StressedPosition(market, size, None).sensitivity, "0.164384")
     assert payoff.break_even(Side.LONG, rate, *FEES) == wad(0.0715)
-    assert reads(payoff.pnl_at_maturity(size, rate, wad(0.1), *FEES, 60 * DAY), "0.468493")
+    assert reads(payoff.accrued(size, wad(0.1) - wad(0.0715), 60 * DAY), "0.468493")
 
 
 def test_closing_early():

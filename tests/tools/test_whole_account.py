@@ -42,7 +42,7 @@ async def test_no_market_of_a_large_account_is_left_out(client, sandbox, whole):
 
 
 async def test_fills_are_read_past_the_first_page(sandbox, whole, monkeypatch):
-    monkeypatch.setattr("boros_mcp.venue.api.indexer.ROWS_PER_UNIT", 2)
+    monkeypatch.setattr("boros_mcp.venue.api.records.ROWS_PER_UNIT", 2)
     for size in "12345":
         await sandbox.owner.order(1, "long", size)
 

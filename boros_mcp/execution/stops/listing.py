@@ -9,7 +9,7 @@ from boros_mcp.execution.stops.log import StopLog
 from boros_mcp.notices import warn
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.indexer import Page
+from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain

@@ -21,7 +21,7 @@ from boros_mcp.execution.stops.sender import StopSender, cancellations
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
-from boros_mcp.protocol.units import Rate, amount_text, time_text, to_wad
+from boros_mcp.protocol.units import Rate, Size, amount_text, time_text, to_wad
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop, StopService, placement
 from boros_mcp.venue.lanes import Lane, in_lane
@@ -204,7 +204,7 @@ class StopRoute:
             plan.side,
             plan.kind,
             amount_text(plan.trigger),
-            plan.size or 0,
+            plan.size or Size(0),
             cross=cross,
         )
         order = prepared.order

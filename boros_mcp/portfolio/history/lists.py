@@ -9,7 +9,8 @@ from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.venue.api import indexer
-from boros_mcp.venue.api.indexer import Fill, InMarket, Page
+from boros_mcp.venue.api.indexer import Fill, InMarket
+from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.venue import Venue
 
 _R = TypeVar("_R", bound=InMarket)

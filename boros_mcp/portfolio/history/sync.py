@@ -12,7 +12,8 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.api.budget import WINDOW_SECONDS, RateLimited
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import LARGEST_PAGE, Feed, Page, bulk_limit, cost_of
+from boros_mcp.venue.api.indexer import Feed
+from boros_mcp.venue.api.records import LARGEST_PAGE, Page, bulk_limit, cost_of
 
 _MOST_SECONDS = 25  # One more request can take 10, and a call must end within 45.
 _STREAMS_AT_ONCE = 16

@@ -8,7 +8,7 @@ from pydantic import Field
 from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.results import Amount, IfGiven, Part, Result, Time, as_text
 from boros_mcp.tools.results.markets import Unrounded
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, records
 
 GasDollars = Annotated[Decimal, *as_text(6)]
 
@@ -30,7 +30,7 @@ class GasHistory(Part):
     resume_token: str | None = None
 
     @classmethod
-    def of_page(cls, page: indexer.Page[indexer.GasEntry]) -> Self:
+    def of_page(cls, page: records.Page[indexer.GasEntry]) -> Self:
         items = [
             GasEntry.of(
                 row,

@@ -10,8 +10,7 @@ from pydantic import Field
 from boros_mcp.protocol.units import ceil_div
 from boros_mcp.venue.api.client import Api, ApiUnavailable, within_budget
 from boros_mcp.venue.api.directory import Listing
-from boros_mcp.venue.api.fields import Number
-from boros_mcp.venue.api.indexer import LARGEST_PAGE, Record, Time, cost_of, parsed
+from boros_mcp.venue.api.records import LARGEST_PAGE, Number, Record, Time, cost_of, parsed
 from boros_mcp.venue.api.series import GENESIS
 
 MOST_SETTLEMENTS = 1000  # Half of a minute's API budget.
@@ -27,10 +26,6 @@ class MarketSettlement(Record):
     total_notional_size: Number
     total_settled_value: Number
     total_fee: Number
-
-
-class _Settlements(Record):
-    settlement_market_summaries: list[MarketSettlement]
 
 
 class SettlementQuery(NamedTuple):
@@ -68,7 +63,7 @@ async def settlements(api: Api, query: SettlementQuery, max_age: float) -> list[
             cost=max(1, ceil_div(piece.most_rows, _SETTLEMENTS_PER_UNIT)),
             max_age=max_age,
         )
-        return parsed(_Settlements, answer).settlement_market_summaries
+        return parsed(list[MarketSettlement], answer, "settlementMarketSummaries")
 
     latest, *earlier = query.pieces()
     rows = await read(latest)
@@ -98,10 +93,6 @@ class Liquidation(Record):
     liquidator: Party
 
 
-class _Liquidations(Record):
-    liquidation_events: list[Liquidation]
-
-
 async def liquidations(
     api: Api, market_id: int | None, start: int, end: int | None, limit: int | None
 ) -> list[Liquidation]:
@@ -112,7 +103,7 @@ async def liquidations(
         query = {"fromTimestamp": max(start, GENESIS), "toTimestamp": until, "limit": size}
         query |= {"marketId": market_id}
         answer = await api.get("events/liquidation-events", query, cost=cost_of(size))
-        return parsed(_Liquidations, answer).liquidation_events
+        return parsed(list[Liquidation], answer, "liquidationEvents")
 
     found, page = list[Liquidation](), await read(end)
     while limit is None and len(page) >= LARGEST_PAGE:

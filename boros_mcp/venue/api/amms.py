@@ -7,8 +7,17 @@ from pydantic import AliasPath, Field
 
 from boros_mcp.protocol.ids import pack_account, to_hex
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.fields import Number, Raw, RawCash, RawRate, RawSize
-from boros_mcp.venue.api.indexer import Page, Record, Time, parsed
+from boros_mcp.venue.api.records import (
+    Number,
+    Page,
+    Raw,
+    RawCash,
+    RawRate,
+    RawSize,
+    Record,
+    Time,
+    parsed,
+)
 
 
 class Curve(Record):

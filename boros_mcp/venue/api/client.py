@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -147,20 +147,6 @@ class Api:
         if _indexed_to(answer) < receipt_block:
             warn("Boros's records do not hold this profile's last transaction yet. Ask again soon.")
         return answer
-
-    async def pages(
-        self, path: str, query: Mapping[str, Any], **options: Any
-    ) -> AsyncIterator[dict[str, Any]]:
-        """Every page of a list, to its end."""
-        token, seen = query.get("resumeToken"), set()
-        while True:
-            page = await self.get(path, {**query, "resumeToken": token}, **options)
-            yield page
-            if not (token := page.get("resumeToken")):
-                return
-            if token in seen:
-                raise ApiUnavailable("its pages repeat")
-            seen.add(token)
 
     async def post(self, path: str, body: Any, *, cost: int, **options: Any) -> Any:
         """A write, which after ApiUnavailable may have taken effect.

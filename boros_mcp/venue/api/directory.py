@@ -18,9 +18,8 @@ from boros_mcp.protocol.ids import MarketStatus
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, Usd, time_text
 from boros_mcp.venue.api.client import Api, ApiUnavailable
-from boros_mcp.venue.api.fields import Number, Raw, RawRate
-from boros_mcp.venue.api.indexer import Record, Time, parsed
 from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_row
+from boros_mcp.venue.api.records import Number, Raw, RawRate, Record, Time, parsed
 from boros_mcp.venue.cache import Cache
 
 T = TypeVar("T")
@@ -31,14 +30,14 @@ _IDS_PER_REQUEST = 100
 _FILLERS = {"market", "the", "on", "funding", "minus"}
 
 
-class Asset(BaseModel, frozen=True):
-    token_id: int = Field(alias="tokenId")
+class Asset(Record):
+    token_id: int
     symbol: str
     name: str
     address: str
     decimals: int
-    usd_price: Decimal = Field(alias="usdPrice", ge=0, lt=10**15)
-    is_collateral: bool = Field(alias="isCollateral")
+    usd_price: Decimal = Field(ge=0, lt=10**15)
+    is_collateral: bool
 
     @property
     def price(self) -> Usd:
@@ -200,8 +199,14 @@ class Directory:
 
         async def fetch() -> list[Listing]:
             query = {"isMatured": None if matured else False, "isUiWhitelisted": True, "limit": 200}
-            pages = self._api.pages("markets", query, cost=2)
-            return [listing async for page in pages for listing in self._remember(page)]
+            listings, token, seen = list[Listing](), None, set[str | None]()
+            while token not in seen:
+                seen.add(token)
+                page = await self._api.get("markets", {**query, "resumeToken": token}, cost=2)
+                listings += self._remember(page)
+                if not (token := page.get("resumeToken")):
+                    return listings
+            raise ApiUnavailable("its pages repeat")
 
         return await self._lists.get(matured, max_age, fetch)
 

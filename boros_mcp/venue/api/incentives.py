@@ -3,8 +3,7 @@
 from pydantic import AliasPath, Field
 
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.fields import Number, RawSize
-from boros_mcp.venue.api.indexer import Record, Time, parsed
+from boros_mcp.venue.api.records import Number, RawSize, Record, Time, parsed
 
 
 class RestingIncentive(Record):

@@ -3,45 +3,18 @@
 Amounts are raw integers, and rates plain fractions. Every list is newest first.
 """
 
-import math
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidateAs, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import AfterValidator, Field
 
-from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
+from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
-from boros_mcp.venue.http import NoReply, Reply
+from boros_mcp.venue.api.records import Acc, Page, R, Record, Time, bulk_limit, cost_of, parsed
 
-ROWS_PER_UNIT = 200
-LARGEST_PAGE = 2000
 LOW_GAS_USD = Usd(WAD)
-
-
-@lru_cache(maxsize=256)
-def _market_acc(text: str) -> MarketAcc:
-    if len(acc := MarketAcc(from_hex(text))) != 26:
-        raise ValueError("a margin account has 26 bytes")
-    return acc
-
-
-Acc = Annotated[MarketAcc, ValidateAs(str, _market_acc)]
-Time = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, allow_inf_nan=False, defer_build=True, frozen=True
-    )
-
-
-class Sync(Record):
-    block_number: int
-    timestamp: Time
 
 
 class InMarket(Record):
@@ -158,45 +131,6 @@ class GasPrice(Record):
     timestamp: float | None = None
 
 
-R = TypeVar("R", bound=Record)
-
-
-class Page(Record, Generic[R]):
-    results: list[R]
-    resume_token: str | None = None
-    sync_status: Sync | None = None
-
-    @property
-    def indexed_until(self) -> int | None:
-        return self.sync_status.timestamp if self.sync_status else None
-
-    @classmethod
-    def of_reply(cls, reply: Reply) -> Self:
-        """Straight from the bytes, which for a long page is several times quicker."""
-        try:
-            return cls.model_validate_json(reply.body)
-        except ValidationError as invalid:
-            if invalid.errors()[0]["type"] == "json_invalid":
-                raise NoReply("its reply is not JSON") from None
-            raise ApiUnavailable("its reply is malformed") from None
-
-
-def parsed(model: type[R], answer: Any) -> R:
-    try:
-        return model.model_validate(answer)
-    except ValidationError:
-        raise ApiUnavailable("its reply is malformed") from None
-
-
-def cost_of(limit: int) -> int:
-    return math.ceil(limit / ROWS_PER_UNIT)
-
-
-def bulk_limit(token: str | None) -> int:
-    """For reading a whole list. Most are short, and a page costs by the size that is asked for."""
-    return LARGEST_PAGE if token else ROWS_PER_UNIT
-
-
 class Feed(NamedTuple, Generic[R]):
     """One of the API's paged lists."""
 
@@ -239,8 +173,7 @@ def settlements(root: str, account_id: int) -> Feed[Settlement]:
 
 
 def payments(root: str, account_id: int) -> Feed[Payment]:
-    whole = settlements(root, account_id)
-    return Feed(whole.path, whole.query, Page[Payment])
+    return Feed("settlement-events", {"root": root, "accountId": account_id}, Page[Payment])
 
 
 def transfers(root: str, account_id: int) -> Feed[Transfer]:

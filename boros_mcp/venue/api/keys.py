@@ -11,7 +11,7 @@ from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.network import Address
 from boros_mcp.protocol.signing import TypedData
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import Record, parsed
+from boros_mcp.venue.api.records import Record, parsed
 
 MOST_KEYS = 6
 _CLOCK_SLACK_SECONDS = 50  # Boros allows a token 120 seconds in all.
@@ -50,10 +50,6 @@ class ListedKey(Record):
     created_by_agent: Address | None = None
 
 
-class _Listing(Record):
-    keys: list[ListedKey]
-
-
 class KeyService:
     def __init__(self, api: Api, agent: str, sign: Signer) -> None:
         """`sign` takes an action and a key's id."""
@@ -61,8 +57,7 @@ class KeyService:
 
     async def listed(self) -> list[ListedKey]:
         """Every live key of the wallet, whoever made it."""
-        answer = await self._api.get("api-keys", self._signed("list"))
-        return parsed(_Listing, {"keys": answer}).keys
+        return parsed(list[ListedKey], await self._api.get("api-keys", self._signed("list")))
 
     async def create(self, name: str, days: int) -> ApiKey:
         body = self._signed("create") | {"name": name, "expiresInDays": days}

@@ -4,8 +4,7 @@ from pydantic import Field
 
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import NAMES_SECONDS
-from boros_mcp.venue.api.fields import Number, Raw, RawCash, RawSize
-from boros_mcp.venue.api.indexer import Record, Time, parsed
+from boros_mcp.venue.api.records import Number, Raw, RawCash, RawSize, Record, Time, parsed
 
 MOST_STANDINGS = 1000
 
@@ -16,13 +15,9 @@ class FundingFeed(Record):
     exchange: str
 
 
-class _Feeds(Record):
-    funding_rate_symbols: list[FundingFeed]
-
-
 async def funding_feeds(api: Api) -> list[FundingFeed]:
     answer = await api.get("funding-rate/all-funding-rate-symbols", max_age=NAMES_SECONDS)
-    return parsed(_Feeds, answer).funding_rate_symbols
+    return parsed(list[FundingFeed], answer, "fundingRateSymbols")
 
 
 class StrategyLeg(Record):
@@ -47,12 +42,10 @@ class Strategy(Record):
         return self.long_market.market_id, self.short_market.market_id
 
 
-class _Strategies(Record):
-    strategies: list[Strategy]
-
-
 async def strategies(api: Api, max_age: float) -> list[Strategy]:
-    return parsed(_Strategies, await api.get("strategies", cost=3, max_age=max_age)).strategies
+    return parsed(
+        list[Strategy], await api.get("strategies", cost=3, max_age=max_age), "strategies"
+    )
 
 
 class LockedToken(Record):

@@ -5,9 +5,9 @@ import re
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import WAD, Usd
 
-MIN_ORDER_USD = 10 * WAD  # A rule of Boros's backend. The contracts have no minimum.
+MIN_ORDER_USD = Usd(10 * WAD)  # A rule of Boros's backend. The contracts have no minimum.
 
 # The backend rewords these errors of the contracts, and leaves out their names.
 _REWORDED = {

@@ -8,8 +8,7 @@ from pydantic import AliasPath, Field
 
 from boros_mcp.protocol.units import DAY, HOUR
 from boros_mcp.venue.api.client import Api, within_budget
-from boros_mcp.venue.api.fields import Number
-from boros_mcp.venue.api.indexer import Page, Record, Time, parsed
+from boros_mcp.venue.api.records import Number, Page, Record, Time, parsed
 
 TimeFrame = Literal["5m", "1h", "1d", "1w"]
 WIDTHS = {"5m": 300, "1h": HOUR, "1d": DAY, "1w": 7 * DAY}

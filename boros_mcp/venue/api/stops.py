@@ -5,20 +5,21 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from eth_hash.auto import keccak
-from pydantic import Field, PlainValidator, StringConstraints
+from pydantic import Field, PlainValidator
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side, from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
+from boros_mcp.protocol.rpc_results import Hash
 from boros_mcp.protocol.stops import StopOrder
+from boros_mcp.protocol.units import Size
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import ROWS_PER_UNIT, Acc, Page, Record, Time, parsed
 from boros_mcp.venue.api.keys import ApiKey
+from boros_mcp.venue.api.records import ROWS_PER_UNIT, Acc, Page, Record, Time, parsed
 
 _WRITE_COST = 5
 
 Bytes = Annotated[bytes, PlainValidator(lambda text: from_hex(str(text)))]
-StopId = Annotated[str, StringConstraints(pattern="^0x[0-9a-fA-F]{64}$", to_lower=True)]
 
 
 class ApiKeyRejected(BorosError):
@@ -34,22 +35,18 @@ class ApiKeyRejected(BorosError):
 class Stop(Record):
     """A stop order as Boros lists it."""
 
-    order_id: StopId
+    order_id: Hash
     market_acc: Acc
     market_id: int
     side: Side
     status: OrderStatus
     order_type: OrderType
     stop_apr: float
-    placed_size: int
-    unfilled_size: int
+    placed_size: Size
+    unfilled_size: Size
     tick: int
     is_close_position: bool
     block_timestamp: Time
-
-
-class _Detail(Record):
-    result: Stop
 
 
 class _Request(Record):
@@ -88,12 +85,11 @@ class StopService:
         return parsed(Page[Stop], await self._get("stop-orders", query))
 
     async def active(self, market_id: int | None = None) -> list[Stop]:
-        query = {"marketId": market_id, "isActive": True, "limit": ROWS_PER_UNIT}
         stops: dict[str, Stop] = {}
         token = None
         while True:
-            answer = await self._get("stop-orders", query | {"resumeToken": token})
-            found, known = parsed(Page[Stop], answer), len(stops)
+            known = len(stops)
+            found = await self.page(ROWS_PER_UNIT, token, market_id=market_id, is_active=True)
             stops |= {stop.order_id: stop for stop in found.results}
             if not (token := found.resume_token):
                 return list(stops.values())
@@ -111,10 +107,10 @@ class StopService:
             if refusal.status == 404:
                 return None
             raise
-        return parsed(_Detail, answer).result
+        return parsed(Stop, answer, "result")
 
     async def prepare(
-        self, market_id: int, side: Side, kind: OrderType, trigger: str, size: int, *, cross: bool
+        self, market_id: int, side: Side, kind: OrderType, trigger: str, size: Size, *, cross: bool
     ) -> Prepared:
         """A size of 0 is the whole position, whatever that is when the order fires."""
         query = {

@@ -9,8 +9,7 @@ from boros_mcp.protocol.rpc_results import Data
 from boros_mcp.protocol.state import Level
 from boros_mcp.protocol.units import Rate, to_wad
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.fields import Number, RawSize
-from boros_mcp.venue.api.indexer import Page, Record, Sync, Time, cost_of, parsed
+from boros_mcp.venue.api.records import Number, Page, RawSize, Record, Sync, Time, cost_of, parsed
 
 MOST_LEVELS = 50
 
