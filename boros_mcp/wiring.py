@@ -138,22 +138,13 @@ class App:
     def api_keys(self) -> "ApiKeys":
         from boros_mcp.execution.stops.api_key import ApiKeys
 
-        return ApiKeys(
-            self.settings.profile_dir, self.profile.keystore, self.venue.api, self.venue.chain
-        )
+        return ApiKeys(self.profile)
 
     @cached_property
     def stop_reader(self) -> "StopReader":
         from boros_mcp.execution.stops.listing import StopReader
-        from boros_mcp.execution.stops.log import StopLog
 
-        return StopReader(
-            self.venue.api,
-            self.venue.chain,
-            self.venue.holdings,
-            self.api_keys,
-            StopLog(self.profile.journal),
-        )
+        return StopReader(self.profile, self.api_keys)
 
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""

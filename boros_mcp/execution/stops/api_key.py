@@ -9,20 +9,18 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Literal, TypeVar
 
 from boros_mcp.agent.key import AgentIdentity
-from boros_mcp.agent.keystore import Keystore
+from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.signer import require_approved, sign_key_action
 from boros_mcp.notices import report_progress, warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.lock import TradingLock
 from boros_mcp.store.versioned import NewerFormat, Versioned
-from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
+from boros_mcp.venue.api.client import ApiRefused, ApiUnavailable
 from boros_mcp.venue.api.keys import MOST_KEYS, ApiKey, KeyService, ListedKey
 from boros_mcp.venue.api.stops import ApiKeyRejected, StopService
-from boros_mcp.venue.chain import Chain
 
 _SECRET = "api-key"
 _NAME = "boros-mcp "
@@ -50,11 +48,12 @@ class _Issued(Versioned, frozen=True):
 
 
 class ApiKeys:
-    def __init__(self, folder: Path, keystore: Keystore, api: Api, chain: Chain) -> None:
+    def __init__(self, profile: Profile) -> None:
+        folder, venue = profile.settings.profile_dir, profile.venue
         self._path = folder / "api-key.json"
         # Apart from the trading lock, so that no close waits for a key.
         self._lock = TradingLock(folder / "api-key.lock")
-        self._keystore, self._api, self._chain = keystore, api, chain
+        self._keystore, self._api, self._chain = profile.keystore, venue.api, venue.chain
 
     def key_id(self, owner: str) -> str | None:
         """A newer file counts as no key here, so that it stands in the way of no exit."""

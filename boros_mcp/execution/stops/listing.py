@@ -4,27 +4,21 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
+from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.api_key import ApiKeys
 from boros_mcp.execution.stops.log import StopLog
 from boros_mcp.notices import warn
 from boros_mcp.store.journal import JournalUnavailable
-from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.venue.chain import Chain
-from boros_mcp.venue.holdings import HoldingsReader
 
 
 class StopReader:
-    def __init__(
-        self, api: Api, chain: Chain, holdings: HoldingsReader, keys: ApiKeys, log: StopLog
-    ) -> None:
+    def __init__(self, profile: Profile, keys: ApiKeys) -> None:
         self.keys = keys
-        self.log = log
-        self.api = api
-        self.chain = chain
-        self.holdings = holdings
+        self.log = StopLog(profile.journal)
+        self.venue = profile.venue
 
     async def active(self, owner: str, market_id: int | None = None) -> list[Stop]:
         """Replaces the API key if need be, and waits for it."""
@@ -64,8 +58,8 @@ class StopReader:
         signers = self.signers(stop for stop in stops if stop.status.is_active)
         if not (agents := sorted(set(signers.values()))):
             return set()
-        reads = (self.chain.contracts.agent_expiry(owner, agent) for agent in agents)
-        expiries = await self.chain.read(*reads)
+        reads = (self.venue.chain.contracts.agent_expiry(owner, agent) for agent in agents)
+        expiries = await self.venue.chain.read(*reads)
         revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
         return {order_id for order_id, agent in signers.items() if agent in revoked}
 
@@ -85,7 +79,7 @@ class StopReader:
         return left or []
 
     async def _without_position(self, owner: str, market_ids: set[int]) -> list[Stop]:
-        stops, held = await asyncio.gather(self.active_now(owner), self.holdings.read(owner))
+        stops, held = await asyncio.gather(self.active_now(owner), self.venue.holdings.read(owner))
         sizes = {(account.acc, p.market_id): p.size for account, p in held.positions()}
         return [
             stop

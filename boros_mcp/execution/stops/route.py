@@ -50,7 +50,7 @@ class StopRoute:
         self, reader: StopReader, signer: Signer, shield_from_cancel: Callable[[], None]
     ) -> None:
         self._reader, self._keys, self._log = reader, reader.keys, reader.log
-        self._api, self._chain, self._holdings = reader.api, reader.chain, reader.holdings
+        self._venue = reader.venue
         self._signer, self._shield_from_cancel = signer, shield_from_cancel
         self._passes = Counter[str]()  # By the id of an action that is in doubt.
 
@@ -152,8 +152,8 @@ class StopRoute:
 
     async def _draft(self, request: StopStep, identity: AgentIdentity) -> _Draft:
         owner = identity.owner
-        expiry = self._chain.contracts.agent_expiry(owner, identity.agent)
-        agent = self._chain.snapshot(extra=[expiry])
+        expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
+        agent = self._venue.chain.snapshot(extra=[expiry])
         if isinstance(request, CancelRequest):
             # Looking again for what was not there must not use up the budget's reserve.
             is_idle = self._log.lately_found_nothing(request.market_id, request.order_ids)
@@ -168,7 +168,7 @@ class StopRoute:
                 raise
         state, held, entries, _ = await asyncio.gather(
             agent,
-            self._holdings.read(owner, market_ids=[request.market_id]),
+            self._venue.holdings.read(owner, market_ids=[request.market_id]),
             self._entries(owner),
             self._check_gas(owner),
         )
@@ -182,13 +182,13 @@ class StopRoute:
 
     async def _check_gas(self, owner: str) -> None:
         with suppress(BorosError):
-            if await indexer.gas_balance(self._api, owner) < indexer.LOW_GAS_USD:
+            if await indexer.gas_balance(self._venue.api, owner) < indexer.LOW_GAS_USD:
                 warn("The gas balance is low, and a stop order needs it to fire. See pay_gas.")
 
     async def _entries(self, owner: str) -> dict[tuple[bytes, int, int], Rate]:
         """Entry rates by account, market and size, so that a lagging indexer's match nothing."""
         with suppress(BorosError):
-            rows = (await indexer.active_positions(self._api, owner, MAIN_ACCOUNT)).results
+            rows = (await indexer.active_positions(self._venue.api, owner, MAIN_ACCOUNT)).results
             return {
                 (r.market_acc, r.market_id, r.signed_size): Rate(to_wad(r.fixed_apr)) for r in rows
             }
