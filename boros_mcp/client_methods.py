@@ -23,24 +23,23 @@ if TYPE_CHECKING:
     )
     from boros_mcp.tools.results.account_orders import Order
     from boros_mcp.tools.results.actions import Quote, StopAction, Trade
-    from boros_mcp.tools.results.agent import AgentStatus
+    from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits
     from boros_mcp.tools.results.arbitrage import ArbitragePlan
     from boros_mcp.tools.results.backtest import BacktestReport
     from boros_mcp.tools.results.gas import GasInfo
     from boros_mcp.tools.results.hedge import HedgePlan
     from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
     from boros_mcp.tools.results.ladder import LadderPlan
-    from boros_mcp.tools.results.limits import OwnerLimits
     from boros_mcp.tools.results.market_data import Candles, Indicators, MarketTrades, OrderBook
-    from boros_mcp.tools.results.markets import Assets, FundingFeeds, Glossary, Markets
+    from boros_mcp.tools.results.markets import Asset, FundingFeed, Glossary, Markets
     from boros_mcp.tools.results.overview import (
-        ContractEvents,
+        ContractEvent,
         Leaderboard,
         Liquidations,
         LockedValue,
         MakerIncentives,
         SettlementSummary,
-        Strategies,
+        Strategy,
     )
     from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation
     from boros_mcp.tools.results.risk import RiskAssessment
@@ -120,7 +119,7 @@ class ToolMethods:
         filter: Sequence[Mapping[str, object]] | None = None,
         sort: Mapping[str, object] | None = None,
         resume_token: str | None = None,
-    ) -> Assets:
+    ) -> Page[Asset]:
         """List the tokens that can be deposited as collateral, with tokenId and usdPrice."""
 
     @_tool
@@ -129,7 +128,7 @@ class ToolMethods:
         *,
         filter: Sequence[Mapping[str, object]] | None = None,
         resume_token: str | None = None,
-    ) -> FundingFeeds:
+    ) -> Page[FundingFeed]:
         """List the perp funding feeds (fundingRateSymbol, assetSymbol, exchange). A feed is not a
         market: filter get_markets by fundingRateSymbol for its maturities.
         """
@@ -280,7 +279,7 @@ class ToolMethods:
         to_block_number: int | None = None,
         limit: int = 20,
         resume_token: str | None = None,
-    ) -> ContractEvents:
+    ) -> Page[ContractEvent]:
         """Raw events of Boros's contracts, newest first, for debugging. Their numbers are
         unscaled.
 
@@ -329,7 +328,7 @@ class ToolMethods:
         """
 
     @_tool
-    async def get_strategies(self, *, resume_token: str | None = None) -> Strategies:
+    async def get_strategies(self, *, resume_token: str | None = None) -> Page[Strategy]:
         """Boros's own list of rate spreads between venues. They assume mid rates and up to 10x
         leverage, so they overstate the return: find_arbitrage nets every cost at a size.
         """

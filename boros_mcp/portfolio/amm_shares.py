@@ -70,34 +70,32 @@ class Vault:
         gain = self.market.value(self.size, POINT)
         return gain * WAD // self.total_value if self.total_value > 0 else 0
 
-    def _best_rate(self, side: Side) -> int | None:
+    def _best_rate(self, side: Side) -> Rate | None:
         """What a small taker gets after fees, from the book or the AMM, as the Router routes."""
-        config, book = (
-            self.market.config,
-            self.market.asks if side is Side.LONG else self.market.bids,
-        )
+        config = self.market.config
+        book = self.market.asks if side is Side.LONG else self.market.bids
         offers = [level.rate + side.sign * config.taker_fee for level in book[:1]]
         if self._trades:
             offers.append(self.implied_rate + side.sign * (config.otc_fee + self.fee_rate))
-        return min(offers, key=lambda rate: rate * side.sign, default=None)
+        return min(map(Rate, offers), key=lambda rate: rate * side.sign, default=None)
 
-    def _cost_of_trading(self, size: int) -> int | None:
+    def _cost_of_trading(self, size: Size) -> Cash | None:
         """Against the mark. A deposit trades for its share of the AMM's position and hands it
         over, which pays the OTC fee. Leaving does the reverse.
         """
         market = self.market
         if not size or not market.time_to_maturity:
-            return 0
+            return Cash(0)
         if (rate := self._best_rate(Side.of(size))) is None:
             return None
-        return market.value(Size(size), Rate(rate - market.mark)) + market.fee(
-            Size(size), market.config.otc_fee
-        )
+        fee = market.fee(size, market.config.otc_fee)
+        return Cash(market.value(size, Rate(rate - market.mark)) + fee)
 
     @property
     def round_trip_cost(self) -> int | None:
         """As a share of the deposit. None where nobody quotes."""
-        entering, leaving = self._cost_of_trading(self.size), self._cost_of_trading(-self.size)
+        entering = self._cost_of_trading(self.size)
+        leaving = self._cost_of_trading(Size(-self.size))
         if entering is None or leaving is None or self.total_value <= 0:
             return None
         return max(0, entering + leaving) * WAD // self.total_value
@@ -118,7 +116,7 @@ class Vault:
         if not (held := self.held):
             return None
         value, after, returns = Cash(held * self.total_value // self.total_lp), None, None
-        if (leaving := self._cost_of_trading(-self.size)) is not None:
+        if (leaving := self._cost_of_trading(Size(-self.size))) is not None:
             after = Cash(held * (self.total_value - leaving) // self.total_lp)
         if price := self.average_lp_price:
             paid = Cash(round(held * price))

@@ -55,15 +55,11 @@ async def resting(venue: Venue, query: OrderQuery) -> list[RestingOrder]:
         more = await if_available(feed.read(venue.api, rest, listed.resume_token), _UNLISTED)
         indexed = indexed + (more.results if more else [])
     known = {(each.market_id, each.order_id): each for each in indexed}
-    orders = [
-        RestingOrder(
-            held.held_in,
-            order,
-            held.market.initial_margin(order.size, order.rate),
-            known.get((held.market.market_id, str(order.id))),
-        )
-        for held, order in found
-    ]
+    orders = []
+    for held, order in found:
+        margin = held.market.initial_margin(order.size, order.rate)
+        seen = known.get((held.market.market_id, str(order.id)))
+        orders.append(RestingOrder(held.held_in, order, margin, seen))
 
     def age(order: RestingOrder) -> tuple[int, int, str]:
         index = 2**64  # What the indexer has yet to see is the newest.

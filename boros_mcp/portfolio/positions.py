@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeVar, cast
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.state import AccountState, MarketState, Position
-from boros_mcp.protocol.units import WAD, Cash, Rate, Usd, to_wad
+from boros_mcp.protocol.units import WAD, Cash, Rate, Usd, floored_text, to_wad
 from boros_mcp.venue.api import indexer, records
 from boros_mcp.venue.api.directory import Asset, Labels
 from boros_mcp.venue.api.kinds import kind_of_symbol
@@ -20,6 +20,7 @@ from boros_mcp.venue.venue import Venue
 _Money = TypeVar("_Money", Cash, Usd)
 
 _PRICE_SECONDS = 600
+_LOW_HEALTH = 3 * WAD // 2
 _NOT_INDEXED = (
     "Boros's indexer has not seen the latest trade yet, so its entry rate and PnL are "
     "null for some seconds. Sizes and margins are current."
@@ -58,7 +59,6 @@ class HeldPosition:
     state: Position
     market: MarketState
     indexed: indexer.ActivePosition | None  # Only where the indexer has the size right.
-    warnings: tuple[str, ...]
 
     @property
     def is_matured(self) -> bool:
@@ -131,9 +131,7 @@ class Portfolio:
             is_spread = kind_of_symbol(symbol).is_spread
             held_in = HeldIn(acc, id_, symbol, is_spread, name, self.token(acc.token_id))
             indexed = listed.get((acc, id_, state.size)) if state.size else None
-            lags = self.indexed and not indexed and state.size and market.time_to_maturity
-            warnings = (_NOT_INDEXED,) if lags else ()
-            found.append(HeldPosition(held_in, account, state, market, indexed, warnings))
+            found.append(HeldPosition(held_in, account, state, market, indexed))
         return tuple(found)
 
     @property
@@ -175,7 +173,8 @@ class Portfolio:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(text for each in self.entered for text in each.warnings))
+        lags = self.indexed and any(each.is_open and not each.indexed for each in self.entered)
+        return (_NOT_INDEXED,) if lags else ()
 
 
 async def collaterals(venue: Venue) -> Mapping[int, Asset]:
@@ -196,3 +195,25 @@ async def load(venue: Venue, owner: str, account_id: int = MAIN_ACCOUNT) -> Port
             if_available(indexed, "entry rates and PnL are unknown"),
         )
     )
+
+
+class Summary(NamedTuple):
+    """An account with its gas balance, and what in either needs attention."""
+
+    portfolio: Portfolio
+    gas_balance_usd: Usd | None
+    warnings: tuple[str, ...]
+
+
+async def summarise(venue: Venue, owner: str, account_id: int) -> Summary:
+    portfolio, gas = await asyncio.gather(
+        load(venue, owner, account_id),
+        if_available(indexer.gas_balance(venue.api, owner), "the gas balance is unknown"),
+    )
+    warnings = [*portfolio.warnings]
+    if (lowest := portfolio.lowest_health) is not None and lowest < _LOW_HEALTH:
+        low = floored_text(lowest, 2)
+        warnings.append(f"An account's health is {low}; liquidation is below 1. See assess_risk.")
+    if gas is not None and gas < indexer.LOW_GAS_USD and any(p.is_open for p in portfolio.entered):
+        warnings.append("The gas balance is low, and closing a position needs it. See pay_gas.")
+    return Summary(portfolio, gas, tuple(warnings))

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from boros_mcp.portfolio import positions
-from boros_mcp.portfolio.summary import summarise
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
 from boros_mcp.tools.framework.definition import tool
@@ -48,14 +47,13 @@ async def get_portfolio_summary(app: App, args: GetPortfolioSummary) -> Portfoli
     below health 1. Amounts are in the row's collateral. AMM liquidity is in get_vault_info.
     """
     owner = app.owner(args.user_address)
-    summary = await summarise(app.venue, owner, args.account_id)
+    summary = await positions.summarise(app.venue, owner, args.account_id)
     return PortfolioSummary.read(summary, owner, args.account_id, args.include_pnl)
 
 
 POSITIONS = Columns(
-    shown="marketId marketSymbol isSpreadMarket "
-    "side size signedSize collateral isCross isMatured fixedApr "
-    "markApr liquidationApr unrealisedPnl cumulativePnl",
+    shown="marketId marketSymbol isSpreadMarket side size signedSize collateral isCross isMatured "
+    "fixedApr markApr liquidationApr unrealisedPnl cumulativePnl",
     optional="sizeUsd settlementPnl maturity initialMargin maintMargin marketAcc",
     unlisted="marketName marketAccDecoded positionValue openOrderCount",
     aliases={"sideLabel": "side", "fixedAprPercent": "fixedApr"},
@@ -63,9 +61,9 @@ POSITIONS = Columns(
 
 
 class GetPositions(OfAccount):
-    include: Annotated[Include, POSITIONS.include]
-    filter: Annotated[Filter, POSITIONS.filter]
-    sort: Annotated[Sort | None, POSITIONS.sort] = None
+    include: Annotated[Include, *POSITIONS.include]
+    filter: Annotated[Filter, *POSITIONS.filter]
+    sort: Annotated[Sort | None, *POSITIONS.sort] = None
     resume_token: ResumeToken = None
 
 
@@ -94,8 +92,8 @@ class GetCollateral(OfAccount):
     market_accs: list[MarketAccParam] = Field(
         default_factory=list, max_length=100, description="Read exactly these accounts"
     )
-    filter: Annotated[Filter, ACCOUNTS.filter]
-    sort: Annotated[Sort | None, ACCOUNTS.sort] = None
+    filter: Annotated[Filter, *ACCOUNTS.filter]
+    sort: Annotated[Sort | None, *ACCOUNTS.sort] = None
     resume_token: ResumeToken = None
 
 
@@ -106,11 +104,10 @@ async def get_collateral(app: App, args: GetCollateral) -> Page[MarginAccount]:
     netBalance is the balance. totalCash is not, as a long pays its fixed leg up front.
     availableInitialMargin is the most that can be withdrawn or moved.
     """
-    reading = (
-        app.venue.holdings.read_only(args.market_accs)
-        if args.market_accs
-        else app.venue.holdings.read(app.owner(args.user_address), args.account_id)
-    )
+    if args.market_accs:
+        reading = app.venue.holdings.read_only(args.market_accs)
+    else:
+        reading = app.venue.holdings.read(app.owner(args.user_address), args.account_id)
     now = await positions.priced(app.venue, reading)
     rows = (MarginAccount.read(now, account) for account in now.held.accounts.values())
     shown = ACCOUNTS.narrow(arranged(rows, args.filter, args.sort))
@@ -128,7 +125,7 @@ PNL = Columns(
 class GetPnlByMarket(Params):
     market_id: MarketId
     market_acc: MarketAccParam | None = Field(None, description="Default: the owner's")
-    include: Annotated[Include, PNL.include]
+    include: Annotated[Include, *PNL.include]
 
 
 @tool("account", public=True, example={"marketId": 1})
@@ -164,8 +161,8 @@ ENTERED = Columns(
 class GetEnteredMarkets(OfAccount):
     market_acc: MarketAccParam | None = None
     token_id: TokenId | None = None
-    filter: Annotated[Filter, ENTERED.filter]
-    sort: Annotated[Sort | None, ENTERED.sort] = None
+    filter: Annotated[Filter, *ENTERED.filter]
+    sort: Annotated[Sort | None, *ENTERED.sort] = None
 
 
 @tool("account", public=True, example={"tokenId": 2})

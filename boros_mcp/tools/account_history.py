@@ -26,9 +26,8 @@ class PageOfAccount(OfAccount):
 
 
 SETTLEMENTS = Columns(
-    shown="settledAt marketId marketSymbol isSpreadMarket "
-    "side positionSize settlementRate settlement collateral "
-    "cumulativeSettlementPnl",
+    shown="settledAt marketId marketSymbol isSpreadMarket side positionSize settlementRate "
+    "settlement collateral cumulativeSettlementPnl",
     optional="yieldPaid yieldReceived fee sinceOpenSettlementPnl positionValue",
     unlisted="id marketName marketAcc timestamp",
     aliases={"sideLabel": "side", "settlementRatePercent": "settlementRate"},
@@ -37,7 +36,7 @@ SETTLEMENTS = Columns(
 
 class GetPnlHistory(PageOfAccount):
     market_id: MarketId | None = None
-    include: Annotated[Include, SETTLEMENTS.include]
+    include: Annotated[Include, *SETTLEMENTS.include]
 
 
 @tool("account", public=True, example={"limit": 5})
@@ -65,7 +64,7 @@ FILLS = Columns(
 class GetTransactionHistory(PageOfAccount):
     market_id: MarketId | None = None
     margin_mode: MarginMode = "cross"
-    include: Annotated[Include, FILLS.include]
+    include: Annotated[Include, *FILLS.include]
 
 
 @tool("account", public=True, example={"limit": 5})
@@ -95,7 +94,7 @@ TRANSFERS = Columns(
 
 class GetTransferLogs(PageOfAccount):
     token_id: TokenId | None = None
-    include: Annotated[Include, TRANSFERS.include]
+    include: Annotated[Include, *TRANSFERS.include]
 
 
 @tool("account", public=True, example={"limit": 5})
@@ -109,9 +108,7 @@ async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[Transfer
         feed.where(tokenId=args.token_id).read(app.venue.api, args.rows, args.resume_token),
         app.venue.directory.labels(),
     )
-    rows = TRANSFERS.narrow(
-        (TransferLog.read(each, labels) for each in found.results), args.include
-    )
+    rows = TRANSFERS.narrow((TransferLog.read(row, labels) for row in found.results), args.include)
     return History[TransferLog].of(found, items=rows, resume_token=found.resume_token or None)
 
 

@@ -21,9 +21,8 @@ from boros_mcp.venue.api.records import bulk_limit
 from boros_mcp.wiring import App
 
 ORDERS = Columns(
-    shown="orderId marketId marketSymbol isSpreadMarket "
-    "side size unfilled collateral limitApr stopApr orderType "
-    "status",
+    shown="orderId marketId marketSymbol isSpreadMarket side size unfilled collateral limitApr "
+    "stopApr orderType status",
     optional="isCross placedAt updatedAt placedTxHash marginRequired tick",
     unlisted="marketName marketAcc marketAccDecoded root placedTimestamp blockTimestamp eventIndex "
     "placedEventIndex metadata",
@@ -51,7 +50,7 @@ class GetOrders(OfAccount):
     sort: Literal["updated", "placed"] = "updated"
     limit: Limit = 20
     resume_token: ResumeToken = None
-    include: Annotated[Include, ORDERS.include]
+    include: Annotated[Include, *ORDERS.include]
 
     @property
     def kinds(self) -> set[OrderType]:

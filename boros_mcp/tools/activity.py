@@ -12,12 +12,11 @@ from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.listing import Columns, Filter, Sort, arranged
-from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size
+from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, page_size
 from boros_mcp.tools.framework.params import Address, MarketId, Params, Time, folded
 from boros_mcp.tools.results.markets import heading
 from boros_mcp.tools.results.overview import (
     ContractEvent,
-    ContractEvents,
     Liquidation,
     Liquidations,
     MarketSettlement,
@@ -54,8 +53,8 @@ class GetSettlementSummary(_Window):
     from_timestamp: Time
     to_timestamp: Time
     market_ids: list[MarketId] | None = Field(None, min_length=1, max_length=100)
-    filter: Annotated[Filter, SETTLEMENTS.filter]
-    sort: Annotated[Sort | None, SETTLEMENTS.sort] = None
+    filter: Annotated[Filter, *SETTLEMENTS.filter]
+    sort: Annotated[Sort | None, *SETTLEMENTS.sort] = None
     resume_token: ResumeToken = None
 
 
@@ -121,16 +120,14 @@ class GetLiquidationEvents(_Window):
 
 def _liquidation(event: activity.Liquidation, labels: Labels) -> Liquidation:
     return Liquidation.of(
+        event,
         **heading(labels, event.market_id),
         occurred_at=event.timestamp,
         size=abs(event.size),
         side="long" if event.violator.prev_position_size > 0 else "short",
-        rate=event.rate,
-        trade_rate=event.trade_rate,
         size_left=abs(event.violator.post_position_size),
         violator=event.violator.root,
         liquidator=event.liquidator.root,
-        tx_hash=event.tx_hash,
     )
 
 
@@ -173,20 +170,18 @@ def _brief(value: Any) -> Any:
 
 
 @tool("market", public=True, example={"eventName": "FIndexUpdated", "limit": 3})
-async def get_on_chain_events(app: App, args: GetOnChainEvents) -> ContractEvents:
+async def get_on_chain_events(app: App, args: GetOnChainEvents) -> Page[ContractEvent]:
     """Raw events of Boros's contracts, newest first, for debugging. Their numbers are unscaled."""
     entries = (entry for abi in (ROUTER, MARKET_HUB, MARKET, AMM) for entry in abi.entries)
     known = {folded(entry.name): entry.name for entry in entries if entry.kind == "event"}
     known["settlement"] = "PaymentFromSettlement"
     name = args.event_name and known.get(folded(args.event_name), args.event_name)
-    blocks, limit = (
-        (args.from_block_number, args.to_block_number),
-        page_size(args.limit, LARGEST_PAGE),
-    )
+    blocks = args.from_block_number, args.to_block_number
+    limit = page_size(args.limit, LARGEST_PAGE)
     page = await activity.contract_events(
         app.venue.api, name, args.source_address, blocks, limit, args.resume_token
     )
     if name and not page.events and name not in known.values():
         warn("No event of that name is known here. Check the spelling of eventName.")
     rows = tuple(ContractEvent(**_brief(dict(event))) for event in page.events)
-    return ContractEvents(items=rows, resume_token=page.resume_token or None)
+    return Page[ContractEvent](items=rows, resume_token=page.resume_token or None)

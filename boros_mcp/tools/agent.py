@@ -27,9 +27,8 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
 
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
     """
-    return await to_wallet(
-        app, args, SetupStep(days=args.expiry_days, force=args.force), AgentSetup
-    )
+    step = SetupStep(days=args.expiry_days, force=args.force)
+    return await to_wallet(app, args, step, AgentSetup)
 
 
 class RevokeAgent(Write):

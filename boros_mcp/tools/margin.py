@@ -66,9 +66,8 @@ async def pay_gas(app: App, args: PayGas) -> Trade:
     """Turn collateral into the gas balance that every trade draws on. It cannot be undone."""
     if args.amount <= 0:
         raise InvalidParams("amount", "it must be above zero.", hint="$2 pays for many orders.")
-    return await run(
-        app, args, [GasTopUp(args.market_id, args.amount, args.margin_mode == "cross")]
-    )
+    step = GasTopUp(args.market_id, args.amount, args.margin_mode == "cross")
+    return await run(app, args, [step])
 
 
 class EnterExitMarkets(Write):

@@ -9,10 +9,7 @@ from boros_mcp.notices import wants_whole
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
-from boros_mcp.protocol.units import (
-    WAD,
-    to_wad,
-)
+from boros_mcp.protocol.units import WAD, to_wad
 from boros_mcp.tools import charts
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size, up_to
@@ -93,7 +90,7 @@ async def get_market_trades(app: App, args: GetMarketTrades) -> MarketTrades:
     read = trades(app.venue.api, args.market_id, limit, args.resume_token)
     labels, page = await app.venue.directory.labelling(args.market_id, read)
     rows = [
-        MarketTrade.of(trade, direction=Side.of(to_wad(trade.size)).word, size=abs(trade.size))
+        MarketTrade.of(trade, direction=Side.of(to_wad(trade.size)), size=abs(trade.size))
         for trade in page.results
     ]
     token = page.resume_token or None

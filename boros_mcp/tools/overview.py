@@ -11,6 +11,7 @@ from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import (
     Limit,
     Offset,
+    Page,
     ResumeToken,
     first_row,
     leading,
@@ -29,7 +30,6 @@ from boros_mcp.tools.results.overview import (
     RestingIncentive,
     RestingIncentives,
     Standing,
-    Strategies,
     Strategy,
     StrategyLeg,
 )
@@ -58,7 +58,7 @@ def _strategy(pair: overview.Strategy, labels: Labels) -> Strategy:
 
 
 @tool("market", public=True)
-async def get_strategies(app: App, args: GetStrategies) -> Strategies:
+async def get_strategies(app: App, args: GetStrategies) -> Page[Strategy]:
     """Boros's own list of rate spreads between venues. They assume mid rates and up to 10x
     leverage, so they overstate the return: find_arbitrage nets every cost at a size.
     """
@@ -68,7 +68,7 @@ async def get_strategies(app: App, args: GetStrategies) -> Strategies:
     # Two legs hedge two perps only if each leg is one perp's funding.
     others = {i for i, market in labels.markets.items() if not isinstance(market.kind, Outright)}
     rows = [_strategy(pair, labels) for pair in pairs if others.isdisjoint(pair.market_ids)]
-    return Strategies.cut(rows, _STRATEGIES_SHOWN, args.resume_token)
+    return Page[Strategy].cut(rows, _STRATEGIES_SHOWN, args.resume_token)
 
 
 @tool("market", public=True)

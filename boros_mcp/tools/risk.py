@@ -10,13 +10,7 @@ from boros_mcp.strategies.account_risk import stress_test
 from boros_mcp.strategies.stress import USUAL_MOVE, Scenario
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import up_to
-from boros_mcp.tools.framework.params import (
-    AccountId,
-    Multiple,
-    Params,
-    Rate,
-    UserAddress,
-)
+from boros_mcp.tools.framework.params import AccountId, Multiple, Params, Rate, UserAddress
 from boros_mcp.tools.results.risk import RiskAssessment, risk_assessment
 from boros_mcp.wiring import App
 

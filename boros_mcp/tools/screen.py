@@ -8,10 +8,7 @@ from boros_mcp.protocol.units import WAD, Usd
 from boros_mcp.strategies.screen import screen
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import up_to
-from boros_mcp.tools.framework.params import (
-    Notional,
-    Params,
-)
+from boros_mcp.tools.framework.params import Notional, Params
 from boros_mcp.tools.results.screen import MarketScreen, market_screen
 from boros_mcp.wiring import App
 

@@ -6,8 +6,7 @@ from boros_mcp.agent import readiness
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
-from boros_mcp.tools.results.agent import AgentStatus
-from boros_mcp.tools.results.limits import OwnerLimits
+from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits
 from boros_mcp.wiring import App
 
 

@@ -45,7 +45,7 @@ AMMS = Columns(
 class GetAmmInfo(Params):
     market_id: MarketId | None = None
     amm_id: int | None = Field(None, ge=1)
-    include: Annotated[Include, AMMS.include]
+    include: Annotated[Include, *AMMS.include]
 
 
 @tool("market", public=True, example={"marketId": 3})
@@ -124,8 +124,8 @@ REWARDS = Columns(
 
 class GetAmmUserRewards(Params):
     user_address: UserAddress = None
-    filter: Annotated[Filter, REWARDS.filter]
-    sort: Annotated[Sort | None, REWARDS.sort] = None
+    filter: Annotated[Filter, *REWARDS.filter]
+    sort: Annotated[Sort | None, *REWARDS.sort] = None
 
     @field_validator("user_address")
     @classmethod

@@ -20,14 +20,6 @@ from boros_mcp.wiring import App
 Trade.model_rebuild()  # Its first use would add 9 ms to a server's first order.
 _NOT_TERMS = ("mode", "client_order_id", "acknowledge")
 
-ClientOrderId = Annotated[
-    str | None,
-    Field(
-        max_length=64,
-        coerce_numbers_to_str=True,
-        description="The same id never runs twice; a new one repeats on purpose",
-    ),
-]
 # The original's flags for lifting its checks.
 Acknowledgement = Annotated[bool, Field(description="Ignored: never lifts a limit")]
 
@@ -37,7 +29,12 @@ class Write(Params):
 
 
 class Repeatable(Write):
-    client_order_id: ClientOrderId = None
+    client_order_id: str | None = Field(
+        None,
+        max_length=64,
+        coerce_numbers_to_str=True,
+        description="The same id never runs twice; a new one repeats on purpose",
+    )
 
 
 class InMarginAccount(Params):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boros_mcp.portfolio.history.cache import Entry, HistoryCache, Progress
-from boros_mcp.portfolio.history.totals import add_up
+from boros_mcp.portfolio.history.pnl import add_up
 
 ROWS = 700
 TIMES = st.integers(0, ROWS)

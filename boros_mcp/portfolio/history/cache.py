@@ -105,9 +105,8 @@ class HistoryCache:
 
     def entries(self, stream: str, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
         """Oldest first, read as they are used."""
-        return (
-            entry for entry in self._runs(stream, since, before) if since <= entry.time < before
-        )
+        nearby = self._runs(stream, since, before)
+        return (entry for entry in nearby if since <= entry.time < before)
 
     def sums(self, stream: str, split_at: int) -> Iterator[tuple[Entry, int]]:
         """Entries of one kind and place as one, with their number. No sum spans `split_at`."""

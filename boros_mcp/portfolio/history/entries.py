@@ -30,9 +30,8 @@ def of_fill(fill: Fill) -> Entry:
         acc.is_cross,
         size,
         fill.trade_rate,
-        None,
-        fill.tx_hash,
-        fill.id,
+        tx_hash=fill.tx_hash,
+        id=fill.id,
     )
 
 
@@ -48,9 +47,7 @@ def of_settlement(row: Payment) -> Entry:
         is_cross,
         abs(row.position_size) * sign,
         row.settlement_rate,
-        None,
-        None,
-        row.id,
+        id=row.id,
     )
 
 
@@ -75,10 +72,8 @@ def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
     )
     done = transfer.status == "success"
     if source.token_id and source.amount and target.token_id and target.amount:
-        for token_id, amount in (
-            (source.token_id, -source.amount),
-            (target.token_id, target.amount),
-        ):
+        legs = (source.token_id, -source.amount), (target.token_id, target.amount)
+        for token_id, amount in legs:
             yield entry._replace(
                 kind="collateral_swap",
                 token_id=token_id,

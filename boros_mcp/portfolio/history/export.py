@@ -76,9 +76,9 @@ async def export(
                     unpriced.add(entry.token_id)
                 yield entry
 
-        name = f"boros-{owner[:8]}-{time_text(ledger.now)[:10]}"
-        folder = settings.home / "exports"
-        path = await asyncio.to_thread(_write_csv, folder, name, counted(), labels, prices)
+        name = f"boros-{owner[:8]}-{time_text(ledger.now)[:10]}-{secrets.token_hex(5)}.csv"
+        path = settings.home / "exports" / name
+        await asyncio.to_thread(_write_csv, path, _lines(counted(), labels, prices))
     tokens = tuple(labels.token(i) for i in sorted(unpriced - {DOLLARS}))
     return Export(path, counts, first.time if first else None, end, tokens)
 
@@ -110,20 +110,12 @@ def _number_cell(number: float | None) -> str:
     return f"{Decimal(text):f}" if "e" in text else text
 
 
-def _write_csv(
-    folder: Path,
-    name: str,
-    entries: Iterable[Entry],
-    labels: Labels,
-    prices: Mapping[int, DailyPrices],
-) -> Path:
-    """The file is new, and appears only once it is whole."""
-    path = folder / f"{name}-{secrets.token_hex(5)}.csv"
+def _write_csv(path: Path, lines: Iterable[str]) -> None:
+    """The file appears only once it is whole."""
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
     with replacing(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
         file.write(f"{_quoted(*COLUMNS)}\r\n")
-        file.writelines(_lines(entries, labels, prices))
-    return path
+        file.writelines(lines)
 
 
 def _lines(

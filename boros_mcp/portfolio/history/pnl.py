@@ -1,12 +1,15 @@
 """Explains an account's balance from its history."""
 
 import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple, Self
 
 from boros_mcp.portfolio import positions
+from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.portfolio.history.entries import DOLLARS
 from boros_mcp.portfolio.history.ledger import open_ledger
-from boros_mcp.portfolio.history.totals import ByKind, Totals, add_up
 from boros_mcp.portfolio.positions import HeldIn, HeldPosition, Portfolio, total_or_none
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.units import WAD, Cash, Usd
@@ -20,6 +23,44 @@ _UNEXPLAINED = (
     "cash may have moved between sub-accounts, which Boros lists without a direction."
 )
 _BEHIND = "Boros's history lacks the latest trade, which is in the remainder. Ask again shortly."
+
+
+class Sum(NamedTuple):
+    amount: Cash = Cash(0)
+    fees: Cash = Cash(0)
+    entries: int = 0
+
+
+ByKind = defaultdict[str, Sum]
+Place = tuple[int, int, bool]  # A token, a market, and whether in cross margin.
+
+
+class Totals(NamedTuple):
+    opening: Counter[int]  # By token, all that came before the period.
+    tokens: defaultdict[int, ByKind]
+    markets: defaultdict[Place, ByKind]
+    sizes: Counter[Place]  # What all trades add up to, which shows whether any is missing.
+
+
+def add_up(entries: Iterable[tuple[Entry, int]], since: int = 0) -> Totals:
+    no_sums = partial(ByKind, Sum)
+    totals = Totals(Counter(), defaultdict(no_sums), defaultdict(no_sums), Counter())
+    for (time, kind, token_id, amount, fee, market_id, is_cross, size, *_), count in entries:
+        key = (token_id, market_id or 0, bool(is_cross))
+        if kind == "trade":
+            totals.sizes[key] += size or 0
+        if time < since:
+            totals.opening[token_id] += amount
+            continue
+        sums = [totals.tokens[token_id]]
+        if kind in ("trade", "settlement", "entrance_fee"):
+            sums.append(totals.markets[key])
+        for by_kind in sums:
+            was = by_kind[kind]
+            by_kind[kind] = Sum(
+                Cash(was.amount + amount), Cash(was.fees + fee), was.entries + count
+            )
+    return totals
 
 
 class Pnl(NamedTuple):

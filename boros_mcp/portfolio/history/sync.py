@@ -125,7 +125,5 @@ def _advance(
         return None
     elif page.resume_token:
         rest.insert(0, Gap(page.resume_token, reached, gap.until))
-    over = (
-        gap.token is None and page.sync_status and page.sync_status.timestamp > stream.ends_at + DAY
-    )
+    over = gap.token is None and (page.indexed_until or 0) > stream.ends_at + DAY
     return Progress(newest=newest, gaps=tuple(rest), is_final=bool(over) and not rest), rows

@@ -79,17 +79,15 @@ async def _with_ids(app: App, key: str, value: Any) -> Any:
 
 
 async def _token_id(app: App, name: str) -> int:
-    symbols = {
-        i: asset.symbol for i, asset in (await app.venue.directory.collaterals(math.inf)).items()
-    }
+    assets = await app.venue.directory.collaterals(math.inf)
     wanted = plain_symbol(name.strip())
-    fitting = [i for i, symbol in symbols.items() if plain_symbol(symbol) == wanted]
+    fitting = [i for i, asset in assets.items() if plain_symbol(asset.symbol) == wanted]
     if len(fitting) != 1:
         raise InvalidParams(
             "token",
             f"{clean(name)!r} does not name one of Boros's collaterals.",
             hint="Choose a tokenId from details.candidates.",
-            candidates=[{"tokenId": i, "symbol": symbol} for i, symbol in symbols.items()],
+            candidates=[{"tokenId": i, "symbol": asset.symbol} for i, asset in assets.items()],
         )
     return fitting[0]
 

@@ -9,12 +9,17 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
-from pydantic_core import core_schema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
@@ -94,18 +99,9 @@ Filter = Annotated[list[Condition], Field(default_factory=list)]
 Include = Annotated[list[str], Field(default_factory=list)]
 
 
-@dataclass(frozen=True, eq=False)
-class _Checked:
-    """An annotation that checks a value once it is parsed, and states its schema briefly."""
-
-    check: Callable[[Any], Any]
-    schema: dict[str, Any]
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
-        return core_schema.no_info_after_validator_function(self.check, handler(source))
-
-    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
-        return dict(self.schema)
+def _checked(check: Callable[[Any], Any], schema: dict[str, Any]) -> Any:
+    """Annotations that check a value once it is parsed, and state its schema briefly."""
+    return AfterValidator(check), WithJsonSchema(schema)
 
 
 class Columns:
@@ -132,15 +128,15 @@ class Columns:
             op=_TEXT | {"enum": [*_COMPARISONS, "LIKE"]},
             value=_TEXT,
         )
-        self.filter = _Checked(
+        self.filter = _checked(
             lambda conditions: [self._with_known_field(each) for each in conditions],
             {"type": "array", "items": condition},
         )
-        self.sort = _Checked(
+        self.sort = _checked(
             lambda sort: sort and self._with_known_field(sort),
             _object(field=_TEXT, direction=_TEXT | {"enum": ["asc", "desc"]}),
         )
-        self.include = _Checked(
+        self.include = _checked(
             self._included,
             {"type": "array", "items": _TEXT, "description": f"More fields: all {optional}"},
         )
@@ -184,10 +180,8 @@ def arranged(
     kept = [(cells, row) for cells, row in shown if all(each.holds(cells) for each in conditions)]
     if sort is None:
         return [row for _, row in kept]
-    having = [
-        (_comparable(cell), row) for c, row in kept if (cell := c.get(sort.field)) is not None
-    ]
-    having.sort(
-        key=lambda pair: (isinstance(pair[0], str), pair[0]), reverse=sort.direction == "desc"
-    )
-    return [row for _, row in having] + [row for c, row in kept if c.get(sort.field) is None]
+    keyed = [(cells.get(sort.field), row) for cells, row in kept]
+    having = [(_comparable(cell), row) for cell, row in keyed if cell is not None]
+    descending = sort.direction == "desc"
+    having.sort(key=lambda pair: (isinstance(pair[0], str), pair[0]), reverse=descending)
+    return [row for _, row in having] + [row for cell, row in keyed if cell is None]

@@ -134,10 +134,13 @@ def _exact(parse: Any, kind: str, **schema: Any) -> tuple[Any, ...]:
     return PlainValidator(parse), WithJsonSchema({"type": kind, **schema})
 
 
-def _positive(value: int) -> int:
-    if value <= 0:
-        raise ValueError("it must be above zero")
-    return value
+def _at_least(floor: int, complaint: str) -> AfterValidator:
+    def check(value: int) -> int:
+        if value < floor:
+            raise ValueError(complaint)
+        return value
+
+    return AfterValidator(check)
 
 
 def _hex(digits: int, what: str) -> Any:
@@ -170,6 +173,8 @@ def _order_id(value: Any) -> int:
 
 _Whole = BeforeValidator(parsing.integer)
 _Integer = WithJsonSchema({"type": "integer"})
+_Positive = _at_least(1, "it must be above zero")
+_NotNegative = _at_least(0, "it cannot be negative")
 _parse_market_acc = _hex(52, "a margin account")
 
 # Names in words have become ids by the time that arguments are validated.
@@ -186,10 +191,10 @@ MarketAccParam = Annotated[
 Time = Annotated[int, *_exact(parsing.unix_time, "integer", description="Unix seconds, or a date")]
 Date = Annotated[int, *_exact(parsing.unix_time, "string", description="Such as 2027-03-26")]
 
-Amount = Annotated[int, *_exact(lambda value: _positive(parsing.amount(value)), "number")]
+Amount = Annotated[int, *_exact(parsing.amount, "number"), _Positive]
 Ratio = Annotated[int, *_exact(parsing.amount, "number")]
 Dollars = Annotated[units.Usd, *_exact(parsing.dollars, "number")]
-RawAmount = Annotated[int, *_exact(lambda value: _positive(parsing.raw_integer(value)), "string")]
+RawAmount = Annotated[int, *_exact(parsing.raw_integer, "string"), _Positive]
 Rate = Annotated[units.Rate, *_exact(parsing.rate, "number")]
 # An order's rate may pass 100%, but only near the mark, which the planner checks.
 OrderRate = Annotated[units.Rate, *_exact(parsing.any_rate, "number")]
@@ -199,36 +204,14 @@ SizeParam = Annotated[
         parsing.size, "string", description="YU (units of the collateral): '0.5'; or dollars: '$5k'"
     ),
 ]
-
-
-def _not_negative(value: int) -> int:
-    if value < 0:
-        raise ValueError("it cannot be negative")
-    return value
-
-
 Slippage = Annotated[
     units.Rate,
-    *_exact(
-        lambda value: _not_negative(parsing.rate(value)),
-        "number",
-        description="APR distance from mid; default 0.005",
-    ),
+    *_exact(parsing.rate, "number", description="APR distance from mid; default 0.005"),
+    _NotNegative,
 ]
-
-
-def _at_least(floor: int, complaint: str) -> AfterValidator:
-    def check(value: int) -> int:
-        if value < floor:
-            raise ValueError(complaint)
-        return value
-
-    return AfterValidator(check)
-
-
 Notional = Annotated[Dollars, _at_least(10 * units.WAD, "Boros takes no order under $10")]
-Price = Annotated[Dollars, _at_least(1, "it must be above zero")]
-Share = Annotated[Rate, _at_least(0, "it cannot be negative")]
+Price = Annotated[Dollars, _Positive]
+Share = Annotated[Rate, _NotNegative]
 Multiple = Annotated[Ratio, _at_least(units.WAD, "it must be at least 1")]
 SideParam = Annotated[Side, *_named(Side, ["long", "short", "LONG", "SHORT"])]
 TimeInForceParam = Annotated[TimeInForce, *_named(TimeInForce, list(TimeInForce.__members__))]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AliasGenerator,
@@ -28,6 +28,7 @@ from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.units import WAD, amount_text, floored_text, rounded_text, to_wad
 
 Json = dict[str, Any]
+_T = TypeVar("_T")
 
 
 def _decimal(text: Callable[[Any], str], write: Callable[[Decimal], Any], kind: str) -> Any:
@@ -69,14 +70,15 @@ Ratio = Annotated[Decimal, *as_number(4)]
 # Rounded down, so that it never reads 1 for an account that can be liquidated.
 Health = Annotated[Decimal, *_decimal(lambda raw: floored_text(raw, 4), float, "number")]
 Time = Annotated[datetime, BeforeValidator(_time)]
-Word = Annotated[str, BeforeValidator(lambda member: getattr(member, "word", member))]
+Named = Annotated[_T, BeforeValidator(lambda member: getattr(member, "word", member))]
+Word = Named[str]
+SideWord = Named[Literal["long", "short"]]
 Hex = Annotated[str, BeforeValidator(lambda raw: to_hex(raw) if isinstance(raw, bytes) else raw)]
 Id = Annotated[str, BeforeValidator(str)]  # JSON would round an order's id.
 
 SHOWN_IF_GIVEN = object()
 """In `Annotated`, for a field with a default: JSON has it whenever it was given, even as null."""
 
-_T = TypeVar("_T")
 IfGiven = Annotated[_T | None, SHOWN_IF_GIVEN]
 # None in Python, and a word in JSON, which no model takes for zero.
 OrUnknown = Annotated[

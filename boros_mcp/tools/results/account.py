@@ -1,13 +1,10 @@
 """What an account holds now: balances, positions and entered markets."""
 
 from functools import lru_cache
-from typing import Annotated, Literal, Self, TypeVar
-
-from pydantic import BeforeValidator
+from typing import Self
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.portfolio.positions import HeldPosition, Portfolio
-from boros_mcp.portfolio.summary import Summary
+from boros_mcp.portfolio.positions import HeldPosition, Portfolio, Summary
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.tools.framework.listing import Columns
@@ -21,12 +18,10 @@ from boros_mcp.tools.framework.results import (
     IfGiven,
     Part,
     Result,
+    SideWord,
     Time,
 )
 
-_T = TypeVar("_T")
-Named = Annotated[_T, BeforeValidator(lambda member: getattr(member, "word", member))]
-SideName = Named[Literal["long", "short"]]
 FineRatio = Apr
 
 _MOST_ROWS = 20
@@ -66,7 +61,7 @@ class InMarket(Part):
 
 
 class Position(InMarket):
-    side: SideName | None
+    side: SideWord | None
     size: Amount
     signed_size: Amount
     collateral: str

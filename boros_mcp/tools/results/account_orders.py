@@ -13,16 +13,13 @@ from boros_mcp.tools.framework.results import (
     Hex,
     Id,
     IfGiven,
+    Named,
     Part,
+    SideWord,
     Time,
     Word,
 )
-from boros_mcp.tools.results.account import (
-    DecodedAccount,
-    Named,
-    SideName,
-    account_key,
-)
+from boros_mcp.tools.results.account import DecodedAccount, account_key
 from boros_mcp.venue.api.indexer import PastOrder
 from boros_mcp.venue.api.stops import Stop
 
@@ -34,7 +31,7 @@ class Order(Part):
     market_id: int
     market_symbol: str
     is_spread_market: bool | None
-    side: SideName
+    side: SideWord
     size: Literal["all"] | Amount
     unfilled: Amount | None = None
     collateral: str

@@ -1,12 +1,14 @@
-"""What agent_status returns."""
+"""What agent_status and get_limits return."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import Approval, Readiness, gas_level
 from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
-from boros_mcp.tools.framework.results import SHOWN_IF_GIVEN, Part, Result, Time
+from boros_mcp.risk.limits import Unit
+from boros_mcp.risk.signed_limits import Signer
+from boros_mcp.tools.framework.results import Amount, Dollars, Failure, IfGiven, Part, Result, Time
 
 _UNPROTECTED = (
     "The original server's agent.enc has no password, so whoever can read it has the key. "
@@ -27,19 +29,19 @@ class AgentStatus(Result):
     user_address: str | None = None
     ready: bool | None = None
     message: str | None = None
-    next_tool: Annotated[str | None, SHOWN_IF_GIVEN] = None
+    next_tool: IfGiven[str] = None
     checklist: tuple[Check, ...] = ()
     configured: bool | None = None
     chain_id: int | None = None
     network: str | None = None
     profile: str | None = None
-    root_address: Annotated[str | None, SHOWN_IF_GIVEN] = None
+    root_address: IfGiven[str] = None
     agent_address: str | None = None
     account_id: int | None = None
     is_approved: bool | None = None
     is_expired: bool | None = None
     expiry_time: int | None = None
-    expiry_date: Annotated[Time | None, SHOWN_IF_GIVEN] = None
+    expiry_date: IfGiven[Time] = None
     seconds_remaining: int | None = None
     days_remaining: int | None = None
     locked: bool | None = None
@@ -84,6 +86,29 @@ class AgentStatus(Result):
         )
 
 
+class Limit(Part):
+    limit: str
+    label: str
+    unit: Unit
+    value: Amount
+    used: Dollars | None = None  # Only budgets and counts have these two.
+    left: Dollars | None = None
+
+
+class SignedPrice(Part):
+    token_id: int
+    collateral: str
+    usd_price: Amount
+    max_order_size: Amount
+
+
+class OwnerLimits(Result):
+    items: tuple[Limit, ...]
+    prices: tuple[SignedPrice, ...]
+    granted_by: Signer | None
+    reduce_only: Failure | Literal[False]
+
+
 class _Item(NamedTuple):
     step: str
     ok: bool | None
@@ -96,10 +121,8 @@ def _agent(state: Readiness) -> _Item:
     if state.awaits_password:
         detail = "A new agent is approved, and needs its password to finish the set-up."
     elif approval and not approval.is_approved:
-        lapsed = (
-            "has expired, but its stop orders are live" if approval.is_expired else "is revoked"
-        )
-        detail = f"The agent {lapsed}. Approve a new one."
+        expired = "has expired, but its stop orders are live"
+        detail = f"The agent {expired if approval.is_expired else 'is revoked'}. Approve a new one."
     elif problem and problem.code != "AGENT_NOT_SETUP":
         detail = f"{problem.message} {problem.hint}"
     elif not approval:
@@ -122,9 +145,8 @@ def _gas(usd: Usd | None) -> _Item:
         return _Item("gas", None, "Boros's API gave no answer, so the gas balance is unknown.")
     level = gas_level(usd)
     advice = "" if level == "enough" else " Top it up with pay_gas."
-    return _Item(
-        "gas", level != "empty", f"The gas balance is {cents_text(usd)}.{advice}", "pay_gas"
-    )
+    detail = f"The gas balance is {cents_text(usd)}.{advice}"
+    return _Item("gas", level != "empty", detail, "pay_gas")
 
 
 def _expiry(approval: Approval | None) -> _Item:

@@ -6,8 +6,7 @@ from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.paging import Page
-from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Part, Time
-from boros_mcp.tools.results.account import SideName
+from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Part, SideWord, Time
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.directory import Labels
 
@@ -23,7 +22,7 @@ class Settlement(Part):
     market_id: int
     market_symbol: str
     is_spread_market: bool | None
-    side: SideName
+    side: SideWord
     position_size: Amount
     settlement_rate: Apr
     settlement: Amount
@@ -49,7 +48,7 @@ class Fill(Part):
     market_id: int
     market_symbol: str
     is_spread_market: bool | None
-    side: SideName
+    side: SideWord
     trade_size: Amount
     trade_rate: Apr
     trade_value: Estimate

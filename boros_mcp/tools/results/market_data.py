@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from statistics import fmean
-from typing import Generic, Literal, Self
+from typing import Generic, Self
 
 from pydantic import ConfigDict, Field
 
 from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.paging import Page
-from boros_mcp.tools.framework.results import Apr, Estimate, Part, Ratio, Result, RoughApr, Time
+from boros_mcp.tools.framework.results import (
+    Apr,
+    Estimate,
+    Part,
+    Ratio,
+    Result,
+    RoughApr,
+    SideWord,
+    Time,
+)
 from boros_mcp.tools.results.markets import OfMarket, Unrounded, Volume
 from boros_mcp.venue.api import series
 
@@ -31,7 +40,7 @@ class OrderBook(Result, OfMarket):
 
 class MarketTrade(Part):
     time: Time
-    direction: Literal["long", "short"]
+    direction: SideWord
     size: Estimate
     rate: RoughApr
     tx_hash: str

@@ -11,10 +11,10 @@ from pydantic import Field
 from boros_mcp.protocol.units import days_text, to_wad
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
-    SHOWN_IF_GIVEN,
     Amount,
     Dollars,
     Estimate,
+    IfGiven,
     Part,
     Result,
     RoughApr,
@@ -33,7 +33,7 @@ class OfMarket(Part):
 
     market_id: int
     market_symbol: str | None = None
-    is_spread_market: Annotated[bool | None, SHOWN_IF_GIVEN] = None
+    is_spread_market: IfGiven[bool] = None
     collateral: str | None = None
 
 
@@ -140,18 +140,10 @@ class Asset(Part):
     address: str
 
 
-class Assets(Page[Asset]):
-    pass
-
-
 class FundingFeed(Part):
     funding_rate_symbol: str
     asset_symbol: str
     exchange: str
-
-
-class FundingFeeds(Page[FundingFeed]):
-    pass
 
 
 class Constants(Part):

@@ -15,6 +15,7 @@ from boros_mcp.tools.framework.results import (
     Part,
     Result,
     RoughApr,
+    SideWord,
     Time,
     as_number,
 )
@@ -40,10 +41,6 @@ class Strategy(Part):
     implied_apr_spread: RoughApr
     max_perp_leverage: int | float
     apr_times_max_leverage: RoughApr
-
-
-class Strategies(Page[Strategy]):
-    pass
 
 
 class LockedToken(Part):
@@ -140,7 +137,7 @@ class SettlementSummary(Page[MarketSettlement]):
 class Liquidation(OfMarket):
     occurred_at: Time
     size: Estimate
-    side: Literal["long", "short"]
+    side: SideWord
     rate: RoughApr
     trade_rate: RoughApr
     size_left: Estimate
@@ -162,7 +159,3 @@ class ContractEvent(Part):
     log_index: int
     tx_hash: str
     data: Mapping[str, Any] | None
-
-
-class ContractEvents(Page[ContractEvent]):
-    pass

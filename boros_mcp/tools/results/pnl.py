@@ -92,6 +92,7 @@ class PnlExplanation(Result):
         markets = [each for each in found.by_market if only in (None, each.held_in.market_id)]
         most = len(markets) if wants_whole() else _MOST_MARKETS
         hint = "byToken covers them. Pass marketId for one."
+        left = OmittedMarkets(markets=len(markets[most:]), hint=hint)
         return cls.of(
             found,
             user_address=owner,
@@ -103,9 +104,7 @@ class PnlExplanation(Result):
             by_market=[MarketPnl.read(each) for each in markets[:most]],
             rewards=None,
             assumptions=(*_ASSUMPTIONS, _AT_COST) if since else _ASSUMPTIONS,
-            omitted=OmittedMarkets(markets=left, hint=hint)
-            if (left := len(markets[most:]))
-            else None,
+            omitted=left if left.markets else None,
         )
 
 

@@ -134,7 +134,9 @@ class Vault(OfMarket):
     def read(cls, vault: amm_shares.Vault, labels: Labels, deposit: int | None, user: bool) -> Self:
         """`user` shows the holder's part even where it is empty."""
         market, rate, is_capped = vault.listing, vault.implied_rate, vault.supply_cap < _NO_CAP
-        holding = vault.holding
+        holder = VaultHolding.of(total_lp=0) if user else None
+        if holding := vault.holding:
+            holder = VaultHolding.of(holding, holding.returns)
         return cls.of(
             vault,
             market,
@@ -148,9 +150,7 @@ class Vault(OfMarket):
             pool_position=vault.size,
             value_change_per_point_fraction=vault.sensitivity,
             deposit=None if deposit is None else VaultDeposit.read(vault, labels, deposit),
-            user=VaultHolding.of(holding, holding.returns)
-            if holding
-            else (VaultHolding.of(total_lp=0) if user else None),
+            user=holder,
         )
 
 
