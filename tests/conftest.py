@@ -59,7 +59,7 @@ async def sandbox(_worker, request, tmp_path, monkeypatch):
     # A key file records its own cost, so child processes unlock these keys cheaply too.
     monkeypatch.setattr("boros_mcp.agent.key_file.SCRYPT_N", 1024)
     # The tests of a new API key's first 401s bring the delay back.
-    monkeypatch.setattr("boros_mcp.sandbox.api.keys.NEW_KEY_SECONDS", 0)
+    monkeypatch.setattr("boros_mcp.sandbox.api.endpoints.api_keys.NEW_KEY_SECONDS", 0)
     newcomer = request.node.get_closest_marker("newcomer") is not None
     harness = await _worker.fresh(tmp_path / "boros-home", newcomer=newcomer)
     yield harness

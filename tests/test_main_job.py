@@ -11,8 +11,8 @@ from decimal import Decimal
 import pytest
 
 from boros_mcp.protocol.ids import Trade
-from boros_mcp.sandbox.api import keys
-from boros_mcp.sandbox.api.keys import NEW_KEY_SECONDS
+from boros_mcp.sandbox.api.endpoints import api_keys as keys
+from boros_mcp.sandbox.api.endpoints.api_keys import NEW_KEY_SECONDS
 from boros_mcp.sandbox.default_world import USDT, WETH
 from boros_mcp.sandbox.owner import complete_link
 from tests.support.harness import exact

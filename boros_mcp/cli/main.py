@@ -9,12 +9,7 @@ from click.shell_completion import CompletionItem
 
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.names import command_name
-from boros_mcp.cli.options import (
-    expect_json,
-    json_option,
-    server_options,
-    wants_json,
-)
+from boros_mcp.cli.options import expect_json, json_option, server_options, wants_json
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.cli.tool_command import summary, tool_command
 from boros_mcp.protocol.errors import BorosError

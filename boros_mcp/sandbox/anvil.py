@@ -53,14 +53,14 @@ async def run_anvil(
     *,
     chain_id: int = SANDBOX_CHAIN_ID,
     timestamp: int | None = None,
-    state_file: Path | None = None,
+    state: dict[str, Any] | None = None,
     fork_url: str | None = None,
     port: int = 0,
 ) -> AsyncIterator[str]:
     """Starts anvil on loopback and yields its URL. Each transaction is mined at once.
 
-    `timestamp` is the genesis block's. `state_file` holds a chain that anvil dumped
-    earlier. Gas is free, and port 0 takes any free port.
+    `timestamp` is the genesis block's. `state` is a chain as anvil dumps it, and is emptied to
+    free its memory. Gas is free, and port 0 takes any free port.
     """
     if chain_id == _ARBITRUM_ONE:
         raise ValueError("A sandbox must not use chain id 42161: its signatures would be real.")
@@ -71,9 +71,9 @@ async def run_anvil(
         "--gas-limit": BLOCK_GAS_LIMIT,
         "--block-base-fee-per-gas": 0,
         "--order": "fifo",
-        "--timestamp": timestamp,
+        # Left to itself, anvil would go on from the wall clock, not the last block.
+        "--timestamp": int(state["block"]["timestamp"], 16) if state else timestamp,
         "--fork-url": fork_url,
-        "--load-state": state_file,
     }
     command = [
         str(await asyncio.to_thread(anvil_binary)),
@@ -86,7 +86,11 @@ async def run_anvil(
         *(f"{name}={value}" for name, value in options.items() if value is not None),
     ]
     with tempfile.TemporaryDirectory(prefix="boros-anvil-") as folder:
-        log = Path(folder) / "log"
+        log, state_file = Path(folder) / "log", Path(folder) / "state.json"
+        if state:
+            state_file.write_text(json.dumps(state))
+            state.clear()
+            command.append(f"--load-state={state_file}")
         with log.open("wb") as output:
             watchdog = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-I", "-S", "-c", _WATCHDOG, *command),
@@ -99,6 +103,7 @@ async def run_anvil(
             )
         try:
             url = await _listening_url(watchdog, log)
+            state_file.unlink(missing_ok=True)
             await _stop_logging(url)
             yield url
         finally:
@@ -117,19 +122,9 @@ class Anvil:
         self._running = AsyncExitStack()
 
     async def restart(self, state: dict[str, Any] | None = None) -> None:
-        """`state` is a chain as anvil dumps it. It is emptied, to free its memory."""
         await self.stop()
-        options: dict[str, Any] = self._options | {"port": urlsplit(self.url).port or 0}
-        with tempfile.TemporaryDirectory(prefix="boros-chain-") as folder:
-            if state:
-                (state_file := Path(folder) / "state.json").write_text(json.dumps(state))
-                # Left to itself, anvil would go on from the wall clock, not the last block.
-                options |= {
-                    "state_file": state_file,
-                    "timestamp": int(state["block"]["timestamp"], 16),
-                }
-                state.clear()
-            self.url = await self._running.enter_async_context(run_anvil(**options))
+        started = run_anvil(state=state, port=urlsplit(self.url).port or 0, **self._options)
+        self.url = await self._running.enter_async_context(started)
 
     async def stop(self) -> None:
         await self._running.aclose()

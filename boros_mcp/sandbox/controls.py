@@ -1,15 +1,13 @@
 """The routes through which the owner advances time and moves rates."""
 
-from collections.abc import Sequence
 from decimal import Decimal
 
 from aiohttp import web
-from aiohttp.typedefs import Middleware
 from pydantic import BaseModel, Field, ValidationError
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.units import YEAR, time_text
-from boros_mcp.sandbox.runtime import Sandbox
+from boros_mcp.sandbox.runtime import Additions, Sandbox
 
 
 class Change(BaseModel):
@@ -19,7 +17,7 @@ class Change(BaseModel):
     floating: Decimal | None = Field(None, ge=-10, le=10, decimal_places=12)
 
 
-def controls(sandbox: Sandbox) -> tuple[Sequence[web.RouteDef], Sequence[Middleware]]:
+def controls(sandbox: Sandbox) -> Additions:
     async def apply(body: bytes) -> int:
         try:
             change = Change.model_validate_json(body)

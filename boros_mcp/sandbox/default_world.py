@@ -13,14 +13,7 @@ from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, Rate, to_raw
 from boros_mcp.sandbox import deploy
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.node import Contract, Node
-from boros_mcp.sandbox.specs import (
-    AmmSeedSpec,
-    AmmSpec,
-    LiquidationSpec,
-    MarketConfigSpec,
-    MarketSpec,
-    TokenSpec,
-)
+from boros_mcp.sandbox.specs import AmmSeedSpec, AmmSpec, MarketConfigSpec, MarketSpec, TokenSpec
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
 
@@ -41,6 +34,16 @@ _STRICT: dict[str, Any] = {
     "lo_upper_slope": 10_889,
     "lo_lower_const": -53,
     "lo_lower_slope": 9111,
+}
+# A spread market has twice the fees, and a margin floor of 8% in place of 6%.
+_SPREAD_LISTING: dict[str, Any] = {"settle_fee_rate": POINT // 5, "i_tick_thresh": 770}
+_SPREAD: dict[str, Any] = {
+    "taker_fee": POINT // 10,
+    "otc_fee": POINT // 10,
+    "liq_settings": {"fee_rate": POINT // 10},
+    "t_thresh": 5 * DAY,
+    "lo_upper_const": 71,
+    "lo_lower_const": -71,
 }
 
 
@@ -90,7 +93,8 @@ class Blueprint(NamedTuple):
     def spec(self, market_id: int, start: int) -> MarketSpec:
         maturity = (start // DAY + self.days) * DAY
         date = datetime.fromtimestamp(maturity, UTC)
-        usual = MarketSpec(
+        terms = (_STRICT if self.strict else {}) | (_SPREAD if self.minus else {})
+        return MarketSpec(
             market_id=market_id,
             name=f"{self.subject} {date:%d %b %Y}",
             symbol=re.sub("[ -]+", "-", f"{self.subject} {date:%d%b%Y}").upper(),
@@ -102,32 +106,9 @@ class Blueprint(NamedTuple):
             update_period=self.hours * HOUR,
             # With a whole period's grace, the keeper can settle at once after any jump in time.
             max_update_delay=self.hours * HOUR,
-            config=MarketConfigSpec(
-                hard_oi_cap=COLLATERALS[self.token_id].worth(10**9),
-                **(_STRICT if self.strict else {}),
-            ),
+            config=MarketConfigSpec(hard_oi_cap=COLLATERALS[self.token_id].worth(10**9), **terms),
+            **(_SPREAD_LISTING if self.minus else {}),
         )
-        return _as_spread(usual) if self.minus else usual
-
-
-def _as_spread(outright: MarketSpec) -> MarketSpec:
-    """Twice the fees, and a margin floor of 8% in place of 6%."""
-    config = outright.config
-    changes = {
-        "taker_fee": 2 * config.taker_fee,
-        "otc_fee": 2 * config.otc_fee,
-        "liq_settings": LiquidationSpec(fee_rate=2 * config.liq_settings.fee_rate),
-        "t_thresh": 5 * DAY,
-        "lo_upper_const": 71,
-        "lo_lower_const": -71,
-    }
-    return outright.model_copy(
-        update={
-            "config": config.model_copy(update=changes),
-            "settle_fee_rate": 2 * outright.settle_fee_rate,
-            "i_tick_thresh": 770,
-        }
-    )
 
 
 MARKETS = {

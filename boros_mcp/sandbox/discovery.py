@@ -30,18 +30,9 @@ async def discover(chain: Chain, known: World | None = None, *, afresh: bool = F
     # Outrights first, so that a spread makes up a feed only for a leg that has no market.
     for market in sorted(markets.values(), key=lambda market: bool(market.legs)):
         mark = round(rate_number(marks[market.market_id]), 3)
-        sources: list[Market | Perp] = [market, *(market.legs or ())]
-        for source, mean in zip(sources, (mark, mark, 0), strict=False):
-            world.feeds.setdefault(
-                source.feed,
-                Feed(
-                    symbol=source.feed,
-                    venue=source.venue,
-                    asset=source.asset,
-                    period=market.period,
-                    mean=mean,
-                ),
-            )
+        for perp, mean in zip((market, *(market.legs or ())), (mark, mark, 0), strict=False):
+            named = {"symbol": perp.feed, "venue": perp.venue, "asset": perp.asset}
+            world.feeds.setdefault(perp.feed, Feed(**named, period=market.period, mean=mean))
     world.link_spreads()
     assets = [t.asset for t in world.tokens.values()] + [f.asset for f in world.feeds.values()]
     world.usd_prices = {name: USD_PRICES.get(name, 1.0) for name in assets} | world.usd_prices
@@ -93,12 +84,9 @@ async def _markets(chain: Chain, first: int) -> tuple[dict[int, Market], dict[in
     found = await _scan(
         chain, first, lambda id_: [chain.contracts.market(id_, view) for view in views]
     )
+    oracles = {id_: reads[1]["fIndexOracle"] for id_, reads in found.items()}
     configs = await _answers(
-        chain,
-        {
-            market_id: [FINDEX_ORACLE.call(reads[1]["fIndexOracle"], "getConfig")]
-            for market_id, reads in found.items()
-        },
+        chain, {id_: [FINDEX_ORACLE.call(oracle, "getConfig")] for id_, oracle in oracles.items()}
     )
     markets = {
         market_id: _market(chain.contracts.market_address(market_id), found[market_id], period)

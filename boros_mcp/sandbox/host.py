@@ -4,19 +4,17 @@ import asyncio
 import json
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.typedefs import Middleware
 from filelock import FileLock
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.controls import controls
 from boros_mcp.sandbox.housekeeping import Housekeeper
 from boros_mcp.sandbox.persistent import Folder
-from boros_mcp.sandbox.runtime import Sandbox, run_sandbox
+from boros_mcp.sandbox.runtime import Additions, Sandbox, run_sandbox
 from boros_mcp.sandbox.saving import Saver, reopen
 
 # A request that finds the head old gets a new one anyway.
@@ -34,7 +32,7 @@ class Users:
         if not self._count:
             self.gone.set()
 
-    def extension(self, sandbox: Sandbox) -> tuple[Sequence[web.RouteDef], Sequence[Middleware]]:
+    def extension(self, sandbox: Sandbox) -> Additions:
         async def stay(request: web.Request) -> web.StreamResponse:
             if self.gone.is_set():
                 raise web.HTTPServiceUnavailable

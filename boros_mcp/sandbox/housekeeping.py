@@ -3,16 +3,15 @@
 import asyncio
 import json
 import time
-from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.index import file_past_logs
 from boros_mcp.sandbox.opening import Opened, dump_chain
-from boros_mcp.sandbox.runtime import Sandbox
+from boros_mcp.sandbox.runtime import Additions, Sandbox
 from boros_mcp.sandbox.saving import Saver
 from boros_mcp.sandbox.trimming import RECENT_BLOCKS, abandoned_markets, slots_on_show, trimmed
 
@@ -69,16 +68,15 @@ class Housekeeper:
                 needed = await slots_on_show(ctx, abandoned)
                 ahead = await sandbox.node.mine() - int(time.time())
                 await file_past_logs(ctx)
-                await opened.anvil.restart(
-                    trimmed(await dump_chain(opened.http, opened.url), needed)
-                )
+                state = trimmed(await dump_chain(opened.http, opened.url), needed)
+                await opened.anvil.restart(state)
                 await sandbox.node.mine(int(time.time()) + ahead)
                 self._markets = len(ctx.world.markets)
                 ctx.world.emptied.update(market.market_id for market in abandoned)
                 await self._saver.save()
         self._limit = max(_CHAIN_BYTES, self._saver.chain_bytes * 5 // 4)
 
-    def extension(self, _: Sandbox) -> tuple[Sequence[web.RouteDef], Sequence[Middleware]]:
+    def extension(self, _: Sandbox) -> Additions:
         @web.middleware
         async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
             if request.path == "/stay":

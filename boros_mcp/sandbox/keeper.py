@@ -7,11 +7,10 @@ from boros_mcp.protocol.ids import FIndex
 from boros_mcp.protocol.units import HOUR, YEAR, to_raw, trunc_div
 from boros_mcp.sandbox.actors import KEEPER
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Contract, Node
-from boros_mcp.sandbox.world import Market
+from boros_mcp.sandbox.node import Contract
+from boros_mcp.sandbox.world import SETTLEMENT_DELAY, Market
 from boros_mcp.venue.chain import succeeded
 
-SETTLEMENT_DELAY = 30
 MOST_HOURS_IN_DETAIL = 4 * 24
 
 
@@ -23,7 +22,7 @@ class Withdrawals(BaseModel, title="withdrawals"):
 class Keeper:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._node = Node(ctx.rpc)
+        self._node = ctx.node
 
     async def travel(self, until: int, *, every_period: bool = False) -> None:
         """Moves the clock on, settling each period shortly after it ends.
@@ -78,8 +77,7 @@ class Keeper:
             if status["unscaled"]:
                 if status["start"] + cooldown > head.time:
                     continue
-                vault = Contract("market_hub", ctx.network.market_hub)
-                await self._node.send(KEEPER, vault("finalizeVaultWithdrawal", root, token_id))
+                await self._node.send(KEEPER, ctx.hub("finalizeVaultWithdrawal", root, token_id))
             withdrawals.pending.discard((root, token_id))
 
     def _funding(self, market: Market, start: int, end: int) -> int:

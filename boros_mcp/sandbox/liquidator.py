@@ -13,9 +13,10 @@ from boros_mcp.protocol.units import HOUR, POINT, WAD, YEAR, Cash, ceil_div
 from boros_mcp.sandbox.actors import ADMIN
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.deploy import calldata
-from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL, SETTLEMENT_DELAY, Keeper
+from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL, Keeper
 from boros_mcp.sandbox.market_makers import MarketMakers
 from boros_mcp.sandbox.node import Contract, Node
+from boros_mcp.sandbox.world import SETTLEMENT_DELAY
 from boros_mcp.venue.rpc import Rpc
 
 # Boros's bot stops at a health that is not published, so this one is made up.
@@ -38,7 +39,6 @@ class Liquidator:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._market_makers = MarketMakers(ctx)
-        self._hub = Contract("market_hub", ctx.network.market_hub)
 
     async def liquidate(self) -> None:
         """Takes the largest position first. The contracts refuse an account in bad debt."""
@@ -57,7 +57,7 @@ class Liquidator:
 
         Weeks of funding paid at once would carry an account past health 1 into bad debt.
         """
-        keeper, node = Keeper(self._ctx), Node(self._ctx.rpc)
+        keeper, node = Keeper(self._ctx), self._ctx.node
         while True:
             accounts = [each for each in await self._accounts() if (each.health or 0) >= WAD]
             if not accounts:
@@ -104,7 +104,7 @@ class Liquidator:
         if not await taker.has_entered(market_id):
             await self._market_makers.join([market_id])
         size = self._size(seen.accounts[acc], market)
-        await taker.send(self._hub("liquidate", market_id, taker.acc(market_id), acc, size))
+        await taker.send(self._ctx.hub("liquidate", market_id, taker.acc(market_id), acc, size))
 
     def _size(self, account: AccountState, market: MarketState) -> int:
         """As much of the position as restores the account's health, once it has paid for that."""

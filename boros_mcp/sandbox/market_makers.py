@@ -11,7 +11,6 @@ from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import POINT, WAD, Rate, amount_text
 from boros_mcp.sandbox.actors import ADMIN, MAKER
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.trader import Trader
 
 LEVELS = 12
@@ -34,11 +33,9 @@ class MarketMakers:
             token_id = self._ctx.world.markets[market_id].token_id
             margin = amount_text(self._size(market_id, _MARGIN_USD) // WAD * WAD)
             for trader in (self.maker, self.taker):
-                entered = self._ctx.contracts.hub("getEnteredMarkets", trader.acc(market_id))
-                if any(await self._ctx.chain.read(entered)):
-                    continue
-                await trader.deposit(token_id, margin, market_id)
-                await trader.send(trader.enter_call(market_id))
+                if not await trader.has_entered(market_id):
+                    await trader.deposit(token_id, margin, market_id)
+                    await trader.send(trader.enter_call(market_id))
 
     async def quote(self, market_ids: Iterable[int]) -> None:
         """Replaces the maker's orders with a full book around each mark."""
@@ -73,17 +70,14 @@ class MarketMakers:
             await trader.send(*calls)
 
     async def move(
-        self,
-        market_id: int,
-        rate: int,
-        between_steps: Callable[[], Awaitable[object]] | None = None,
+        self, market_id: int, rate: int, between_steps: Callable[[], Awaitable[object]] | None
     ) -> None:
         """Trades the mark to `rate`, filling every order on the way, and quotes around it.
 
         A market allows only so far a step from its mark, which then takes minutes to follow.
         So the chain's clock moves on by those minutes for each step.
         """
-        ctx, node = self._ctx, Node(self._ctx.rpc)
+        ctx, node = self._ctx, self._ctx.node
         (implied,) = await ctx.chain.read(ctx.contracts.market(market_id, "getImpliedRate"))
         await self.join([market_id])
         mark_window = implied[-1]
@@ -96,11 +90,11 @@ class MarketMakers:
             await self._sweep(market, step)
             await node.mine(await node.mine() + mark_window)
             if between_steps and step != rate:
-                await self._move_pool(market_id, step)
+                await self._move_amm(market_id, step)
                 await self.quote([market_id])
                 await between_steps()
                 await self.maker.cancel_all(market_id)
-        await self._move_pool(market_id, rate)
+        await self._move_amm(market_id, rate)
         await self.quote([market_id])
 
     async def _sweep(self, market: MarketState, rate: int) -> None:
@@ -118,7 +112,7 @@ class MarketMakers:
             sweep = self.taker.orders_call(market_id, side, TimeInForce.FOK, [(tick, size)])
             await self.taker.send(sweep)
 
-    async def _move_pool(self, market_id: int, rate: int) -> None:
+    async def _move_amm(self, market_id: int, rate: int) -> None:
         if amm := self._ctx.world.markets[market_id].amm:
             # An AMM that has stopped trading, or cannot reach the rate, stays where it is.
             with suppress(Revert):

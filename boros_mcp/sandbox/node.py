@@ -13,11 +13,7 @@ from eth_abi.exceptions import EncodingError
 from web3 import AsyncWeb3, Web3
 from web3.providers import AsyncBaseProvider
 from web3.types import RPCEndpoint, RPCResponse, TxParams
-from web3.utils import (
-    abi_to_signature,
-    get_abi_input_types,
-    get_abi_output_types,
-)
+from web3.utils import abi_to_signature, get_abi_input_types, get_abi_output_types
 
 from boros_mcp.assets import ABI_DIR
 from boros_mcp.protocol.abi import Call, Entry
@@ -26,6 +22,7 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.venue.rpc import Rpc, RpcRefused
 
 Receipt = dict[str, Any]
+NO_RATE_LIMIT = 2**127 - 1
 
 # Naming the gas spares anvil an estimate, and lets a transaction that reverts be mined.
 _GAS = 10**9
@@ -55,7 +52,7 @@ def _connect(rpc: Rpc) -> AsyncWeb3[_Provider]:
 
 
 @cache
-def _overloads(abi: str, name: str) -> list[tuple[Entry, bytes, list[str]]]:
+def overloads(abi: str, name: str) -> list[tuple[Entry, bytes, list[str]]]:
     """Each with the hash of its signature and the types of its arguments."""
     entries = json.loads((ABI_DIR / f"{abi}.json").read_bytes())
     return [
@@ -72,7 +69,7 @@ class Contract(NamedTuple):
     address: str
 
     def __call__(self, name: str, *arguments: Any) -> Call:
-        for function, hashed, types in _overloads(self.abi, name):
+        for function, hashed, types in overloads(self.abi, name):
             if len(types) == len(arguments):
                 with suppress(EncodingError):
                     data = bytes(hashed[:4]) + CODEC.encode(types, arguments)
@@ -108,7 +105,7 @@ class Node:
 
     async def submit(self, sender: str, call: Call) -> Receipt:
         """The receipt, whether or not the transaction reverted."""
-        return await self._submit(_transaction(sender, call.target, call.data))
+        return await self._submit(sender, call.target, call.data)
 
     async def send(self, sender: str, call: Call) -> Receipt:
         """The receipt of a transaction that must succeed. Otherwise its Revert is raised."""
@@ -116,7 +113,7 @@ class Node:
 
     async def transact(self, sender: str, target: str | None, data: bytes) -> Receipt:
         """As `send`, for calldata. Without a target, it creates a contract."""
-        receipt = await self._submit(_transaction(sender, target, data))
+        receipt = await self._submit(sender, target, data)
         if not succeeded(receipt):
             raise await self.revert_of(receipt["transactionHash"])
         return receipt
@@ -134,20 +131,11 @@ class Node:
         trace = await self._rpc.call("debug_traceTransaction", tx_hash, {"tracer": "callTracer"})
         return Revert.from_data(from_hex(trace.get("output", "0x")))
 
-    async def _submit(self, transaction: TxParams) -> Receipt:
+    async def _submit(self, sender: str, target: str | None, data: bytes) -> Receipt:
+        transaction: TxParams = {"from": _checksum(sender), "data": data, "gas": _GAS}
+        if target:
+            transaction["to"] = _checksum(target)
         return await self.mined((await self.eth.send_transaction(transaction)).to_0x_hex())
-
-
-def _transaction(sender: str, target: str | None, data: bytes) -> TxParams:
-    transaction: TxParams = {"from": _checksum(sender), "data": data, "gas": _GAS}
-    return {**transaction, "to": _checksum(target)} if target else transaction
-
-
-def logged(receipt: Receipt, abi: str, name: str) -> list[tuple[Any, ...]]:
-    """The arguments of each event of that name, which must have no indexed ones."""
-    ((_, topic, types),) = _overloads(abi, name)
-    found = (log["data"] for log in receipt["logs"] if log["topics"][0] == to_hex(bytes(topic)))
-    return [CODEC.decode(types, from_hex(data)) for data in found]
 
 
 def succeeded(receipt: Receipt) -> bool:

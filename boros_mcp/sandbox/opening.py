@@ -1,4 +1,4 @@
-"""The ways to bring up a sandbox's chain: new, saved or forked."""
+"""The ways to bring up a sandbox's chain: new or forked. `saving` reopens a saved one."""
 
 import time
 from collections.abc import AsyncIterator
@@ -24,8 +24,7 @@ from boros_mcp.sandbox.default_world import (
 )
 from boros_mcp.sandbox.discovery import discover
 from boros_mcp.sandbox.history import seed_history
-from boros_mcp.sandbox.keeper import Keeper
-from boros_mcp.sandbox.liquidator import Liquidator, permit_liquidations
+from boros_mcp.sandbox.liquidator import permit_liquidations
 from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.npm import ToolUnavailable
 from boros_mcp.sandbox.world import World
@@ -96,19 +95,6 @@ async def with_history(rpc: Rpc, network: Network) -> Context:
 async def new_chain() -> AsyncIterator[Opened]:
     async with run_anvil(timestamp=history_start()) as (anvil, http, rpc):
         yield Opened(anvil, http, await with_history(rpc, await deploy_world(rpc)))
-
-
-@asynccontextmanager
-async def saved_chain(
-    state: dict[str, Any], world: World, states: dict[str, Any], seconds_ahead: int
-) -> AsyncIterator[Opened]:
-    """Funding is settled for the time that the sandbox was not running."""
-    async with run_anvil(state, chain_id=world.network.chain_id) as (anvil, http, rpc):
-        ctx = Context(rpc, world, states)
-        now = int(time.time()) + seconds_ahead
-        await Liquidator(ctx).watch_until(now)
-        await Keeper(ctx).travel(now)
-        yield Opened(anvil, http, ctx)
 
 
 @asynccontextmanager

@@ -12,7 +12,6 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,39 +26,21 @@ _FAREWELL_SECONDS = 20
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Folder:
     """A sandbox's files. They are apart from the live account's key and journal."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.home = path / "home"
+        self.saved = path / "chain.zip"
+        self.past = path / "past"
+        self.address = path / "host.url"
+        self.log = path / "host.log"
+        self.host_lock = path / "host.lock"
 
     @classmethod
     def of(cls, home: Path) -> "Folder":
         return cls(home.absolute() / "sandbox")
-
-    @property
-    def home(self) -> Path:
-        return self.path / "home"
-
-    @property
-    def saved(self) -> Path:
-        return self.path / "chain.zip"
-
-    @property
-    def past(self) -> Path:
-        return self.path / "past"
-
-    @property
-    def address(self) -> Path:
-        return self.path / "host.url"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "host.log"
-
-    @property
-    def host_lock(self) -> Path:
-        return self.path / "host.lock"
 
     def is_hosted(self) -> bool:
         try:

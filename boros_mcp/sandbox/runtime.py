@@ -20,7 +20,6 @@ from boros_mcp.sandbox.liquidator import Liquidator
 from boros_mcp.sandbox.listing import replace_matured
 from boros_mcp.sandbox.loopback import serve
 from boros_mcp.sandbox.market_makers import MarketMakers
-from boros_mcp.sandbox.node import Node
 from boros_mcp.sandbox.opening import Opened
 from boros_mcp.sandbox.trader import Number, Trader
 from boros_mcp.sandbox.wallet import Wallet
@@ -43,7 +42,7 @@ class Sandbox:
         self.automatic = True
         """Off, funding settles only when time is advanced, and books, markets and accounts
         below their maintenance margin are left alone."""
-        self.node = Node(self.ctx.rpc)
+        self.node = self.ctx.node
         self.owner = Trader(self.ctx, OWNER)
         self.market_makers = MarketMakers(self.ctx)
         self.server = Api(self.ctx, cu_per_minute)
@@ -129,7 +128,8 @@ class Sandbox:
         return market
 
 
-Extension = Callable[[Sandbox], tuple[Sequence[web.RouteDef], Sequence[Middleware]]]
+Additions = tuple[Sequence[web.RouteDef], Sequence[Middleware]]
+Extension = Callable[[Sandbox], Additions]
 
 
 @asynccontextmanager

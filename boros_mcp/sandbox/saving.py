@@ -7,23 +7,25 @@ import json
 import time
 import zipfile
 import zlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
 from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import PastLogs
 from boros_mcp.sandbox.discovery import discover
-from boros_mcp.sandbox.node import Node
-from boros_mcp.sandbox.opening import Opened, dump_chain, new_chain, saved_chain
+from boros_mcp.sandbox.keeper import Keeper
+from boros_mcp.sandbox.liquidator import Liquidator
+from boros_mcp.sandbox.opening import Opened, dump_chain, new_chain, run_anvil
 from boros_mcp.sandbox.persistent import Folder
-from boros_mcp.sandbox.runtime import Sandbox
+from boros_mcp.sandbox.runtime import Additions, Sandbox
 from boros_mcp.sandbox.world import World
 
 VERSION = 2
@@ -63,7 +65,7 @@ class Saver:
         ctx = self._opened.ctx
         async with self._lock:
             # Records first: they point at blocks, which must then be in the dump.
-            ahead = await Node(ctx.rpc).mine() - int(time.time())
+            ahead = await ctx.node.mine() - int(time.time())
             records = Records(
                 world=ctx.world,
                 states=ctx.saved_states(),
@@ -79,7 +81,7 @@ class Saver:
             self.chain_bytes = len(dump)
             self.saved.set()
 
-    def extension(self, _: Sandbox) -> tuple[Sequence[web.RouteDef], Sequence[Middleware]]:
+    def extension(self, _: Sandbox) -> Additions:
         @web.middleware
         async def save_writes(request: web.Request, handler: Handler) -> web.StreamResponse:
             response = await handler(request)
@@ -100,14 +102,17 @@ async def reopen(folder: Folder) -> AsyncIterator[Opened]:
             yield opened
         return
     records, state = _load(folder)
-    opening = saved_chain(state, records.world, records.states, records.seconds_ahead)
-    del state
-    async with opening as opened:
-        past = opened.ctx.cache(PastLogs)
+    async with run_anvil(state, chain_id=records.world.network.chain_id) as (anvil, http, rpc):
+        ctx = Context(rpc, records.world, records.states)
+        past = ctx.cache(PastLogs)
         past.folder, past.ends = folder.past, records.past
+        # Funding is settled for the time that the sandbox was not running.
+        now = int(time.time()) + records.seconds_ahead
+        await Liquidator(ctx).watch_until(now)
+        await Keeper(ctx).travel(now)
         # Version 1 described markets in older terms, and lost the AMMs that had ended.
-        await discover(opened.ctx.chain, opened.ctx.world, afresh=records.version == 1)
-        yield opened
+        await discover(ctx.chain, ctx.world, afresh=records.version == 1)
+        yield Opened(anvil, http, ctx)
 
 
 def _load(folder: Folder) -> tuple[Records, dict[str, Any]]:

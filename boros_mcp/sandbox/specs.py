@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-_ONE = 10**18
+from boros_mcp.protocol.units import WAD
 
 
 class _Spec(BaseModel):
@@ -13,8 +13,8 @@ class _Spec(BaseModel):
 class HubSpec(_Spec):
     max_entered_markets: int = 10
     global_cooldown: int = 900
-    crit_hr: int = Field(default=_ONE * 4 // 10, alias="critHR")
-    risky_thres_hr: int = Field(default=_ONE * 7 // 10, alias="riskyThresHR")
+    crit_hr: int = Field(default=WAD * 4 // 10, alias="critHR")
+    risky_thres_hr: int = Field(default=WAD * 7 // 10, alias="riskyThresHR")
     max_iteration_add_liquidity: int = 50
     eps_add_liquidity: int = 10**14
 
@@ -29,8 +29,8 @@ class TokenSpec(_Spec):
 
 
 class LiquidationSpec(_Spec):
-    base: int = _ONE // 4
-    slope: int = _ONE // 2
+    base: int = WAD // 4
+    slope: int = WAD // 2
     fee_rate: int = 5 * 10**14
 
 
@@ -38,7 +38,7 @@ class MarketConfigSpec(_Spec):
     """The defaults are the example values of Boros's API description."""
 
     max_open_orders: int = 80
-    hard_oi_cap: int = Field(default=20_000 * _ONE, alias="hardOICap")
+    hard_oi_cap: int = Field(default=20_000 * WAD, alias="hardOICap")
     taker_fee: int = 5 * 10**14
     otc_fee: int = 5 * 10**14
     liq_settings: LiquidationSpec = LiquidationSpec()

@@ -7,12 +7,10 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.units import amount_text, to_raw
 from boros_mcp.sandbox.api.context import Context
-from boros_mcp.sandbox.node import Contract, Node, Receipt
+from boros_mcp.sandbox.node import NO_RATE_LIMIT, Contract, Receipt
 
 Number = Decimal | int | str
 """In whole units, as people write them: "0.5" of a token, "0.08" for 8%."""
-
-NO_RATE_LIMIT = 2**127 - 1
 
 
 class Trader:
@@ -22,8 +20,7 @@ class Trader:
         self.address = address
         self._ctx = ctx
         self._isolated = isolated
-        self._node = Node(ctx.rpc)
-        self._router = Contract("router", ctx.network.router)
+        self._router = ctx.router
 
     def acc(self, market_id: int) -> MarketAcc:
         market = self._ctx.world.markets[market_id]
@@ -34,27 +31,24 @@ class Trader:
         """Several calls must all be the Router's, and go in one transaction."""
         if len(calls) > 1:
             return await self.send(self._router("tryAggregate", True, [c.data for c in calls]))
-        return await self._node.send(self.address, calls[0])
+        return await self._ctx.node.send(self.address, calls[0])
 
     async def deposit(self, token_id: int, amount: Number, market_id: int = CROSS) -> Receipt:
         unscaled = await self._allow(token_id, amount)
-        return await self.send(
-            self._router("vaultDeposit", MAIN_ACCOUNT, token_id, market_id, unscaled)
-        )
+        call = self._router("vaultDeposit", MAIN_ACCOUNT, token_id, market_id, unscaled)
+        return await self.send(call)
 
     async def pay_gas(self, token_id: int, amount: Number) -> Receipt:
         unscaled = await self._allow(token_id, amount)
         return await self.send(self._router("vaultPayTreasury", token_id, unscaled))
 
     async def approve_agent(self, agent: str, expiry: int) -> Receipt:
-        return await self.send(
-            self._router("approveAgent", (self.address, MAIN_ACCOUNT, agent, expiry))
-        )
+        approval = (self.address, MAIN_ACCOUNT, agent, expiry)
+        return await self.send(self._router("approveAgent", approval))
 
     async def has_entered(self, market_id: int) -> bool:
-        hub = Contract("market_hub", self._ctx.network.market_hub)
-        call = hub("getEnteredMarkets", self.acc(market_id))
-        return market_id in (await self._node.read(self.address, call))[0]
+        call = self._ctx.hub("getEnteredMarkets", self.acc(market_id))
+        return market_id in (await self._ctx.node.read(self.address, call))[0]
 
     async def cancel_all(self, market_id: int) -> Receipt:
         return await self.send(self.cancel_all_call(market_id))
@@ -81,7 +75,7 @@ class Trader:
     async def wallet_balance(self, token_id: int) -> Decimal:
         token = self._ctx.world.tokens[token_id]
         call = Contract("token", token.address)("balanceOf", self.address)
-        (held,) = await self._node.read(self.address, call)
+        (held,) = await self._ctx.node.read(self.address, call)
         return Decimal(amount_text(held, token.decimals))
 
     async def _allow(self, token_id: int, amount: Number) -> int:

@@ -10,6 +10,9 @@ from pydantic import BaseModel
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.units import DAY
 
+SETTLEMENT_DELAY = 30
+"""How long after a period's end its funding is paid."""
+
 
 class Token(BaseModel):
     """A collateral token."""
@@ -32,11 +35,13 @@ class Amm(BaseModel):
 class Perp(BaseModel):
     venue: str
     pair: str
+    """The API's `metadata.name`: "ETHUSDC", "ETH Spread"."""
     asset: str
     feed: str
+    """Its key in `World.feeds`, which is the API's `fundingRateSymbol`."""
 
 
-class Market(BaseModel):
+class Market(Perp):
     """The facts about a market that never change. All else is read from the chain."""
 
     market_id: int
@@ -50,12 +55,6 @@ class Market(BaseModel):
     tick_step: int
     period: int
     """Seconds between settlements."""
-    venue: str
-    pair: str
-    """The API's `metadata.name`: "ETHUSDC", "ETH Spread"."""
-    asset: str
-    feed: str
-    """Its key in `World.feeds`, which is the API's `fundingRateSymbol`."""
     amm: Amm | None = None
     legs: tuple[Perp, Perp] | None = None
     """A spread market pays the first one's funding minus the second's."""
@@ -128,6 +127,3 @@ class World(BaseModel):
 
     def token_price(self, token_id: int) -> float:
         return self.usd_prices[self.tokens[token_id].asset]
-
-    def market_at(self, address: str) -> Market | None:
-        return next((each for each in self.markets.values() if each.address == address), None)

@@ -167,7 +167,7 @@ async def test_a_paper_account_is_liquidated_for_the_weeks_that_it_was_closed(tm
         await Saver(folder, opened).save()
     later = time.time() + 25 * DAY
 
-    with mock.patch("boros_mcp.sandbox.opening.time", time=lambda: later):
+    with mock.patch("boros_mcp.sandbox.saving.time", time=lambda: later):
         async with reopen(folder) as opened:
             account = await Trader(opened.ctx, OWNER).account(WETH)
 

@@ -23,8 +23,8 @@ from boros_mcp.sandbox.api.app import Meter
 from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.relay import RelayRecords, SignedCall
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
-from boros_mcp.sandbox.keeper import SETTLEMENT_DELAY
 from boros_mcp.sandbox.runtime import Sandbox
+from boros_mcp.sandbox.world import SETTLEMENT_DELAY
 from boros_mcp.venue.http import Http
 from tests.support.faults.relay import RelayFaults
 from tests.support.trader import Trader

@@ -1,12 +1,27 @@
 """A wallet that trades directly on the Router, with what only tests ask of one."""
 
-from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side, TimeInForce
+from boros_mcp.protocol.ids import (
+    CROSS,
+    MAIN_ACCOUNT,
+    MarketAcc,
+    Side,
+    TimeInForce,
+    from_hex,
+    to_hex,
+)
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox import trader
-from boros_mcp.sandbox.node import Receipt, logged
-from boros_mcp.sandbox.trader import NO_RATE_LIMIT, Number
+from boros_mcp.sandbox.node import CODEC, NO_RATE_LIMIT, Receipt, overloads
+from boros_mcp.sandbox.trader import Number
+
+
+def logged(receipt: Receipt, abi: str, name: str) -> list[tuple]:
+    """The arguments of each event of that name, which must have no indexed ones."""
+    ((_, topic, types),) = overloads(abi, name)
+    found = (log["data"] for log in receipt["logs"] if log["topics"][0] == to_hex(bytes(topic)))
+    return [CODEC.decode(types, from_hex(data)) for data in found]
 
 
 class Trader(trader.Trader):

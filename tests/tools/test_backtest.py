@@ -13,7 +13,7 @@ from aiohttp.test_utils import RawTestServer
 
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.units import DAY, WAD, YEAR, time_text, to_raw
-from boros_mcp.sandbox.api.archive import packed, quote_row, settlement_row
+from boros_mcp.sandbox.api.endpoints.archive import packed, quote_row, settlement_row
 from boros_mcp.strategies.backtest import jobs, run
 from boros_mcp.venue import archive
 

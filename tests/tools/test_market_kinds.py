@@ -2,7 +2,7 @@
 
 import pytest
 
-from boros_mcp.sandbox.api.archive import packed, quote_row, settlement_row
+from boros_mcp.sandbox.api.endpoints.archive import packed, quote_row, settlement_row
 from boros_mcp.sandbox.default_world import MARKETS
 from tests.support.trading import market
 from tests.tools.jobs.conftest import confirm

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from boros_mcp.sandbox.api.keys import ApiKeys
+from boros_mcp.sandbox.api.endpoints.api_keys import ApiKeys
 from boros_mcp.sandbox.owner import visit
 from tests.support.stops import give_api_key, issue_api_key, stops_at_boros
 from tests.wallet.helpers import done, succeeded
@@ -29,7 +29,7 @@ async def stop(client, sandbox):
 def delay(sandbox, monkeypatch):
     """Sets how long Boros refuses a new key."""
     return lambda seconds: monkeypatch.setattr(
-        "boros_mcp.sandbox.api.keys.NEW_KEY_SECONDS", seconds
+        "boros_mcp.sandbox.api.endpoints.api_keys.NEW_KEY_SECONDS", seconds
     )
 
 

@@ -90,6 +90,10 @@ async def _parse(model: Any, request: web.Request) -> Any:
         body = await request.json() if request.body_exists else {}
         return model.model_validate({**request.query, **body, **request.match_info})
     except ValidationError as error:
-        raise ApiError.invalid(error) from error
+        problems = [
+            {"property": ".".join(map(str, problem["loc"])), "messages": [problem["msg"]]}
+            for problem in error.errors()
+        ]
+        raise ApiError("REQUEST_VALIDATION_ERROR", problems) from error
     except (ValueError, TypeError) as error:
         raise ApiError.plain(400, "The body must be a JSON object") from error

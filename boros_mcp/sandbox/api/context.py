@@ -10,6 +10,7 @@ from boros_mcp.protocol.abi import MARKET_HUB
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.sandbox.api.errors import ApiError
+from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.sandbox.world import Market, World
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
@@ -24,6 +25,9 @@ class Context:
         self.network = world.network
         self.chain = Chain(rpc, world.network)
         self.contracts = self.chain.contracts
+        self.node = Node(rpc)
+        self.router = Contract("router", world.network.router)
+        self.hub = Contract("market_hub", world.network.market_hub)
         self.world = world
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Locks by name, because states and caches get copied and cannot hold one."""
@@ -35,6 +39,9 @@ class Context:
         if market_id not in self.world.markets:
             raise ApiError("MARKET_NOT_FOUND", f"Market {market_id} not found")
         return self.world.markets[market_id]
+
+    def known_markets(self, market_ids: list[int]) -> list[Market]:
+        return [self.world.markets[id_] for id_ in market_ids if id_ in self.world.markets]
 
     async def hub_events(self, name: str, first: int, last: int) -> list[Event]:
         """The MarketHub's events in those blocks, but none from before a fork began."""

@@ -3,8 +3,6 @@
 import re
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 
 class ApiError(Exception):
     """Raised by a handler to answer `{errorCode, message, data}`, as most endpoints do."""
@@ -20,14 +18,6 @@ class ApiError(Exception):
         error = cls("HTTP_EXCEPTION", message, status)
         error.body = {"statusCode": status, "message": message}
         return error
-
-    @classmethod
-    def invalid(cls, error: ValidationError) -> Self:
-        problems = [
-            {"property": ".".join(map(str, problem["loc"])), "messages": [problem["msg"]]}
-            for problem in error.errors()
-        ]
-        return cls("REQUEST_VALIDATION_ERROR", problems)
 
     @classmethod
     def reverted(cls, name: str) -> Self:

@@ -9,15 +9,15 @@ from boros_mcp.protocol.events import CallLog, decode_logs, split_by_call
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.rpc_results import Log
+from boros_mcp.protocol.units import WAD
 from boros_mcp.sandbox.actors import RELAYER
 from boros_mcp.sandbox.api.calldata import decode
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.api.gas import USD_PER_CALL, gas_ledger, record_gas
-from boros_mcp.sandbox.api.order_value import TOO_SMALL, is_too_small, usd_value
 from boros_mcp.sandbox.api.params import Account, Address, Hash, Hex, Params
 from boros_mcp.sandbox.api.routes import Json
-from boros_mcp.sandbox.node import Contract, Node, Receipt, router_calldata, succeeded
+from boros_mcp.sandbox.node import Receipt, router_calldata, succeeded
 
 Nonce = Annotated[str, StringConstraints(pattern=r"^\d{1,20}$")]
 _MOST_CALLS = 100
@@ -31,6 +31,9 @@ _WORDED = {
     "MarketOrderRateOutOfBound()": "Rate Too Far Off",
     "TradeUndesiredRate()": "Slippage too high",
 }
+# The minimum order is a rule of Boros's backend, and not of its contracts.
+TOO_SMALL = "Order value must be greater than 10 USD"
+_SMALLEST_USD = 10
 
 
 class Message(Params):
@@ -125,14 +128,12 @@ async def send(ctx: Context, submission: Submission, calls: Sequence[SignedCall]
 
 
 async def broadcast(ctx: Context, calls: Sequence[bytes], *, require_success: bool) -> Receipt:
-    batch = Contract("router", ctx.network.router)("tryAggregate", require_success, calls)
-    return await Node(ctx.rpc).submit(RELAYER, batch)
+    return await ctx.node.submit(RELAYER, ctx.router("tryAggregate", require_success, calls))
 
 
 async def simulation_errors(ctx: Context, calls: Sequence[bytes]) -> dict[int, str]:
     """By position, why each call that would fail would."""
-    batch = Contract("router", ctx.network.router)("tryAggregate", False, calls)
-    results, _ = await Node(ctx.rpc).read(RELAYER, batch)
+    results, _ = await ctx.node.read(RELAYER, ctx.router("tryAggregate", False, calls))
     return {i: _error_text(data) for i, (success, data) in enumerate(results) if not success}
 
 
@@ -142,7 +143,7 @@ def call_logs(ctx: Context, receipt: Receipt) -> list[CallLog]:
 
 async def call_statuses(ctx: Context, receipt: Receipt, calls: int) -> list[Json]:
     if not succeeded(receipt):
-        revert = await Node(ctx.rpc).revert_of(receipt["transactionHash"])
+        revert = await ctx.node.revert_of(receipt["transactionHash"])
         return [
             {"status": "reverted", "index": i, "error": f"{revert.name}()"} for i in range(calls)
         ]
@@ -160,8 +161,7 @@ async def admit(ctx: Context, calls: Sequence[SignedCall]) -> None:
         nonces = [call.nonce for call in calls if call.agent == agent]
         if nonces != sorted(set(nonces)) or nonces[-1] >= 2**64:
             raise ApiError.plain(400, "Nonces must be 64-bit and in ascending order")
-        last_nonce = Contract("router", ctx.network.router)("signerNonce", agent)
-        (executed,) = await Node(ctx.rpc).read(RELAYER, last_nonce)
+        (executed,) = await ctx.node.read(RELAYER, ctx.router("signerNonce", agent))
         # A call that failed its simulation counts too, although the chain never saw it.
         if nonces[0] <= max([executed, *traces.get(agent, ())]):
             raise ApiError.plain(400, f"Nonce {nonces[0]} has already been used")
@@ -194,3 +194,11 @@ def mark(ctx: Context, calls: Sequence[SignedCall], trace: Trace) -> None:
 
 def _error_text(data: bytes) -> str:
     return f"{Revert.from_data(data).name}()"
+
+
+def usd_value(ctx: Context, market_id: int, amount: int) -> float:
+    return amount * ctx.world.token_price(ctx.market(market_id).token_id) / WAD
+
+
+def is_too_small(ctx: Context, market_id: int, size: int) -> bool:
+    return usd_value(ctx, market_id, size) < _SMALLEST_USD

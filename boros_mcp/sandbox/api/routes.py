@@ -15,7 +15,7 @@ A handler takes the context and, where it needs them, `params` (parsed as its an
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from boros_mcp.sandbox.api.context import Context
 
@@ -25,14 +25,15 @@ ARCHIVE_PREFIX = "/archive"
 Json = dict[str, Any]
 Cost = int | Callable[[Any], int]
 Duty = Callable[[Context], Awaitable[None]]
-_Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
+Handler = Callable[..., Awaitable[Any]]
+Decorator = Callable[[Handler], Handler]
 
 
 @dataclass(frozen=True)
 class Route:
     method: str
     path: str
-    handler: Callable[..., Awaitable[Any]]
+    handler: Handler
     cost: Cost
     """Compute units, or a function from the parsed parameters to them."""
     status: int
@@ -44,12 +45,10 @@ class Routes:
     table: list[Route] = field(default_factory=list)
     duties: list[Duty] = field(default_factory=list)
 
-    def get(self, path: str, *, cost: Cost = 1) -> Callable[[_Handler], _Handler]:
+    def get(self, path: str, *, cost: Cost = 1) -> Decorator:
         return self._add("GET", path, cost, 200)
 
-    def post(
-        self, path: str, *, cost: Cost = 1, status: int = 200
-    ) -> Callable[[_Handler], _Handler]:
+    def post(self, path: str, *, cost: Cost = 1, status: int = 200) -> Decorator:
         return self._add("POST", path, cost, status)
 
     def duty(self, work: Duty) -> Duty:
@@ -57,10 +56,8 @@ class Routes:
         self.duties.append(work)
         return work
 
-    def _add(
-        self, method: str, path: str, cost: Cost, status: int
-    ) -> Callable[[_Handler], _Handler]:
-        def register(handler: _Handler) -> _Handler:
+    def _add(self, method: str, path: str, cost: Cost, status: int) -> Decorator:
+        def register(handler: Handler) -> Handler:
             self.table.append(Route(method, self.prefix + path, handler, cost, status))
             return handler
 

@@ -16,9 +16,8 @@ from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.gas import USD_PER_CALL, gas_ledger, record_gas
 from boros_mcp.sandbox.api.params import Params
 from boros_mcp.sandbox.api.relay import broadcast, call_logs, simulation_errors
-from boros_mcp.sandbox.node import router_calldata
+from boros_mcp.sandbox.node import NO_RATE_LIMIT
 
-_NO_RATE_LIMIT = 2**127 - 1
 _RELEASE_SECONDS = 600
 
 
@@ -85,7 +84,7 @@ async def _execute(ctx: Context, stop: Waiting, expiry: int) -> OrderStatus:
     order, amm = stop.terms.order(stop.root, stop.condition), ctx.market(stop.terms.market_id).amm
     how = encode(
         ["uint256", "bool", "uint24", "int128"],
-        [1, False, amm.amm_id if amm else 0, stop.terms.side.sign * _NO_RATE_LIMIT],
+        [1, False, amm.amm_id if amm else 0, stop.terms.side.sign * NO_RATE_LIMIT],
     )
     release = TypedData(
         ctx.network,
@@ -94,7 +93,7 @@ async def _execute(ctx: Context, stop: Waiting, expiry: int) -> OrderStatus:
     )
     signature = signer(VALIDATOR).sign_typed_data(full_message=release.to_json()).signature
     signed = (stop.agent, from_hex(stop.signature), VALIDATOR, expiry, bytes(signature))
-    call = router_calldata("executeConditionalOrder", (order, how, *signed))
+    call = ctx.router("executeConditionalOrder", (order, how, *signed)).data
     async with ctx.locks["relay"]:
         if await simulation_errors(ctx, [call]):
             return OrderStatus.FAILED

@@ -8,10 +8,7 @@ from boros_mcp.protocol.ids import Side, Trade, from_hex, to_hex
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.api.params import Hash, Params
-from boros_mcp.sandbox.api.relay import (
-    call_logs,
-    call_statuses,
-)
+from boros_mcp.sandbox.api.relay import call_logs, call_statuses
 from boros_mcp.sandbox.api.routes import Json, Routes
 from boros_mcp.sandbox.node import Receipt, succeeded
 
@@ -47,7 +44,7 @@ _REPORTED = {
 
 
 def _event_row(ctx: Context, event: Event) -> Json:
-    market = ctx.world.market_at(event.emitter)
+    market = next((m for m in ctx.world.markets.values() if m.address == event.emitter), None)
     row: Json = {"marketAddress": event.emitter, "marketId": market and market.market_id}
     if event.name != "MarketOrdersFilled":
         lists = (name for name in ("orderIds", "sizes") if name in event.args)

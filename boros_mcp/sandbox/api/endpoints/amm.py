@@ -52,8 +52,7 @@ def _holders(index: Index, amm: AmmState) -> Holders:
 
 @routes.get("/v1/amm/states", cost=cost_of_ids)
 async def states(ctx: Context, params: ByIds) -> Json:
-    known = [ctx.world.markets[i] for i in params.market_ids if i in ctx.world.markets]
-    index, amms = await indexed(ctx), await read_amms(ctx, known)
+    index, amms = await indexed(ctx), await read_amms(ctx, ctx.known_markets(params.market_ids))
     return {"results": [_state(index, amm) for amm in amms.values()]}
 
 

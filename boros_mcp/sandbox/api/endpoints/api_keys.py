@@ -1,9 +1,11 @@
-"""Creating, listing and revoking API keys, each signed by the wallet or an approved agent."""
+"""API keys, which live by the wall clock: their routes, and the check of a request's token."""
 
 import secrets
 import time
 from typing import Annotated
 
+import jwt
+from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -11,14 +13,13 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
 )
-from pydantic import Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.stops import api_key_message
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
-from boros_mcp.sandbox.api.keys import ApiKeys, Key
 from boros_mcp.sandbox.api.params import Address, Hash, Hex, Params
 from boros_mcp.sandbox.api.routes import Json, Routes
 
@@ -26,6 +27,67 @@ routes = Routes()
 
 _MOST_KEYS = 6
 _FRESH_SECONDS = 300
+_LONGEST_TOKEN_SECONDS = 120
+NEW_KEY_SECONDS = 5  # Boros's gateway loads keys on a timer, and refuses a new one until then.
+
+
+class Key(BaseModel):
+    key_id: str
+    root: str
+    name: str
+    public_key: str
+    created_at: int
+    expires_at: int | None
+    made: float = 0  # As `created_at`, but not rounded.
+    agent: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.expires_at is None or self.expires_at > time.time()
+
+
+class ApiKeys(BaseModel, title="api-keys"):
+    keys: dict[str, Key] = {}
+    nonces: set[str] = set()
+
+    def of(self, root: str) -> list[Key]:
+        return [key for key in self.keys.values() if key.root == root and key.is_live]
+
+
+class UsedTokens(dict[str, float]):
+    """By `jti`, when each expires."""
+
+
+def caller(ctx: Context, request: web.Request) -> str:
+    """The wallet whose key signed the request's token."""
+    refused = ApiError.plain(401, "Unauthorized")
+    token = request.headers.get("x-pendle-auth", "")
+    try:
+        key = ctx.state(ApiKeys).keys[jwt.get_unverified_header(token)["kid"]]
+        claims = jwt.decode(
+            token,
+            key.public_key,
+            ["EdDSA"],
+            {"require": ["jti", "nbf", "exp", "sub", "uri"], "strict_aud": True},
+            audience="pendle-open-api",
+            issuer="pendle",
+            subject=key.key_id,
+        )
+    except (jwt.InvalidTokenError, KeyError):
+        raise refused from None
+    used = ctx.cache(UsedTokens)
+    if (
+        not key.is_live
+        or time.time() < key.made + NEW_KEY_SECONDS
+        or claims["uri"] != f"{request.method} {request.path}"
+        or not 1 <= claims["exp"] - claims["nbf"] <= _LONGEST_TOKEN_SECONDS
+        or claims["jti"] in used
+    ):
+        raise refused
+    used[claims["jti"]] = claims["exp"]
+    while used[oldest := next(iter(used))] < time.time() - _LONGEST_TOKEN_SECONDS:
+        del used[oldest]
+    return key.root
 
 
 class Signed(Params):

@@ -11,9 +11,10 @@ from boros_mcp.protocol.units import WAD
 from boros_mcp.sandbox.api.calldata import encode
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.errors import ApiError
-from boros_mcp.sandbox.api.order_value import TOO_SMALL, is_too_small
 from boros_mcp.sandbox.api.params import AccountId, Address, MarketAcc, Params
+from boros_mcp.sandbox.api.relay import TOO_SMALL, is_too_small
 from boros_mcp.sandbox.api.routes import Json, Routes
+from boros_mcp.sandbox.node import NO_RATE_LIMIT
 from boros_mcp.sandbox.world import Amm, Market
 
 routes = Routes()
@@ -258,7 +259,7 @@ async def _single(
         if order.tif is not ids.TimeInForce.FOK:
             raise _invalid("rate is required unless tif is FOK")
         tick = MAX_TICK if side is ids.Side.LONG else MIN_TICK
-    guard = side.sign * (2**127 - 1)
+    guard = side.sign * NO_RATE_LIMIT
     if desired_rate is not None or order.slippage is not None:
         guard = await _guard(ctx, market.market_id, side, desired_rate, order.slippage)
         resolved["desiredRate"] = guard / WAD

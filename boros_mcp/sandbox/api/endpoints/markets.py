@@ -51,8 +51,7 @@ async def markets(ctx: Context, params: MarketsQuery) -> Json:
 
 @routes.get("/v1/markets/by-ids", cost=cost_of_ids)
 async def by_ids(ctx: Context, params: ByIds) -> Json:
-    known = [ctx.world.markets[i] for i in params.market_ids if i in ctx.world.markets]
-    rows = await market_rows(ctx, known)
+    rows = await market_rows(ctx, ctx.known_markets(params.market_ids))
     return {"results": rows, "resumeToken": None, "syncStatus": (await indexed(ctx)).sync_status}
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from aiohttp import web
 from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, Side, TimeInForce, from_hex, pack_account, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
@@ -22,9 +22,9 @@ from boros_mcp.protocol.stops import (
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD, Rate
 from boros_mcp.sandbox.api.context import Context
+from boros_mcp.sandbox.api.endpoints.api_keys import caller
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.api.index import indexed
-from boros_mcp.sandbox.api.keys import caller
 from boros_mcp.sandbox.api.params import Address, Hash, Hex, Paged, Params, page
 from boros_mcp.sandbox.api.routes import Json, Routes
 from boros_mcp.sandbox.api.stop_book import StopBook, Terms, Waiting, release_stops
@@ -37,7 +37,7 @@ _CONDITION = ["uint8", "int256"]
 _EXPIRY = 2**32 - 1
 _MOST_LIVE = 100
 
-Kind = Annotated[int, Field(ge=2, le=3), AfterValidator(lambda code: OrderType(code))]
+Kind = Annotated[int, Field(ge=2, le=3)]
 
 
 class Listing(Paged):
@@ -111,8 +111,7 @@ async def _check_agent(ctx: Context, root: str, agent: str, message: TypedData, 
     """Returns the chain's time."""
     if recover_signer(message.digest, from_hex(signed)) != agent:
         raise ApiError("INVALID_SIGNATURE", "Invalid signature")
-    expiry = ctx.contracts.agent_expiry(root, agent)
-    state = await ctx.chain.snapshot(extra=[expiry])
+    state = await ctx.chain.snapshot(extra=[ctx.contracts.agent_expiry(root, agent)])
     if state.extra[0] <= state.head.time:
         raise ApiError("INVALID_AGENT", "Invalid agent")
     return state.head.time

@@ -35,19 +35,16 @@ async def indexed(ctx: Context) -> Index:
 async def file_past_logs(ctx: Context) -> None:
     """From then on, the index can be rebuilt without the blocks mined so far."""
     past, newest = ctx.cache(PastLogs), (await indexed(ctx)).block
-    past.add(
-        [log async for _, logs in _logs(ctx, past.last_block + 1, newest) for log in logs], newest
-    )
+    runs = _logs(ctx, past.last_block + 1, newest)
+    past.add([log async for _, logs in runs for log in logs], newest)
 
 
 async def _logs(ctx: Context, first: int, newest: int) -> AsyncIterator[tuple[int, list[Log]]]:
     """Runs of blocks: the last one's number, and their logs."""
     for start in range(first, newest + 1, _BLOCKS_AT_ONCE):
         last = min(newest, start + _BLOCKS_AT_ONCE - 1)
-        yield (
-            last,
-            await ctx.rpc.call("eth_getLogs", {"fromBlock": hex(start), "toBlock": hex(last)}),
-        )
+        blocks = {"fromBlock": hex(start), "toBlock": hex(last)}
+        yield last, await ctx.rpc.call("eth_getLogs", blocks)
 
 
 def _apply(index: Index, logs: Iterable[Log]) -> None:

@@ -1,7 +1,7 @@
 """Turns events into the records of markets and accounts."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from boros_mcp.protocol.ids import (
     AMM_ACCOUNT,
@@ -48,7 +48,7 @@ class Index:
         self.accounts: dict[bytes, AccountLog] = {}
         self._market_at: dict[str, MarketLog] = {}
         self._others: set[str] = set()
-        self._pools: dict[str, int] = {}
+        self._amms: dict[str, int] = {}
         self._scale: dict[int, int] = {}
 
     @property
@@ -67,8 +67,8 @@ class Index:
             if market_id not in self.markets:
                 log = MarketLog(market_id, market.maturity, market.tick_step)
                 self.markets[market_id] = self._market_at[market.address] = log
-        self._pools = {m.amm.address: m.amm.amm_id for m in world.markets.values() if m.amm}
-        self._others = {world.network.router, world.network.market_hub, *self._pools}
+        self._amms = {m.amm.address: m.amm.amm_id for m in world.markets.values() if m.amm}
+        self._others = {world.network.router, world.network.market_hub, *self._amms}
         self._scale = {i: 10 ** (18 - token.decimals) for i, token in world.tokens.items()}
 
     def apply(self, at: Logged) -> None:
@@ -81,7 +81,7 @@ class Index:
         elif on_other := self._ON_OTHER.get(event.name):
             on_other(self, at, event.args)
         self.events.append(at)
-        if amm_id := self._pools.get(event.emitter) or event.args.get("ammId"):
+        if amm_id := self._amms.get(event.emitter) or event.args.get("ammId"):
             self.amm_events.setdefault(amm_id, []).append(at)
 
     def _log_of(self, acc: MarketAcc) -> AccountLog:
@@ -102,34 +102,23 @@ class Index:
         market.latest = new
         if old and new.time > old.time:
             floating, fee = new.floating - old.floating, new.fee - old.fee
-            market.fundings.append(
-                Funding(at, old.time, new.time, floating, fee, market.open_interest)
-            )
+            funding = Funding(at, old.time, new.time, floating, fee, market.open_interest)
+            market.fundings.append(funding)
         if new.time >= market.maturity:
             self._end(at, market, list(market.resting), OrderStatus.EXPIRED)
 
     def _placed(self, at: Logged, args: Args, market: MarketLog) -> None:
         acc = MarketAcc(args["maker"])
         for id_, size in zip(args["orderIds"], args["sizes"], strict=True):
-            market.resting[id_] = order = OrderLog(
-                at,
-                at,
-                acc,
-                market.market_id,
-                id_,
-                OrderType.LIMIT,
-                order_side(id_),
-                order_tick(id_),
-                size,
-                size,
-                OrderStatus.OPEN,
-            )
+            side, tick = order_side(id_), order_tick(id_)
+            order = OrderLog(at, acc, market.market_id, id_, OrderType.LIMIT, side, tick, size)
+            market.resting[id_] = order
             self._log_of(acc).orders.append(order)
 
     def _end(self, at: Logged, market: MarketLog, ids: Iterable[int], status: OrderStatus) -> None:
         for order_id in ids:
             if order := market.resting.pop(order_id, None):
-                order.updated, order.unfilled, order.status = at, 0, status
+                order.end(at, status)
 
     def _cancelled(self, at: Logged, args: Args, market: MarketLog) -> None:
         self._end(at, market, args["orderIds"], OrderStatus.CANCELLED)
@@ -157,9 +146,7 @@ class Index:
         trade, fee, taker = Trade.unpack(args["totalTrade"]), args["totalFees"], args["user"]
         if trade.rate is not None:
             self._position(taker, market).add(at, trade, fee)
-            market.trades.append(
-                PublicTrade(at, MarketAcc(taker), trade.size, trade.rate, fee, True)
-            )
+            market.trades.append(PublicTrade(at, trade.size, trade.rate, on_book=True))
 
     def _exchange(
         self, at: Logged, market: MarketLog, taker: bytes, giver: bytes, trade: Trade, fee: int
@@ -175,8 +162,8 @@ class Index:
             return
         self._exchange(at, market, taker, args["counterParty"], trade, fee)
         # Liquidity changes hands at no cost, and is not a trade.
-        if trade.cost and MarketAcc(args["counterParty"]).root in self._pools:
-            market.trades.append(PublicTrade(at, taker, trade.size, trade.rate, fee, False))
+        if trade.cost and MarketAcc(args["counterParty"]).root in self._amms:
+            market.trades.append(PublicTrade(at, trade.size, trade.rate, on_book=False))
 
     def _liquidated(self, at: Logged, args: Args, market: MarketLog) -> None:
         taker, giver = MarketAcc(args["liq"]), MarketAcc(args["vio"])
@@ -191,20 +178,10 @@ class Index:
         """What an order filled at once is listed as a market order. The chain gives it no id."""
         trade, acc = Trade.unpack(args["matched"]), MarketAcc(args["user"])
         if trade.rate is not None and (market := self.markets.get(args["marketId"])):
-            side = Side.of(trade.size)
-            order = OrderLog(
-                at,
-                at,
-                acc,
-                market.market_id,
-                at.event_index,
-                OrderType.MARKET,
-                side,
-                limit_tick(trade.rate, side.opposite, market.tick_step),
-                abs(trade.size),
-                0,
-                OrderStatus.FILLED,
-            )
+            side, size, id_ = Side.of(trade.size), abs(trade.size), at.event_index
+            tick = limit_tick(trade.rate, side.opposite, market.tick_step)
+            order = OrderLog(at, acc, market.market_id, id_, OrderType.MARKET, side, tick, size)
+            order.end(at, OrderStatus.FILLED)
             self._log_of(acc).orders.append(order)
 
     def _entered(self, at: Logged, args: Args) -> None:
@@ -237,11 +214,9 @@ class Index:
         log.transfers.append(Transfer(at, token_id, added, _CROSS, _WALLET, "pending"))
 
     def _withdrawal_ended(self, at: Logged, args: Args) -> None:
-        status: Literal["success", "failed"] = (
-            "success" if at.event.name == "VaultWithdrawalFinalized" else "failed"
-        )
+        paid = at.event.name == "VaultWithdrawalFinalized"
         for transfer in self._pending(args):
-            transfer.status = status
+            transfer.status = "success" if paid else "failed"
 
     _ON_MARKET: ClassVar[dict[str, Callable[["Index", Logged, Args, MarketLog], None]]] = {
         "FIndexUpdated": _settled,

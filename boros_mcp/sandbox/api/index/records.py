@@ -30,10 +30,8 @@ class PublicTrade(NamedTuple):
     """One taker's sweep of the book, or swap with the AMM."""
 
     at: Logged
-    taker: MarketAcc
-    size: int  # Signed by the taker's side.
+    size: Size  # Signed by the taker's side.
     rate: int
-    fee: int
     on_book: bool
 
 
@@ -87,10 +85,9 @@ class Payment(NamedTuple):
     since_open: int
 
 
-@dataclass(slots=True)
+@dataclass
 class OrderLog:
     placed: Logged
-    updated: Logged
     acc: MarketAcc
     market_id: int
     order_id: int
@@ -98,8 +95,13 @@ class OrderLog:
     side: Side
     tick: int
     size: int
-    unfilled: int
-    status: OrderStatus
+    status: OrderStatus = OrderStatus.OPEN
+
+    def __post_init__(self) -> None:
+        self.updated, self.unfilled = self.placed, self.size
+
+    def end(self, at: Logged, status: OrderStatus) -> None:
+        self.updated, self.unfilled, self.status = at, 0, status
 
 
 Place = tuple[Literal["wallet", "cross_account", "isolated_account", "amm"], int | None]

@@ -1,4 +1,4 @@
-"""An account's orders, fills, settlements and transfers, from the index."""
+"""An account's positions, orders, fills, settlements and transfers, from the index."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +17,7 @@ from boros_mcp.sandbox.api.params import (
     Ids,
     MarketAcc,
     Paged,
+    Params,
     cost_of_page,
     page,
 )
@@ -25,13 +26,17 @@ from boros_mcp.sandbox.api.routes import Json, Routes
 routes = Routes()
 
 
-class ByAccount(Paged):
+class AccountQuery(Params):
     root: Address
     account_id: AccountId = MAIN_ACCOUNT
 
     @property
     def account(self) -> bytes:
         return pack_account(self.root, self.account_id)
+
+
+class ByAccount(AccountQuery, Paged):
+    pass
 
 
 class ByMarket(ByAccount):
@@ -212,3 +217,31 @@ async def transfer_logs(ctx: Context, params: TransfersQuery) -> Json:
 def _location(place: Place) -> Json:
     kind, market_id = place
     return {"fundType": kind} | ({} if market_id is None else {"marketId": market_id})
+
+
+@routes.get("/v1/accounts/active-positions")
+async def active_positions(ctx: Context, params: AccountQuery) -> Json:
+    index = await indexed(ctx)
+    account = index.account(params.account)
+    account.payments()
+    held = [position for position in account.positions.values() if position.held.size]
+    reads = [ctx.contracts.market(each.market.market_id, "getMarkRateView") for each in held]
+    marks = await ctx.chain.read(*reads) if reads else []
+    results = []
+    for position, mark in zip(held, marks, strict=True):
+        (size, cost), left = position.held, position.market.time_to_maturity
+        results.append(
+            {
+                "marketId": position.market.market_id,
+                "marketAcc": to_hex(position.acc),
+                "isCross": position.acc.is_cross,
+                "fixedApr": cost / size,
+                "signedSize": str(size),
+                "side": Side.of(size),
+                "cumulativePnl": str(position.realised),
+                "isMatured": left == 0,
+                "unrealisedPnl": str((size * mark // WAD - cost) * left // YEAR),
+                "settlementPnl": str(position.settled),
+            }
+        )
+    return {"results": results, "syncStatus": index.sync_status}
