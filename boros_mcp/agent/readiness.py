@@ -1,18 +1,11 @@
 """What stands between the owner and a trade. Each check is here once, for all who show it."""
 
-import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from boros_mcp.agent import enrolment
-from boros_mcp.agent.keystore import Protection
-from boros_mcp.agent.profile import Profile
-from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.units import DAY, Usd
 from boros_mcp.venue.api import indexer
-from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
 
@@ -39,24 +32,6 @@ class Approval:
         return self.seconds_remaining <= _RENEW_WITHIN
 
 
-@dataclass(frozen=True)
-class AgentState:
-    approval: Approval | None = None  # None with no agent.
-    key_problem: Problem | None = None
-    halt: Problem | None = None  # Why only risk-reducing actions are signed.
-    protection: Protection | None = None
-    has_unprotected_original: bool = False
-
-
-@dataclass(frozen=True)
-class Readiness:
-    owner: str | None
-    agent: AgentState
-    awaits_password: bool  # A new agent is approved, and its key is still staged.
-    has_collateral: bool
-    gas_usd: Usd | None  # None where Boros's API gave no answer.
-
-
 async def approval(
     chain: Chain, owner: str, agent: str, account_id: int = MAIN_ACCOUNT
 ) -> Approval:
@@ -71,35 +46,3 @@ def has_collateral(held: Holdings) -> bool:
 
 def gas_level(usd: Usd) -> Literal["enough", "low", "empty"]:
     return "enough" if usd >= indexer.LOW_GAS_USD else "low" if usd > 0 else "empty"
-
-
-async def status(profile: Profile) -> Readiness:
-    waiting = await enrolment.recover(profile)
-    if not (owner := profile.keystore.owner()):
-        return Readiness(None, await _agent(profile), bool(waiting), False, Usd(0))
-    agent, held, gas = await asyncio.gather(
-        _agent(profile),
-        profile.venue.holdings.read(owner),
-        if_available(indexer.gas_balance(profile.venue.api, owner)),
-    )
-    return Readiness(owner, agent, bool(waiting), has_collateral(held), gas)
-
-
-async def _agent(profile: Profile) -> AgentState:
-    keystore, identity = profile.keystore, profile.keystore.identity()
-    key = key_problem = halt = protection = None
-    try:
-        key = None if profile.settings.read_only else await keystore.key()
-    except BorosError as error:
-        key_problem = error.problem
-    if identity is None:
-        return AgentState(key_problem=key_problem)
-    found = await approval(profile.venue.chain, identity.owner, identity.agent)
-    with suppress(BorosError):
-        protection = keystore.protection()
-    try:
-        if key and found.is_approved:
-            await profile.policy.require_sound(identity.owner, key)
-    except BorosError as error:
-        halt = error.problem
-    return AgentState(found, key_problem, halt, protection, keystore.has_unprotected_original())

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from boros_mcp.agent import readiness
+from boros_mcp.agent.status import status
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
@@ -31,7 +32,7 @@ async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
             "it is needed to look up another wallet's agent.",
             hint="Give agentAddress too, or leave out userAddress for the local agent.",
         )
-    return AgentStatus.of_profile(app.profile, await readiness.status(app.profile))
+    return AgentStatus.of_profile(app.profile, await status(app.profile))
 
 
 @tool("wallet", core=True)

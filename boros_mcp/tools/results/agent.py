@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple, Self
 
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
-from boros_mcp.agent.readiness import Approval, Readiness, gas_level
+from boros_mcp.agent.readiness import Approval, gas_level
+from boros_mcp.agent.status import Readiness
 from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
 from boros_mcp.risk.limits import Unit
 from boros_mcp.risk.signed_limits import Signer
