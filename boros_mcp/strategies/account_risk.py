@@ -60,14 +60,6 @@ class AccountRisk:
     def lowest_health(self) -> int:
         return min(s.health for s in self.projection.path(self.scenario) if s.health is not None)
 
-    @property
-    def equity_after(self) -> Cash:
-        return self.projection.after(self.scenario).equity
-
-    @property
-    def size_cut_fraction(self) -> int | None:
-        return self.projection.size_cut(self.scenario, self.target)
-
 
 class StressTest(NamedTuple):
     accounts: Sequence[AccountRisk]  # The weakest first.

@@ -16,7 +16,7 @@ from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.payoff import accrued
-from boros_mcp.protocol.units import WAD, YEAR, Rate, Size, Usd
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, feed, legs
 from boros_mcp.strategies.markets import Market, read_markets, tidy_size
@@ -65,7 +65,8 @@ class Arbitrage:
     side: Side  # In the first.
     size: Size
     outside: OutsideCosts
-    elapsed_funding: int = 0  # Of a spread, on one YU.
+    elapsed_funding: Cash = Cash(0)  # Of a spread, on one YU.
+    is_whole: bool = True  # The books hold all that was asked for.
 
     @property
     def lead(self) -> Market:
@@ -109,35 +110,18 @@ class Arbitrage:
     @property
     def impact_usd(self) -> Usd:
         """What the fills lose against the marks. `gross_usd` is after it."""
-        return Usd(
-            sum(
-                m.usd(m.state.value(q.signed_size, Rate(q.rate - m.state.mark)))
-                for m, q in self.legs
-            )
-        )
+        return Usd(sum(market.usd(market.impact(quote)) for market, quote in self.legs))
 
     @property
     def gross_usd(self) -> Usd:
         """Each market counts its time from its own last settlement."""
-        return Usd(
-            -sum(
-                accrued(Size(q.side.sign * self.notional_usd), q.rate, m.seconds)
-                for m, q in self.legs
-            )
-        )
+        usd = self.notional_usd
+        return Usd(-sum(accrued(Size(q.side.sign * usd), q.rate, m.seconds) for m, q in self.legs))
 
     @property
     def boros_fees_usd(self) -> Usd:
-        return Usd(
-            sum(
-                accrued(
-                    Size(self.notional_usd),
-                    Rate(quote.fee_rate + market.listing.settle_fee_rate),
-                    market.seconds,
-                )
-                for market, quote in self.legs
-            )
-        )
+        rates = ((Rate(q.fee_rate + m.listing.settle_fee_rate), m.seconds) for m, q in self.legs)
+        return Usd(sum(accrued(Size(self.notional_usd), rate, seconds) for rate, seconds in rates))
 
     @property
     def costs(self) -> Costs:
@@ -209,9 +193,6 @@ class Arbitrage:
             for venue, contract, sign in legs(market.listing):
                 yield PerpOrder(venue, contract.name, Side.of(sign * quote.side.sign), coins, usd)
 
-    def is_whole(self, usd: Usd) -> bool:
-        return self.size == self.lead.size_worth(usd)
-
     def yearly(self, base: Usd) -> Rate:
         return Rate(self.net_usd * WAD * YEAR // (base * self.seconds))
 
@@ -248,13 +229,16 @@ def price(
     """The better direction, at `usd` a perp or as much of it as the books hold."""
     lead, wanted = markets[0], markets[0].size_worth(usd)
     short = Arbitrage(markets, Side.SHORT, wanted, outside, lead.elapsed_funding(listed))
-    reverse = (
-        replace(short, side=Side.LONG) if lead.is_spread else replace(short, markets=markets[::-1])
-    )
-    both_ways = [replace(trade, size=min(wanted, trade.depth)) for trade in (short, reverse)]
-    return max(
-        (t for t in both_ways if t.notional_usd), key=lambda t: t.traded_spread, default=None
-    )
+    if lead.is_spread:
+        reverse = replace(short, side=Side.LONG)
+    else:
+        reverse = replace(short, markets=markets[::-1])
+    both_ways = [
+        trade if trade.depth >= wanted else replace(trade, size=trade.depth, is_whole=False)
+        for trade in (short, reverse)
+    ]
+    tradable = (trade for trade in both_ways if trade.notional_usd)
+    return max(tradable, key=lambda trade: trade.traded_spread, default=None)
 
 
 class PlannedArbitrage(NamedTuple):
@@ -270,9 +254,9 @@ async def plan_arbitrage(
     trader: str | None,
     usd: Usd,
     outside: OutsideCosts,
-    coin: str | None = None,
-    perp_venues: Sequence[str] = (),
-    market_ids: Sequence[int] = (),
+    coin: str | None,
+    perp_venues: Sequence[str],
+    market_ids: Sequence[int],
 ) -> PlannedArbitrage:
     everything, assets = await choice.live_markets(venue)
     allowed = [m for m in everything if m.market_id in market_ids or not market_ids]
@@ -296,7 +280,7 @@ async def plan_arbitrage(
         if all(m.market_id in markets for m in route)
     )
     ranked = sorted(filter(None, priced), key=lambda trade: _merit(trade, usd), reverse=True)
-    closed, steps = [m for m in read if m.closed], _steps(ranked[0], usd) if ranked else ()
+    closed, steps = [m for m in read if m.closed], _steps(ranked[0]) if ranked else ()
     return PlannedArbitrage(ranked, closed, choice.of_unknown_kind(allowed), steps, read[0].read_at)
 
 
@@ -304,14 +288,14 @@ def _merit(trade: Arbitrage, usd: Usd) -> tuple[bool, Rate]:
     """The return on the capital that `usd` would take, so that margin counts where it is known."""
     pays, capital = trade.net_usd > 0, trade.capital_usd
     base = usd * capital // trade.notional_usd if pays and capital else usd
-    return pays and trade.is_whole(usd), trade.yearly(Usd(base))
+    return pays and trade.is_whole, trade.yearly(Usd(base))
 
 
-def _steps(trade: Arbitrage, usd: Usd) -> Steps:
+def _steps(trade: Arbitrage) -> Steps:
     hint = "Ask again with a size up to largestPayingSizeUsd, if there is one."
     if trade.net_usd <= 0:
         return Problem("UNPROFITABLE", "It loses money at that size.", hint)
-    if not trade.is_whole(usd):
+    if not trade.is_whole:
         return Problem("THIN_BOOK", "The books do not hold that size.", hint)
     # A fill at both limits must still leave half of the profit.
     room = min(RATE_ROOM, Rate(trade.on_notional_apr // 4))

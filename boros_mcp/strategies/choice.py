@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.strategies.coins import Contract, is_venue, legs
 from boros_mcp.venue.api.directory import Asset, Listing
-from boros_mcp.venue.api.kinds import Outright, Spread, Unknown, is_meant
+from boros_mcp.venue.api.kinds import Spread, Unknown, is_meant
 from boros_mcp.venue.venue import Venue
 
 
@@ -53,18 +53,20 @@ def of_unknown_kind(listings: Iterable[Listing]) -> list[int]:
     return [listing.market_id for listing in listings if isinstance(listing.kind, Unknown)]
 
 
-def is_token(symbol: str, asset: Asset | None) -> bool:
-    return asset is not None and plain_symbol(symbol) == plain_symbol(asset.symbol)
+def margined_in(
+    symbol: str, listings: Iterable[Listing], assets: Mapping[int, Asset]
+) -> list[Listing]:
+    tokens = {key for key, a in assets.items() if plain_symbol(a.symbol) == plain_symbol(symbol)}
+    return [listing for listing in listings if listing.token_id in tokens]
 
 
 def no_market(problem: str, listings: Iterable[Listing]) -> BorosError:
     """Says what there is instead."""
     listed: dict[str, set[str]] = {}
     for listing in listings:
-        if isinstance(listing.kind, Outright):
-            listed.setdefault(Contract.of(listing).coin, set()).add(listing.venue)
-        elif isinstance(listing.kind, Spread):
-            listed.setdefault(f"{Contract.of(listing).coin} spread", set()).add(listing.venue)
+        if not isinstance(listing.kind, Unknown):
+            suffix = " spread" if isinstance(listing.kind, Spread) else ""
+            listed.setdefault(Contract.of(listing).coin + suffix, set()).add(listing.venue)
     return BorosError(
         "MARKET_NOT_FOUND",
         problem,

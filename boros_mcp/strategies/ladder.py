@@ -14,9 +14,9 @@ from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div, to_wad
 from boros_mcp.strategies import choice
-from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, scaled, tidy_size
+from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, tidy_size
 from boros_mcp.strategies.references import order_gas_usd
 from boros_mcp.strategies.steps import funding
 from boros_mcp.strategies.stress import Standing
@@ -39,7 +39,7 @@ class Track(NamedTuple):
     per_hour: int  # PENDLE, after Boros's cap.
     liquidity: Size
 
-    def daily_reward(self, size: Size, replaced: Size = Size(0)) -> int:
+    def daily_reward(self, size: Size, replaced: Size) -> int:
         """Own size dilutes the reward. `replaced` is own size that the liquidity still counts."""
         others = max(self.liquidity - replaced, 0)
         return 24 * self.per_hour * size // (others + size) if size else 0
@@ -62,15 +62,15 @@ async def read_campaign(api: Api, market_id: int) -> Campaign | None:
         return None
 
     def track(side: RestingIncentive) -> Track:
-        hourly = scaled(side.current_capped_distribution_per_hour)
-        return Track(Rate(scaled(side.incentive_range)), hourly, side.current_in_range_liquidity)
+        hourly = to_wad(side.current_capped_distribution_per_hour)
+        return Track(Rate(to_wad(side.incentive_range)), hourly, side.current_in_range_liquidity)
 
     fills = terms.filled_volume_incentive
     return Campaign(
         {Side.LONG: track(terms.long), Side.SHORT: track(terms.short)},
-        scaled(terms.maker_fee_rebate.fee_share_rate),
-        scaled(fills.total_epoch_reward),
-        Size(scaled(fills.total_maker_volume)),
+        to_wad(terms.maker_fee_rebate.fee_share_rate),
+        to_wad(fills.total_epoch_reward),
+        Size(to_wad(fills.total_maker_volume)),
     )
 
 
@@ -103,20 +103,14 @@ class Ladder:
         state = self.market.state
         if (mid := rate_of(reported(self.market.listing).mid_apr)) is not None:
             return mid
-        return Rate(
-            (state.bids[0].rate + state.asks[0].rate) // 2
-            if state.bids and state.asks
-            else state.mark
-        )
+        is_two_sided = state.bids and state.asks
+        return Rate((state.bids[0].rate + state.asks[0].rate) // 2) if is_two_sided else state.mark
 
     @cached_property
     def rungs(self) -> list[Rung]:
         """Of one size. Only the worse side needs margin, so both sides share the budget."""
-        state, rates = self.market.state, {side: self._rates(side) for side in self.sides}
-        probe = 10**12 * WAD
-        dearest = max(
-            sum(state.initial_margin(Size(probe), r) for r in each) for each in rates.values()
-        )
+        rates, probe = {side: self._rates(side) for side in self.sides}, Size(10**12 * WAD)
+        dearest = max(self._margin(probe, each) for each in rates.values())
         spare = max(0, self.budget - self.market.entrance_fee - self.levels)
         size = tidy_size(spare * probe // dearest)
         return [Rung(side, rate, size) for side, each in rates.items() for rate in each]
@@ -127,27 +121,21 @@ class Ladder:
 
     @property
     def margin(self) -> Cash:
-        def needed(side: Side) -> Cash:
-            return Cash(
-                sum(self.market.state.initial_margin(r.size, r.rate) for r in self.on(side))
-            )
-
-        return max(map(needed, self.sides))
+        size = self.rungs[0].size
+        return max(self._margin(size, [rung.rate for rung in self.on(side)]) for side in self.sides)
 
     @property
     def pendle_per_day(self) -> int | None:
         if self.campaign is None:
             return None
 
-        def earning(orders: Sequence[Rung | OpenOrder], side: Side) -> int:
-            return sum(o.size for o in orders if o.side is side and self.in_range(side, o.rate))
+        def earning(orders: Sequence[Rung | OpenOrder], side: Side) -> Size:
+            paid = (o for o in orders if o.side is side and self.in_range(side, o.rate))
+            return Size(sum(order.size for order in paid))
 
-        tracks = self.campaign.tracks
         return sum(
-            tracks[side].daily_reward(
-                Size(earning(self.rungs, side)), Size(earning(self.replaced, side))
-            )
-            for side in self.sides
+            self.campaign.tracks[s].daily_reward(earning(self.rungs, s), earning(self.replaced, s))
+            for s in self.sides
         )
 
     def on(self, side: Side) -> list[Rung]:
@@ -168,17 +156,18 @@ class Ladder:
         filled = Size(sum(rung.size for rung in rungs))
         size = Size(held.size + side.sign * filled)
         equity = max(account.equity if account else 0, self.budget) - market.entrance_fee
-        equity += sum(
-            state.value(Size(side.sign * r.size), Rate(state.mark - r.rate)) for r in rungs
-        )
+        for _, rate, each in rungs:
+            equity += state.value(Size(side.sign * each), Rate(state.mark - rate))
         elsewhere = (account.maintenance_margin if account else 0) - held.maintenance_margin
-        health = Standing(
-            Cash(equity), Cash(elsewhere + margin.maintenance_margin(state, size))
-        ).health
+        required = elsewhere + margin.maintenance_margin(state, size)
+        health = Standing(Cash(equity), Cash(required)).health
         if (campaign := self.campaign) is None:
             return FilledSide(side, size, health, None, None)
         rebate = accrued(filled, state.config.taker_fee, market.seconds) * campaign.rebate_share
         return FilledSide(side, size, health, Cash(rebate // WAD), campaign.fill_reward(filled))
+
+    def _margin(self, size: Size, rates: Sequence[Rate]) -> Cash:
+        return Cash(sum(self.market.state.initial_margin(size, rate) for rate in rates))
 
     def _rates(self, side: Side) -> list[Rate]:
         """Distinct ticks, nearest first. There are fewer levels where the range has fewer ticks."""
@@ -300,19 +289,14 @@ async def _candidates(
     else:
         everything, assets = await choice.live_markets(venue)
         listings = choice.matching(everything, None)
-    fitting = [
-        listing
-        for listing in listings
-        if unit in ("yu", "usd") or choice.is_token(unit, assets.get(listing.token_id))
-    ]
+    fitting = listings if unit in ("yu", "usd") else choice.margined_in(unit, listings, assets)
     if not fitting:
+        symbols = {assets[m.token_id].symbol for m in listings if m.token_id in assets}
         raise InvalidParams(
             "margin",
             "its unit is not the market's collateral.",
             hint="Give it in dollars, or in one of details.collaterals.",
-            collaterals=sorted(
-                {assets[m.token_id].symbol for m in listings if m.token_id in assets}
-            ),
+            collaterals=sorted(symbols),
         )
     return fitting, assets
 

@@ -15,7 +15,7 @@ from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd
+from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.strategies import quotes
 from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.coins import Contract, legs
@@ -97,13 +97,13 @@ class Market:
         """Of the underlying, in dollars."""
         if self.margined_in_its_coin:
             return self.collateral.price
-        return Usd(scaled(reported(self.listing).asset_mark_price or 0)) or None
+        return Usd(to_wad(reported(self.listing).asset_mark_price or 0)) or None
 
     @property
     def is_spread(self) -> bool:
         return isinstance(self.listing.kind, Spread)
 
-    def elapsed_funding(self, listings: Iterable[Listing]) -> int:
+    def elapsed_funding(self, listings: Iterable[Listing]) -> Cash:
         """What a spread's next settlement pays on one YU for hours that the perps have settled.
 
         It settles as seldom as its slower venue. The outrights in `listings` tell each venue's
@@ -117,7 +117,7 @@ class Market:
                 seconds -= self.read_at % max(outright.period, 1)
                 latest = rate_of(outright.floating_apr) or Rate(0)
                 total += accrued(Size(leg.sign * WAD), latest, seconds)
-        return total
+        return Cash(total)
 
     def usd(self, amount: int) -> Usd:
         """Of cash or of a size, as one YU is one unit of the collateral."""
@@ -134,9 +134,11 @@ class Market:
 
     def all_in(self, quote: Quote) -> Rate:
         """The fixed rate after every fee, held to maturity."""
-        return Rate(
-            break_even(quote.side, quote.rate, quote.fee_rate, self.listing.settle_fee_rate)
-        )
+        return break_even(quote.side, quote.rate, quote.fee_rate, self.listing.settle_fee_rate)
+
+    def impact(self, quote: Quote) -> Cash:
+        """What the fill loses against the mark."""
+        return self.state.value(quote.signed_size, Rate(quote.rate - self.state.mark))
 
 
 def tidy_size(size: int) -> Size:
@@ -153,13 +155,8 @@ def reported(listing: Listing) -> Figures:
         return Figures()
 
 
-def scaled(number: float) -> int:
-    """One of the API's plain numbers, with 18 decimals."""
-    return round(number * 10**12) * 10**6
-
-
 def rate_of(number: float | None) -> Rate | None:
-    return Rate(scaled(number)) if number is not None and abs(number) < 1e15 else None
+    return Rate(to_wad(number)) if number is not None and abs(number) < 1e15 else None
 
 
 async def read_markets(
@@ -182,12 +179,8 @@ async def read_markets(
         groups = [g for listing in part for g in _reads(chain.contracts, listing, trader, depth)]
         head, results = await chain.simulate(groups)
         step = len(groups) // len(part)
-        return [
-            _market(
-                listing, collaterals[listing.token_id], trader, head.time, results[i : i + step]
-            )
-            for listing, i in zip(part, range(0, len(groups), step), strict=True)
-        ]
+        own = (results[i : i + step] for i in range(0, len(groups), step))
+        return [_market(m, collaterals[m.token_id], trader, head.time, next(own)) for m in part]
 
     size = max(1, _LEVELS_PER_CALL // depth)
     parts = (listings[i : i + size] for i in range(0, len(listings), size))

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import DAY, Rate, Usd
+from boros_mcp.protocol.units import DAY, Rate, Usd, to_wad
 from boros_mcp.strategies.coins import feed
-from boros_mcp.strategies.markets import rate_of, scaled
+from boros_mcp.strategies.markets import rate_of
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.indexer import gas_price
@@ -50,4 +50,4 @@ async def order_gas_usd(api: Api) -> Usd | None:
         cost = (await gas_price(api)).estimated_order_gas_cost_usd
     except BorosError:
         return None
-    return None if cost is None else Usd(scaled(cost))
+    return None if cost is None else Usd(to_wad(cost))

@@ -1,7 +1,7 @@
 """Moves a position to a later maturity of the same funding."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.step import Step
-from boros_mcp.protocol import payoff
 from boros_mcp.protocol.errors import InvalidParams, Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
+from boros_mcp.protocol.payoff import accrued, break_even, forward_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, time_text
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import feed
@@ -26,12 +26,6 @@ from boros_mcp.venue.venue import Venue
 _NOT_HELD = Problem(
     "NO_POSITION", "The connected account does not hold it.", "These figures are a what-if."
 )
-
-
-def successors(near: Listing, listings: Iterable[Listing]) -> list[Listing]:
-    """Soonest first."""
-    alike = (m for m in listings if feed(m) == feed(near) and m.token_id == near.token_id)
-    return sorted((m for m in alike if m.maturity > near.maturity), key=lambda m: m.maturity)
 
 
 @dataclass(frozen=True)
@@ -62,23 +56,15 @@ class Roll:
     @property
     def forward_apr(self) -> Rate:
         """For the extra period, from the rates that can be traded now."""
-        near_rate = self.closing.rate if self.closing else 0
-        return Rate(
-            payoff.forward_rate(
-                Rate(near_rate), self.near.seconds, self.opening.rate, self.far.seconds
-            )
-        )
+        near_rate = self.closing.rate if self.closing else Rate(0)
+        return forward_rate(near_rate, self.near.seconds, self.opening.rate, self.far.seconds)
 
     @property
     def all_in_forward_apr(self) -> Rate:
         """The funding over the extra period at which rolling now makes nothing."""
         fees = sum(quote.fee_rate * market.seconds for market, quote in self.legs)
         settle_fee = self.far.listing.settle_fee_rate
-        return Rate(
-            payoff.break_even(
-                self.side, self.forward_apr, Rate(fees // self.extra_seconds), settle_fee
-            )
-        )
+        return break_even(self.side, self.forward_apr, Rate(fees // self.extra_seconds), settle_fee)
 
     @property
     def fees(self) -> Cash:
@@ -86,10 +72,7 @@ class Roll:
 
     @property
     def price_impact(self) -> Cash:
-        """What both fills lose against their marks."""
-        return Cash(
-            sum(m.state.value(q.signed_size, Rate(q.rate - m.state.mark)) for m, q in self.legs)
-        )
+        return Cash(sum(market.impact(quote) for market, quote in self.legs))
 
     @property
     def cost(self) -> Cash:
@@ -100,9 +83,7 @@ class Roll:
         """Of opening the far leg when the near one matures, if its book is then as it is now."""
         quote = self.opening
         yearly = quote.fee_rate + self.side.sign * (quote.rate - self.far.state.mark)
-        return Cash(
-            payoff.accrued(self.size, Rate(yearly), self.extra_seconds) + self.far.entrance_fee
-        )
+        return Cash(accrued(self.size, Rate(yearly), self.extra_seconds) + self.far.entrance_fee)
 
     @property
     def saving(self) -> Cash:
@@ -111,10 +92,8 @@ class Roll:
 
     @property
     def extra_margin(self) -> Cash:
-        size = self.side.sign * self.size
-        return Cash(
-            initial_margin(self.far.state, Size(size)) - initial_margin(self.near.state, Size(size))
-        )
+        size = Size(self.side.sign * self.size)
+        return Cash(initial_margin(self.far.state, size) - initial_margin(self.near.state, size))
 
     def rate_move_worth(self, cash: Cash) -> Rate:
         """The move of the forward rate that gains or loses `cash`."""
@@ -144,7 +123,8 @@ async def plan_roll(
         venue.directory.market(market_id), choice.live_markets(venue)
     )
     choice.require_known_kind(listing, "marketId")
-    later = successors(listing, everything)
+    alike = (m for m in everything if feed(m) == feed(listing) and m.token_id == listing.token_id)
+    later = sorted((m for m in alike if m.maturity > listing.maturity), key=lambda m: m.maturity)
     wanted = [m for m in later if to_market_id in (None, m.market_id)][:1]
     if to_market_id and not wanted:
         raise InvalidParams(
@@ -220,15 +200,11 @@ def rolling(roll: Roll) -> list[Step]:
         cash -= near.state.fee(quote.size, quote.fee_rate)
         # A closing order must leave room for resting ones, so beside a cancel it is leaving the
         # market that guards against a reversal.
-        steps = (
-            [
-                Cancel(near.id, everything=True, cross=near.is_cross),
-                fill_or_kill(near, quote),
-                leaving,
-            ]
-            if whole and near.position.orders
-            else [fill_or_kill(near, quote, closing=True)]
-        )
+        if whole and near.position.orders:
+            cancel = Cancel(near.id, everything=True, cross=near.is_cross)
+            steps = [cancel, fill_or_kill(near, quote), leaving]
+        else:
+            steps = [fill_or_kill(near, quote, closing=True)]
     if not near.is_cross and (whole or not near.seconds) and cash > 0:
         steps.append(Transfer(near.id, Cash(-cash)))
     return [*steps, *opening(roll.far, roll.opening)]

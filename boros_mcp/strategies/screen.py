@@ -66,11 +66,9 @@ async def screen(
     venue: Venue, usd: Usd, coin: str | None, perp_venue: str | None, collateral: str | None
 ) -> Screening:
     everything, assets = await choice.live_markets(venue)
-    listings = [
-        listing
-        for listing in choice.matching(everything, coin, filter(None, [perp_venue]))
-        if not collateral or choice.is_token(collateral, assets.get(listing.token_id))
-    ]
+    listings = choice.matching(everything, coin, filter(None, [perp_venue]))
+    if collateral:
+        listings = choice.margined_in(collateral, listings, assets)
     priced = [m for m in listings if m.token_id in assets and assets[m.token_id].price]
     if not priced:
         raise choice.no_market("No live market fits that coin, venue and collateral.", everything)
@@ -78,17 +76,13 @@ async def screen(
         read_markets(venue.chain, priced, assets, depth=_BOOK_LEVELS),
         mean_funding(venue.api, shortlist(priced)),
     )
-    rows = [
-        _screened(m, means.get(feed(m.listing), MeanFunding()), usd) for m in markets if m.seconds
-    ]
+    rows = []
+    for market in (each for each in markets if each.seconds):
+        bid, ask = (market.quote(side, market.size_worth(usd)) for side in (Side.SHORT, Side.LONG))
+        rows.append(Screened(market, means.get(feed(market.listing), MeanFunding()), bid, ask))
     rows.sort(key=lambda row: row.rank, reverse=True)
     unpriced = [m.market_id for m in listings if m not in priced]
     return Screening(rows, usd, unpriced, choice.of_unknown_kind(everything), markets[0].read_at)
-
-
-def _screened(market: Market, means: MeanFunding, usd: Usd) -> Screened:
-    size = market.size_worth(usd)
-    return Screened(market, means, market.quote(Side.SHORT, size), market.quote(Side.LONG, size))
 
 
 def shortlist(listings: Sequence[Listing]) -> list[Listing]:

@@ -42,16 +42,14 @@ def fill_or_kill(
     market: Market, quote: Quote, room: Rate = RATE_ROOM, *, closing: bool = False
 ) -> Order:
     """Any other order counts a partial fill as success."""
-    side = quote.side
+    side, worst = quote.side, Rate(quote.worst + quote.side.sign * room)
     return Order(
         market.id,
         side,
         quote.size,
         TimeInForce.FOK,
         cross=market.is_cross,
-        limit_tick=limit_tick(
-            Rate(quote.worst + side.sign * room), side.opposite, market.state.tick_step
-        ),
+        limit_tick=limit_tick(worst, side.opposite, market.state.tick_step),
         desired_rate=Rate(quote.rate + side.sign * room),
         closing=closing,
     )

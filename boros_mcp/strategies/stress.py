@@ -27,16 +27,16 @@ class StressedPosition(NamedTuple):
     funding: Funding | None  # Where it is unknown, time stands still for this position.
     is_outright: bool = True
 
-    def under(self, scenario: "Scenario") -> tuple[int, int | None]:
+    def under(self, scenario: "Scenario") -> tuple[Rate, Rate | None]:
         """The move of its mark, and its funding.
 
         What all venues do together says nothing of the gap between two, so a spread takes both
         against its holder, and never offsets an outright.
         """
-        against, funding = -Side.of(self.size).sign, scenario.funding
+        against, move, funding = -Side.of(self.size).sign, scenario.move, scenario.funding
         if self.is_outright:
-            return against * abs(scenario.move) if scenario.adverse else scenario.move, funding
-        return against * abs(scenario.move), funding and against * abs(funding)
+            return Rate(against * abs(move)) if scenario.adverse else move, funding
+        return Rate(against * abs(move)), funding and Rate(against * abs(funding))
 
     def carry(self, seconds: int) -> Cash | None:
         """What settlements add to equity before their fee, while the mark stays put."""
@@ -86,8 +86,7 @@ class Projection:
             if funding and scenario.seconds:
                 periods = (self.now + scenario.seconds - market.settled_at) // funding.period
                 elapsed = min(max(periods, 0) * funding.period, market.time_to_maturity)
-                rate = funding.rate if assumed is None else assumed
-                equity += accrued(size, Rate(rate), elapsed)
+                equity += accrued(size, funding.rate if assumed is None else assumed, elapsed)
                 equity -= accrued(Size(abs(size)), funding.fee_rate, elapsed)
             moved = replace(
                 market, mark=Rate(market.mark + move), settled_at=market.settled_at + elapsed
@@ -151,8 +150,7 @@ def liquidation_penalty(market: MarketState, size: Size, health: int) -> Cash:
 
 def collateral_to_survive(market: MarketState, size: Size, rate: Rate, move: Rate) -> Cash:
     """What it takes to open `size` at `rate` and outlast an adverse `move` of the mark."""
-    at_entry = margin.initial_margin(market, size) + max(
-        0, market.value(size, Rate(rate - market.mark))
-    )
+    impact = market.value(size, Rate(rate - market.mark))
+    at_entry = margin.initial_margin(market, size) + max(0, impact)
     alone = Projection(Cash(-market.value(size, rate)), [StressedPosition(market, size, None)], 0)
     return Cash(max(at_entry, alone.top_up(Scenario(move, adverse=True), WAD)))

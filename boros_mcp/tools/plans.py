@@ -75,7 +75,7 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> ArbitragePlan:
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage)
     among = args.coin, args.venues, args.market_ids
     plan = await plan_arbitrage(app.venue, app.known_owner(), args.notional_usd, outside, *among)
-    return arbitrage_plan(plan, args.notional_usd, await _offer(app, plan.steps))
+    return arbitrage_plan(plan, await _offer(app, plan.steps))
 
 
 class CashAndCarry(Params):

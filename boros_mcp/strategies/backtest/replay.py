@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -30,6 +31,13 @@ _MAYBE_UNKNOWN = {
 c = pl.col
 _MARKET, _TIME = c("market"), c("timestamp")
 _OPENS_MARKET = _MARKET.ne_missing(_MARKET.shift())
+# How the moments of a day add up, and likewise the days of a market.
+_OVER_TIME = (
+    c("carry", "unrealised", "fees", "pnl").last(),
+    c("health", "liquidated").min(),
+    c("worst_drawdown", "shortfall").max(),
+    c("marks").sum(),
+)
 
 
 class Case(NamedTuple):
@@ -173,10 +181,7 @@ def _timeline(
     question: Question, markets: pl.DataFrame, paid: pl.DataFrame, quotes: pl.DataFrame
 ) -> pl.LazyFrame:
     """The position after every settlement and at every mark."""
-
-    def fact(name: str) -> pl.Expr:
-        return _of(markets, name)
-
+    fact = partial(_of, markets)
     size, signed = question.size, question.size * question.side.sign
     years, nothing = c("seconds") / YEAR, pl.lit(None, pl.Float64)
     order = (_MARKET.cast(pl.Int64) * 2**34 + _TIME * 2).alias("order")
@@ -217,7 +222,7 @@ def _timeline(
             carried("mark", fact("entryApr")),
             carried("carry", 0.0),
             carried("fees", 0.0),
-            is_marked=c("mark").is_not_null(),
+            marks=c("mark").is_not_null(),
         )
         .with_columns(
             fees=c("fees") + fact("entry_fee"),
@@ -253,20 +258,10 @@ def _summed(markets: pl.DataFrame, timeline: pl.LazyFrame) -> Replay:
             liquidated=pl.when(c("health") < 1).then(_TIME),
         )
         .group_by("market_day", maintain_order=True)
-        .agg(
-            c("market", "day", "mark", "carry", "unrealised", "fees", "pnl").last(),
-            c("health", "liquidated").min(),
-            c("worst_drawdown", "shortfall").max(),
-            marks=c("is_marked").sum(),
-        )
+        .agg(c("market", "day", "mark").last(), *_OVER_TIME)
         .collect(engine="in-memory")
     )
-    outcomes = daily.group_by("market").agg(
-        c("carry", "unrealised", "fees", "pnl").last(),
-        c("health", "liquidated").min(),
-        c("worst_drawdown", "shortfall").max(),
-        c("marks").sum(),
-    )
+    outcomes = daily.group_by("market").agg(*_OVER_TIME)
     return Replay(
         markets.join(outcomes, on="market", maintain_order="left"),
         daily.with_columns(marketId=_of(markets, "marketId")),

@@ -23,18 +23,12 @@ def yearly(share: int, seconds: int) -> Rate:
     return Rate(share * YEAR // seconds)
 
 
-def basis(future_price: Usd, spot_price: Usd, seconds: int) -> Rate:
-    return yearly(future_price * WAD // spot_price - WAD, seconds)
-
-
 def carry_yield(
     rate: Rate, cost: int, seconds: int, leverage: int | None, boros_margin: int = 0
 ) -> Yield:
     """The capital is the spot, the short's margin and Boros's, each as a share of notional."""
-    net = rate - yearly(cost, seconds)
-    if leverage is None:
-        return Yield(Rate(net), None)
-    return Yield(Rate(net), Rate(net * WAD // (WAD + WAD * WAD // leverage + boros_margin)))
+    capital = leverage and WAD + WAD * WAD // leverage + boros_margin
+    return _on(capital, Rate(rate - yearly(cost, seconds)))
 
 
 def basis_trade(
@@ -46,10 +40,11 @@ def basis_trade(
     """
     spreads = {Side.LONG: future_basis - long_rate, Side.SHORT: short_rate - future_basis}
     side = max(spreads, key=spreads.__getitem__)
-    capital = None if leverage is None else 2 * WAD * WAD // leverage + boros_margin
-    return side, Yield(
-        Rate(spreads[side]), None if capital is None else Rate(spreads[side] * WAD // capital)
-    )
+    return side, _on(leverage and 2 * WAD * WAD // leverage + boros_margin, Rate(spreads[side]))
+
+
+def _on(capital: int | None, rate: Rate) -> Yield:
+    return Yield(rate, None if capital is None else Rate(rate * WAD // capital))
 
 
 class CarryTerms(NamedTuple):
@@ -81,15 +76,14 @@ def compare(terms: CarryTerms, market: Market, size: Size, mean_funding: Rate | 
     seconds, margin = market.seconds, initial_margin(market.state, Size(WAD))
     fixed, future = market.all_in(market.quote(Side.SHORT, size)), None
     if terms.future_price and market.coin_price:
-        future = basis(terms.future_price, market.coin_price, seconds)
+        future = yearly(terms.future_price * WAD // market.coin_price - WAD, seconds)
 
     def earning(way: Way, rate: Rate, cost: int | None, boros_margin: int = 0) -> WayYield:
         earned = Rate(rate + (terms.spot_yield or 0))
         if cost is None:
             return WayYield(way, earned)
-        return WayYield(
-            way, earned, *carry_yield(earned, cost, seconds, terms.leverage, boros_margin)
-        )
+        net = carry_yield(earned, cost, seconds, terms.leverage, boros_margin)
+        return WayYield(way, earned, *net)
 
     ways = [earning("fixed on Boros", fixed, terms.cost, margin)]
     if mean_funding is not None:

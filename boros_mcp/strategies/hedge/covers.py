@@ -40,9 +40,6 @@ class Need:
         held = converted(own.held, own.market, market) if own else 0
         return Size(max(0, Side.of(size).sign * (round(size * (1 - self.share)) - held)))
 
-    def with_cover(self, spread: Market, size: Size) -> "Need":
-        return replace(self, share=self.share + Fraction(size, self.size_in(spread)))
-
 
 @dataclass(frozen=True)
 class Cover:
@@ -60,9 +57,7 @@ class Cover:
     def uncovered_usd(self) -> Usd:
         """A leg that its book cannot fill is not placed at all."""
         market = self.spread.market
-        gaps: list[int] = [
-            market.usd(need.gap_in(market)) for need in self.needs if need.hedge is None
-        ]
+        gaps: list[int] = [market.usd(n.gap_in(market)) for n in self.needs if n.hedge is None]
         gaps += [m.usd(q.wanted) * len(legs(m.listing)) for m, q in self.legs if not q.complete]
         return Usd(sum(gap for gap in gaps if gap >= MIN_ORDER_USD))
 
@@ -70,16 +65,12 @@ class Cover:
     def net_fixed_cost_usd(self) -> Usd:
         """Of the fixed rates, with every fee. Negative is income."""
         outrights = [need.outright.market.listing for need in self.needs if need.outright]
-        return Usd(
-            sum(
-                market.usd(
-                    market.state.value(quote.signed_size, market.all_in(quote))
-                    - quote.signed_size * market.elapsed_funding(outrights) // WAD
-                    + market.entrance_fee
-                )
-                for market, quote in self.legs
-            )
-        )
+        total = 0
+        for market, quote in self.legs:
+            fixed = market.state.value(quote.signed_size, market.all_in(quote))
+            elapsed = quote.signed_size * market.elapsed_funding(outrights) // WAD
+            total += market.usd(fixed - elapsed + market.entrance_fee)
+        return Usd(total)
 
     def topped_up(self) -> "Cover | None":
         """With as much more of the spread as both perps lack. None if they are not opposite."""
@@ -159,5 +150,7 @@ def _one_a_feed(markets: Iterable[Market], until: int | None, named: int | None)
 
 
 def _with_cover(needs: Sequence[Need], spread: Market, size: Size) -> list[Need]:
-    pairs = zip(needs, legs(spread.listing), strict=True)
-    return [need.with_cover(spread, Size(leg.sign * size)) for need, leg in pairs]
+    return [
+        replace(need, share=need.share + Fraction(leg.sign * size, need.size_in(spread)))
+        for need, leg in zip(needs, legs(spread.listing), strict=True)
+    ]

@@ -127,13 +127,12 @@ def _perp(
     contract = Contract.named(name) if name else Contract.of(chosen) if chosen else None
     venue = given.venue or (chosen.venue if chosen else None)
     if contract is None or venue is None:
+        venues = {leg.venue for m in choice.matching(everything, name) for leg in legs(m)}
         raise InvalidParams(
             "coin" if contract is None else "venue",
             "it is required, as each venue's perp pays its own funding.",
             hint="Give venue and coin, or a marketId. Ask the user where the perp is.",
-            venues=sorted(
-                {leg.venue for m in choice.matching(everything, name) for leg in legs(m)}
-            ),
+            venues=sorted(venues),
         )
     if any(choice.names_spread(venue, listing) for listing in everything):
         raise InvalidParams("venue", "it names a spread, where no perp trades.", hint=_PAIR_HINT)
@@ -215,12 +214,9 @@ def _needs(
 def _hedges(
     perps: Sequence[Perp], markets: Sequence[Market], request: HedgeRequest, until: int | None
 ) -> tuple[list[Hedge], list[Unhedged], list[Comparison]]:
+    asked = _needs(perps, markets, request, until)
     hedges, needs, comparisons = with_spreads(
-        _needs(perps, markets, request, until),
-        markets,
-        until,
-        counts_held=request.count_held,
-        named=request.market_id,
+        asked, markets, until, counts_held=request.count_held, named=request.market_id
     )
     unhedged = []
     for key, need in needs.items():

@@ -77,9 +77,8 @@ class Hedge:
         if not self.counts_held:
             return Size(0)
         live = (other for other in self.others if other.seconds)
-        return Size(
-            self.market.held + sum(converted(other.held, other, self.market) for other in live)
-        )
+        elsewhere = sum(converted(other.held, other, self.market) for other in live)
+        return Size(self.market.held + elsewhere)
 
     @cached_property
     def quote(self) -> Quote | None:
@@ -91,12 +90,12 @@ class Hedge:
 
     def funding_paid(self, quote: Quote, rate: Rate) -> Cash:
         """By the hedged size until maturity. Negative is received."""
-        return Cash(accrued(quote.signed_size, rate, self.market.seconds))
+        return accrued(quote.signed_size, rate, self.market.seconds)
 
     def break_even_exit(self, quote: Quote, mean_funding: Rate, seconds_early: int) -> Rate:
         seconds, fees = self.market.seconds, (quote.fee_rate, self.market.listing.settle_fee_rate)
         held = max(seconds - seconds_early, 0)
-        return Rate(break_even_exit(quote.side, quote.rate, mean_funding, *fees, seconds, held))
+        return break_even_exit(quote.side, quote.rate, mean_funding, *fees, seconds, held)
 
 
 def misfit(market: Market, until: int | None) -> int:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from boros_mcp.notices import wants_whole
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import Usd, percent_text, usd_text
+from boros_mcp.protocol.units import percent_text, usd_text
 from boros_mcp.strategies.arbitrage import Arbitrage, PlannedArbitrage
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
@@ -108,7 +108,7 @@ class ArbitragePlan(Proposal):
     alternatives: tuple[OtherArbitrage, ...] = ()
 
 
-def arbitrage_plan(plan: PlannedArbitrage, usd: int, offer: Offer) -> ArbitragePlan:
+def arbitrage_plan(plan: PlannedArbitrage, offer: Offer) -> ArbitragePlan:
     closed = [f"Market {market.id} is {market.closed}." for market in plan.closed]
     if not plan.ranked:
         nothing = "No pair can be traded now: a market is closed, or a book is empty."
@@ -120,7 +120,7 @@ def arbitrage_plan(plan: PlannedArbitrage, usd: int, offer: Offer) -> ArbitrageP
     missing = ", ".join(name for name, value in given if value is None)
     return ArbitragePlan.offering(
         offer,
-        _decision(best, best.is_whole(Usd(usd))) + (_against(best, rival) if rival else ""),
+        _decision(best) + (_against(best, rival) if rival else ""),
         plan,
         best,
         lead.state,
@@ -156,10 +156,11 @@ def _in_words(trade: Arbitrage) -> str:
     return " and ".join(f"{side.word} {named(market.listing)}" for market, side in trade.sides)
 
 
-def _decision(trade: Arbitrage, whole: bool) -> str:
+def _decision(trade: Arbitrage) -> str:
     words = _in_words(trade)
     boros = words[0].upper() + words[1:]
-    size = usd_text(trade.notional_usd) + ("" if whole else ", which is all that the books hold,")
+    size = usd_text(trade.notional_usd)
+    size += "" if trade.is_whole else ", which is all that the books hold,"
     if trade.net_usd <= 0:
         loss = f"{'' if trade.is_exact else 'at least '}{usd_text(-trade.net_usd)}"
         return f"Do not trade. {boros} is the best trade, and on {size} it loses {loss}."
@@ -202,15 +203,12 @@ def _route(trade: Arbitrage) -> ArbitrageRoute:
 def _summary(trade: Arbitrage) -> OtherArbitrage:
     ids = {side: market.id for market, side in trade.sides}
     lead, *other = (market.listing for market in trade.markets)
+    bound = {"on_notional_apr": None, "at_most_apr": trade.on_notional_apr}
     return OtherArbitrage.of(
         trade,
         short_market_id=ids.get(Side.SHORT),
         long_market_id=ids.get(Side.LONG),
         pair=" / ".join([lead.symbol, *(listing.venue for listing in other)]),
         is_spread_market=trade.lead.is_spread,
-        **(
-            {}
-            if trade.is_exact
-            else {"on_notional_apr": None, "at_most_apr": trade.on_notional_apr}
-        ),
+        **({} if trade.is_exact else bound),
     )

@@ -7,14 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.protocol.units import (
-    HOUR,
-    WAD,
-    days_text,
-    floored_text,
-    rounded_text,
-    time_text,
-)
+from boros_mcp.protocol.units import HOUR, WAD, days_text, floored_text, rounded_text, time_text
 from boros_mcp.strategies.backtest.findings import Findings, Progress, Replayed
 from boros_mcp.strategies.backtest.question import MARGIN_MULTIPLE, Question
 from boros_mcp.tools import charts

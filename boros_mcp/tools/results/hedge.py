@@ -185,14 +185,9 @@ def _in_words(hedge: Hedge) -> str:
     if not quote.size:
         return f"There is no hedge in {name} now: its book is empty."
     paid = quote.side.sign * market.all_in(quote)
-    held = f", beside {rounded_text(hedge.held)} already held and counted as cover" * bool(
-        hedge.held
-    )
-    part = (
-        ""
-        if quote.complete
-        else f" of the {rounded_text(quote.wanted)} needed (the book has no more)"
-    )
+    held = f", beside {rounded_text(hedge.held)} already held and counted as cover"
+    part = f" of the {rounded_text(quote.wanted)} needed (the book has no more)"
+    held, part = held if hedge.held else "", "" if quote.complete else part
     return (
         f"{quote.side.word.capitalize()} {amount_text(quote.size)} YU{part} of {name}{held}: "
         f"that {'pays' if paid > 0 else 'receives'} a fixed {percent_text(abs(paid))} all in, "

@@ -145,7 +145,8 @@ def _name(account: AccountRisk) -> str:
 
 
 def _account_row(account: AccountRisk) -> AccountAtRisk:
-    projection = account.projection
+    projection, scenario = account.projection, account.scenario
+    equity, cut = projection.after(scenario).equity, projection.size_cut(scenario, account.target)
     seconds = projection.seconds_to_liquidation(Scenario())
     is_known = all(held.funding for held in projection.positions)
     stressed = {n: projection.after(Scenario(Rate(n * POINT))) for n in _TABLE_POINTS}
@@ -154,7 +155,7 @@ def _account_row(account: AccountRisk) -> AccountAtRisk:
         account.state,
         account=_name(account),
         days_to_liquidation=(seconds and days(seconds)) if is_known else "unknown",
-        scenario=account,
+        scenario=InScenario.of(account, equity_after=equity, size_cut_fraction=cut),
         positions=map(_position_row, account.positions),
         stress=[AfterMove.of(after, move_points=points) for points, after in stressed.items()],
     )

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Literal
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.protocol.units import WAD, percent_text, usd_text
+from boros_mcp.protocol.units import WAD, Usd, percent_text, usd_text
 from boros_mcp.strategies.coins import Contract, feed
 from boros_mcp.strategies.markets import rate_of
 from boros_mcp.strategies.screen import Screened, Screening
@@ -66,7 +65,7 @@ async def market_screen(found: Screening, limit: int, *, chart: bool) -> MarketS
     )
 
 
-def _decision(rows: Sequence[Screened], usd: int) -> str:
+def _decision(rows: Sequence[Screened], usd: Usd) -> str:
     if not rows or (best := rows[0].best) is None:
         return "No market can be ranked: each lacks funding history, depth or an open status."
     top = rows[0]
@@ -107,7 +106,7 @@ def _term_structure(rows: Sequence[Screened]) -> charts.Chart:
     for row in rows:
         by_feed[feed(row.market.listing)].append(row)
     series = []
-    for alike, colour in zip(list(by_feed.values())[: len(charts.COLOURS)], cycle(charts.COLOURS)):
+    for alike, colour in zip(by_feed.values(), charts.COLOURS, strict=False):
         listing, week = alike[0].market.listing, alike[0].means.week
         marks = sorted((row.market.days_left, row.market.state.mark / WAD) for row in alike)
         name = f"{listing.venue} {Contract.of(listing).coin}{' spread' * alike[0].market.is_spread}"
