@@ -19,12 +19,16 @@ from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Cash, Size, Usd
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
+from boros_mcp.venue.api.stops import Cancellation, Placement
 
 RouteName = Literal["relay", "stops", "wallet"]
 # "open" is still followed and "closed" never changes. A "final" call changes only through a
 # reorganisation, and a "final" stop order, which is unknown, only when somebody asks about it.
 Stage = Literal["open", "final", "closed"]
-Asker = Literal["caller", "engine"]  # The engine itself asks for fences.
+Asker = Literal[
+    "caller", "engine"
+]  # The engine itself asks for fences.from boros_mcp.venue.api.stops import Cancellation, Placement
+
 Json = dict[str, Any]
 FENCE = "fence"
 PREVIEW_SECONDS = 600
@@ -98,7 +102,7 @@ class StopDelivery(BaseModel):
     """A stop order or a cancellation of some. They have no nonce and no receipt."""
 
     order_ids: list[str]
-    bodies: list[Json]  # As sent to Boros, with the agent's signatures.
+    bodies: list[Placement | Cancellation]  # As sent to Boros, with the agent's signatures.
     tick_step: int = 0
     position: Size = Size(0)  # The one that the order was placed for.
     acknowledged: list[str] = []  # The ids whose cancellation Boros has accepted.

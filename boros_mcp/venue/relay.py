@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Literal, Protocol, Self
 
 from pydantic import ValidationError
 
@@ -38,6 +38,14 @@ class Claim:
     nonce_is_spent: bool = False  # Whether by these very calls, only the chain can tell.
 
 
+class Signed(Protocol):
+    account: str
+    connection_id: str
+    nonce: int
+    signature: str
+    calldata: str
+
+
 class _Entry(Record):
     """What the relay says of one call."""
 
@@ -67,7 +75,20 @@ class Relay:
         """Pays for one `send`. It comes before signing, so an empty budget signs nothing."""
         await self._api.budget.take(COMPUTE_UNITS, urgent=urgent)
 
-    async def send(self, datas: Sequence[dict[str, Any]], *, atomic: bool) -> Claim:
+    async def send(self, agent: str, calls: Sequence[Signed], *, atomic: bool) -> Claim:
+        datas = [
+            {
+                "agent": agent,
+                "message": {
+                    "account": call.account,
+                    "connectionId": call.connection_id,
+                    "nonce": str(call.nonce),
+                },
+                "signature": call.signature,
+                "calldata": call.calldata,
+            }
+            for call in calls
+        ]
         # A lone call that may fail by itself leaves its error in the receipt.
         body = {"datas": datas, "requireSuccess": atomic and len(datas) > 1, "skipReceipt": False}
         try:

@@ -23,7 +23,7 @@ SCHEMAS = {
     ("Terms", 2): "00c0bb97184e",
     ("_Issued", 1): "be8c50faf1fa",
     ("_StoredPreview", 2): "c3ff744bdaf1",
-    ("journal", 4): "fdea7afb0505",
+    ("journal", 4): "251c16cce996",
 }
 _WORDING = {"title", "description", "discriminator", "$defs"}
 
@@ -69,7 +69,7 @@ def test_no_record_changes_without_a_new_version():
 
     changed = "".join(f"\n    {k}: {new!r}," for k, new in found.items() if SCHEMAS.get(k) != new)
 
-    assert not changed, f'See "Changing what is stored" in CONTRIBUTING.md.{changed}'
+    assert not changed, f'See "Where to add things" in docs/architecture.md.{changed}'
 
 
 @pytest.mark.parametrize(

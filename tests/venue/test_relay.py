@@ -1,5 +1,7 @@
 """The texts are those that Pendle's SDK, docs and own clients show the live relay to give."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from boros_mcp.protocol.abi import ERRORS
@@ -61,7 +63,8 @@ async def test_a_failed_simulation_in_the_relay_s_words_names_its_cause(sandbox,
 async def test_a_used_nonce_named_by_its_selector_is_no_failure(sandbox, client):
     sandbox.relay.fail_next(201, [{"error": by_selector("AuthInvalidNonce")}])
     relay = Relay((await client.backend.app()).venue.api)
-    assert await relay.send([{}], atomic=True) == Claim()
+    call = SimpleNamespace(account="0x", connection_id="0x", nonce=1, signature="0x", calldata="0x")
+    assert await relay.send(sandbox.agent, [call], atomic=True) == Claim()
 
 
 async def test_only_several_calls_are_sent_as_all_or_nothing(sandbox, client):

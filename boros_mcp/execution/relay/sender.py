@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boros_mcp.execution.expectation import account_after
 from boros_mcp.execution.records import Action
@@ -74,20 +74,7 @@ class RelaySender:
         return Delivered(now, lacks_gas if action.status == "unknown" else None)
 
     async def _send(self, action: Action) -> Claim:
-        datas: list[dict[str, Any]] = [
-            {
-                "agent": action.agent,
-                "message": {
-                    "account": call.account,
-                    "connectionId": call.connection_id,
-                    "nonce": str(call.nonce),
-                },
-                "signature": call.signature,
-                "calldata": call.calldata,
-            }
-            for call in action.calls
-        ]
-        return await self._relay.send(datas, atomic=action.request.atomic)
+        return await self._relay.send(action.agent, action.calls, atomic=action.request.atomic)
 
     async def _look(self, action: Action, hashes: list[str], simulation: Simulation) -> int:
         """The same request reads the facts again, so the next order starts warm."""

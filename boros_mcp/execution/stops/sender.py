@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from boros_mcp.execution.figures import StopListed, StopsCancelled
-from boros_mcp.execution.records import Action, Json
+from boros_mcp.execution.records import Action
 from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
@@ -19,7 +19,7 @@ from boros_mcp.protocol.stops import MOST_CANCELS
 from boros_mcp.protocol.units import to_wad
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import ApiUnavailable
-from boros_mcp.venue.api.stops import ApiKeyRejected, Stop, StopService, cancellation
+from boros_mcp.venue.api.stops import ApiKeyRejected, Cancellation, Placement, Stop, StopService
 
 _READ_BACK_PAUSES = (0, 0.3, 1.0)
 
@@ -87,9 +87,9 @@ class StopSender:
         else:
             self._conclude(None if listed.status.is_active else _ended(listed))
 
-    async def _send(self, body: Json) -> None:
-        await (self._service.place if self._stop.places else self._service.cancel)(body)
-        self._stop.acknowledged += body.get("orderIds", [])
+    async def _send(self, body: Placement | Cancellation) -> None:
+        await self._service.send(body)
+        self._stop.acknowledged += [] if "placeMsg" in body else body["orderIds"]
 
     async def _is_settled(self) -> bool:
         for pause in _READ_BACK_PAUSES:
@@ -106,7 +106,7 @@ class StopSender:
                 (body,) = await cancellations(self._signer, self._stop.order_ids)
                 self._stop.bodies.append(body)
                 self._reader.log.save(self._action)
-                await self._service.cancel(body)
+                await self._service.send(body)
                 held = held.model_copy(update={"order_status": OrderStatus.CANCELLED})
                 self._stop.result = held
         except BorosError:
@@ -138,10 +138,15 @@ class StopSender:
             warn("The outcome could not be written to the journal. It is read again later.")
 
 
-async def cancellations(signer: Signer, ids: Sequence[str]) -> list[Json]:
+async def cancellations(signer: Signer, ids: Sequence[str]) -> list[Cancellation]:
     agent = (await signer.unlock()).agent
     chunks = [ids[start : start + MOST_CANCELS] for start in range(0, len(ids), MOST_CANCELS)]
-    return [cancellation(agent, chunk, await signer.sign_stop_cancel(chunk)) for chunk in chunks]
+    return [
+        Cancellation(
+            agent=agent, orderIds=[*some], cancelSignature=await signer.sign_stop_cancel(some)
+        )
+        for some in chunks
+    ]
 
 
 def _ended(stop: Stop) -> BorosError:

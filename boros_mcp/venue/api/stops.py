@@ -1,11 +1,12 @@
 """Boros's stop-order service."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, final
 from urllib.parse import urlsplit
 
 from eth_hash.auto import keccak
 from pydantic import Field, PlainValidator
+from typing_extensions import TypedDict
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side, from_hex, to_hex
@@ -73,6 +74,26 @@ class Prepared(Record):
         return StopOrder(**dict(self.req), condition_hash=keccak(self.offchain_condition))
 
 
+@final
+class Placement(TypedDict):
+    """Under Boros's names, because it is stored, and sent again, exactly as it was first sent."""
+
+    agent: str
+    placeMsg: dict[str, str]
+    placeSignature: str
+    request: dict[str, bool | int | str]
+    offchainCondition: str
+    type: int
+    closePosition: bool
+
+
+@final
+class Cancellation(TypedDict):
+    agent: str
+    orderIds: list[str]
+    cancelSignature: str
+
+
 class StopService:
     def __init__(self, api: Api, key: ApiKey) -> None:
         self._api = api
@@ -124,13 +145,15 @@ class StopService:
         }
         return parsed(Prepared, await self._get("stop-orders/prepare", query))
 
-    async def place(self, body: Mapping[str, Any]) -> None:
-        """Takes `placement(…)`. After ApiUnavailable the order may exist."""
-        await self._post("stop-orders/place", body)
-
-    async def cancel(self, body: Mapping[str, Any]) -> None:
-        """Takes `cancellation(…)`. One id that is not live fails them all."""
-        await self._post("stop-orders/cancel", body)
+    async def send(self, body: Placement | Cancellation) -> None:
+        """After ApiUnavailable it may have taken effect. One id that is not live fails a cancel."""
+        path = "stop-orders/place" if "placeMsg" in body else "stop-orders/cancel"
+        try:
+            await self._api.post(
+                path, body, cost=_WRITE_COST, headers=lambda: self._headers("POST", path)
+            )
+        except ApiRefused as refusal:
+            raise _named(refusal) from None
 
     def _headers(self, method: str, path: str) -> dict[str, str]:
         full_path = f"{urlsplit(self._api.base_url).path}/v1/{path}"
@@ -142,14 +165,6 @@ class StopService:
         except ApiRefused as refusal:
             raise _named(refusal) from None
 
-    async def _post(self, path: str, body: Mapping[str, Any]) -> None:
-        try:
-            await self._api.post(
-                path, body, cost=_WRITE_COST, headers=lambda: self._headers("POST", path)
-            )
-        except ApiRefused as refusal:
-            raise _named(refusal) from None
-
 
 def _named(refusal: ApiRefused) -> BorosError:
     return ApiKeyRejected() if refusal.status == 401 else refusal
@@ -157,7 +172,7 @@ def _named(refusal: ApiRefused) -> BorosError:
 
 def placement(
     prepared: Prepared, kind: OrderType, agent: str, signature: str, *, whole: bool
-) -> dict[str, Any]:
+) -> Placement:
     request = prepared.req.model_dump(by_alias=True, exclude={"account"})
     return {
         "agent": agent,
@@ -168,7 +183,3 @@ def placement(
         "type": kind.value,
         "closePosition": whole,
     }
-
-
-def cancellation(agent: str, order_ids: Sequence[str], signature: str) -> dict[str, Any]:
-    return {"agent": agent, "orderIds": order_ids, "cancelSignature": signature}
