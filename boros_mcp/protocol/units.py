@@ -58,22 +58,44 @@ def rate_number(raw: int) -> float:
     return round(raw / WAD, 8)
 
 
-def health_number(raw: int | None, places: int = 4) -> float | None:
+def health_number(raw: int | None) -> float | None:
     """Rounded down, so that it never reads 1 for an account that can be liquidated."""
-    return None if raw is None else float(floored_text(raw, places))
+    return None if raw is None else float(floored_text(raw, 4))
+
+
+def health_text(raw: int | None) -> str:
+    if raw is None:
+        return "No positions"
+    return "Over 1,000" if raw > 1000 * WAD else f"{Decimal(floored_text(raw, 2)):.2f}"
+
+
+def quantity(raw: int, symbol: str) -> str:
+    """Every digit, with thousands set apart."""
+    return f"{Decimal(amount_text(raw)):,f} {symbol}".rstrip()
+
+
+def about(raw: int, symbol: str = "") -> str:
+    """A balance, to about seven digits."""
+    places = max(2, min(8, 7 - len(str(abs(raw) // WAD))))
+    return quantity(round(raw, places - 18), symbol)
 
 
 def percent_text(raw: int) -> str:
     return f"{rounded_text(raw * 100, 4)}%"
 
 
-def usd_text(raw: int) -> str:
-    return f"${Decimal(rounded_text(raw, 2)):,.2f}".removesuffix(".00")
+def rate_text(raw: int) -> str:
+    """Always with two decimals, so that the rates on a page line up."""
+    return f"{Decimal(rounded_text(raw * 100, 2)):,.2f}%"
 
 
 def cents_text(raw: int) -> str:
     dollars = Decimal(rounded_text(raw, 2))
     return f"{'-' if dollars < 0 else ''}${abs(dollars):,.2f}"
+
+
+def usd_text(raw: int) -> str:
+    return cents_text(raw).removesuffix(".00")
 
 
 def time_text(seconds: float) -> str:
@@ -83,6 +105,11 @@ def time_text(seconds: float) -> str:
 def expiry_text(seconds: int) -> str | None:
     """Some tools approve an agent until the end of time, which has no date."""
     return time_text(seconds) if 0 < seconds < 2**37 else None
+
+
+def date_text(seconds: float) -> str:
+    text = expiry_text(int(seconds))
+    return text[:16].replace("T", " ") + " UTC" if text else "further notice"
 
 
 def days_text(seconds: float) -> str:

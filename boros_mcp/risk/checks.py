@@ -105,7 +105,9 @@ def judge(
     if not exposure.only_buys_gas:
         found += _over(limits, "orders_per_minute", exposure.orders * WAD, usage.orders * WAD)
         found += _over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
-        found += _judge_health(limits, exposure)
+        for before, after in exposure.health:
+            if after is not None and (before is None or after < before):
+                found += _under(limits, "min_health", after)
     one_per_limit = {breach.limit: breach for breach in found}
     halt = None if exposure.only_buys_gas else halt
     return Verdict(spend, False, tuple(one_per_limit.values()), halt)
@@ -128,12 +130,6 @@ def _judge_one(limits: Limits, commitment: Commitment) -> Iterator[Breach]:
         yield from _over(band, "rate_band", commitment.beyond_mark)
     if commitment.output_share is not None:
         yield from _under(limits, "amm_min_output", commitment.output_share)
-
-
-def _judge_health(limits: Limits, exposure: Exposure) -> Iterator[Breach]:
-    for before, after in exposure.health:
-        if after is not None and (before is None or after < before):
-            yield from _under(limits, "min_health", after)
 
 
 def _over(

@@ -119,6 +119,10 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         theirs = other.figures
         return [n for n, figure in self.figures.items() if LIMITS[n].is_looser(figure, theirs[n])]
 
+    @property
+    def exceed_defaults(self) -> bool:
+        return bool(self.loosened_from(self.defaults({})))
+
     def lines(self) -> list[str]:
         """All of the limits in words, as the owner's wallet shows and signs them."""
         figures = [f"{LIMITS[n].label}: {LIMITS[n].text(f)}" for n, f in self.figures.items()]

@@ -131,8 +131,7 @@ class LimitPolicy:
 
     def needs_owner_signature(self, owner: str, limits: Limits) -> bool:
         """Whether approving an agent with these limits takes a second signature."""
-        beyond_defaults = limits.loosened_from(Limits.defaults({}))
-        return bool(beyond_defaults) and not self._covered_by_owner(owner, limits)
+        return limits.exceed_defaults and not self._covered_by_owner(owner, limits)
 
     def install_for_agent(self, key: Sealer, limits: Limits) -> None:
         """For an agent that the owner has just approved, on a page that showed these limits."""
@@ -145,8 +144,8 @@ class LimitPolicy:
             )
         # A key from the original has nonces from this computer's clock, up to now.
         self._journal.set_fact(f"enrolled:{agent}", next_nonce(int(time.time()) + 1, 0))
-        if limits.loosened_from(Limits.defaults({})):
-            self._tighten(limits.figures)
+        if limits.exceed_defaults:
+            self.tighten(limits.figures)
             return
         signed = self._next(owner, limits, granted_by="agent")
         seal = key.seal(signed.message(self._chain.network).digest)
@@ -182,9 +181,16 @@ class LimitPolicy:
             self._journal.set_fact(f"foreign:{identity.agent}", False)
         self._install(signed)
 
-    async def tighten(self, changes: Mapping[str, int]) -> None:
+    def tighten(self, changes: Mapping[str, int]) -> None:
         """Takes effect at once. A figure that would loosen a limit has no effect."""
-        self._tighten(changes)
+        with self._journal.transaction(durable=True):
+            state = self._state()
+            for name, figure in changes.items():
+                if not LIMITS[name].is_looser(figure, state["tightened"].get(name, figure)):
+                    state["tightened"][name] = figure
+            # The serial stays, but limits that were offered before this are no longer valid.
+            state["offered"] = max(state["serial"], state.get("offered", 0)) + 1
+            self._journal.set_fact("mandate", state)
 
     async def report(self) -> LimitsReport:
         if (identity := self._keystore.identity()) is None:
@@ -224,8 +230,8 @@ class LimitPolicy:
         elif key is None:
             return True
         else:
-            within_defaults = not signed.limits.loosened_from(Limits.defaults({}))
-            authentic = within_defaults and hmac.compare_digest(key.seal(digest), proof)
+            is_sealed = hmac.compare_digest(key.seal(digest), proof)
+            authentic = is_sealed and not signed.limits.exceed_defaults
         self._verified = signed if authentic else None
         return authentic
 
@@ -233,25 +239,13 @@ class LimitPolicy:
         signed = self._read()
         if signed is None or signed == self._rejected or self._mismatch(signed, owner):
             return False
-        if signed.granted_by != "owner":
-            return False
-        return not limits.loosened_from(self._in_force(signed))
+        return signed.granted_by == "owner" and not limits.loosened_from(self._in_force(signed))
 
     def _state(self) -> dict[str, Any]:
         return self._journal.fact("mandate") or {"serial": 0, "tightened": {}}
 
     def _in_force(self, signed: SignedLimits) -> Limits:
         return signed.limits.tightened(self._state()["tightened"])
-
-    def _tighten(self, changes: Mapping[str, int]) -> None:
-        with self._journal.transaction(durable=True):
-            state = self._state()
-            for name, figure in changes.items():
-                if not LIMITS[name].is_looser(figure, state["tightened"].get(name, figure)):
-                    state["tightened"][name] = figure
-            # The serial stays, but limits that were offered before this are no longer valid.
-            state["offered"] = max(state["serial"], state.get("offered", 0)) + 1
-            self._journal.set_fact("mandate", state)
 
     def _next(
         self, owner: str, limits: Limits, lines: Sequence[str] = (), **fields: Any
@@ -265,7 +259,9 @@ class LimitPolicy:
         # After a crash between these two, the new limits hold along with the old tightening.
         old = self._read()
         damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
-        signed.install(self._path, keep_old=bool(damaged))
+        if damaged and self._path.exists():
+            self._path.replace(f"{self._path}.damaged-{time.time_ns()}")
+        signed.write(self._path, indent=2)
         accepted = self._journal.fact(UNREADABLE)
         state = {"serial": signed.serial, "tightened": {}, "unreadable": accepted}
         self._journal.set_fact("mandate", state)

@@ -1,7 +1,5 @@
 """The limits file: the lines that were signed, their figures, and the proof of who signed them."""
 
-import time
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -38,8 +36,3 @@ class SignedLimits(Versioned, frozen=True):
             },
             BOROS_MCP,
         )
-
-    def install(self, path: Path, *, keep_old: bool) -> None:
-        if keep_old and path.exists():
-            path.replace(f"{path}.damaged-{time.time_ns()}")
-        self.write(path, indent=2)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.action_log import StoredAction
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
@@ -49,7 +49,7 @@ def outcome_of(record: StoredAction, link: Link | None) -> WalletOutcome:
 def lapse(record: StoredAction) -> StoredAction:
     """Ends an action whose process died without ending it."""
     if record.status == WAITING and time.time() - record.created > LIFETIME_SECONDS:
-        ending = endings.UNKNOWN if record.proof else endings.EXPIRED
+        ending = failures.UNKNOWN if record.proof else failures.EXPIRED
         return record.changed(status=ending.status, error=ending.error)
     return record
 
@@ -58,7 +58,7 @@ async def recheck(record: StoredAction, chain: Chain) -> StoredAction:
     """Follows a proved transaction out of the chain, and back in."""
     if not record.landing:
         return record
-    landing, undone = record.landing.model_copy(), endings.UNDONE
+    landing, undone = record.landing.model_copy(), failures.UNDONE
     with suppress(BorosError):
         stands = await landing.stands(chain)
         if stands is False and record.status == "succeeded":

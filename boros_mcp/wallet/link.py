@@ -15,7 +15,7 @@ from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.venue.lanes import way_out
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
@@ -155,12 +155,12 @@ class Link:
             if self.phase == "asked" and not self._signature and (rejected or withheld):
                 self._unanswered = max(0, self._unanswered - 1)
             if rejected and self.phase in ("ready", "asked"):
-                await self._close(endings.DECLINED)
+                await self._close(failures.DECLINED)
             elif self.phase == "asked":
                 self._signature = None
                 self._move("ready", "The wallet did not carry out the request")
 
-    async def close(self, ending: Ending = endings.EXPIRED) -> None:
+    async def close(self, ending: Ending = failures.EXPIRED) -> None:
         async with self._busy:
             await self._close(ending)
 
@@ -169,7 +169,7 @@ class Link:
             with contextlib.suppress(BorosError):
                 await self._look()
             if not self.is_open:
-                await self._close(endings.EXPIRED)
+                await self._close(failures.EXPIRED)
 
     def _check_wallet(self, account: str, chain_id: int) -> None:
         network, owner = self.task.chain.network, self.task.owner
@@ -232,7 +232,7 @@ class Link:
             self._move("ready", f"Confirmed: {pending.step}")
         elif isinstance(seen, Replaced):
             self._unanswered = 0
-            await self._end(endings.CANCELLED)
+            await self._end(failures.CANCELLED)
         elif isinstance(seen, Mined):
             await self._explain(pending, seen)
         elif self.phase == "confirming" and pending.is_overdue:
@@ -252,9 +252,9 @@ class Link:
         stray = await self.task.stray(others[0]) if others else None
         facts, pending.tx_hash = Facts(tx_hash=pending.tx_hash), None
         if stray and stray.account == pending.account and self._claim(self, others[0]):
-            ending = endings.mismatch(stray.happened)
+            ending = failures.mismatch(stray.happened)
         elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
-            ending = endings.REVERTED
+            ending = failures.REVERTED
         else:
             self.note = (
                 "The transaction that the wallet named did not carry out this step"
@@ -271,7 +271,7 @@ class Link:
         if not self.ending:
             if not self.may_land:
                 self.pending = None
-            await self._end(endings.UNKNOWN if self.may_land else ending)
+            await self._end(failures.UNKNOWN if self.may_land else ending)
 
     async def _end(self, ending: Ending) -> None:
         self.ending = ending

@@ -9,10 +9,10 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import from_hex, to_hex
+from boros_mcp.protocol.units import about
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import about
 from boros_mcp.wallet.task import Transaction
 
 RELAY_SECONDS = 30

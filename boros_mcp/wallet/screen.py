@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Literal, NamedTuple
-
-from boros_mcp.protocol.units import WAD, amount_text, expiry_text, floored_text, rounded_text
 
 
 class Row(NamedTuple):
@@ -75,29 +72,3 @@ class Guidance:
     lead: str
     fields: Sequence[Field] = ()
     example: str = ""
-
-
-def quantity(raw: int, symbol: str, decimals: int = 18) -> str:
-    """Every digit, with thousands set apart."""
-    return f"{Decimal(amount_text(raw, decimals)):,f} {symbol}".rstrip()
-
-
-def about(raw: int, symbol: str = "") -> str:
-    """A balance, to about seven digits."""
-    places = max(2, min(8, 7 - len(str(abs(raw) // WAD))))
-    return f"{Decimal(rounded_text(raw, places)):,f} {symbol}".rstrip()
-
-
-def rate_text(raw: int) -> str:
-    return f"{Decimal(rounded_text(raw * 100, 2)):,.2f}%"
-
-
-def health_text(health: int | None) -> str:
-    if health is None:
-        return "No positions"
-    return "Over 1,000" if health > 1000 * WAD else f"{Decimal(floored_text(health, 2)):.2f}"
-
-
-def date_text(seconds: float) -> str:
-    text = expiry_text(int(seconds))
-    return text[:16].replace("T", " ") + " UTC" if text else "further notice"

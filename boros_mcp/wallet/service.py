@@ -13,6 +13,7 @@ from boros_mcp.notices import asked
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.units import date_text
 from boros_mcp.wallet import follow_up
 from boros_mcp.wallet.action_log import StoredAction, WalletLog, new_id
 from boros_mcp.wallet.actions.agent_approval import Unlock
@@ -21,7 +22,6 @@ from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.outcomes import WAITING, WalletOutcome
 from boros_mcp.wallet.pages.launcher import launch
 from boros_mcp.wallet.pages.site import Board, Site
-from boros_mcp.wallet.screen import date_text
 from boros_mcp.wallet.task import Task
 
 if TYPE_CHECKING:
@@ -81,7 +81,8 @@ class WalletService:
                 f"{MAX_OPEN_LINKS} wallet links are already waiting.",
                 hint="The owner can finish or decline them, and each expires in 10 minutes.",
             )
-        link = self._watch(Link(task, origin, self._claim, self._save))
+        link = Link(task, origin, self._claim, self._save)
+        self._watchers[link] = asyncio.create_task(self._watch(link), context=contextvars.Context())
         link.warning = self._repeat_warning(task)
         self._records[link] = record
         self._save(link)
@@ -147,21 +148,17 @@ class WalletService:
         if self._site.launches_browser:
             launch(url)
 
-    def _watch(self, link: Link) -> Link:
-        async def watch() -> None:
-            while link.opened.age < _KEPT_SECONDS:
-                waited = link.pending.began.age if link.pending else LIFETIME_SECONDS
-                await link.changed_since(link.version, min(5, 0.25 + waited / 20))
-                try:
-                    await link.look()
-                except Exception as fault:  # A malformed answer must not end the watch.
-                    _log.warning("Following %s failed: %s", link.task.tool, type(fault).__name__)
-            await link.close()
-            del self._watchers[link]
-            self._records.pop(link, None)
-
-        self._watchers[link] = asyncio.create_task(watch(), context=contextvars.Context())
-        return link
+    async def _watch(self, link: Link) -> None:
+        while link.opened.age < _KEPT_SECONDS:
+            waited = link.pending.began.age if link.pending else LIFETIME_SECONDS
+            await link.changed_since(link.version, min(5, 0.25 + waited / 20))
+            try:
+                await link.look()
+            except Exception as fault:  # A malformed answer must not end the watch.
+                _log.warning("Following %s failed: %s", link.task.tool, type(fault).__name__)
+        await link.close()
+        del self._watchers[link]
+        self._records.pop(link, None)
 
     def _opened(self, link: Link) -> WalletOutcome:
         outcome = follow_up.outcome_of(self._records[link], link)

@@ -97,11 +97,11 @@ async def test_a_step_that_cannot_be_taken_exits_with_its_cause(sign, client, sa
 
 
 async def test_an_action_that_ends_badly_is_no_success(client, monkeypatch):
-    from boros_mcp.wallet import endings
+    from boros_mcp.wallet import failures
     from boros_mcp.wallet.actions.transfers import deposits
 
     async def reverted(*_):
-        return endings.REVERTED
+        return failures.REVERTED
 
     started = await client.call("deposit", DEPOSIT)
     monkeypatch.setattr(deposits.Deposit, "next", reverted)

@@ -36,7 +36,7 @@ async def preview_id(client, tool, arguments):
 
 async def tighten(client, **figures):
     app = await client.backend.app()
-    await app.profile.policy.tighten({name: to_raw(figure) for name, figure in figures.items()})
+    app.profile.policy.tighten({name: to_raw(figure) for name, figure in figures.items()})
 
 
 async def used(client, name):

@@ -335,7 +335,7 @@ async def test_stops_are_placed_and_cancelled_with_every_budget_at_zero(client, 
         "daily_cost",
         "orders_per_minute",
     )
-    await (await client.backend.app()).profile.policy.tighten(dict.fromkeys(budgets, 0))
+    (await client.backend.app()).profile.policy.tighten(dict.fromkeys(budgets, 0))
     opening = {"marketId": 1, "side": "long", "size": "1", "orderType": "market", "mode": "execute"}
 
     assert (await client.fail("place_order", opening))["code"] == "LIMIT_EXCEEDED"

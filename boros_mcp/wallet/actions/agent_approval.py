@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from boros_mcp.agent import enrolment
+from boros_mcp.agent import enrolment, readiness
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.key_errors import PasswordRequired
 from boros_mcp.agent.profile import Profile
@@ -14,7 +14,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.signing import approve_agent_message, next_nonce, recover_signer
-from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.protocol.units import DAY, WAD, date_text
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
@@ -23,7 +23,7 @@ from boros_mcp.wallet.actions import limits_form, revocation
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section, date_text
+from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task, Transaction, WalletStep
 
 DEFAULT_DAYS, MOST_DAYS = 30, 365
@@ -313,8 +313,7 @@ async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
     if not (current := profile.keystore.identity()):
         return None
     chain, owner = profile.venue.chain, current.owner
-    snapshot = await chain.snapshot(extra=[chain.contracts.agent_expiry(owner, current.agent)])
-    if (expiry := snapshot.extra[0]) <= snapshot.head.time:
+    if not (approval := await readiness.approval(chain, owner, current.agent)).is_approved:
         return None
     try:
         await profile.keystore.key()
@@ -322,5 +321,5 @@ async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
         if error.code == "AGENT_LOCKED":
             return Unlock(profile)
         raise
-    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=expiry)
+    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
     return AlreadySetUp(chain, owner, facts)

@@ -5,6 +5,8 @@ import contextvars
 from collections.abc import Callable
 from contextlib import suppress
 
+from boros_mcp.agent.enrolment import approvals
+from boros_mcp.agent.profile import Profile
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import decode_logs
@@ -128,14 +130,20 @@ class SearchingTask(Task):
 
     is_way_out = True
 
-    def __init__(self, chain: Chain, owner: str | None, facts: Facts | None = None) -> None:
-        super().__init__(chain, owner, facts)
+    def __init__(self, profile: Profile, owner: str | None, facts: Facts | None = None) -> None:
+        super().__init__(profile.venue.chain, owner, facts)
+        self._keystore = profile.keystore
         self._searches: dict[str, AgentSearch] = {}
 
     def search(self, account: str) -> AgentSearch:
         if account not in self._searches:
             self._searches[account] = AgentSearch(self.chain, account, self.on_change)
         return self._searches[account]
+
+    async def approved(self, account: str) -> dict[str, int]:
+        """The expiry of each agent that is known so far, and not revoked."""
+        known = self.search(account).agents | self._keystore.known_agents()
+        return await approvals(self.chain, account, known)
 
     def release(self) -> None:
         for search in self._searches.values():

@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
-from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import Size
+from boros_mcp.protocol.units import Size, about, rate_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.rpc import RpcUnavailable
@@ -18,7 +17,7 @@ from boros_mcp.wallet.actions import exit_plan, revocation
 from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.actions.exit_plan import ExitCall, OpenMarket
 from boros_mcp.wallet.facts import Facts, Open, PlannedCall
-from boros_mcp.wallet.screen import Row, Screen, Section, about, rate_text
+from boros_mcp.wallet.screen import Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
@@ -91,10 +90,9 @@ class EmergencyExit(SearchingTask):
     dangerous = True
 
     def __init__(self, profile: Profile, owner: str | None) -> None:
-        super().__init__(profile.venue.chain, owner)
+        super().__init__(profile, owner)
         self.wallet_rpc: WalletRpc = WalletRpc()
         self._holdings = profile.venue.holdings
-        self._keystore = profile.keystore
         self._asked: Sequence[str] = ()
 
     async def preview(self) -> Facts:
@@ -172,20 +170,14 @@ class EmergencyExit(SearchingTask):
         self.release()
         self._searches.clear()
 
-    async def _agents(self, account: str) -> list[str]:
-        candidates = self.search(account).agents | self._keystore.known_agents()
-        return list(await approvals(self.chain, account, candidates))
-
     async def _plan(self, account: str) -> tuple[list[str], list[ExitCall]]:
-        agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
-        return agents, await exit_plan.plan(
-            self.chain, account, agents, exit_plan.open_markets(held)
-        )
+        agents, held = await asyncio.gather(self.approved(account), self._holdings.read(account))
+        return list(agents), await exit_plan.plan(self.chain, account, list(agents), held)
 
     async def _ending(self, account: str, block: int = 0) -> Ending:
         """Reports what the chain shows now, not what was planned."""
         doubt = self.search(account).doubt
-        agents, held = await asyncio.gather(self._agents(account), self._holdings.read(account))
+        agents, held = await asyncio.gather(self.approved(account), self._holdings.read(account))
         if held.head.number < block:
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]

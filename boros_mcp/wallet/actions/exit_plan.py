@@ -117,14 +117,13 @@ async def _tried(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> list[Ex
     return [judged(*pair) for pair in zip(calls, results, strict=True)]
 
 
-async def plan(
-    chain: Chain, owner: str, agents: Sequence[str], open_: Sequence[OpenMarket]
-) -> list[ExitCall]:
+async def plan(chain: Chain, owner: str, agents: Sequence[str], has: Holdings) -> list[ExitCall]:
     """Each call with what a trial run made of it. The revocation comes first.
 
     A close takes from the AMM as well as the book, unless the book alone does better. The Router
     refuses an AMM that is missing or belongs to another market.
     """
+    open_ = open_markets(has)
     calls = [ExitCall("revoke", *revoking(chain, owner, agents))] if agents else []
     calls += [_cancel(chain, each) for each in open_ if each.position.orders]
     held = [each for each in open_ if each.position.size]

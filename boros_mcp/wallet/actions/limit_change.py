@@ -7,7 +7,7 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.risk.limits import LIMITS, Limits
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.screen import Row, Screen, Section
@@ -38,7 +38,7 @@ class ChangeLimits(Task):
 
     async def begin(self) -> Ending | None:
         if self._tighter:
-            await self._policy.tighten(self._tighter)
+            self._policy.tighten(self._tighter)
         return None if self._looser or self._is_open_ended else Ending("Tightened")
 
     async def screen(self, account: str | None) -> Screen:
@@ -72,7 +72,7 @@ class ChangeLimits(Task):
         try:
             await self._policy.install_signed(self.owner, limits, signature)
         except BorosError as error:
-            return endings.broken(error)
+            return failures.broken(error)
         sections = [Section("In force now", [_row(name, limits, limits) for name in LIMITS])]
         facts = Facts(limits=limits.figures)
         return Ending("Limits changed", "They apply from the next action on.", facts, sections)

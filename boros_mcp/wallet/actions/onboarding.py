@@ -6,13 +6,13 @@ from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, Cash, Usd, amount_text
+from boros_mcp.protocol.units import WAD, Cash, Usd, about, amount_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet.actions import limits_form
 from boros_mcp.wallet.actions.transfers.deposits import PayTreasury
 from boros_mcp.wallet.actions.transfers.steps import TransferStep
-from boros_mcp.wallet.screen import Field, Guidance, Milestone, about
+from boros_mcp.wallet.screen import Field, Guidance, Milestone
 from boros_mcp.wallet.task import Form, Task
 
 _STEPS = ("Approve", "Deposit", "Add gas", "First trade")

@@ -12,7 +12,7 @@ from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
-from boros_mcp.protocol.units import percent_text, to_wad
+from boros_mcp.protocol.units import date_text, percent_text, to_wad
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
@@ -20,7 +20,7 @@ from boros_mcp.venue.lanes import way_out
 from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.facts import Facts, StopFacts
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Row, Screen, Section, date_text
+from boros_mcp.wallet.screen import Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 
 
@@ -82,8 +82,7 @@ class Revoke(SearchingTask):
     def __init__(self, profile: Profile, reader: StopReader, agent: str | None) -> None:
         """Without an agent, as when the key is lost, all that the chain shows are revoked."""
         facts = Facts(agent_address=agent) if agent else None
-        super().__init__(profile.venue.chain, profile.keystore.owner(), facts)
-        self._keystore = profile.keystore
+        super().__init__(profile, profile.keystore.owner(), facts)
         self._reader = reader
         self._agent = agent
         self._asked: tuple[str, ...] = ()
@@ -114,7 +113,7 @@ class Revoke(SearchingTask):
             return Screen(lead, sections=[effects])
         search = None if self._agent else self.search(account)
         warnings, may_find_more = (search.warnings, search.is_running) if search else ([], False)
-        if not (approved := await self._approved(account)) and not may_find_more:
+        if not (approved := await self.approved(account)) and not may_find_more:
             return Screen(lead, obstacle=self._nothing(account).message)
         rows = [
             row
@@ -140,7 +139,7 @@ class Revoke(SearchingTask):
         left = []
         if not self._agent:
             await self.search(account).catch_up()
-            left = [agent for agent in await self._approved(account) if agent not in self._asked]
+            left = [agent for agent in await self.approved(account) if agent not in self._asked]
         cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
         facts = Facts(
             revoked=self._asked,
@@ -175,17 +174,15 @@ class Revoke(SearchingTask):
             self._stops = await stops_of(self._reader, owner, agents)
         return self._stops
 
-    async def _approved(self, account: str) -> dict[str, int]:
-        """Among those known so far."""
+    async def approved(self, account: str) -> dict[str, int]:
         if self._agent:
             return await approvals(self.chain, account, [self._agent])
-        known = self.search(account).agents | self._keystore.known_agents()
-        return await approvals(self.chain, account, known)
+        return await super().approved(account)
 
     async def _to_revoke(self, account: str) -> tuple[str, ...]:
         if not self._agent:
             await self.search(account).catch_up()
-        if approved := await self._approved(account):
+        if approved := await self.approved(account):
             return tuple(approved)
         raise self._nothing(account)
 

@@ -9,11 +9,11 @@ from boros_mcp.execution.engine import Engine
 from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal, Expected
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import usd_text
+from boros_mcp.protocol.units import about, health_text, rate_text, usd_text
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.facts import Facts, StopFacts
-from boros_mcp.wallet.screen import Row, Screen, Section, about, health_text, rate_text
+from boros_mcp.wallet.screen import Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
 _STEP = "Sign the message (no gas)"
@@ -47,7 +47,7 @@ class ApproveTrade(Task):
         try:
             traded = await self._engine.confirm(request.message.values["previewId"], signature)
         except BorosError as error:
-            return endings.broken(error)
+            return failures.broken(error)
         assert isinstance(traded, Outcome)
         facts = Facts(
             trade_action_id=traded.action_id,

@@ -8,7 +8,7 @@ from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.portfolio.history.ledger import open_ledger
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
-from boros_mcp.protocol.units import DAY, WAD
+from boros_mcp.protocol.units import DAY, WAD, Usd
 from boros_mcp.venue.api.directory import Asset
 
 DAYS = 30
@@ -22,9 +22,9 @@ class Curve(NamedTuple):
     points: str
     zero: float
     start: int
-    lowest: int
-    highest: int
-    total: int
+    lowest: Usd
+    highest: Usd
+    total: Usd
 
 
 class Chart(NamedTuple):
@@ -54,7 +54,7 @@ def curve(entries: Iterable[Entry], assets: Mapping[int, Asset], now: int) -> Cu
     for x, dollars in (totals | {WIDTH: total}).items():
         steps += [f"{x},{height(level)}", f"{x},{height(dollars)}"]
         level = dollars
-    return Curve(" ".join(steps), height(0), start, lowest, highest, total)
+    return Curve(" ".join(steps), height(0), start, Usd(lowest), Usd(highest), Usd(total))
 
 
 async def load(profile: Profile, owner: str) -> Chart | None:

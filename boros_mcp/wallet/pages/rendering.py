@@ -9,11 +9,10 @@ from eth_utils.address import to_checksum_address
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from boros_mcp.assets import WEB_DIR
+from boros_mcp.protocol import units
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import cents_text, time_text, usd_text
-from boros_mcp.wallet import screen
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.pages.site import Site
 from boros_mcp.wallet.screen import Guidance
@@ -37,14 +36,14 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "about": screen.about,
-        "cents": cents_text,
+        "about": units.about,
+        "cents": units.cents_text,
         "checksummed": to_checksum_address,
-        "date": screen.date_text,
-        "health": screen.health_text,
-        "rate": screen.rate_text,
-        "time": time_text,
-        "usd": usd_text,
+        "date": units.date_text,
+        "health": units.health_text,
+        "rate": units.rate_text,
+        "time": units.time_text,
+        "usd": units.usd_text,
     }
     templates.tests["address"] = lambda text: bool(re.fullmatch("0x[0-9a-f]{40}", text))
     return templates

@@ -19,7 +19,7 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Address
 from boros_mcp.venue.http import MAX_REPLY_BYTES, NoReply
-from boros_mcp.wallet import endings
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.link import Link
 from boros_mcp.wallet.outcomes import WalletOutcome
 from boros_mcp.wallet.pages.guard import add_headers, guard
@@ -200,7 +200,7 @@ class Pages:
         return web.json_response({"version": link.version})
 
     async def _decline(self, request: web.Request) -> web.Response:
-        await self._link(request).close(endings.DECLINED)
+        await self._link(request).close(failures.DECLINED)
         return web.json_response({})
 
     async def _continue(self, request: web.Request) -> web.Response:

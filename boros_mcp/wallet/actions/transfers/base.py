@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from boros_mcp.protocol.abi import MARKET_HUB, TOKEN
+from boros_mcp.protocol.abi import MARKET_HUB, TOKEN, Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.state import AccountState
-from boros_mcp.protocol.units import WAD, Cash, Usd, usd_text
+from boros_mcp.protocol.units import WAD, Cash, Usd, about, health_text, usd_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import BalanceChange, Balances, Facts
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Figure, Row, Screen, Section, about, health_text
+from boros_mcp.wallet.screen import Figure, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction
 
 
@@ -31,6 +31,8 @@ class Funds:
 class TransferTask(Task):
     """One transaction on the Router, proved by one event of MarketHub."""
 
+    lead = ""  # It may name the {margin}.
+    verb = ""  # With the amount, it names the step. Without one, the button does.
     takes_from_wallet = False
     touches_margin = True
     is_proved = False
@@ -49,22 +51,19 @@ class TransferTask(Task):
         if amount:
             self.facts |= Facts(human_amount=token.cash(amount))
         self.token, self.amount, self._price = token, amount, price
-        self.market_id, self._market_name = market or (CROSS, "")
+        self.market_id, name = market or (CROSS, "")
+        self._margin_name = f"isolated margin for {name}" if name else "cross margin"
+        self._step = f"{self.verb} {token.text(amount)}" if self.verb else self.button
+        self._allowing = f"Let Boros take exactly {token.text(amount)}"
 
     @property
     def summary(self) -> str:
         return f"{self.title}: {self.token.text(self.amount)}" if self.amount else self.title
 
-    def lead(self) -> str:
-        raise NotImplementedError
-
-    def step(self) -> str:
-        raise NotImplementedError
-
     def after(self, now: Funds) -> Funds:
         raise NotImplementedError
 
-    def transaction(self, account: str, now: Funds) -> Transaction:
+    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
         raise NotImplementedError
 
     def ending(self, now: Funds, event: Event) -> Ending:
@@ -107,23 +106,24 @@ class TransferTask(Task):
             Row("Token", self.token.address),
         ]
         details = Section("Contracts", contracts, folded=True)
+        lead = self.lead.format(margin=self._margin_name)
         if now is None:
-            return Screen(self.lead(), figure, [details])
+            return Screen(lead, figure, [details])
         refusal = self.refusal(now)
         changes = Section("Balances", self._rows(now, None if refusal else self.after(now)))
         return Screen(
-            self.lead(),
+            lead,
             figure,
             [changes, details],
             self.warnings(now),
-            steps=[*([self._allowing] if self._must_allow(now) else []), self.step()],
+            steps=[*([self._allowing] if self._must_allow(now) else []), self._step],
             obstacle=refusal.message if refusal else None,
         )
 
     async def next(self, account: str, form: Form) -> Transaction:
         now = await self._checked(account)
         if not self._must_allow(now):
-            return self.transaction(account, now)
+            return Transaction(self._step, *self.call(account, now))
 
         async def allowed() -> bool:
             return not self._must_allow(await self._funds(account))
@@ -135,8 +135,8 @@ class TransferTask(Task):
         now, self.is_proved = await self._funds(account), True
         return replace(self.ending(now, event), sections=[Section("Balances now", self._rows(now))])
 
-    def _usd(self, amount: int) -> int:
-        return amount * self.token.scale * (self._price or 0) // WAD
+    def _usd(self, amount: int) -> Usd:
+        return Usd(self.token.cash(amount) * (self._price or 0) // WAD)
 
     def _proof(self, event: str, **args: object) -> ExpectedEvent:
         return ExpectedEvent.of(self.chain.network.market_hub, MARKET_HUB[event], **args)
@@ -144,27 +144,13 @@ class TransferTask(Task):
     def _acc(self, account: str) -> MarketAcc:
         return MarketAcc.of(account, self.token.token_id, self.market_id)
 
-    @property
-    def _margin_name(self) -> str:
-        return f"isolated margin for {self._market_name}" if self._market_name else "cross margin"
-
-    @property
-    def _allowing(self) -> str:
-        return f"Let Boros take exactly {self.token.text(self.amount)}"
-
     def _must_allow(self, now: Funds) -> bool:
         return self.takes_from_wallet and now.allowance < self.amount
 
     def _moved(self, now: Funds, wallet: int = 0, margin: int = 0, pending: int = 0) -> Funds:
-        cash = margin * self.token.scale
-        account = replace(
-            now.margin,
-            cash=Cash(now.margin.cash + cash),
-            free_margin=Cash(now.margin.free_margin + cash),
-        )
-        return replace(
-            now, wallet=now.wallet + wallet, margin=account, pending=now.pending + pending
-        )
+        held, cash = now.margin, self.token.cash(margin)
+        held = replace(held, cash=Cash(held.cash + cash), free_margin=Cash(held.free_margin + cash))
+        return replace(now, wallet=now.wallet + wallet, margin=held, pending=now.pending + pending)
 
     async def _checked(self, account: str) -> Funds:
         now = await self._funds(account)
@@ -195,7 +181,7 @@ class TransferTask(Task):
     def _rows(self, now: Funds, after: Funds | None = None) -> list[Row]:
         def texts(side: Funds) -> dict[str, str]:
             symbol, scale = self.token.symbol, self.token.scale
-            where = "isolated" if self._market_name else "cross"
+            where = "cross" if self.market_id == CROSS else "isolated"
             return {
                 "Your wallet": about(side.wallet * scale, symbol),
                 f"On Boros, {where} margin": about(side.margin.equity, symbol),

@@ -8,9 +8,8 @@ from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import ZERO_ADDRESS
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.protocol.units import Cash, amount_text
+from boros_mcp.protocol.units import Cash, amount_text, quantity
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet.screen import quantity
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,13 @@ class Collateral:
         word = symbol if re.fullmatch(r"[\w.\u20ae]{1,10}", symbol) else f"token {token_id}"
         return cls(token_id, address, word, found[0]["scalingFactor"])
 
-    @property
-    def decimals(self) -> int:
-        return 19 - len(str(self.scale))
-
     def unscaled(self, amount: Cash, field: str) -> int:
         """Refuses to round."""
         if amount % self.scale:
+            decimals = 19 - len(str(self.scale))
             raise InvalidParams(
                 field,
-                f"{amount_text(amount)} has more than this token's {self.decimals} decimals.",
+                f"{amount_text(amount)} has more than this token's {decimals} decimals.",
                 hint=f"Use {amount_text(amount - amount % self.scale)}.",
             )
         return amount // self.scale
@@ -51,4 +47,4 @@ class Collateral:
         return Cash(unscaled * self.scale)
 
     def text(self, unscaled: int) -> str:
-        return quantity(unscaled, self.symbol, self.decimals)
+        return quantity(self.cash(unscaled), self.symbol)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
 from boros_mcp.protocol.units import WAD, usd_text
 from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.task import Ending, Stray, Transaction
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.task import Ending, Stray
 
 _AMPLE_GAS_USD = 100 * WAD
 
@@ -16,25 +18,20 @@ _AMPLE_GAS_USD = 100 * WAD
 class Deposit(TransferTask):
     tool, title, button = "deposit", "Deposit to Boros", "Deposit"
     takes_from_wallet = True
-
-    def lead(self) -> str:
-        return (
-            f"This moves tokens from your wallet into your {self._margin_name} on Boros. "
-            "Only your wallet can withdraw them, but an approved agent can trade with them."
-        )
-
-    def step(self) -> str:
-        return f"Deposit {self.token.text(self.amount)}"
+    verb = "Deposit"
+    lead = (
+        "This moves tokens from your wallet into your {margin} on Boros. "
+        "Only your wallet can withdraw them, but an approved agent can trade with them."
+    )
 
     def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount, margin=self.amount)
 
-    def transaction(self, account: str, now: Funds) -> Transaction:
+    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
         call = self.chain.contracts.router(
             "vaultDeposit", MAIN_ACCOUNT, self.token.token_id, self.market_id, self.amount
         )
-        proof = self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
-        return Transaction(self.step(), call, proof)
+        return call, self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         text = f"{self.token.text(self.amount)} is in your {self._margin_name}."
@@ -52,15 +49,11 @@ class PayTreasury(TransferTask):
     tool, title, button = "vault_pay_treasury", "Top up the gas balance", "Pay"
     touches_margin = False
     takes_from_wallet = True
-
-    def lead(self) -> str:
-        return (
-            "Boros sends your assistant's trades to the chain, and charges their gas to a dollar "
-            "balance. This pays into that balance from your wallet."
-        )
-
-    def step(self) -> str:
-        return f"Pay {self.token.text(self.amount)}"
+    verb = "Pay"
+    lead = (
+        "Boros sends your assistant's trades to the chain, and charges their gas to a dollar "
+        "balance. This pays into that balance from your wallet."
+    )
 
     def warnings(self, now: Funds) -> Sequence[str]:
         final = "A gas balance cannot be withdrawn. A few dollars last for many trades."
@@ -71,11 +64,10 @@ class PayTreasury(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount)
 
-    def transaction(self, account: str, now: Funds) -> Transaction:
+    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
         call = self.chain.contracts.router("vaultPayTreasury", self.token.token_id, self.amount)
         scaled = self.amount * self.token.scale
-        proof = self._proof("PayTreasury", user=self._acc(account), amount=scaled)
-        return Transaction(self.step(), call, proof)
+        return call, self._proof("PayTreasury", user=self._acc(account), amount=scaled)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."

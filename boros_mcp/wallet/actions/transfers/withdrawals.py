@@ -2,27 +2,24 @@
 
 from collections.abc import Sequence
 
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.units import span_text
+from boros_mcp.protocol.units import date_text, span_text
 from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.screen import date_text
-from boros_mcp.wallet.task import Ending, Stray, Transaction
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.task import Ending, Stray
 
 
 class Withdraw(TransferTask):
     tool, title, button = "withdraw", "Withdraw from Boros", "Request withdrawal"
-
-    def lead(self) -> str:
-        return (
-            "The amount leaves your cross margin at once. After a waiting time, Boros sends it "
-            "to your wallet, and nowhere else."
-        )
-
-    def step(self) -> str:
-        return f"Request {self.token.text(self.amount)}"
+    verb = "Request"
+    lead = (
+        "The amount leaves your cross margin at once. After a waiting time, Boros sends it "
+        "to your wallet, and nowhere else."
+    )
 
     def warnings(self, now: Funds) -> Sequence[str]:
         wait = f"The waiting time is {span_text(now.cooldown)}. Until then you can cancel."
@@ -43,15 +40,14 @@ class Withdraw(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=-self.amount, pending=self.amount)
 
-    def transaction(self, account: str, now: Funds) -> Transaction:
+    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
         token_id = self.token.token_id
         call = self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
         # The event gives the total, and an earlier request may be paid out meanwhile.
         totals = [self.amount, self.amount + now.pending]
-        proof = self._proof(
+        return call, self._proof(
             "VaultWithdrawalRequested", root=account, tokenId=token_id, totalUnscaledAmount=totals
         )
-        return Transaction(self.step(), call, proof)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         total, ready = event.args["totalUnscaledAmount"], event.args["start"] + now.cooldown
@@ -73,12 +69,7 @@ class Withdraw(TransferTask):
 class CancelWithdraw(TransferTask):
     tool, title, button = "cancel_withdraw", "Cancel a withdrawal", "Cancel the withdrawal"
     force = False
-
-    def lead(self) -> str:
-        return "All that is waiting to be withdrawn goes back into your cross margin."
-
-    def step(self) -> str:
-        return "Cancel the withdrawal"
+    lead = "All that is waiting to be withdrawn goes back into your cross margin."
 
     def shown_amount(self, now: Funds | None) -> int:
         return now.pending if now else 0
@@ -95,11 +86,10 @@ class CancelWithdraw(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=now.pending, pending=-now.pending)
 
-    def transaction(self, account: str, now: Funds) -> Transaction:
+    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
         token_id = self.token.token_id
         call = self.chain.contracts.router("cancelVaultWithdrawal", token_id)
-        proof = self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
-        return Transaction(self.step(), call, proof)
+        return call, self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         amount = event.args["totalUnscaledAmount"]
