@@ -193,6 +193,27 @@ async def test_a_close_whose_request_is_cut_off_lands_once(
     assert len(await sandbox.events("PayTreasury")) == 1
 
 
+@pytest.mark.fault("F1", "F5")
+async def test_a_gas_refusal_does_not_unsay_a_call_that_landed(client, sandbox):
+    async def refuse_the_copies():
+        sandbox.relay.fail_next(400, {"message": "Insufficient gas balance"})
+        sandbox.relay.fail_next(400, {"message": "Invalid nonce"})
+        await lose_this_reply(sandbox)
+
+    await sandbox.owner.order(1, "long", "1")
+    await sandbox.owner.order(4, "long", "1")
+    sandbox.relay.forget_traces()
+    sandbox.relay.omit_next_call(1)
+    sandbox.relay.after_next_broadcast(refuse_the_copies)
+    entries = [entry("0.3", "short"), entry("0.3", "short", market_id=4)]
+
+    reply = await client.envelope("place_orders", {"entries": entries, "atomic": False})
+
+    assert (await sandbox.position(1), await sandbox.position(4)) == (Decimal("0.7"), 1)
+    assert [call["status"] for call in reply["data"]["calls"]] == ["succeeded", "unknown"]
+    assert await sandbox.events("PayTreasury") == []
+
+
 async def lose_this_reply(sandbox):
     raise ApiError.plain(502, "Bad Gateway")
 

@@ -23,9 +23,7 @@ _FIRST_TRACE = 1  # The chain is free to ask, and a trace costs as much as an or
 
 class Delivered(NamedTuple):
     chain_time: int
-    lacks_gas: Problem | None = (
-        None  # The refusal of a resent copy, which leaves the action unknown.
-    )
+    lacks_gas: Problem | None = None  # A resent copy's refusal, while none of its calls has landed.
 
 
 class RelaySender:
@@ -71,7 +69,8 @@ class RelaySender:
                 hashes = list(dict.fromkeys(hashes + again.tx_hashes))
                 if again.refusal and again.refusal.code == "INSUFFICIENT_GAS":
                     lacks_gas = again.refusal.problem
-        return Delivered(now, lacks_gas if action.status == "unknown" else None)
+        has_landed = any(call.status == "succeeded" for call in action.calls)
+        return Delivered(now, lacks_gas if action.status == "unknown" and not has_landed else None)
 
     async def _send(self, action: Action) -> Claim:
         return await self._relay.send(action.agent, action.calls, atomic=action.request.atomic)
