@@ -46,11 +46,9 @@ class _Refill(GasTopUp):
     def pin(self, snapshot: ChainSnapshot) -> Self:
         """The chain's minimum cash is about $10, so it bounds what a false price can cost."""
         token_id = snapshot.market(self.market_id).token_id
-        least_cash = snapshot.need(snapshot.contracts.hub("getCashFeeData", token_id))[
-            "minCashCross"
-        ]
+        terms = snapshot.need(snapshot.contracts.hub("getCashFeeData", token_id))
         amount = super().pin(snapshot).amount
-        return replace(self, amount=min(amount, least_cash or amount))
+        return replace(self, amount=min(amount, terms["minCashCross"] or amount))
 
 
 class GasReserve:

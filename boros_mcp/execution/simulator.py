@@ -1,9 +1,9 @@
 """Simulates a plan on the chain. When the known facts still hold, that takes one round trip."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
@@ -45,16 +45,12 @@ class Simulation:
     left_out: dict[int, Problem] = field(default_factory=dict)
 
     def agent_nonce(self, agent: str) -> int:
-        nonce: int = self.snapshot.need(
-            self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)[0]
-        )
-        return nonce
+        read, _ = self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)
+        return int(self.snapshot.need(read))
 
     def agent_expiry(self, agent: str) -> int:
-        expiry: int = self.snapshot.need(
-            self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)[1]
-        )
-        return expiry
+        _, read = self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)
+        return int(self.snapshot.need(read))
 
 
 class Simulator:
@@ -109,8 +105,7 @@ class Simulator:
         # A call that is known to fail is not signed, because it could still land later.
         rest = [step for i, step in enumerate(simulation.plan.steps) if i not in failures]
         again = await self.simulate(rest, owner, limits, agent=agent, prelude=prelude)
-        left_out = {index: error.problem for index, error in errors.items()}
-        return Simulation(again.plan, again.snapshot, again.head, again.trial, left_out)
+        return replace(again, left_out={index: error.problem for index, error in errors.items()})
 
     async def attempt(
         self,
@@ -171,7 +166,7 @@ class Simulator:
         market_ids: Sequence[int],
         prelude: Sequence[Call],
     ) -> tuple[Head, Facts, Trial | None]:
-        keys: list[Hashable] = list(snapshot.asked)
+        keys = list(snapshot.asked)
         groups = [*snapshot.asked.values(), [*prelude, *plan.simulation(snapshot)] if plan else []]
         (head, (*results, simulated)), _ = await asyncio.gather(
             self._chain.simulate(groups), self._directory.labels(market_ids)

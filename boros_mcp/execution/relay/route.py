@@ -12,7 +12,6 @@ from boros_mcp.execution.expectation import plain_lines
 from boros_mcp.execution.gas import GasReserve, needs_signing_again
 from boros_mcp.execution.outcomes import Previewed
 from boros_mcp.execution.records import Action, Preview, Request
-from boros_mcp.execution.relay import fencing
 from boros_mcp.execution.relay.proof import Prover
 from boros_mcp.execution.relay.reconciliation import Reconciler
 from boros_mcp.execution.relay.sender import RelaySender
@@ -63,9 +62,7 @@ class RelayRoute:
         self, request: Request, steps: Sequence[Step], *, to_run: bool
     ) -> Proposal[Draft]:
         if to_run:
-            draft = await fencing.draft(
-                self._log, self._submitter, self._reconciler, request, steps
-            )
+            draft = await self._clear_draft(request, steps)
         else:
             draft = await self._submitter.draft(request, steps, to_sign=False)
         judged = draft.judged
@@ -114,6 +111,40 @@ class RelayRoute:
     async def probe(self) -> Action:
         return await self._reconciler.send_fence({}, buys_gas=False)
 
+    async def _clear_draft(self, request: Request, steps: Sequence[Step]) -> Draft:
+        """Keeps a new action clear of earlier calls that could still land, by a fence if need be.
+
+        A call that the relay reported as failed has not used its nonce, so it counts here too.
+        """
+        found = await self._submitter.draft(request, steps, to_sign=True)
+        if found.lagging:
+            with suppress(BorosError):
+                await self._reconciler.recheck()
+        attempt = idempotency.failed_attempt(self._log, found.request)
+        obstacle = attempt or next(iter(found.conflicting_closes or found.stale_reservations), None)
+        failure = None
+        if obstacle:
+            failure = await self._reconciler.fence(obstacle, buys_gas=found.is_way_out)
+        if attempt:
+            _refuse_if_both_could_land(self._log, found, failure)
+        if obstacle and failure:
+            warn(
+                f"Action {obstacle.id} can still land, and keeps its share of the budgets "
+                f"until a later call does, such as a cancel or pay_gas. {failure}"
+            )
+        if found.lagging or obstacle:
+            found = await self._submitter.draft(request, steps, to_sign=True)
+        if found.may_reverse and _stays_in_market(found):
+            raise BorosError(
+                "BUSY",
+                "The chain does not show the fate of an earlier order yet, so this close could "
+                "reverse the position. Nothing was signed.",
+                hint="Try again shortly, or cancel the market's orders and close the whole "
+                "position at market, which cannot reverse it. If the relay is down, use "
+                "emergency_exit.",
+            )
+        return found
+
     async def _deliver_again(self, first: Action, draft: Draft, preview: Preview | None) -> Action:
         """Like any retry: the first attempt is fenced, and is the answer if it landed after all."""
         request, steps = draft.request, draft.judged.simulation.plan.steps
@@ -126,3 +157,28 @@ class RelayRoute:
             return first
         draft = replace(again.draft, left_out=first.left_out)
         return await self._submitter.submit(draft, first.preview_id, buys_gas=True)
+
+
+def _refuse_if_both_could_land(log: ActionLog, found: Draft, fence_failure: str | None) -> None:
+    """Closes and gas top-ups are the ways out, so only a clientOrderId holds them up."""
+    request = found.request
+    if found.judged.assessment.exposure.only_buys_gas and request.client_order_id is None:
+        return
+    if attempt := idempotency.failed_attempt(log, request):
+        raise BorosError(
+            "BUSY",
+            "An earlier attempt at this action failed, but Boros could still send it. "
+            f"Nothing new was signed. {fence_failure or ''}".strip(),
+            hint="Try again once the relay works, or another call such as pay_gas has landed. "
+            "If the tool takes one, a new clientOrderId runs at once, and both could land.",
+            actionId=attempt.id,
+        )
+
+
+def _stays_in_market(found: Draft) -> bool:
+    """A full close that leaves the market reverts unless it ends flat."""
+    snapshot = found.judged.simulation.snapshot
+    return any(
+        snapshot.entered.get((snapshot.acc(leg.market_id, leg.cross), leg.market_id)) is not False
+        for leg in found.judged.assessment.closes
+    )

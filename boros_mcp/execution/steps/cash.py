@@ -56,11 +56,9 @@ class GasTopUp(Step, kind="GasTopUp"):
         return [self.market_id]
 
     def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
-        cross, isolated = (
-            snapshot.cross_acc(self.market_id),
-            snapshot.acc(self.market_id, cross=False),
-        )
-        return [cross if self.cross else isolated]
+        if self.cross:
+            return [snapshot.cross_acc(self.market_id)]
+        return [snapshot.acc(self.market_id, cross=False)]
 
     def pin(self, snapshot: ChainSnapshot) -> Self:
         """At the higher of the two prices, so neither a fall nor a lie can overspend."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from boros_mcp.execution.figures import StopTerms
 from boros_mcp.execution.records import Json, Request
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
@@ -14,6 +15,7 @@ from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.stops import WHOLE_POSITION, StopOrder, fires_above, is_met
 from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, percent_text, to_wad
+from boros_mcp.venue.api.kinds import kind_of_symbol
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.holdings import Holdings
 
@@ -169,6 +171,29 @@ def plan_stop(
             hint="Move the trigger nearer to the mark, or add collateral first.",
         )
     return StopPlan(kind, trigger, side, request.size, account, market, entry, liquidation)
+
+
+def terms_of(plan: StopPlan, held: Holdings) -> StopTerms:
+    market, size, liquidation = plan.market, plan.closed_size, plan.liquidation
+    symbol = held.names[market.market_id].symbol
+    pnl = None if plan.entry is None else market.value(size, Rate(plan.trigger - plan.entry))
+    return StopTerms(
+        order_type=plan.kind,
+        market_id=market.market_id,
+        symbol=symbol,
+        is_spread_market=kind_of_symbol(symbol).is_spread,
+        position_side=Side.of(size),
+        size=abs(size),
+        closes_whole_position=plan.size is None,
+        collateral=held.token_symbols.get(market.token_id),
+        margin_mode="cross" if plan.account.acc.is_cross else "isolated",
+        stop_apr=plan.trigger,
+        mark_apr=market.mark,
+        entry_apr=plan.entry,
+        pnl_at_trigger=pnl,
+        liquidation_apr=liquidation,
+        trigger_to_liquidation_apr=None if liquidation is None else abs(liquidation - plan.trigger),
+    )
 
 
 def trigger_for(

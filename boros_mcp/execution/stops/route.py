@@ -13,11 +13,10 @@ from boros_mcp.execution.outcomes import Previewed
 from boros_mcp.execution.records import Action, Preview, Request, StopDelivery, new_id
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.signer import STOP_VERDICT, Signer, require_approved, warn_if_lapsed
-from boros_mcp.execution.stops import plans, reports
+from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import CancelRequest, StopPlan, StopRequest, StopStep
-from boros_mcp.execution.stops.reports import UNPROTECTED
-from boros_mcp.execution.stops.sender import StopSender, cancellations
+from boros_mcp.execution.stops.sender import UNPROTECTED, StopSender, cancellations
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
@@ -177,8 +176,9 @@ class StopRoute:
             (account.acc, market.market_id, account.position(market.market_id).size)
         )
         plan = plans.plan_stop(request, account, market, entry)
-        data = reports.terms_of(plan, held)
-        return _Draft(plan.request, data, held.head.time, state.extra[0], plan)
+        return _Draft(
+            plan.request, plans.terms_of(plan, held), held.head.time, state.extra[0], plan
+        )
 
     async def _check_gas(self, owner: str) -> None:
         with suppress(BorosError):

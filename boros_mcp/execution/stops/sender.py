@@ -11,7 +11,6 @@ from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import StopRequest
-from boros_mcp.execution.stops.reports import UNPROTECTED
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
 from boros_mcp.protocol.order_codes import OrderStatus
@@ -21,6 +20,7 @@ from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.api.stops import ApiKeyRejected, Cancellation, Placement, Stop, StopService
 
+UNPROTECTED = "The position is not protected by this stop order."
 _READ_BACK_PAUSES = (0, 0.3, 1.0)
 
 
