@@ -60,7 +60,9 @@ class Amounts:
     async def sized(self, order: Order, size: parsing.Size | None) -> list[Order]:
         return [replace(order, size=await self.size(order.market_id, size)) if size else order]
 
-    async def emptying(self, owner: str, market_id: int, *, inwards: bool) -> list[Transfer]:
+    async def transfers_to_empty(
+        self, owner: str, market_id: int, *, inwards: bool
+    ) -> list[Transfer]:
         """With a position open, taking all that is free would leave it no buffer."""
         acc = MarketAcc.of(owner, await self.simulator.token_id(market_id), market_id)
         account = (await self.venue.chain.snapshot(accs=[acc])).accounts[acc]

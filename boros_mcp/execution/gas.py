@@ -43,11 +43,11 @@ class _Payer(NamedTuple):
 
 @dataclass(frozen=True)
 class _Refill(GasTopUp):
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         """The chain's minimum cash is about $10, so it bounds what a false price can cost."""
         token_id = snapshot.market(self.market_id).token_id
         terms = snapshot.need(snapshot.contracts.hub("getCashFeeData", token_id))
-        amount = super().pin(snapshot).amount
+        amount = super().fix_bounds(snapshot).amount
         return replace(self, amount=min(amount, terms["minCashCross"] or amount))
 
 

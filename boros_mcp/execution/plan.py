@@ -41,7 +41,7 @@ class Plan:
         calls = [step.calls(snapshot) for step in steps]
         if sum(map(len, calls)) > MAX_CALLS:
             raise InvalidParams("entries", f"they make over {MAX_CALLS} calls.", hint="Split them.")
-        accs = list(dict.fromkeys(acc for step in steps for acc in step.accs(snapshot)))
+        accs = list(dict.fromkeys(acc for step in steps for acc in step.margin_accounts(snapshot)))
         for acc in accs:
             snapshot.account(acc)
         dependent = snapshot.has_dependent_calls or any(len(own) > 1 for own in calls)

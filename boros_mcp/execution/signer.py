@@ -103,7 +103,7 @@ class Signer:
             )
         self._signable[judged] = signable._replace(verdict=signable.verdict.with_approval())
 
-    def allowing(self, judged: Judged) -> Verdict:
+    def require_allowed(self, judged: Judged) -> Verdict:
         """The verdict under which the calls would be signed. Raises the reason if they will not."""
         key, _, _, verdict = self._signable[judged]
         simulation = judged.simulation
@@ -113,7 +113,7 @@ class Signer:
         return verdict
 
     def sign_calls(self, judged: Judged) -> list[SignedCall]:
-        verdict = self.allowing(judged)
+        verdict = self.require_allowed(judged)
         # The budgets had room for it once. What takes nothing from them may be signed again.
         key, _, calls, _ = (
             self._signable[judged] if verdict.reduces_risk else self._signable.pop(judged)

@@ -123,7 +123,7 @@ class Simulator:
         snapshot, plan = self.snapshot(owner, limits), None
         # What old facts refuse may well be allowed by now.
         with suppress(Unread, BorosError):
-            plan = Plan.build([step.pin(snapshot) for step in steps], snapshot)
+            plan = Plan.build([step.fix_bounds(snapshot) for step in steps], snapshot)
         for _ in range(_MAX_READS):
             self._ask_for_basics(snapshot, market_ids, agent)
             head, facts, trial = await self._read(snapshot, plan, market_ids, prelude)
@@ -131,7 +131,7 @@ class Simulator:
             self._ask_for_basics(snapshot, market_ids, agent)
             with suppress(Unread):
                 # From here on the bounds stay, however the market moves between two reads.
-                steps = _keeping([step.pin(snapshot) for step in steps], guess, trial)
+                steps = _keeping([step.fix_bounds(snapshot) for step in steps], guess, trial)
                 plan = Plan.build(steps, snapshot)
             if plan and guess and trial and plan.calls == guess.calls and snapshot.is_complete:
                 _report_mismatches(snapshot, market_ids)
@@ -189,7 +189,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
         if step.tif is TimeInForce.FOK and revert.name == "MarketOrderRateOutOfBound":
             revert = Revert("MarketOrderFOKNotFilled")
         market = simulation.snapshot.market(step.market_id)
-        account = simulation.snapshot.account(step.accs(simulation.snapshot)[0])
+        account = simulation.snapshot.account(step.margin_accounts(simulation.snapshot)[0])
         revert.details |= {
             "markApr": rate_number(market.mark),
             "worstApr": rate_number(step.worst_rate),
@@ -208,7 +208,7 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
 
 def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Cash:
     """At the order's worst rate and with its fees, so that adding it is enough."""
-    market, (acc,) = snapshot.market(order.market_id), order.accs(snapshot)
+    market, (acc,) = snapshot.market(order.market_id), order.margin_accounts(snapshot)
     size, rate = order.size or Size(0), Rate(max(abs(order.worst_rate), abs(market.mark)))
     loss = market.value(size, Rate(max(0, (order.worst_rate - market.mark) * order.side.sign)))
     needed = market.initial_margin(size, rate) + loss

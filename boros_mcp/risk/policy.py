@@ -18,7 +18,7 @@ from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
 from boros_mcp.protocol.units import Usd
 from boros_mcp.risk.limits import LIMITS, Limits, Price
 from boros_mcp.risk.report import LimitsReport
-from boros_mcp.risk.signed_limits import SignedLimits, Signer
+from boros_mcp.risk.signed_limits import Grantor, SignedLimits
 from boros_mcp.risk.usage import Budgets
 from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.store.versioned import NewerFormat
@@ -59,7 +59,7 @@ def _sign_again(reason: str) -> ReduceOnly:
 class LimitsInForce:
     limits: Limits
     problem: BorosError | None = None
-    granted_by: Signer | None = None
+    granted_by: Grantor | None = None
 
 
 class LimitPolicy:

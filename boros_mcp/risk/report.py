@@ -6,7 +6,7 @@ from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Size, Usd
 from boros_mcp.risk.commitments import Usage
 from boros_mcp.risk.limits import LIMITS, Limits, Unit
-from boros_mcp.risk.signed_limits import Signer
+from boros_mcp.risk.signed_limits import Grantor
 
 
 class LimitUse(NamedTuple):
@@ -31,11 +31,11 @@ class SignedPrice(NamedTuple):
 class LimitsReport(NamedTuple):
     items: tuple[LimitUse, ...]
     prices: tuple[SignedPrice, ...]
-    granted_by: Signer | None
+    granted_by: Grantor | None
     reduce_only: Problem | Literal[False]
 
     @classmethod
-    def of(cls, limits: Limits, usage: Usage, by: Signer | None, halt: Problem | None) -> Self:
+    def of(cls, limits: Limits, usage: Usage, by: Grantor | None, halt: Problem | None) -> Self:
         figures, used = limits.figures, usage.by_limit
         items = tuple(
             LimitUse(limit.wire_name, limit.label, limit.unit, figures[name], used.get(name))

@@ -10,7 +10,7 @@ from boros_mcp.risk.limits import Limits
 from boros_mcp.store.migrations import limits_v2
 from boros_mcp.store.versioned import Versioned
 
-Signer = Literal["agent", "owner"]
+Grantor = Literal["agent", "owner"]
 
 
 class SignedLimits(Versioned, frozen=True):
@@ -21,7 +21,7 @@ class SignedLimits(Versioned, frozen=True):
     journal: str  # The journal's id, so a fresh journal cannot reset the budgets.
     limits: Limits
     lines: tuple[str, ...]  # Word for word as signed, whatever the limits are called today.
-    granted_by: Signer
+    granted_by: Grantor
     proof: str = Field("0x", pattern="^0x([0-9a-f]{2})*$")
 
     def message(self, network: Network) -> TypedData:

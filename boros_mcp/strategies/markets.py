@@ -20,7 +20,7 @@ from boros_mcp.strategies import quotes
 from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.coins import Contract, legs
 from boros_mcp.strategies.quotes import Quote
-from boros_mcp.venue.api.directory import Asset, Figures, Listing
+from boros_mcp.venue.api.directory import Asset, Listing, MarketStats
 from boros_mcp.venue.api.kinds import Outright, Spread
 from boros_mcp.venue.chain import Chain, market_state, succeeded
 
@@ -147,12 +147,12 @@ def tidy_size(size: int) -> Size:
     return Size(size // unit * unit)
 
 
-def reported(listing: Listing) -> Figures:
+def reported(listing: Listing) -> MarketStats:
     """They inform a plan, so where they are malformed they are missing, and do not stop it."""
     try:
         return listing.figures
     except BorosError:
-        return Figures()
+        return MarketStats()
 
 
 def rate_of(number: float | None) -> Rate | None:

@@ -50,7 +50,7 @@ def samples(market: Listing, asset: Asset) -> list[Sample]:
 
 
 def _pinned(step: Step, part: slice = slice(None)) -> Planner:
-    return lambda snapshot: step.pin(snapshot).calls(snapshot)[part]
+    return lambda snapshot: step.fix_bounds(snapshot).calls(snapshot)[part]
 
 
 def _orders(market: Listing, acc: MarketAcc, size: Size) -> list[Sample]:

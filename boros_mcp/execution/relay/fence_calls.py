@@ -35,7 +35,7 @@ class _Fence(Step):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return []
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
@@ -49,7 +49,7 @@ class SweepNothing(_Fence, kind="SweepNothing"):
     It needs no entered market, and stays harmless however late it lands.
     """
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         holder = snapshot.account(lp_holder(snapshot, self.market_id))
         if holder.cash or holder.initial_margin or not snapshot.amm_id(self.market_id):
             raise NoFence
@@ -65,7 +65,7 @@ class CancelNothing(_Fence, kind="CancelNothing"):
 
     cross: bool
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         account = snapshot.account(snapshot.acc(self.market_id, self.cross))
         if account.position(self.market_id).orders:
             raise NoFence

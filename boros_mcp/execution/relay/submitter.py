@@ -116,7 +116,7 @@ class Submitter:
         self, draft: Draft, preview_id: str | None = None, *, buys_gas: bool
     ) -> Action:
         """With `buys_gas`, an empty gas balance is met with a top-up behind the same calls."""
-        simulation, verdict = draft.judged.simulation, self._signer.allowing(draft.judged)
+        simulation, verdict = draft.judged.simulation, self._signer.require_allowed(draft.judged)
         # A price from the API must not be able to stop a close, so that is left to the relay.
         legs = draft.judged.assessment.legs
         if not verdict.reduces_risk and any(leg.is_below(MIN_ORDER_USD) for leg in legs):

@@ -31,14 +31,14 @@ class _Liquidity(Step):
     market_id: int
     amount: int
     minimum: int | None = None  # None until the preview gives it.
-    swap_side: Side | None = None  # This and the rate are fixed by `pin`.
+    swap_side: Side | None = None  # This and the rate are fixed by `fix_bounds`.
     swap_rate: Rate = Rate(0)
 
     @property
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.cross_acc(self.market_id)]
 
     def _amm(self, snapshot: ChainSnapshot) -> Amm:
@@ -78,7 +78,7 @@ class _Liquidity(Step):
 class AddLiquidity(_Liquidity, kind="AddLiquidity"):
     amount: Cash  # The minimum is in LP tokens.
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         self._ask_for_fee(snapshot)
         band = snapshot.limits.band(snapshot.market(self.market_id).mark)
         return self._with_swap(snapshot, self._amm_side(snapshot), band)
@@ -138,7 +138,7 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
 class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
     minimum: Cash | None = None  # The amount is in LP tokens.
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         band = snapshot.limits.close_band(snapshot.market(self.market_id).mark)
         return self._with_swap(snapshot, self._amm_side(snapshot).opposite, band)
 

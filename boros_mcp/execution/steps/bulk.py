@@ -28,7 +28,7 @@ class Group:
     cancel_strictly: bool = False
     desired_rate: Rate | None = None
     slippage: Rate | None = None
-    worst_rate: Rate | None = None  # Fixed by `pin`.
+    worst_rate: Rate | None = None  # Fixed by `fix_bounds`.
 
     def orders(self, snapshot: ChainSnapshot) -> list[LimitOrder]:
         step = snapshot.market(self.market_id).tick_step
@@ -67,7 +67,7 @@ class Bulk(Step, kind="Bulk"):
     def markets(self) -> Sequence[int]:
         return list(dict.fromkeys(group.market_id for group in self.groups))
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         accs = {snapshot.acc(market_id, self.cross) for market_id in self.markets}
         if len(accs) > 1:
             raise InvalidParams(
@@ -77,11 +77,11 @@ class Bulk(Step, kind="Bulk"):
             )
         return list(accs)
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         return replace(self, groups=tuple(group.pinned(snapshot) for group in self.groups))
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
-        (acc,) = self.accs(snapshot)
+        (acc,) = self.margin_accounts(snapshot)
         request = {
             "cross": acc.is_cross,
             "bulks": [
@@ -102,7 +102,7 @@ class Bulk(Step, kind="Bulk"):
         return [*entering(snapshot, acc, new), snapshot.call("bulkOrders", request)]
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
-        (acc,) = self.accs(snapshot)
+        (acc,) = self.margin_accounts(snapshot)
         legs = [
             Leg(
                 **leg_facts(snapshot, acc, snapshot.market(group.market_id)),

@@ -18,18 +18,18 @@ class Cancel(Step, kind="Cancel"):
     order_ids: tuple[int, ...] = ()
     everything: bool = False
     cross: bool | None = None
-    not_open: tuple[int, ...] = ()  # Fixed by `pin`.
+    not_open: tuple[int, ...] = ()  # Fixed by `fix_bounds`.
 
     @property
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.acc(self.market_id, self.cross)]
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         """One id that is not the account's own would revert the cancel of all the others."""
-        (acc,) = self.accs(snapshot)
+        (acc,) = self.margin_accounts(snapshot)
         account = snapshot.account(acc)
         open_ids = {order.id for order in account.position(self.market_id).orders}
         kept = tuple(i for i in dict.fromkeys(self.order_ids) if i in open_ids)
@@ -45,7 +45,7 @@ class Cancel(Step, kind="Cancel"):
         return replace(self, order_ids=kept, not_open=self.not_open + gone)
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
-        (acc,) = self.accs(snapshot)
+        (acc,) = self.margin_accounts(snapshot)
         request = (
             acc.is_cross,
             self.market_id,

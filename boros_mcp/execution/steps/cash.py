@@ -23,7 +23,7 @@ class Transfer(Step, kind="Transfer"):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.cross_acc(self.market_id), snapshot.acc(self.market_id, cross=False)]
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
@@ -49,18 +49,18 @@ class GasTopUp(Step, kind="GasTopUp"):
     market_id: int  # Selects the token, and the account where it is isolated.
     dollars: Usd
     cross: bool = True
-    amount: Cash = Cash(0)  # Fixed by `pin`.
+    amount: Cash = Cash(0)  # Fixed by `fix_bounds`.
 
     @property
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         if self.cross:
             return [snapshot.cross_acc(self.market_id)]
         return [snapshot.acc(self.market_id, cross=False)]
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         """At the higher of the two prices, so neither a fall nor a lie can overspend."""
         if self.amount:
             return self

@@ -24,13 +24,13 @@ class MarketEntry(Step, kind="Membership"):
     def markets(self) -> Sequence[int]:
         return self.market_ids
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.acc(market_id, self.cross) for market_id in self.market_ids]
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
         """One for each margin account, as Boros's builder makes them."""
         due = defaultdict[MarketAcc, list[int]](list)
-        for market_id, acc in zip(self.market_ids, self.accs(snapshot), strict=True):
+        for market_id, acc in zip(self.market_ids, self.margin_accounts(snapshot), strict=True):
             if snapshot.is_entered(acc, market_id) != self.enter:
                 snapshot.entrance_fee(acc, market_id)
                 due[acc].append(market_id)
@@ -46,7 +46,9 @@ class MarketEntry(Step, kind="Membership"):
         ]
 
     def fees(self, snapshot: ChainSnapshot) -> list[Commitment]:
-        pairs = zip(self.market_ids, self.accs(snapshot), strict=True) if self.enter else ()
+        pairs = (
+            zip(self.market_ids, self.margin_accounts(snapshot), strict=True) if self.enter else ()
+        )
         return [
             Commitment(acc.token_id, cost=snapshot.entrance_fee(acc, id_)) for id_, acc in pairs
         ]
@@ -57,7 +59,7 @@ class MarketEntry(Step, kind="Membership"):
             entered=self.market_ids if self.enter else (),
             exited=() if self.enter else self.market_ids,
             entrance_fees=[(x.cost, snapshot.labels.token(x.token_id)) for x in fees if x.cost],
-            left_matured_markets=left_matured(snapshot, self.accs(snapshot), after)
+            left_matured_markets=left_matured(snapshot, self.margin_accounts(snapshot), after)
             if self.enter
             else (),
         )

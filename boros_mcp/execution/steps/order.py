@@ -45,7 +45,7 @@ class Order(Step, kind="Order"):
     desired_rate: Rate | None = None  # The worst average rate of what fills at once.
     amm_id: int = 0  # The AMM that the caller named, if any.
     replaces: int = 0
-    # Fixed by `pin`.
+    # Fixed by `fix_bounds`.
     tick: int | None = None
     worst_rate: Rate = Rate(0)
 
@@ -53,10 +53,10 @@ class Order(Step, kind="Order"):
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.acc(self.market_id, self.cross)]
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         snapshot.refuse_wrong_amm(self.market_id, self.amm_id)
         order = self if self.tick is not None else self._with_bounds(snapshot)
         return order._as_close(snapshot) if self.closing else order

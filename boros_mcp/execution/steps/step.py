@@ -45,12 +45,12 @@ class Step(ABC):
     @abstractmethod
     def markets(self) -> Sequence[int]: ...
 
-    def pin(self, snapshot: ChainSnapshot) -> Self:
+    def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         """Checks the request and fixes its bounds. A bound once fixed is never widened."""
         return self
 
     @abstractmethod
-    def accs(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
+    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         """The margin accounts that the step changes."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from boros_mcp.agent.readiness import Approval, gas_level
 from boros_mcp.agent.status import Readiness
 from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
 from boros_mcp.risk.limits import Unit
-from boros_mcp.risk.signed_limits import Signer
+from boros_mcp.risk.signed_limits import Grantor
 from boros_mcp.tools.framework.results import Amount, Dollars, Failure, IfGiven, Part, Result, Time
 
 _UNPROTECTED = (
@@ -106,7 +106,7 @@ class SignedPrice(Part):
 class OwnerLimits(Result):
     items: tuple[Limit, ...]
     prices: tuple[SignedPrice, ...]
-    granted_by: Signer | None
+    granted_by: Grantor | None
     reduce_only: Failure | Literal[False]
 
 

@@ -1,7 +1,7 @@
 """What the results of all strategies share: a decision, its figures and its assumptions."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator
 
@@ -11,7 +11,6 @@ from boros_mcp.tools.framework.results import Json, Part, Result, Time
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.kinds import Spread
 
-SideWord = Annotated[Literal["long", "short"], BeforeValidator(lambda s: getattr(s, "word", s))]
 # Lines that do not apply may be given as anything false.
 Notes = Annotated[tuple[str, ...], BeforeValidator(lambda x: tuple(dict.fromkeys(filter(None, x))))]
 _AFTER_THE_FIGURES = ("previewId", "preview", "notPreviewed", "gaps", "assumptions", "asOf")

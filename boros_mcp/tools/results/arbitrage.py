@@ -16,9 +16,10 @@ from boros_mcp.tools.framework.results import (
     OrUnknown,
     Part,
     RoughApr,
+    SideWord,
     Time,
 )
-from boros_mcp.tools.results.answers import SideWord, days, left_out, named
+from boros_mcp.tools.results.answers import days, left_out, named
 from boros_mcp.tools.results.offers import BorosLeg, Offer, Proposal, boros_leg
 
 _ALTERNATIVES = 5

@@ -27,9 +27,10 @@ from boros_mcp.tools.framework.results import (
     OrUnknown,
     Part,
     RoughApr,
+    SideWord,
     Time,
 )
-from boros_mcp.tools.results.answers import InMarket, SideWord, days, in_market, named
+from boros_mcp.tools.results.answers import InMarket, days, in_market, named
 from boros_mcp.tools.results.cash_and_carry import (
     CarryComparison,
     carry_comparison,

@@ -14,9 +14,10 @@ from boros_mcp.tools.framework.results import (
     OrUnknown,
     Part,
     RoughApr,
+    SideWord,
     as_text,
 )
-from boros_mcp.tools.results.answers import InMarket, SideWord, in_market, named
+from boros_mcp.tools.results.answers import InMarket, in_market, named
 from boros_mcp.tools.results.offers import Offer, Proposal
 
 _ALTERNATIVES = 5

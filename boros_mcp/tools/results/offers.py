@@ -6,9 +6,9 @@ from typing import Any, Self
 from boros_mcp.protocol.units import rounded_text
 from boros_mcp.strategies.markets import Market
 from boros_mcp.strategies.quotes import Quote
-from boros_mcp.tools.framework.results import Amount, Dollars, Part, RoughApr
+from boros_mcp.tools.framework.results import Amount, Dollars, Part, RoughApr, SideWord
 from boros_mcp.tools.results.actions import TradePreview
-from boros_mcp.tools.results.answers import Answer, InMarket, SideWord, in_market
+from boros_mcp.tools.results.answers import Answer, InMarket, in_market
 
 
 class NotPreviewed(Part):

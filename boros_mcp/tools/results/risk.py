@@ -30,9 +30,10 @@ from boros_mcp.tools.framework.results import (
     Part,
     Ratio,
     RoughApr,
+    SideWord,
     as_number,
 )
-from boros_mcp.tools.results.answers import Answer, SideWord, days
+from boros_mcp.tools.results.answers import Answer, days
 
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
 _CHART_STEPS = 60

@@ -10,8 +10,8 @@ from boros_mcp.strategies.coins import Contract, feed
 from boros_mcp.strategies.markets import rate_of
 from boros_mcp.strategies.screen import Screened, Screening
 from boros_mcp.tools import charts
-from boros_mcp.tools.framework.results import Dollars, IfGiven, RoughApr
-from boros_mcp.tools.results.answers import Answer, InMarket, SideWord, in_market, left_out, named
+from boros_mcp.tools.framework.results import Dollars, IfGiven, RoughApr, SideWord
+from boros_mcp.tools.results.answers import Answer, InMarket, in_market, left_out, named
 
 
 class ScreenedMarket(InMarket):

@@ -71,7 +71,7 @@ class _RateFloor(Record):
     tick: int = Field(alias="iTickThresh", ge=0, lt=2**15)
 
 
-class Figures(Record):
+class MarketStats(Record):
     """How a market trades now. Sizes are in YU."""
 
     mark_apr: Number | None = None
@@ -138,9 +138,9 @@ class Listing(BaseModel, frozen=True):
         return parsed(_RateFloor, self.sections.im_data).tick
 
     @cached_property
-    def figures(self) -> Figures:
+    def figures(self) -> MarketStats:
         """Boros sends 0 for an empty book, but a spread trades at 0."""
-        figures = parsed(Figures, self.sections.data or {})
+        figures = parsed(MarketStats, self.sections.data or {})
         blank = [name for name in ("best_bid", "best_ask", "mid_apr") if not getattr(figures, name)]
         is_outright = isinstance(self.kind, Outright)
         return figures.model_copy(update=dict.fromkeys(blank)) if is_outright else figures

@@ -17,7 +17,7 @@ MOST_KEYS = 6
 _CLOCK_SLACK_SECONDS = 50  # Boros allows a token 120 seconds in all.
 
 KeyId = Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")]
-Signer = Callable[[str, str], tuple[TypedData, bytes]]
+SignRequest = Callable[[str, str], tuple[TypedData, bytes]]
 
 
 class ApiKey(BaseModel, frozen=True):
@@ -51,7 +51,7 @@ class ListedKey(Record):
 
 
 class KeyService:
-    def __init__(self, api: Api, agent: str, sign: Signer) -> None:
+    def __init__(self, api: Api, agent: str, sign: SignRequest) -> None:
         """`sign` takes an action and a key's id."""
         self._api, self._agent, self._sign = api, agent, sign
 

@@ -51,7 +51,7 @@ async def cash_transfer(app: App, args: CashTransfer) -> Trade:
     if amount := args.amount or args.human_amount:
         step = Transfer(args.market_id, Cash(amount if inwards else -amount))
         return await run(app, args, [step])
-    emptying = partial(app.amounts.emptying, app.owner(), args.market_id, inwards=inwards)
+    emptying = partial(app.amounts.transfers_to_empty, app.owner(), args.market_id, inwards=inwards)
     return await run(app, args, emptying)
 
 
