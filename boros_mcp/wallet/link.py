@@ -32,7 +32,7 @@ class Link:
         self,
         task: Task,
         origin: str,
-        claim: Callable[["Link", Event], bool],
+        claim: Callable[[Event], bool],
         on_change: Callable[["Link"], None],
     ) -> None:
         self.task = task
@@ -86,6 +86,10 @@ class Link:
             "asked": f"Waiting in the wallet: {self.step}.",
             "confirming": f"Waiting for the chain: {self.step}.",
         }.get(self.phase, "Waiting for the owner on the page.")
+
+    def expects(self, event: Event) -> bool:
+        proof = self.pending.proof if self.pending and not self.ending else None
+        return proof is not None and proof.fits(event)
 
     async def screen(self, account: str | None) -> Screen:
         """Stands still once the wallet is asked, so that "before" stays before."""
@@ -221,7 +225,7 @@ class Link:
     async def _look(self) -> None:
         if not (pending := self.pending):
             return
-        seen = await pending.look(self.task.chain, lambda event: self._claim(self, event))
+        seen = await pending.look(self.task.chain, self._claim)
         if isinstance(seen, Event):
             await self._succeed(pending, seen)
         elif self.ending and not self.ending.unknown:
@@ -251,7 +255,7 @@ class Link:
         others = [e for e in mined.events if proof and proof.is_of_kind(e) and not proof.fits(e)]
         stray = await self.task.stray(others[0]) if others else None
         facts, pending.tx_hash = Facts(tx_hash=pending.tx_hash), None
-        if stray and stray.account == pending.account and self._claim(self, others[0]):
+        if stray and stray.account == pending.account and self._claim(others[0]):
             ending = failures.mismatch(stray.happened)
         elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
             ending = failures.REVERTED

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from boros_mcp.protocol import rpc_results
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event, decode_logs
@@ -19,6 +20,10 @@ RELAY_SECONDS = 30
 # Behind a load balancer, the nonce can come from a later block than the logs.
 _LOGS_LAG_SECONDS = 3
 _DELEGATED = "0xef0100"  # EIP-7702: an ordinary account that has code.
+
+
+def sent_by(account: str, call: Call) -> dict[str, str]:
+    return {"from": account, "to": call.target, "data": to_hex(call.data)}
 
 
 class Mined(NamedTuple):
@@ -53,13 +58,12 @@ class PendingTx:
     @classmethod
     async def prepare(cls, chain: Chain, account: str, transaction: Transaction) -> Self:
         """Raises if the transaction would revert, or the wallet cannot pay for it."""
-        call = transaction.call
         head, (code, nonce, balance, price, gas) = await chain.ask(
             ("eth_getCode", [account, "latest"]),
             ("eth_getTransactionCount", [account, "pending"]),
             ("eth_getBalance", [account, "latest"]),
             ("eth_gasPrice", []),
-            ("eth_estimateGas", [{"from": account, "to": call.target, "data": to_hex(call.data)}]),
+            ("eth_estimateGas", [sent_by(account, transaction.call)]),
         )
         fee = gas * price
         # An account with code may have its gas paid by someone else.
@@ -90,14 +94,10 @@ class PendingTx:
 
     def request(self, chain_id: int) -> dict[str, Any]:
         assert self.transaction
-        call, gas = self.transaction.call, self.transaction.gas
-        fields = {
-            "from": self.account,
-            "to": call.target,
-            "data": to_hex(call.data),
-            "value": "0x0",
-            "chainId": hex(chain_id),
-        } | ({"gas": hex(gas)} if gas else {})
+        fields = sent_by(self.account, self.transaction.call)
+        fields |= {"value": "0x0", "chainId": hex(chain_id)}
+        if gas := self.transaction.gas:
+            fields["gas"] = hex(gas)
         return {"method": "eth_sendTransaction", "params": [fields]}
 
     async def look(

@@ -81,7 +81,7 @@ class WalletService:
                 f"{MAX_OPEN_LINKS} wallet links are already waiting.",
                 hint="The owner can finish or decline them, and each expires in 10 minutes.",
             )
-        link = Link(task, origin, self._claim, self._save)
+        link = Link(task, origin, partial(self._claim, record.id), self._save)
         self._watchers[link] = asyncio.create_task(self._watch(link), context=contextvars.Context())
         link.warning = self._repeat_warning(task)
         self._records[link] = record
@@ -181,23 +181,17 @@ class WalletService:
                 return f"The same request of {when} has already gone through. This is a second one."
         return ""
 
-    def _claim(self, link: Link, event: Event) -> bool:
-        proof = link.pending.proof if link.pending else None
-        first_in_line = bool(link.ending is None and proof and proof.fits(event))
-        return self._claim_for(self._records[link].id, event, first_in_line=first_in_line)
-
-    def _claim_for(self, action_id: str, event: Event, *, first_in_line: bool = False) -> bool:
+    def _claim(self, action_id: str, event: Event) -> bool:
         """An open link that expects an event has the first right to it."""
-        waiting = (link.pending for link in self._records if link.ending is None)
-        expected = any(one and one.proof and one.proof.fits(event) for one in waiting)
-        return (first_in_line or not expected) and self.log.claim(
-            event.tx_hash, event.log_index, action_id
-        )
+        expecting = [record.id for link, record in self._records.items() if link.expects(event)]
+        if expecting and action_id not in expecting:
+            return False
+        return self.log.claim(event.tx_hash, event.log_index, action_id)
 
     async def _stored(self, action_id: str) -> StoredAction | None:
         if not (record := self.log.get(action_id)):
             return None
-        claim = partial(self._claim_for, action_id)
+        claim = partial(self._claim, action_id)
         latest = await follow_up.look_again(follow_up.lapse(record), self._chain, claim)
         # One that still waits belongs to its own process.
         if record.proof and latest.status != WAITING:

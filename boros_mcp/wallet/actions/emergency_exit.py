@@ -119,15 +119,10 @@ class EmergencyExit(SearchingTask):
         revoked = (
             "Revoked" if calls and not calls[0].refusal else "Stays: another account manages it"
         )
-        rows: dict[str, list[Row]] = {"cancel": [], "close": []}
-        for call in calls:
-            if each := call.held:
-                rows[call.kind].append(_row(call, each))
-        sections = [
-            Section("Agents", [Row(agent, "Approved", revoked) for agent in agents]),
-            Section("Orders", rows["cancel"]),
-            Section("Positions", rows["close"]),
-        ]
+        sections = [Section("Agents", [Row(agent, "Approved", revoked) for agent in agents])]
+        for title, kind in (("Orders", "cancel"), ("Positions", "close")):
+            rows = [_row(call, call.held) for call in calls if call.held and call.kind == kind]
+            sections.append(Section(title, rows))
         found = "No agent, order or position was found."
         nothing = Section(
             "", points=[found if doubts else "This account has no agent, order or position."]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from boros_mcp.protocol.abi import MARKET, ROUTER, Call
-from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, to_hex, usual_amm_id
+from boros_mcp.protocol.ids import Side, TimeInForce, Trade, from_hex, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.ticks import limit_tick
@@ -15,6 +15,7 @@ from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.wallet.actions.revocation import revoking
+from boros_mcp.wallet.pending_tx import sent_by
 from boros_mcp.wallet.proof import ExpectedEvent
 
 _NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
@@ -98,10 +99,6 @@ def aggregate(chain: Chain, calls: Sequence[ExitCall], *, all_or_nothing: bool =
     return chain.contracts.router("tryAggregate", all_or_nothing, [c.call.data for c in calls])
 
 
-def _from(owner: str, call: Call) -> dict[str, str]:
-    return {"from": owner, "to": call.target, "data": to_hex(call.data)}
-
-
 async def _tried(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> list[ExitCall]:
     def judged(each: ExitCall, result: dict[str, Any]) -> ExitCall:
         if not result["success"]:
@@ -112,7 +109,7 @@ async def _tried(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> list[Ex
         return replace(each, fill=Trade.unpack(matched))
 
     call = aggregate(chain, calls)
-    _, (answer,) = await chain.ask(("eth_call", [_from(owner, call), "latest"]))
+    _, (answer,) = await chain.ask(("eth_call", [sent_by(owner, call), "latest"]))
     results, _ = call.function.decode_output(from_hex(answer))
     return [judged(*pair) for pair in zip(calls, results, strict=True)]
 
@@ -151,5 +148,5 @@ async def plan(chain: Chain, owner: str, agents: Sequence[str], has: Holdings) -
 async def gas_for(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> int:
     """A wallet's own estimate would be too low: a call that runs out of gas reverts nothing."""
     strict = aggregate(chain, calls, all_or_nothing=True)
-    _, (gas,) = await chain.ask(("eth_estimateGas", [_from(owner, strict)]))
+    _, (gas,) = await chain.ask(("eth_estimateGas", [sent_by(owner, strict)]))
     return int(gas) * 3 // 2

@@ -6,7 +6,7 @@ from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, Cash, Usd, about, amount_text
+from boros_mcp.protocol.units import WAD, Cash, about, amount_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet.actions import limits_form
@@ -74,15 +74,15 @@ class Onboarding:
         if not owner or not current or current.owner != owner:
             return False, False, False, False
         self._has_gas |= bool(self._gas_payment and self._gas_payment.is_proved)
-        held, gas = await asyncio.gather(self._venue.holdings.read(owner), self._gas_balance(owner))
-        self._has_gas |= readiness.gas_level(gas) == "enough"
+        held, gas = await asyncio.gather(self._venue.holdings.read(owner), self._finds_gas(owner))
         funded = readiness.has_collateral(held)
-        return True, funded, self._has_gas, any(p.size or p.orders for _, p in held.entered())
+        return True, funded, gas, any(p.size or p.orders for _, p in held.entered())
 
-    async def _gas_balance(self, owner: str) -> Usd:
-        if self._has_gas:
-            return Usd(0)
-        return await if_available(indexer.gas_balance(self._venue.api, owner)) or Usd(0)
+    async def _finds_gas(self, owner: str) -> bool:
+        if not self._has_gas:
+            usd = await if_available(indexer.gas_balance(self._venue.api, owner))
+            self._has_gas |= usd is not None and readiness.gas_level(usd) == "enough"
+        return self._has_gas
 
     async def _fields(self, owner: str, suggested_usd: int) -> list[Field]:
         """The token of which the wallet holds the most dollars comes first."""

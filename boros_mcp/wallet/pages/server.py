@@ -153,15 +153,13 @@ class Pages:
         return [f"http://{host}:{self.port}" for host in ("127.0.0.1", "localhost")]
 
     def _html(self, template: str, **context: Any) -> web.Response:
-        return web.Response(
-            text=render(template, self._site.network, **context), content_type="text/html"
-        )
+        page = render(template, self._site.network, **context)
+        return web.Response(text=page, content_type="text/html")
 
     def _gone(self) -> web.HTTPException:
         """Spent, expired, guessed and misplaced tokens cannot be told apart."""
-        return web.HTTPNotFound(
-            text=render("gone.html", self._site.network), content_type="text/html"
-        )
+        page = render("gone.html", self._site.network)
+        return web.HTTPNotFound(text=page, content_type="text/html")
 
     def _link(self, request: web.Request) -> Link:
         acts = request.path.startswith("/w/")
@@ -208,9 +206,8 @@ class Pages:
         guide, owner = link.task.guide, link.task.owner
         if not (guide and owner and link.status == "succeeded"):
             raise self._gone()
-        return web.json_response(
-            {"url": (await self._open_link(await guide.follow(owner, body.form))).url}
-        )
+        opened = await self._open_link(await guide.follow(owner, body.form))
+        return web.json_response({"url": opened.url})
 
     async def _built_in_wallet(self, request: web.Request) -> web.Response:
         link = self._link(request)
