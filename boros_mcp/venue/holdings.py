@@ -1,24 +1,29 @@
-"""Finds and reads all of a wallet's margin accounts, from the chain alone.
+"""Finds and reads all of a wallet's margin accounts and AMM shares, from the chain alone.
 
 No view lists tokens, markets or isolated accounts. Ids are issued in turn, so each read tries
-the next unused ones, and probes the isolated account of every market. It also reads in full
-whatever the wallet held last time, so an unchanged wallet takes one round trip.
+the next unused ones, and probes the isolated account and the AMM of every market. It also reads in
+full whatever the wallet held last time, so an unchanged wallet takes one round trip.
 """
 
 import asyncio
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 from boros_mcp.protocol.abi import TOKEN, Call
 from boros_mcp.protocol.contracts import Contracts
-from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, ZERO_ADDRESS, MarketAcc, pack_account
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, ZERO_ADDRESS, MarketAcc, pack_account, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import Cash
+from boros_mcp.venue import amm_holdings
+from boros_mcp.venue.amm_holdings import READS_PER_PROBE, AmmShare
 from boros_mcp.venue.chain import Chain, Head
 from boros_mcp.venue.rpc import RpcRefused, RpcUnavailable
 
@@ -30,6 +35,10 @@ _MOST_PARTS = 16
 _MOST_ROUNDS = 12
 _WALLETS_REMEMBERED = 256
 _ABSENT = ("AddressEmptyCode", "MHTokenNotExists")
+
+_T = TypeVar("_T")
+_Groups = dict[Hashable, Sequence[Call]]
+_Answers = dict[Any, Any]
 
 
 class MarketName(NamedTuple):
@@ -55,6 +64,19 @@ class Holdings:
     withdrawals: Mapping[int, Withdrawal]  # By token.
     names: Mapping[int, MarketName]
     token_symbols: Mapping[int, str]
+    amms: Mapping[int, AmmShare] = field(default_factory=dict)  # By market, of a main account.
+
+    @property
+    def value(self) -> dict[int, Cash]:
+        """By token: equity, AMM shares and pending withdrawals."""
+        totals = defaultdict[int, int](int)
+        for acc, account in self.accounts.items():
+            totals[acc.token_id] += account.equity
+        for share in self.amms.values():
+            totals[share.token_id] += share.value
+        for token_id, withdrawal in self.withdrawals.items():
+            totals[token_id] += withdrawal.amount
+        return {token_id: Cash(total) for token_id, total in totals.items()}
 
     def entered(self) -> Iterator[tuple[AccountState, Position]]:
         for account in self.accounts.values():
@@ -70,16 +92,33 @@ class _Wanted(NamedTuple):
     accs: frozenset[MarketAcc] = frozenset()
     market_ids: frozenset[int] = frozenset()
     parts: int = 1
+    pools: frozenset[MarketAcc] = frozenset()
+    searched_at: int = 0  # An AMM that had matured by then can have taken no deposit since.
 
 
-_T = TypeVar("_T")
-_Groups = dict[Hashable, Sequence[Call]]
-_Answers = dict[Any, Any]
+class Joined(NamedTuple):
+    """The answer to one request that read a wallet along with other groups."""
+
+    head: Head
+    results: list[list[Any] | Revert]  # Of the other groups.
+    held: Holdings | None
+    found_more: bool = False  # Than it read, so the next request may have it all.
+
+
+class _Round(NamedTuple):
+    account: bytes
+    wanted: _Wanted
+    groups: _Groups
+    known: tuple[int, ...]
 
 
 class HoldingsReader:
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
+    def __init__(
+        self, chain: Chain, listed_amm: Callable[[int], int | None] = lambda _: None
+    ) -> None:
+        """`listed_amm` gives the API's word for a market's AMM id, where there is one at hand."""
+        self._chain, self._listed_amm = chain, listed_amm
+        self._pools: dict[int, MarketAcc] = {}
         self._contracts = chain.contracts
         self.markets: dict[int, KnownMarket] = {}
         """Every market that Boros had at the last read."""
@@ -93,26 +132,80 @@ class HoldingsReader:
         self, owner: str, account_id: int = MAIN_ACCOUNT, *, market_ids: Iterable[int] = ()
     ) -> Holdings:
         """`market_ids` are read too, where they exist. A read that fails raises."""
-        account, also = pack_account(owner, account_id), frozenset(market_ids)
-        wanted = self._last.get(account, _Wanted())
+        also = frozenset(market_ids)
         for _ in range(_MOST_ROUNDS):
-            known = (len(self.markets), len(self._tokens))
-            isolated = (
-                MarketAcc.of(owner, m.token_id, i, account_id) for i, m in self.markets.items()
-            )
-            unseen = [acc for acc in isolated if acc not in wanted.accs]
-            groups = self._probes(unseen) | self._wallet_reads(owner, account_id)
-            groups |= self._account_reads(wanted.accs)
-            groups |= self._market_reads(wanted.market_ids | also)
-            head, answers, parts = await self._ask(groups, wanted.parts)
-            found, accounts = _hits(answers), _in_use(_accounts(answers))
-            entered = frozenset(i for state in accounts.values() for i in state.positions)
-            wanted = _Wanted(found | {acc for acc in accounts if not acc.is_cross}, entered, parts)
-            all_read = not found and all(("market", i) in answers for i in entered)
-            if all_read and known == (len(self.markets), len(self._tokens)):
-                self._remember(account, wanted)
-                return self._holdings(head, accounts, answers)
+            round_ = self._round(owner, account_id, also)
+            if held := self._conclude(round_, *await self._ask(round_.groups, round_.wanted.parts)):
+                return held
         raise RpcUnavailable("the account kept changing while it was read")
+
+    async def read_along(
+        self,
+        others: Sequence[Sequence[Call]],
+        owner: str,
+        market_ids: Iterable[int],
+        changing: Iterable[MarketAcc],
+    ) -> Joined:
+        """Shares one call with `others`, which are answered even if the wallet cannot be read.
+
+        The markets, and the accounts that are `changing`, are read the next time too.
+        """
+        also = frozenset(market_ids)
+        round_ = self._round(owner, MAIN_ACCOUNT, also)
+        if round_.wanted.parts == 1:
+            groups = self._listing_reads() | round_.groups
+            with suppress(Revert, RpcRefused):
+                head, results = await self._chain.simulate([*others, *groups.values()])
+                answers = _answers(groups, results[len(others) :])
+                self._learn(answers)
+                held = self._conclude(round_, head, answers, 1, also, frozenset(changing))
+                return Joined(head, results[: len(others)], held, found_more=not held)
+
+        async def apart() -> Holdings | None:
+            with suppress(BorosError):
+                return await self.read(owner, market_ids=also)
+            return None
+
+        (head, results), held = await asyncio.gather(self._chain.simulate(others), apart())
+        return Joined(head, results, held)
+
+    def _round(self, owner: str, account_id: int, also: frozenset[int]) -> _Round:
+        account = pack_account(owner, account_id)
+        wanted = self._last.get(account, _Wanted())
+        isolated = (MarketAcc.of(owner, m.token_id, i, account_id) for i, m in self.markets.items())
+        groups = self._probes([acc for acc in isolated if acc not in wanted.accs])
+        groups |= self._wallet_reads(owner, account_id) | self._account_reads(wanted.accs)
+        groups |= self._market_reads(wanted.market_ids | also)
+        if account_id == MAIN_ACCOUNT:
+            groups |= self._amm_reads(owner, wanted)
+        return _Round(account, wanted, groups, self._known)
+
+    def _conclude(
+        self,
+        round_: _Round,
+        head: Head,
+        answers: _Answers,
+        parts: int,
+        next_markets: frozenset[int] = frozenset(),
+        next_accs: frozenset[MarketAcc] = frozenset(),
+    ) -> Holdings | None:
+        """None while there is more to read. Either way the next round knows where to look."""
+        found, found_pools = _hits(answers), _pool_hits(answers)
+        held = self._holdings(head, _in_use(_accounts(answers)), answers)
+        pools = found_pools | {self._pools[market_id] for market_id in held.amms}
+        entered = {p.market_id for _, p in held.entered()} | {pool.market_id for pool in pools}
+        all_read = not found and not found_pools and entered <= held.markets.keys()
+        is_whole = all_read and round_.known == self._known
+        accs = frozenset(acc for acc in (*found, *held.accounts, *next_accs) if not acc.is_cross)
+        searched_at = head.time if is_whole else round_.wanted.searched_at
+        self._remember(
+            round_.account, _Wanted(accs, next_markets | entered, parts, pools, searched_at)
+        )
+        return held if is_whole else None
+
+    @property
+    def _known(self) -> tuple[int, ...]:
+        return len(self.markets), len(self._tokens), len(self._pools)
 
     async def read_only(self, accs: Sequence[MarketAcc]) -> Holdings:
         """These accounts, of any wallets, whether or not they are empty."""
@@ -152,11 +245,13 @@ class HoldingsReader:
     def _token_ids(self) -> range:
         return range(1, len(self._tokens) + 1 + (1 if self._listed else _FIRST_TOKENS))
 
-    def _listing_reads(self) -> _Groups:
+    def _next_ids(self) -> range:
         first = max(self.markets, default=0) + 1
+        return range(first, first + (1 if self._listed else _FIRST_MARKETS))
+
+    def _listing_reads(self) -> _Groups:
         groups: _Groups = {
-            ("descriptor", i): [self._contracts.market(i, "descriptor")]
-            for i in range(first, first + (1 if self._listed else _FIRST_MARKETS))
+            ("descriptor", i): [self._contracts.market(i, "descriptor")] for i in self._next_ids()
         }
         for i in self._token_ids():
             if i not in self._tokens:
@@ -170,6 +265,23 @@ class HoldingsReader:
             ("probes", chunk): [_probe(self._contracts, acc) for acc in chunk]
             for chunk in _chunks(accs)
         }
+
+    def _amm_reads(self, owner: str, wanted: _Wanted) -> _Groups:
+        contracts, pools = self._contracts, self._pools
+        live = [i for i, market in self.markets.items() if market.maturity > wanted.searched_at]
+        ids = {
+            amm_id
+            for i in (*live, *self._next_ids())
+            for amm_id in (usual_amm_id(i), self._listed_amm(i))
+            if i not in pools and amm_id and 0 < amm_id < CROSS
+        }
+        groups: _Groups = {("pools", 0): [amm_holdings.lookup(contracts, tuple(sorted(ids)))]}
+        for chunk in _chunks([pools[i] for i in live if i in pools and pools[i] not in wanted.pools]):
+            probes = (amm_holdings.probe(contracts, owner, pool) for pool in chunk)
+            groups["pool probes", chunk] = [call for probe in probes for call in probe]
+        for pool in wanted.pools:
+            groups["share", pool] = amm_holdings.share_reads(contracts, owner, pool)
+        return groups
 
     def _account_reads(self, accs: Iterable[MarketAcc]) -> _Groups:
         return {("account", acc): [self._contracts.explorer("getUserInfo", acc)] for acc in accs}
@@ -202,13 +314,9 @@ class HoldingsReader:
             replies = await asyncio.gather(
                 *(self._chain.simulate([groups[key] for key in share]) for share in shares)
             )
-            answers = {}
+            answers: _Answers = {}
             for share, (_, results) in zip(shares, replies, strict=True):
-                for key, result in zip(share, results, strict=True):
-                    if not isinstance(result, Revert):
-                        answers[key] = result
-                    elif result.name not in _ABSENT:
-                        raise result
+                answers |= _answers(share, results)
         except (Revert, RpcRefused):
             if parts >= _MOST_PARTS:
                 raise
@@ -225,6 +333,9 @@ class HoldingsReader:
                 self.markets[id_], more = KnownMarket(token_id, maturity), True
             elif kind == "token" and answer[0]["token"] != ZERO_ADDRESS:
                 self._tokens[id_], more = answer[0], True
+            elif kind == "pools":
+                found = amm_holdings.pools_found(answer[0])
+                self._pools = {pool.market_id: pool for pool in found} | self._pools
             elif kind == "symbol":
                 self._symbols[id_] = clean(answer[0])
             elif kind == "name":
@@ -252,12 +363,22 @@ class HoldingsReader:
             for token_id, status in zip(token_ids, statuses, strict=True)
             if status["unscaled"]
         }
-        return Holdings(head, accounts, markets, withdrawals, self._names, self._symbols)
+        shares = {p.market_id: amm_holdings.share_of(p, r) for p, r in _of("share", answers)}
+        amms = {i: share for i, share in shares.items() if share.lp or share.value or share.size}
+        return Holdings(head, accounts, markets, withdrawals, self._names, self._symbols, amms)
 
 
 @lru_cache(maxsize=2048)
 def _probe(contracts: Contracts, acc: MarketAcc) -> Call:
     return contracts.hub("settleAllAndGet", acc, _NO_MARGIN, acc.market_id)
+
+
+def _answers(keys: Iterable[Hashable], results: Sequence[list[Any] | Revert]) -> _Answers:
+    for result in results:
+        if isinstance(result, Revert) and result.name not in _ABSENT:
+            raise result
+    pairs = zip(keys, results, strict=True)
+    return {key: result for key, result in pairs if not isinstance(result, Revert)}
 
 
 def _of(kind: str, answers: _Answers) -> Iterator[tuple[Any, Any]]:
@@ -271,6 +392,15 @@ def _hits(answers: _Answers) -> frozenset[MarketAcc]:
         for accs, results in _of("probes", answers)
         for acc, (cash, _, size) in zip(accs, results, strict=True)
         if cash or size
+    )
+
+
+def _pool_hits(answers: _Answers) -> frozenset[MarketAcc]:
+    return frozenset(
+        pools[index // READS_PER_PROBE]
+        for pools, results in _of("pool probes", answers)
+        for index, amount in enumerate(results)
+        if amount
     )
 
 

@@ -20,4 +20,8 @@ class Venue:
         self.chain = Chain(Rpc(self.http, settings.rpc_url), self.network, last_receipt)
         self.api = Api(self.http, settings.api_url, budget, last_receipt)
         self.directory = Directory(self.api)
-        self.holdings = HoldingsReader(self.chain)
+        self.holdings = HoldingsReader(self.chain, self._listed_amm)
+
+    def _listed_amm(self, market_id: int) -> int | None:
+        listing = self.directory.known.markets.get(market_id)
+        return listing.amm_id if listing else None

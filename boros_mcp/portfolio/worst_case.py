@@ -1,0 +1,110 @@
+"""How far an account can go with no further action, in any order of fills and firings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from boros_mcp.portfolio.picture import KnownStop, Picture, UnlandedOrder
+from boros_mcp.protocol.ids import MarketAcc, Side
+from boros_mcp.protocol.margin import as_charged, maintenance_margin
+from boros_mcp.protocol.state import OpenOrder
+from boros_mcp.protocol.units import WAD, Rate, Size
+
+Book = tuple[MarketAcc, int]
+
+
+class Reach(NamedTuple):
+    """The lowest and the highest signed position."""
+
+    low: Size
+    high: Size
+
+    @property
+    def largest(self) -> Size:
+        return Size(max(-self.low, self.high))
+
+
+class Flank(NamedTuple):
+    """All that can move one position towards one side."""
+
+    held: int  # Negative where the position is on the other side.
+    resting: int
+    stopped: int | None  # How much of such a position stops can close. None is all of it.
+
+    @property
+    def furthest(self) -> int:
+        """A stop ends at zero and an order does not, so it is worst when the stops fire first."""
+        if self.held >= 0:
+            return self.held + self.resting
+        return self.resting + (0 if self.stopped is None else min(0, self.held + self.stopped))
+
+    def opened_beyond(self, before: "Flank") -> Size:
+        return Size(max(0, self.furthest - max(0, before.furthest)))
+
+
+def flank(size: int, side: Side, resting: int, stops: Iterable[KnownStop] | None) -> Flank:
+    """`stops` are those of this position. Where they are unknown, one may close all of it."""
+    sizes = [None] if stops is None else [stop.size for stop in stops if stop.side is side]
+    return Flank(size * side.sign, resting, None if None in sizes else sum(filter(None, sizes)))
+
+
+def stops_on(stops: Iterable[KnownStop] | None, book: Book) -> list[KnownStop] | None:
+    return None if stops is None else [s for s in stops if (s.acc, s.market_id) == book]
+
+
+def open_orders(picture: Picture, book: Book) -> list[OpenOrder | UnlandedOrder]:
+    unlanded = (order for order in picture.unlanded if (order.acc, order.market_id) == book)
+    return [*picture.position(*book).orders, *unlanded]
+
+
+def flank_of(picture: Picture, book: Book, side: Side) -> Flank:
+    resting = sum(order.size for order in open_orders(picture, book) if order.side is side)
+    return flank(picture.position(*book).size, side, resting, stops_on(picture.stops, book))
+
+
+def reaches(picture: Picture) -> dict[Book, Reach]:
+    """Of every market that has not matured."""
+    return {book: _reach(picture, book) for book in _books(picture)}
+
+
+def largest_sizes(picture: Picture) -> dict[int, Size]:
+    """By token: the far end of every reach, and the shares of the AMMs' positions."""
+    sizes = defaultdict[int, int](int)
+    for (acc, _), reach in reaches(picture).items():
+        sizes[acc.token_id] += reach.largest
+    for market_id, share in picture.held.amms.items():
+        if picture.held.markets[market_id].time_to_maturity:
+            sizes[share.token_id] += abs(share.size)
+    return {token_id: Size(size) for token_id, size in sizes.items()}
+
+
+def health_if_filled(picture: Picture, acc: MarketAcc) -> int | None:
+    """At today's marks, no fills leave it lower. None where no position can arise.
+
+    An order that beats the mark earns nothing here, because the mark moves to it as it fills.
+    """
+    account = picture.held.accounts.get(acc)
+    equity, required = account.equity if account else 0, 0
+    for book in (book for book in _books(picture) if book[0] == acc):
+        position, orders = picture.position(*book), open_orders(picture, book)
+        if not orders:
+            required += position.maintenance_margin
+            continue
+        market = as_charged(picture.held.markets[book[1]], position)
+        required += max(maintenance_margin(market, end) for end in _reach(picture, book))
+        for order in orders:
+            if (beyond_mark := (order.rate - market.mark) * order.side.sign) > 0:
+                equity -= market.value(order.size, Rate(beyond_mark))
+    return equity * WAD // required if required else None
+
+
+def _reach(picture: Picture, book: Book) -> Reach:
+    short, long = (flank_of(picture, book, side).furthest for side in (Side.SHORT, Side.LONG))
+    return Reach(Size(-short), Size(long))
+
+
+def _books(picture: Picture) -> Iterator[Book]:
+    entered = [(account.acc, position.market_id) for account, position in picture.held.entered()]
+    for book in dict.fromkeys([*entered, *((o.acc, o.market_id) for o in picture.unlanded)]):
+        if picture.held.markets[book[1]].time_to_maturity:
+            yield book
