@@ -101,7 +101,7 @@ class App:
     def simulator(self) -> "Simulator":
         from boros_mcp.execution.simulator import Simulator
 
-        return Simulator(self.venue.chain, self.venue.directory)
+        return Simulator(self.venue.chain, self.venue.directory, self.venue.holdings)
 
     @cached_property
     def amounts(self) -> "Amounts":
@@ -167,10 +167,10 @@ class App:
         What fails here is tried again, and reported, by the call that needs it.
         """
         with suppress(BorosError):
-            if self.public or not self.profile.keystore.owner():
+            if self.public or not (owner := self.profile.keystore.owner()):
                 return
             jobs: list[Awaitable[object]] = [
-                self.venue.holdings.list_markets(),
+                self.venue.holdings.read(owner),
                 self.venue.directory.collaterals(),
             ]
             # A key of Pendle's server is imported only once a call asks for it.

@@ -1,7 +1,8 @@
 """Works out from a simulation what an action would do and what it would put at risk."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from boros_mcp.execution.figures import SeveralSteps, StepDetails
 from boros_mcp.execution.legs import Leg, LimitOrder
@@ -9,15 +10,17 @@ from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.snapshot import ChainSnapshot, order_key
 from boros_mcp.execution.steps.bounds import tighter
 from boros_mcp.execution.steps.bulk import Bulk
+from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.picture import KnownStop, Picture, Unlanded, UnlandedOrder
+from boros_mcp.portfolio.worst_case import Book, Flank, flank, flank_of, open_orders, stops_on
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import MarketAcc, Side
+from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.units import WAD, Cash, Rate, Size, ceil_div
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, ceil_div
 from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
-
-_Book = tuple[MarketAcc, int]
+from boros_mcp.risk.transfers import transfer_commitment
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class Assessment:
     warnings: list[str]
 
 
-def assess(simulation: Simulation) -> Assessment:
+def assess(simulation: Simulation, picture: Picture | None = None) -> Assessment:
+    """Without a picture of the account, the assessment allows only what reduces risk."""
     snapshot, plan, trial = simulation.snapshot, simulation.plan, simulation.trial
     legs, commitments, details, lines, warnings = [], [], [], [], list[str]()
     first_call = 0
@@ -46,7 +50,8 @@ def assess(simulation: Simulation) -> Assessment:
         warnings += forecast.warnings
         lines += [forecast.line] if forecast.line else []
 
-    changes, closes = _OrderChanges(simulation), []
+    amm_notional = Usd(sum(each.spend(snapshot.limits).notional for each in commitments))
+    changes, closes = _OrderChanges(simulation, picture.stops if picture else None), []
     for leg in legs:
         book = (snapshot.acc(leg.market_id, leg.cross), leg.market_id)
         leg.resting = changes.claim_resting(book, leg)
@@ -65,20 +70,66 @@ def assess(simulation: Simulation) -> Assessment:
         for warning in warnings:  # A refusal has no preview to carry them, and they explain it.
             warn(warning)
         raise no_fill(legs[0])
-    health = [HealthChange(snapshot.account(a).health, trial.after[a].health) for a in plan.accs]
-    exposure = Exposure(commitments, health)
+    health = {a: HealthChange(snapshot.account(a).health, trial.after[a].health) for a in plan.accs}
+    before = picture and picture.with_accounts(map(snapshot.account, plan.accs))
+    unseen = Unlanded(None, list(_unfilled(snapshot, legs)), amm_notional=amm_notional)
+    after = before and replace(before, unlanded=(*before.unlanded, unseen))
+    after = after and after.with_accounts(trial.after.values())
+    exposure = Exposure(commitments, health, before, after)
+    commitments += _transfers(simulation, exposure)
     several = SeveralSteps(steps=details) if details and len(plan.steps) > 1 else None
     shown = several or next(iter(details), None)
     return Assessment(legs, closes, exposure, changes.cancelled, shown, lines, warnings)
 
 
+def assess_stop(before: Picture, stop: KnownStop) -> Exposure:
+    """Once a stop has closed the position, orders that would have shrunk it open the other side."""
+    book = (stop.acc, stop.market_id)
+    if before.stops is None:  # It is charged as if it were the first.
+        before = replace(before, stops=())
+    after = replace(before, stops=(*(before.stops or ()), stop))
+    opened = flank_of(after, book, stop.side).opened_beyond(flank_of(before, book, stop.side))
+    if not opened:
+        return Exposure(before=before, after=after)
+    market = before.held.markets[stop.market_id]
+    rates = (order.rate for order in open_orders(before, book) if order.side is stop.side)
+    margin = market.initial_margin(opened, max(market.mark, *rates, key=abs))
+    health = before.held.accounts[stop.acc].health
+    commitment = Commitment(market.token_id, margin=margin, notional=opened)
+    return Exposure([commitment], {stop.acc: HealthChange(health, health)}, before, after)
+
+
+def _unfilled(snapshot: ChainSnapshot, legs: Sequence[Leg]) -> Iterator[UnlandedOrder]:
+    """What the preview neither fills nor rests may still do either when it lands."""
+    for leg in legs:
+        if size := Size(leg.size - abs(leg.filled.size) - sum(leg.resting.values())):
+            acc = snapshot.acc(leg.market_id, leg.cross)
+            yield UnlandedOrder(acc, leg.market_id, leg.side, size, leg.furthest_rate)
+
+
+def _transfers(simulation: Simulation, exposure: Exposure) -> Iterator[Commitment]:
+    snapshot, before, after = simulation.snapshot, exposure.before, exposure.after
+    transfers = [step for step in simulation.plan.steps if isinstance(step, Transfer)]
+    for step in transfers:
+        token_id = snapshot.market(step.market_id).token_id
+        source, target = (
+            HealthChange.if_filled(before, after, acc) if before and after else exposure.health[acc]
+            for acc in step.ends(snapshot.owner, token_id)
+        )
+        if len(transfers) > 1:  # What several do together says nothing of one that lands alone.
+            target = HealthChange(None, None)
+        yield transfer_commitment(snapshot.limits, token_id, Cash(abs(step.amount)), source, target)
+
+
 class _OrderChanges:
     """The resting orders that the plan adds, keeps and cancels."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, stops: Sequence[KnownStop] | None) -> None:
         self.cancelled: dict[str, Size] = {}
-        self._added: dict[_Book, list[OpenOrder]] = defaultdict(list)
-        self._closable: dict[tuple[_Book, Side], int] = defaultdict(int)
+        self._added: dict[Book, list[OpenOrder]] = defaultdict(list)
+        # Where the stops are unknown, an order must be harmless both with one and with none.
+        cases = [None, ()] if stops is None else [stops]
+        self._flanks: dict[tuple[Book, Side], list[Flank]] = {}
         for acc in simulation.plan.accs:
             before, after = simulation.snapshot.account(acc), simulation.trial.after[acc]
             for market_id in before.positions.keys() | after.positions.keys():
@@ -88,11 +139,13 @@ class _OrderChanges:
                 self._added[book] = [new[i] for i in sorted(new.keys() - old.keys())]
                 for order_id in old.keys() - new.keys():
                     self.cancelled[order_key(market_id, order_id)] = old[order_id].size
-                closing_side = Side.of(held.size).opposite
-                kept = (o.size for o in old.values() if o.id in new and o.side is closing_side)
-                self._closable[book, closing_side] = abs(held.size) - sum(kept)
+                for side in Side:
+                    kept = sum(o.size for o in old.values() if o.id in new and o.side is side)
+                    self._flanks[book, side] = [
+                        flank(held.size, side, kept, stops_on(case, book)) for case in cases
+                    ]
 
-    def claim_resting(self, book: _Book, leg: Leg) -> dict[int, Size]:
+    def claim_resting(self, book: Book, leg: Leg) -> dict[int, Size]:
         resting, added = dict[int, Size](), self._added[book]
         unfilled = leg.size - abs(leg.filled.size)
         for limit in leg.orders if leg.tif.rests and unfilled else ():
@@ -102,10 +155,16 @@ class _OrderChanges:
                 resting[order.id] = order.size
         return resting
 
-    def closes(self, book: _Book, leg: Leg, order: LimitOrder) -> bool:
-        """Whether this order, on top of those before it, cannot reverse the position."""
-        self._closable[book, leg.side] -= order.size
-        return self._closable[book, leg.side] >= 0
+    def closes(self, book: Book, leg: Leg, order: LimitOrder) -> bool:
+        """Whether this order, on top of those before it, takes the worst case no further out."""
+        before = self._flanks.get((book, leg.side)) or [Flank(0, 0, 0)]
+        after = self._flanks[book, leg.side] = [
+            each._replace(resting=each.resting + order.size)
+            if leg.tif.rests
+            else each._replace(held=each.held + order.size)
+            for each in before
+        ]
+        return not any(map(Flank.opened_beyond, after, before))
 
 
 def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[Cash]:

@@ -18,7 +18,7 @@ class Previewed:
     preview_id: str
     expires: int
     expected: Expected
-    verdict: Judgement | None = None  # None for stop orders, which no limit refuses.
+    verdict: Judgement | None = None  # None for a stop order that needs no budget.
     orders: tuple[Stop, ...] = ()  # The stop orders that it would cancel.
     warnings: tuple[str, ...] = ()  # Beside those of `expected`.
 

@@ -2,8 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,27 +11,39 @@ from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.approval import approval_message
-from boros_mcp.execution.assessment import Assessment, assess
+from boros_mcp.execution.assessment import Assessment, assess, assess_stop
 from boros_mcp.execution.gas import GasReserve, Payment
+from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.execution.records import Action, Preview, SignedCall
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.picture import KnownStop, Picture
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.signing import TypedData, agent_call_message, next_nonce
-from boros_mcp.protocol.stops import StopOrder, api_key_message, cancel_message, place_message
+from boros_mcp.protocol.stops import (
+    WHOLE_POSITION,
+    StopOrder,
+    api_key_message,
+    cancel_message,
+    place_message,
+)
 from boros_mcp.protocol.units import time_text
 from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend, Usage
 from boros_mcp.risk.limits import Limits
 from boros_mcp.risk.policy import ReduceOnly
 from boros_mcp.risk.usage import Budgets
+from boros_mcp.venue.chain import Head
+from boros_mcp.venue.holdings import Holdings
 
-# A stop order that the chain holds to reducing a position, or a cancel, needs no budget.
-STOP_VERDICT = Verdict(Spend(), reduces_risk=True)
+_FREE_STOP = (
+    "Once this stop had fired, the orders on its side of the market would open the opposite "
+    "position. Cancel them with cancel_orders, and the stop needs no budget."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +56,15 @@ class Judged:
     verdict: Verdict
     limits: Limits
     usage: Usage
+
+    @property
+    def picture(self) -> Picture | None:
+        return self.assessment.exposure.before
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedStop:
+    verdict: Verdict
 
 
 class _Signable(NamedTuple):
@@ -61,6 +82,8 @@ class Signer:
         self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
         self._simulator, self._gas = simulator, gas
         self._signable = WeakKeyDictionary[Judged, _Signable]()
+        self._stops = WeakKeyDictionary[JudgedStop, tuple[KnownStop, Verdict]]()
+        self._known, self._holdings = LastKnown(profile.journal), profile.venue.holdings
 
     def identity(self) -> AgentIdentity:
         if (identity := self._keystore.identity()) is None:
@@ -76,17 +99,42 @@ class Signer:
         key = await (self._keystore.key() if to_sign else self._keystore.key_if_open())
         identity = key.identity if key else self.identity()
         in_force = await self._policy.current(identity.owner, key)
+        owner, agent = identity.owner, identity.agent
+        may_land = self._known.may_land(owner)
         simulation = await self._simulator.simulate(
-            steps, identity.owner, in_force.limits, agent=identity.agent, atomic=atomic
+            steps, owner, in_force.limits, agent=agent, atomic=atomic, also=_markets(may_land)
         )
-        assessment = assess(simulation)
+        held, expiry = simulation.held, simulation.agent_expiry(agent)
+        picture = self._known.picture(owner, held, may_land, expiry) if held else None
+        assessment = assess(simulation, picture)
         usage = Budgets(self._log.journal).usage(simulation.head.time)
-        halt = in_force.problem or self._halt(simulation, identity.agent)
+        halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
+        halt = halt or (None if picture else _unreadable())
         verdict = judge(in_force.limits, usage, assessment.exposure, halt)
         judged = Judged(identity, simulation, assessment, verdict, in_force.limits, usage)
         if key and to_sign:
             calls = tuple(simulation.plan.flat_calls)
             self._signable[judged] = _Signable(key, tuple(steps), calls, verdict)
+        return judged
+
+    async def judge_stop(
+        self, held: Holdings, stop: KnownStop, cancelled: Collection[int] = ()
+    ) -> JudgedStop:
+        """`cancelled` are orders of its market that will be gone before it is placed."""
+        owner, agent = (identity := self.identity()).owner, identity.agent
+        may_land = self._known.may_land(owner)
+        if not held.markets.keys() >= set(markets := _markets(may_land)):
+            held = await self._holdings.read(owner, market_ids=markets)
+        picture = self._known.picture(owner, held, may_land)
+        exposure = assess_stop(picture.without_orders(stop.acc, stop.market_id, cancelled), stop)
+        verdict = Verdict(Spend(), reduces_risk=True)
+        if not exposure.reduces_risk:
+            in_force = await self._policy.current(owner, await self._keystore.key_if_open())
+            nonce, _ = await self._chain.read(*self._chain.contracts.agent_reads(owner, agent))
+            usage = Budgets(self._log.journal).usage(held.head.time)
+            halt = in_force.problem or self._halt(held.head, agent, nonce)
+            verdict = replace(judge(in_force.limits, usage, exposure, halt), way_forward=_FREE_STOP)
+        self._stops[judged := JudgedStop(verdict)] = stop, verdict
         return judged
 
     async def approve(self, judged: Judged, preview: Preview, signature: bytes) -> None:
@@ -135,9 +183,14 @@ class Signer:
         last = action.calls[-1]
         return self._signed(signable.key, last.step, payment.call, last.nonce + 1), payment
 
-    async def sign_stop(self, order: StopOrder) -> str:
-        key = await self._keystore.key()
-        if not order.reduce_only or order.account != pack_account(key.identity.owner):
+    async def sign_stop(self, judged: JudgedStop, order: StopOrder) -> str:
+        key, (stop, verdict) = await self._keystore.key(), self._stops.pop(judged)
+        if refusal := verdict.refusal:
+            raise refusal
+        terms = (stop.acc.is_cross, stop.market_id, stop.side, stop.size or WHOLE_POSITION)
+        is_judged = (order.cross, order.market_id, order.side, order.size) == terms
+        is_own = order.account == pack_account(key.identity.owner)
+        if not (is_judged and is_own and order.reduce_only):
             raise BorosError(
                 "API_MISMATCH",
                 "The stop order could do more than reduce a position. Nothing was signed.",
@@ -161,13 +214,13 @@ class Signer:
             signature=to_hex(key.sign_unchecked(message)),
         )
 
-    def _halt(self, simulation: Simulation, agent: str) -> BorosError | None:
+    def _halt(self, head: Head, agent: str, nonce: int) -> BorosError | None:
         """Why nothing that adds risk may be signed at present."""
-        if problem := self._policy.foreign_use(agent, simulation.agent_nonce(agent)):
+        if problem := self._policy.foreign_use(agent, nonce):
             return problem
-        if simulation.head.is_stale:
+        if head.is_stale:
             return ReduceOnly(
-                f"Chain data is stale. {simulation.head.clocks}.",
+                f"Chain data is stale. {head.clocks}.",
                 "Correct this computer's clock, or set ARBITRUM_RPC to a node that is in sync.",
             )
         for action in self._log.in_doubt():
@@ -178,6 +231,17 @@ class Signer:
                 actionId=action.id,
             )
         return None
+
+
+def _markets(actions: Sequence[Action]) -> list[int]:
+    return [market_id for action in actions for market_id in action.markets]
+
+
+def _unreadable() -> BorosError:
+    return ReduceOnly(
+        "The whole account could not be read, so its worst case is unknown.",
+        "Try again, or set ARBITRUM_RPC to another node. get_positions shows the cause.",
+    )
 
 
 def sign_key_action(

@@ -1,7 +1,7 @@
 """Simulates a plan on the chain. When the known facts still hold, that takes one round trip."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -29,8 +29,9 @@ from boros_mcp.protocol.units import (
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
+from boros_mcp.venue.holdings import Holdings, HoldingsReader, Joined
 
-_MAX_READS = 6
+_MAX_READS = 8
 _MAX_FACTS = 512
 # Until a market has been read its token is unknown, so the accounts of all of these are read.
 LIKELY_TOKENS = range(1, 6)
@@ -43,6 +44,7 @@ class Simulation:
     head: Head
     trial: Trial
     left_out: dict[int, Problem] = field(default_factory=dict)
+    held: Holdings | None = None  # The whole account, where it was asked for and could be read.
 
     def agent_nonce(self, agent: str) -> int:
         read, _ = self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)
@@ -54,7 +56,8 @@ class Simulation:
 
 
 class Simulator:
-    def __init__(self, chain: Chain, directory: Directory) -> None:
+    def __init__(self, chain: Chain, directory: Directory, holdings: HoldingsReader) -> None:
+        self._holdings = holdings
         self._chain = chain
         self._directory = directory
         self._known: Facts = {}
@@ -93,9 +96,13 @@ class Simulator:
         agent: str | None = None,
         atomic: bool = True,
         prelude: Sequence[Call] = (),
+        also: Sequence[int] = (),
     ) -> Simulation:
-        """Raises the reason where the plan would fail. `prelude` runs first in the simulation."""
-        simulation = await self.attempt(steps, owner, limits, agent, prelude)
+        """Raises the reason where the plan would fail. `prelude` runs first in the simulation.
+
+        For an `agent`, the whole account is read in the same request, with the markets in `also`.
+        """
+        simulation = await self.attempt(steps, owner, limits, agent, prelude, also)
         failures = simulation.trial.failures
         if not failures:
             return simulation
@@ -104,7 +111,7 @@ class Simulator:
             raise next(iter(errors.values()))
         # A call that is known to fail is not signed, because it could still land later.
         rest = [step for i, step in enumerate(simulation.plan.steps) if i not in failures]
-        again = await self.simulate(rest, owner, limits, agent=agent, prelude=prelude)
+        again = await self.simulate(rest, owner, limits, agent=agent, prelude=prelude, also=also)
         return replace(again, left_out={index: error.problem for index, error in errors.items()})
 
     async def attempt(
@@ -114,6 +121,7 @@ class Simulator:
         limits: Limits,
         agent: str | None = None,
         prelude: Sequence[Call] = (),
+        also: Sequence[int] = (),
     ) -> Simulation:
         """A step that would revert is left in the trial's failures."""
         if len(market_ids := markets_of(steps)) > MAX_MARKETS:
@@ -124,22 +132,25 @@ class Simulator:
         # What old facts refuse may well be allowed by now.
         with suppress(Unread, BorosError):
             plan = Plan.build([step.fix_bounds(snapshot) for step in steps], snapshot)
-        for _ in range(_MAX_READS):
+        whole = {*market_ids, *also} if agent else None
+        for left in reversed(range(_MAX_READS)):
             self._ask_for_basics(snapshot, market_ids, agent)
-            head, facts, trial = await self._read(snapshot, plan, market_ids, prelude)
+            read, facts, trial = await self._read(snapshot, plan, market_ids, prelude, whole)
             guess, plan, snapshot = plan, None, self.snapshot(owner, limits, facts)
             self._ask_for_basics(snapshot, market_ids, agent)
             with suppress(Unread):
                 # From here on the bounds stay, however the market moves between two reads.
                 steps = _keeping([step.fix_bounds(snapshot) for step in steps], guess, trial)
                 plan = Plan.build(steps, snapshot)
+            if read.found_more and left:
+                continue
             if plan and guess and trial and plan.calls == guess.calls and snapshot.is_complete:
                 _report_mismatches(snapshot, market_ids)
                 if not trial.failures:
                     pairs = zip(steps, trial.returns, strict=True)
                     bounded = [step.with_minimums(snapshot, returns) for step, returns in pairs]
                     plan = plan if bounded == steps else Plan.build(bounded, snapshot)
-                return Simulation(plan, snapshot, head, trial)
+                return Simulation(plan, snapshot, read.head, trial, held=read.held)
         raise BorosError(
             "BUSY", "The account kept changing while it was previewed.", hint="Try again."
         )
@@ -165,15 +176,22 @@ class Simulator:
         plan: Plan | None,
         market_ids: Sequence[int],
         prelude: Sequence[Call],
-    ) -> tuple[Head, Facts, Trial | None]:
+        whole: Iterable[int] | None,
+    ) -> tuple[Joined, Facts, Trial | None]:
         keys = list(snapshot.asked)
         groups = [*snapshot.asked.values(), [*prelude, *plan.simulation(snapshot)] if plan else []]
-        (head, (*results, simulated)), _ = await asyncio.gather(
-            self._chain.simulate(groups), self._directory.labels(market_ids)
-        )
+
+        async def ask() -> Joined:
+            if whole is None:
+                return Joined(*await self._chain.simulate(groups), None)
+            changing = plan.accs if plan else ()
+            return await self._holdings.read_along(groups, snapshot.owner, whole, changing)
+
+        read, _ = await asyncio.gather(ask(), self._directory.labels(market_ids))
+        *results, simulated = read.results
         facts = dict(zip(keys, results, strict=True))
         self.remember(facts)
-        return head, facts, plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
+        return read, facts, plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
 
 
 def _keeping(pinned: list[Step], guess: Plan | None, trial: Trial | None) -> list[Step]:

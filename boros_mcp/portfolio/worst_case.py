@@ -53,7 +53,9 @@ def stops_on(stops: Iterable[KnownStop] | None, book: Book) -> list[KnownStop] |
 
 
 def open_orders(picture: Picture, book: Book) -> list[OpenOrder | UnlandedOrder]:
-    unlanded = (order for order in picture.unlanded if (order.acc, order.market_id) == book)
+    unlanded = (
+        order for order in _unlanded_orders(picture) if (order.acc, order.market_id) == book
+    )
     return [*picture.position(*book).orders, *unlanded]
 
 
@@ -84,7 +86,8 @@ def health_if_filled(picture: Picture, acc: MarketAcc) -> int | None:
     An order that beats the mark earns nothing here, because the mark moves to it as it fills.
     """
     account = picture.held.accounts.get(acc)
-    equity, required = account.equity if account else 0, 0
+    leaving = sum(action.outflows.get(acc, 0) for action in picture.unlanded)
+    equity, required = (account.equity if account else 0) - leaving, 0
     for book in (book for book in _books(picture) if book[0] == acc):
         position, orders = picture.position(*book), open_orders(picture, book)
         if not orders:
@@ -103,8 +106,14 @@ def _reach(picture: Picture, book: Book) -> Reach:
     return Reach(Size(-short), Size(long))
 
 
+def _unlanded_orders(picture: Picture) -> Iterator[UnlandedOrder]:
+    return (order for action in picture.unlanded for order in action.orders)
+
+
 def _books(picture: Picture) -> Iterator[Book]:
     entered = [(account.acc, position.market_id) for account, position in picture.held.entered()]
-    for book in dict.fromkeys([*entered, *((o.acc, o.market_id) for o in picture.unlanded)]):
+    for book in dict.fromkeys(
+        [*entered, *((o.acc, o.market_id) for o in _unlanded_orders(picture))]
+    ):
         if picture.held.markets[book[1]].time_to_maturity:
             yield book

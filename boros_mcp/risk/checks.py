@@ -3,51 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_camel
+from pydantic import BaseModel
 
 from boros_mcp.protocol.errors import BorosError, Problem
-from boros_mcp.protocol.units import WAD, amount_text, percent_text, rounded_text, usd_text
+from boros_mcp.protocol.units import WAD
+from boros_mcp.risk.breaches import AS_STORED, WAYS_FORWARD, Breach, over, under
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
-from boros_mcp.risk.limits import LIMITS, Limits
+from boros_mcp.risk.limits import Limits
 
-_WAYS_FORWARD = {
-    "dailyCost": "Reduce the size or the slippage",
-    "rateBand": "Use a rate closer to the mark",
-    "maxSlippage": "Use a smaller slippage",
-    "ammMinOutput": "Leave the minimum out, and it is derived from the preview",
-    "minHealth": "Reduce the size or add collateral",
-    "gasTopUp": "Top up less, or from the wallet with vault_pay_treasury",
-    "dailyGas": "Top up less, or from the wallet with vault_pay_treasury",
-    "ordersPerMinute": "Wait a minute",
-    "submissionsPerMinute": "Wait a minute",
-    "prices": "Call change_limits with no figures, so that the owner signs today's prices",
-}
-
-
-_AS_STORED = ConfigDict(
-    frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
-)
-
-
-class Breach(BaseModel):
-    """Its figures are worded as in its message, because the owner approves exactly those."""
-
-    model_config = _AS_STORED
-    limit: str
-    message: str
-    needed: str | None = None
-    left: str | None = None
-    over: str | None = None
-    left_in_tokens: str | None = None
-    value: str | None = None
-    least: str | None = None
+_PER_ORDER = {"order_margin": "margin", "order_notional": "notional", "gas_top_up": "gas"}
 
 
 class Judgement(BaseModel):
     """What is kept and shown of a verdict. Nothing can be signed on it."""
 
-    model_config = _AS_STORED
+    model_config = AS_STORED
     within_limits: bool
     reduces_risk: bool = False
     breaches: tuple[Breach, ...] = ()
@@ -62,6 +32,7 @@ class Verdict:
     breaches: tuple[Breach, ...] = ()
     halt: BorosError | None = None  # Why only risk-reducing actions are signed at present.
     approved_by_owner: bool = False
+    way_forward: str | None = None  # In place of the owner's approval, where that cannot be given.
 
     def with_approval(self) -> "Verdict":
         return replace(self, approved_by_owner=True)
@@ -74,7 +45,8 @@ class Verdict:
         return BorosError(
             "LIMIT_EXCEEDED",
             f"{first.message} Nothing was signed.",
-            hint=f"{_WAYS_FORWARD.get(first.limit, 'Reduce the size')}. Or call confirm_action "
+            hint=self.way_forward
+            or f"{WAYS_FORWARD.get(first.limit, 'Reduce the size')}. Or call confirm_action "
             "with the previewId, which gives a link on which the owner can approve this action.",
             **first.model_dump(exclude={"message"}, exclude_none=True),
             breaches=[breach.model_dump(exclude_none=True) for breach in self.breaches],
@@ -98,68 +70,37 @@ def judge(
     if exposure.reduces_risk:
         return Verdict(spend, reduces_risk=True)
     risky = [commitment for commitment in exposure.commitments if not commitment.reduces_risk]
-    found = [breach for commitment in risky for breach in _judge_one(limits, commitment)]
+    found, token_id = [*_judge_each(limits, risky)], risky[0].token_id
     for budget, needed, used in zip(Spend._fields, spend, usage.day, strict=True):
-        found += _over(limits, f"daily_{budget}", needed, used, risky[0].token_id)
+        found += over(limits, f"daily_{budget}", needed, used, token_id)
     # A close needs a gas balance, so a capped top-up passes in every state.
     if not exposure.only_buys_gas:
-        found += _over(limits, "orders_per_minute", exposure.orders * WAD, usage.orders * WAD)
-        found += _over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
-        for before, after in exposure.health:
-            if after is not None and (before is None or after < before):
-                found += _under(limits, "min_health", after)
-    one_per_limit = {breach.limit: breach for breach in found}
+        found += over(limits, "orders_per_minute", exposure.orders * WAD, usage.orders * WAD)
+        found += over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
+        found += _judge_health(limits, exposure)
     halt = None if exposure.only_buys_gas else halt
-    return Verdict(spend, False, tuple(one_per_limit.values()), halt)
+    return Verdict(spend, False, tuple(found), halt)
 
 
-def _judge_one(limits: Limits, commitment: Commitment) -> Iterator[Breach]:
-    token_id = commitment.token_id
-    if token_id not in limits.prices:
-        yield Breach(
-            limit="prices", message=f"The owner's limits have no price for token {token_id}."
-        )
-        return
-    spend = commitment.spend(limits)
-    yield from _over(limits, "order_margin", spend.margin, token_id=token_id)
-    yield from _over(limits, "order_notional", spend.notional, token_id=token_id)
-    yield from _over(limits, "gas_top_up", spend.gas, token_id=token_id)
-    yield from _over(limits, "max_slippage", commitment.slippage)
-    if commitment.beyond_mark > 0:
-        band = limits.changed({"rate_band": limits.band(commitment.mark)})
-        yield from _over(band, "rate_band", commitment.beyond_mark)
-    if commitment.output_share is not None:
-        yield from _under(limits, "amm_min_output", commitment.output_share)
+def _judge_each(limits: Limits, commitments: list[Commitment]) -> Iterator[Breach]:
+    """Each limit is held against the commitment that needs the most, so one change is enough."""
+    for token_id in {c.token_id for c in commitments if c.token_id not in limits.prices}:
+        message = f"The owner's limits have no price for token {token_id}."
+        yield Breach(limit="prices", message=message)
+        break
+    spends = [(each.spend(limits), each.token_id) for each in commitments]
+    for name, part in _PER_ORDER.items():
+        needed, token_id = max((getattr(spend, part), token_id) for spend, token_id in spends)
+        yield from over(limits, name, needed, token_id=token_id)
+    yield from over(limits, "max_slippage", max(each.slippage for each in commitments))
+    rates = ((each.beyond_mark, limits.band(each.mark)) for each in commitments)
+    if outside := [(beyond, band) for beyond, band in rates if beyond > band]:
+        beyond, band = max(outside)
+        yield from over(limits.changed({"rate_band": band}), "rate_band", beyond)
+    if shares := [each.output_share for each in commitments if each.output_share is not None]:
+        yield from under(limits, "amm_min_output", min(shares))
 
 
-def _over(
-    limits: Limits, name: str, needed: int, used: int = 0, token_id: int = 0
-) -> Iterator[Breach]:
-    left = max(0, getattr(limits, name) - used)
-    if needed <= left:
-        return
-    figures = {"needed": needed, "left": left, "over": needed - left}
-    described = {key: _text(name, figure) for key, figure in figures.items()}
-    if price := limits.prices.get(token_id):
-        described["left_in_tokens"] = f"{amount_text(limits.tokens(token_id, left))} {price.symbol}"
-    problem = f"this needs {described['needed']}, and the limit leaves {described['left']}"
-    yield _breach(name, problem, described)
-
-
-def _under(limits: Limits, name: str, value: int) -> Iterator[Breach]:
-    if value < (least := getattr(limits, name)):
-        described = {"value": _text(name, value), "least": _text(name, least)}
-        problem = f"this gives {described['value']}, and the limit is {described['least']}"
-        yield _breach(name, problem, described)
-
-
-def _breach(name: str, problem: str, figures: dict[str, str]) -> Breach:
-    limit = LIMITS[name]
-    return Breach(limit=limit.wire_name, message=f"{limit.label}: {problem}.", **figures)
-
-
-def _text(name: str, figure: int) -> str:
-    unit = LIMITS[name].unit
-    if unit == "usd":
-        return usd_text(figure)
-    return percent_text(figure) if unit == "rate" else rounded_text(figure, 4)
+def _judge_health(limits: Limits, exposure: Exposure) -> Iterator[Breach]:
+    if lowered := [change.after or 0 for change in exposure.health_changes if change.is_lowered]:
+        yield from under(limits, "min_health", min(lowered))

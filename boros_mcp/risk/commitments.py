@@ -1,8 +1,12 @@
 """What an action would put at risk, and what that takes from the budgets."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
+from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.worst_case import health_if_filled
+from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd
 from boros_mcp.risk.limits import Limits
 
@@ -60,13 +64,35 @@ class HealthChange(NamedTuple):
     before: int | None  # None with no position.
     after: int | None
 
+    @classmethod
+    def if_filled(cls, before: Picture, after: Picture, acc: MarketAcc) -> Self:
+        return cls(health_if_filled(before, acc), health_if_filled(after, acc))
+
+    @property
+    def is_lowered(self) -> bool:
+        return self.after is not None and (self.before is None or self.after < self.before)
+
 
 @dataclass(frozen=True)
 class Exposure:
     """An action with no commitment, such as a cancel, puts nothing at risk."""
 
     commitments: list[Commitment] = field(default_factory=list)
-    health: list[HealthChange] = field(default_factory=list)
+    health: dict[MarketAcc, HealthChange] = field(default_factory=dict)  # Of those it changes.
+    before: Picture | None = None  # None where the account could not be read.
+    after: Picture | None = None
+
+    @property
+    def health_changes(self) -> Iterator[HealthChange]:
+        """At once, and if all that rests has filled."""
+        yield from self.health.values()
+        if self.before and self.after:
+            yield from (HealthChange.if_filled(self.before, self.after, acc) for acc in self.health)
+
+    def without(self, action_ids: Collection[str]) -> Self:
+        """Once these earlier actions can no longer land."""
+        before, after = (each and each.without(action_ids) for each in (self.before, self.after))
+        return replace(self, before=before, after=after)
 
     @property
     def reduces_risk(self) -> bool:

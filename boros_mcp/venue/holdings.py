@@ -17,7 +17,14 @@ from typing import Any, NamedTuple, TypeVar
 from boros_mcp.protocol.abi import TOKEN, Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, ZERO_ADDRESS, MarketAcc, pack_account, usual_amm_id
+from boros_mcp.protocol.ids import (
+    CROSS,
+    MAIN_ACCOUNT,
+    ZERO_ADDRESS,
+    MarketAcc,
+    pack_account,
+    usual_amm_id,
+)
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import clean
@@ -238,10 +245,6 @@ class HoldingsReader:
                 flags = (flag for chunk in _chunks(pairs) for flag in answers["entered", chunk])
                 return list(compress(pairs, flags))
 
-    async def list_markets(self) -> None:
-        """Spares the first `read` a round trip."""
-        await self._ask({})
-
     def _token_ids(self) -> range:
         return range(1, len(self._tokens) + 1 + (1 if self._listed else _FIRST_TOKENS))
 
@@ -276,7 +279,9 @@ class HoldingsReader:
             if i not in pools and amm_id and 0 < amm_id < CROSS
         }
         groups: _Groups = {("pools", 0): [amm_holdings.lookup(contracts, tuple(sorted(ids)))]}
-        for chunk in _chunks([pools[i] for i in live if i in pools and pools[i] not in wanted.pools]):
+        for chunk in _chunks(
+            [pools[i] for i in live if i in pools and pools[i] not in wanted.pools]
+        ):
             probes = (amm_holdings.probe(contracts, owner, pool) for pool in chunk)
             groups["pool probes", chunk] = [call for probe in probes for call in probe]
         for pool in wanted.pools:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, JsonValue, SerializerFunctionWrapHandler, model_serializer
 
 from boros_mcp.protocol.units import Cash, Rate, Size, to_wad
-from boros_mcp.risk.checks import Breach
+from boros_mcp.risk.breaches import Breach
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
 

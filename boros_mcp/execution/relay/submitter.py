@@ -101,7 +101,8 @@ class Submitter:
         if verdict.breaches and failed:
             for action in failed:
                 usage = usage._replace(day=usage.day.plus(action.reserved, -1))
-            once_fenced = judge(judged.limits, usage, judged.assessment.exposure, verdict.halt)
+            exposure = judged.assessment.exposure.without({action.id for action in failed})
+            once_fenced = judge(judged.limits, usage, exposure, verdict.halt)
         return Draft(
             pinned,
             judged,

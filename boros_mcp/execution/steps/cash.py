@@ -26,6 +26,14 @@ class Transfer(Step, kind="Transfer"):
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.cross_acc(self.market_id), snapshot.acc(self.market_id, cross=False)]
 
+    def ends(self, owner: str, token_id: int) -> tuple[MarketAcc, MarketAcc]:
+        """The account that pays, and the one that receives."""
+        cross, isolated = (
+            MarketAcc.of(owner, token_id),
+            MarketAcc.of(owner, token_id, self.market_id),
+        )
+        return (cross, isolated) if self.amount > 0 else (isolated, cross)
+
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
         return [snapshot.call("cashTransfer", (self.market_id, self.amount))]
 
@@ -41,7 +49,7 @@ class Transfer(Step, kind="Transfer"):
             f"Move {amount_text(move.amount)} {move.collateral} "
             f"{'into' if self.amount > 0 else 'out of'} isolated margin of market {self.market_id}"
         )
-        return Forecast([], [Commitment(token_id)], move, line)
+        return Forecast(details=move, line=line)
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,19 @@ from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
 from boros_mcp.execution.outcomes import Previewed
 from boros_mcp.execution.records import Action, Preview, Request, StopDelivery, new_id
 from boros_mcp.execution.route import Proposal
-from boros_mcp.execution.signer import STOP_VERDICT, Signer, require_approved, warn_if_lapsed
+from boros_mcp.execution.signer import JudgedStop, Signer, require_approved, warn_if_lapsed
 from boros_mcp.execution.stops import plans
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import CancelRequest, StopPlan, StopRequest, StopStep
 from boros_mcp.execution.stops.sender import UNPROTECTED, StopSender, cancellations
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.picture import KnownStop
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
 from boros_mcp.protocol.units import Rate, Size, amount_text, time_text, to_wad
+from boros_mcp.risk.checks import Verdict
+from boros_mcp.risk.commitments import Spend
+from boros_mcp.risk.usage import Budgets, Charge
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop, StopService, placement
 from boros_mcp.venue.lanes import Lane, in_lane
@@ -40,6 +44,11 @@ class _Draft(NamedTuple):
     agent_expiry: int
     plan: StopPlan | None = None
     orders: tuple[Stop, ...] = ()  # Those that it cancels.
+    judged: JudgedStop | None = None  # Of the plan. A cancel only narrows the worst case.
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.judged.verdict if self.judged else Verdict(Spend(), reduces_risk=True)
 
 
 class StopRoute:
@@ -80,7 +89,9 @@ class StopRoute:
 
     def previewed(self, proposal: Proposal[_Draft], preview: Preview) -> Previewed:
         expected = Expected(details=proposal.draft.details)
-        return Previewed(preview.id, preview.expires, expected, orders=proposal.draft.orders)
+        verdict = proposal.draft.verdict
+        shown = None if verdict.reduces_risk else verdict.judgement
+        return Previewed(preview.id, preview.expires, expected, shown, proposal.draft.orders)
 
     async def repeated(
         self, request: Request, preview: Preview | None, proposal: Proposal[_Draft] | None
@@ -96,9 +107,11 @@ class StopRoute:
 
     async def deliver(self, proposal: Proposal[_Draft], preview: Preview | None) -> Action:
         draft, service = proposal.draft, await self._keys.service(proposal.request.owner)
-        details, plan = draft.details, draft.plan
-        if plan and details:
-            stop, expiry = await self._placement(service, plan, draft.now)
+        details, plan, verdict = draft.details, draft.plan, draft.verdict
+        if refusal := verdict.refusal:
+            raise refusal
+        if plan and details and draft.judged:
+            stop, expiry = await self._placement(service, plan, draft.judged, draft.now)
             details = details.model_copy(update={"expires_at": expiry})
         else:
             ids = [order.order_id for order in draft.orders]
@@ -110,13 +123,18 @@ class StopRoute:
             request=proposal.request,
             preview_id=preview.id if preview else None,
             preview=Expected(details=details),
-            verdict=STOP_VERDICT.judgement,
+            verdict=verdict.judgement,
             lines=list(proposal.lines),
             stop=stop,
         )
-        self._log.save(action, plan.market.market_id if plan else None)
+        budgets = Budgets(journal := self._log.actions.journal)
+        with journal.transaction(durable=True):
+            self._log.save(action, plan.market.market_id if plan else None)
+            budgets.charge(action.id, [Charge(verdict.spend)], action.at)
         self._shield_from_cancel()
         await StopSender(self._reader, self._signer, service, action).deliver()
+        if action.status == "failed":
+            budgets.charge(action.id, [], action.at)
         return action
 
     async def prove(self, only: Action | None, *, recheck: bool) -> None:
@@ -176,9 +194,9 @@ class StopRoute:
             (account.acc, market.market_id, account.position(market.market_id).size)
         )
         plan = plans.plan_stop(request, account, market, entry)
-        return _Draft(
-            plan.request, plans.terms_of(plan, held), held.head.time, state.extra[0], plan
-        )
+        stop = KnownStop("", account.acc, market.market_id, plan.side, plan.size)
+        terms, judged = plans.terms_of(plan, held), await self._signer.judge_stop(held, stop)
+        return _Draft(plan.request, terms, held.head.time, state.extra[0], plan, judged=judged)
 
     async def _check_gas(self, owner: str) -> None:
         with suppress(BorosError):
@@ -195,7 +213,7 @@ class StopRoute:
         return {}
 
     async def _placement(
-        self, service: StopService, plan: StopPlan, now: int
+        self, service: StopService, plan: StopPlan, judged: JudgedStop, now: int
     ) -> tuple[StopDelivery, int]:
         """The signed order, and when it ends."""
         market, cross = plan.market, plan.account.acc.is_cross
@@ -209,7 +227,10 @@ class StopRoute:
         )
         order = prepared.order
         plans.check_proposal(plan, order, now)
-        agent, signature = self._signer.identity().agent, await self._signer.sign_stop(order)
+        agent, signature = (
+            self._signer.identity().agent,
+            await self._signer.sign_stop(judged, order),
+        )
         if order.expiry < market.maturity:
             warn(f"Boros ends this stop order at {time_text(order.expiry)}, before maturity.")
         stop = StopDelivery(
