@@ -918,11 +918,16 @@ class ToolMethods:
         daily_gas: Number | None = None,
         orders_per_minute: Number | None = None,
         submissions_per_minute: Number | None = None,
+        max_exposure: Number | None = None,
+        daily_loss: Number | None = None,
+        markets: Sequence[str] | None = None,
     ) -> LimitChange:
         """Tighten limits at once, or get a link on which the owner signs looser ones.
 
         Budgets are in dollars and rates are fractions; get_limits explains each. With no
         figures, the owner edits and signs them all on the link.
+
+        markets: Ids or words; or all
         """
 
     @_tool

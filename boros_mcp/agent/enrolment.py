@@ -24,6 +24,7 @@ class Terms(Versioned, frozen=True):
     lines: tuple[str, ...]
     limits_signature: str | None = None
     replaces: str | None
+    serial: int | None = None  # The limits' next one, when the page showed them.
 
 
 async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
@@ -39,6 +40,7 @@ async def stage(
     limits: Limits,
     password: str | None = None,
     limits_signature: str | None = None,
+    serial: int | None = None,
 ) -> Terms:
     current = profile.keystore.identity()
     terms = Terms(
@@ -46,6 +48,7 @@ async def stage(
         lines=tuple(limits.lines()),
         limits_signature=limits_signature,
         replaces=current.agent if current else None,
+        serial=serial,
     )
     await profile.keystore.stage(key, password, terms.model_dump_json().encode())
     return terms
@@ -59,9 +62,12 @@ async def activate(profile: Profile, key: AgentKey, terms: Terms) -> None:
             return  # Another process has finished it.
         profile.keystore.activate(key)
         if not terms.limits_signature or not await _install_signed(profile, owner, terms):
-            beyond = profile.policy.needs_owner_signature(owner, terms.limits)
-            defaults = Limits.defaults({}).figures
-            limits = terms.limits.tightened(defaults) if beyond else terms.limits
+            limits = terms.limits
+            if terms.serial not in (None, profile.policy.next_serial()):
+                # The page did not show what was tightened while the wallet was open.
+                limits = limits.capped_by((await profile.policy.current(owner, None)).limits)
+            if profile.policy.needs_owner_signature(owner, limits):
+                limits = limits.capped_by(Limits.defaults({}))
             profile.policy.install_for_agent(key, limits)
         await profile.keystore.unstage(agent)
 
@@ -80,9 +86,8 @@ async def _install_signed(profile: Profile, owner: str, terms: Terms) -> bool:
 
 
 async def enrol(profile: Profile, key: AgentKey) -> None:
-    await activate(
-        profile, key, await stage(profile, key, await profile.policy.offer(key.identity.owner))
-    )
+    limits = await profile.policy.offer_for_agent(key.identity.owner)
+    await activate(profile, key, await stage(profile, key, limits))
 
 
 async def recover(profile: Profile, password: str | None = None) -> AgentIdentity | None:

@@ -1,5 +1,6 @@
 """Reads numbers, rates, sizes and times as people and models write them, exactly or not at all."""
 
+import json
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -59,6 +60,22 @@ def integer(value: Any) -> int:
     if (parsed := number(value)).denominator != 1:
         raise ValueError("a whole number is needed")
     return parsed.numerator
+
+
+def market_names(value: object) -> tuple[str, ...]:
+    """Ids or words, as a list or with commas between. "all" gives none."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = json.loads(value)
+    items = value if isinstance(value, list) else [value]
+    if any(type(item) not in (int, str) for item in items):
+        raise ValueError("a market is an id or words")
+    text = ",".join(map(str, items))
+    parts = (part.strip() for part in re.split("[,;]", text))
+    names = [n for p in parts for n in (p.split() if re.fullmatch(r"[\d\s]*", p) else [p])]
+    is_all = [name.lower() in ("all", "all markets") for name in names]
+    if not names or len(names) > 100 or (any(is_all) and len(names) > 1):
+        raise ValueError('give up to 100 markets, by id or in words, or "all"')
+    return () if any(is_all) else tuple(re.sub(r"(?i)^market (\d+)$", r"\1", n) for n in names)
 
 
 def raw_integer(value: Any) -> int:

@@ -8,12 +8,15 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_valida
 from pydantic.alias_generators import to_camel
 
 from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Usd, amount_text, ceil_div, to_raw
+from boros_mcp.risk.markets import Markets, is_within, markets_text, narrowed
 
 DEFAULT_SLIPPAGE = Rate(POINT // 2)
 _SMALLEST_CLOSE_BAND = 4 * POINT
 # How a signed line ends. Only the label before it may be reworded.
 _FIGURE = re.compile(r".*: \$?(\d+(?:\.\d+)?)(%?)", re.DOTALL)
 _PRICE = re.compile(r"1 (.*) \(token (\d+)\) counts as \$(\d+(?:\.\d+)?)", re.DOTALL)
+_MARKETS = re.compile(r".*: (?:(all markets)|no market|(market \d+(?:, market \d+)*))", re.DOTALL)
+MARKETS_LABEL = "Markets that it may touch"
 
 Unit = Literal["usd", "rate", "ratio", "count"]
 _Usd = Annotated[Usd, Field(ge=0)]
@@ -26,6 +29,8 @@ class Limit(NamedTuple):
     unit: Unit
     default: str
     is_minimum: bool = False  # Then a higher figure is the tighter one.
+    # For an owner who signed before it existed: this multiple of that limit, as it was signed.
+    starts_at: tuple[int, str] | None = None
 
     @property
     def wire_name(self) -> str:
@@ -60,6 +65,10 @@ LIMITS = {
         Limit("daily_gas", "Gas top-ups in 24 hours", "usd", "25"),
         Limit("orders_per_minute", "Orders a minute", "count", "120"),
         Limit("submissions_per_minute", "Submissions a minute", "count", "20"),
+        Limit("max_exposure", "Total exposure", "usd", "1000000", starts_at=(2, "daily_notional")),
+        Limit(
+            "daily_loss", "Loss of value in 24 hours", "usd", "2500", starts_at=(5, "daily_cost")
+        ),
     )
 }
 
@@ -68,11 +77,23 @@ class Price(BaseModel, frozen=True):
     symbol: str
     usd: Annotated[Usd, Field(gt=0)]
 
+    @property
+    def signed(self) -> Usd:
+        return self.usd
+
+
+class _RisenPrice(Price, frozen=True):
+    was: Usd
+
+    @property
+    def signed(self) -> Usd:
+        return self.was
+
 
 class Limits(BaseModel, frozen=True, extra="forbid"):
-    """Dollar budgets are shared by all collaterals, at prices frozen when the owner signed.
+    """Dollar budgets are shared by all collaterals, at no less than the prices that were signed.
 
-    So a false price from the API cannot widen them later.
+    So a false price from the API cannot widen them, and with `at_least` a real rise cannot either.
     """
 
     order_margin: _Usd
@@ -89,6 +110,9 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
     daily_gas: _Usd
     orders_per_minute: NonNegativeInt
     submissions_per_minute: NonNegativeInt
+    max_exposure: _Usd
+    daily_loss: _Usd
+    markets: Markets = None
     prices: dict[int, Price]
 
     @model_validator(mode="before")
@@ -97,7 +121,13 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         """A limit that was added after the owner signed takes its default."""
         if not isinstance(given, dict):
             return given
-        return given | {n: to_raw(limit.default) for n, limit in LIMITS.items() if n not in given}
+        filled = dict(given)
+        for name, limit in LIMITS.items():
+            filled.setdefault(name, to_raw(limit.default))
+            if name not in given and limit.starts_at:
+                multiple, base = limit.starts_at
+                filled[name] = multiple * filled[base] if isinstance(filled[base], int) else None
+        return filled
 
     @classmethod
     def defaults(cls, prices: Mapping[int, Price]) -> Self:
@@ -108,7 +138,28 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         return {name: getattr(self, name) for name in LIMITS}
 
     def changed(self, figures: Mapping[str, int]) -> Self:
-        return self.model_validate({**self.figures, **figures, "prices": self.prices})
+        return self.model_validate({**dict(self), **figures})
+
+    def in_markets(self, markets: Markets) -> Self:
+        return self.model_copy(update={"markets": markets})
+
+    def at_prices(self, prices: Mapping[int, Price]) -> Self:
+        return self.model_copy(update={"prices": dict(prices)})
+
+    def at_least(self, prices: Mapping[int, Usd]) -> Self:
+        """Counts each token at the higher of its own price and the given one."""
+        risen = {
+            token_id: _RisenPrice(symbol=own.symbol, usd=prices[token_id], was=own.signed)
+            for token_id, own in self.prices.items()
+            if prices.get(token_id, 0) > own.usd
+        }
+        return self.at_prices(self.prices | risen) if risen else self
+
+    def as_signed(self) -> Self:
+        """Without what `at_least` has added."""
+        return self.at_prices(
+            {i: Price(symbol=each.symbol, usd=each.signed) for i, each in self.prices.items()}
+        )
 
     def tightened(self, figures: Mapping[str, int]) -> Self:
         """Takes each figure only where it is the tighter one."""
@@ -117,7 +168,11 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
 
     def loosened_from(self, other: "Limits") -> list[str]:
         theirs = other.figures
-        return [n for n, figure in self.figures.items() if LIMITS[n].is_looser(figure, theirs[n])]
+        looser = [n for n, figure in self.figures.items() if LIMITS[n].is_looser(figure, theirs[n])]
+        return looser if is_within(self.markets, other.markets) else [*looser, "markets"]
+
+    def capped_by(self, other: "Limits") -> Self:
+        return self.tightened(other.figures).in_markets(narrowed(self.markets, other.markets))
 
     @property
     def exceed_defaults(self) -> bool:
@@ -126,6 +181,7 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
     def lines(self) -> list[str]:
         """All of the limits in words, as the owner's wallet shows and signs them."""
         figures = [f"{LIMITS[n].label}: {LIMITS[n].text(f)}" for n, f in self.figures.items()]
+        figures.append(f"{MARKETS_LABEL}: {markets_text(self.markets)}")
         return figures + [
             f"1 {price.symbol} (token {token_id}) counts as ${amount_text(price.usd)}"
             for token_id, price in sorted(self.prices.items())
@@ -139,6 +195,8 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
             for line in lines:
                 if price := _PRICE.fullmatch(line):
                     stated["prices"][price[2]] = {"symbol": price[1], "usd": to_raw(price[3])}
+                elif listed := _MARKETS.fullmatch(line):
+                    stated["markets"] = None if listed[1] else re.findall(r"\d+", listed[2] or "")
                 elif (figure := _FIGURE.fullmatch(line)) and (name := next(names, None)):
                     stated[name] = to_raw(figure[1], 16 if figure[2] else 18)
                 else:

@@ -4,6 +4,7 @@ The limits file holds limits that the owner signed or, for defaults and anything
 the agent key sealed. The journal holds their serial number and what was tightened since.
 """
 
+import asyncio
 import hmac
 import time
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,15 @@ from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
 from boros_mcp.protocol.units import Usd
 from boros_mcp.risk.limits import LIMITS, Limits, Price
+from boros_mcp.risk.markets import Markets, narrowed
+from boros_mcp.risk.price_highs import PriceHighs
 from boros_mcp.risk.report import LimitsReport
 from boros_mcp.risk.signed_limits import Grantor, SignedLimits
 from boros_mcp.risk.usage import Budgets
 from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.venue import Venue
 
 
@@ -55,9 +59,17 @@ def _sign_again(reason: str) -> ReduceOnly:
     )
 
 
+def _void_signature() -> BorosError:
+    return BorosError(
+        "INVALID_SIGNATURE",
+        "The signature is not the owner's, or the limits changed while the page was open.",
+        hint="Call change_limits for a new link, and sign with the owner's wallet.",
+    )
+
+
 @dataclass(frozen=True)
 class LimitsInForce:
-    limits: Limits
+    limits: Limits  # With each token at the higher of its signed price and its recent high.
     problem: BorosError | None = None
     granted_by: Grantor | None = None
 
@@ -69,6 +81,7 @@ class LimitPolicy:
         self._keystore = keystore
         self._chain = venue.chain
         self._directory = venue.directory
+        self._highs = PriceHighs(journal)
         self._verified: SignedLimits | None = None
         self._rejected: SignedLimits | None = None
 
@@ -77,14 +90,29 @@ class LimitPolicy:
         try:
             signed = self._read()
         except NewerFormat as newer:
-            return LimitsInForce(await self.default_limits(), ReduceOnly(newer.message, newer.hint))
+            return await self._reduce_only(ReduceOnly(newer.message, newer.hint))
         problem = self._mismatch(signed, owner)
         if signed and not problem:
             if await self._is_authentic(signed, key):
-                return LimitsInForce(self._in_force(signed), granted_by=signed.granted_by)
+                return LimitsInForce(self.repriced(self._in_force(signed)), None, signed.granted_by)
             self._rejected, problem = signed, "The limits file has been changed."
-        # Closes and top-ups still need a band and prices.
-        return LimitsInForce(await self.default_limits(), _sign_again(problem or ""))
+        return await self._reduce_only(_sign_again(problem or ""))
+
+    def repriced(self, limits: Limits) -> Limits:
+        """Takes note of the prices that were lately fetched. It asks for none."""
+        return limits.at_least(self._highs.including(self._directory.recent_prices))
+
+    def markets(self) -> Markets:
+        """The file and the journal each hold the list, so that harm to one widens nothing."""
+        filed = None
+        with suppress(NewerFormat):
+            filed = signed.limits.markets if (signed := self._read()) else None
+        return narrowed(filed, self._state().get("markets"))
+
+    def next_serial(self) -> int:
+        """It rises with every change of the limits."""
+        state = self._state()
+        return int(max(state["serial"], state.get("offered", 0))) + 1
 
     async def require_sound(self, owner: str, key: Sealer | None) -> None:
         if problem := (await self.current(owner, key)).problem:
@@ -125,9 +153,21 @@ class LimitPolicy:
 
     async def offer(self, owner: str) -> Limits:
         """What a page shows for signing: the limits in force, or defaults, at today's prices."""
-        self._read()  # The owner is not asked to sign what cannot replace a newer file.
-        in_force = await self.current(owner, await self._keystore.key_if_open())
-        return in_force.limits.model_copy(update={"prices": await self._prices()})
+        return (await self._to_replace(owner)).limits.at_prices(await self._prices())
+
+    async def offer_at_signed_prices(self, owner: str) -> Limits:
+        """For a page that changes some limits, and nothing else."""
+        in_force = await self._to_replace(owner)
+        return await self.offer(owner) if in_force.problem else in_force.limits.as_signed()
+
+    async def offer_for_agent(self, owner: str) -> Limits:
+        """The owner's signature outlasts a renewal, which therefore lowers none of its prices."""
+        in_force, today = await self._to_replace(owner), await self.offer(owner)
+        if not in_force.limits.exceed_defaults:
+            return today
+        signed = in_force.limits.as_signed().prices
+        higher = {i: p for i, p in signed.items() if p.usd > today.prices.get(i, p).usd}
+        return today.at_prices(signed | today.prices | higher)
 
     def needs_owner_signature(self, owner: str, limits: Limits) -> bool:
         """Whether approving an agent with these limits takes a second signature."""
@@ -145,7 +185,7 @@ class LimitPolicy:
         # A key from the original has nonces from this computer's clock, up to now.
         self._journal.set_fact(f"enrolled:{agent}", next_nonce(int(time.time()) + 1, 0))
         if limits.exceed_defaults:
-            self.tighten(limits.figures)
+            self.tighten(limits.figures, limits.markets, limits.prices)
             return
         signed = self._next(owner, limits, granted_by="agent")
         seal = key.seal(signed.message(self._chain.network).digest)
@@ -162,16 +202,18 @@ class LimitPolicy:
         return self._next(owner, limits, granted_by="owner").message(self._chain.network)
 
     async def install_signed(
-        self, owner: str, limits: Limits, signature: bytes, lines: Sequence[str] = ()
+        self,
+        owner: str,
+        limits: Limits,
+        signature: bytes,
+        lines: Sequence[str] = (),
+        *,
+        at_new_prices: bool = True,
     ) -> None:
         """`lines` are those that the owner signed, if that may have been in another release."""
         signed = self._next(owner, limits, lines, granted_by="owner", proof=to_hex(signature))
         if not await self._is_authentic(signed, None):
-            raise BorosError(
-                "INVALID_SIGNATURE",
-                "The signature is not the owner's, or the limits changed while the page was open.",
-                hint="Call change_limits for a new link, and sign with the owner's wallet.",
-            )
+            raise _void_signature()
         if identity := self._keystore.identity():
             # The owner's signature also accepts whatever the key has signed until now.
             read = self._chain.contracts.router("signerNonce", identity.agent)
@@ -179,17 +221,26 @@ class LimitPolicy:
             known = max(nonce, self.last_nonce(identity.agent))
             self._journal.set_fact(f"nonce:{identity.agent}", known)
             self._journal.set_fact(f"foreign:{identity.agent}", False)
-        self._install(signed)
+        self._install(signed, at_new_prices=at_new_prices)
 
-    def tighten(self, changes: Mapping[str, int]) -> None:
-        """Takes effect at once. A figure that would loosen a limit has no effect."""
+    def tighten(
+        self,
+        changes: Mapping[str, int],
+        markets: Markets = None,
+        prices: Mapping[int, Price] | None = None,
+    ) -> None:
+        """Takes effect at once. Whatever would loosen a limit has no effect."""
         with self._journal.transaction(durable=True):
             state = self._state()
             for name, figure in changes.items():
                 if not LIMITS[name].is_looser(figure, state["tightened"].get(name, figure)):
                     state["tightened"][name] = figure
+            state["markets"] = narrowed(markets, state.get("markets"))
+            floors = state.setdefault("prices", {})
+            for token_id, price in (prices or {}).items():
+                floors[str(token_id)] = max(price.usd, floors.get(str(token_id), 0))
             # The serial stays, but limits that were offered before this are no longer valid.
-            state["offered"] = max(state["serial"], state.get("offered", 0)) + 1
+            state["offered"] = self.next_serial()
             self._journal.set_fact("mandate", state)
 
     async def report(self) -> LimitsReport:
@@ -197,11 +248,23 @@ class LimitPolicy:
             raise AgentNotSetUp
         in_force = await self.current(identity.owner, await self._keystore.key_if_open())
         agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
-        snapshot = await self._chain.snapshot(extra=[agent_nonce])
+        snapshot, _ = await asyncio.gather(
+            self._chain.snapshot(extra=[agent_nonce]), if_available(self._directory.collaterals())
+        )
+        limits = self.repriced(in_force.limits)
         usage = Budgets(self._journal).usage(snapshot.head.time)
         halt = in_force.problem or self.foreign_use(identity.agent, snapshot.extra[0])
         problem = halt.problem if halt else None
-        return LimitsReport.of(in_force.limits, usage, in_force.granted_by, problem)
+        return LimitsReport.of(limits, usage, in_force.granted_by, problem)
+
+    async def _reduce_only(self, problem: ReduceOnly) -> LimitsInForce:
+        """Closes and top-ups still need a band and prices."""
+        limits = (await self.default_limits()).in_markets(self.markets())
+        return LimitsInForce(self.repriced(limits), problem)
+
+    async def _to_replace(self, owner: str) -> LimitsInForce:
+        self._read()  # The owner is not asked to sign what cannot replace a newer file.
+        return await self.current(owner, await self._keystore.key_if_open())
 
     def _read(self) -> SignedLimits | None:
         return SignedLimits.read_if_sound(self._path)
@@ -239,32 +302,48 @@ class LimitPolicy:
         signed = self._read()
         if signed is None or signed == self._rejected or self._mismatch(signed, owner):
             return False
-        return signed.granted_by == "owner" and not limits.loosened_from(self._in_force(signed))
+        in_force = self._in_force(signed)
+        counts_no_less = all(
+            token_id in in_force.prices and price.usd >= in_force.prices[token_id].usd
+            for token_id, price in limits.prices.items()
+        )
+        return (
+            signed.granted_by == "owner" and counts_no_less and not limits.loosened_from(in_force)
+        )
 
     def _state(self) -> dict[str, Any]:
         return self._journal.fact("mandate") or {"serial": 0, "tightened": {}}
 
     def _in_force(self, signed: SignedLimits) -> Limits:
-        return signed.limits.tightened(self._state()["tightened"])
+        state = self._state()
+        renewed = {
+            i: Price(symbol=own.symbol, usd=max(own.usd, state.get("prices", {}).get(str(i), 0)))
+            for i, own in signed.limits.prices.items()
+        }
+        limits = signed.limits.tightened(state["tightened"]).at_prices(renewed)
+        return limits.in_markets(narrowed(limits.markets, state.get("markets")))
 
     def _next(
         self, owner: str, limits: Limits, lines: Sequence[str] = (), **fields: Any
     ) -> SignedLimits:
-        state = self._state()
-        serial = max(state["serial"], state.get("offered", 0)) + 1
         fields |= {"journal": self._journal.fact("id"), "lines": lines or limits.lines()}
-        return SignedLimits(owner=owner, serial=serial, limits=limits, **fields)
+        return SignedLimits(owner=owner, serial=self.next_serial(), limits=limits, **fields)
 
-    def _install(self, signed: SignedLimits) -> None:
-        # After a crash between these two, the new limits hold along with the old tightening.
-        old = self._read()
-        damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
-        if damaged and self._path.exists():
-            self._path.replace(f"{self._path}.damaged-{time.time_ns()}")
-        signed.write(self._path, indent=2)
-        accepted = self._journal.fact(UNREADABLE)
-        state = {"serial": signed.serial, "tightened": {}, "unreadable": accepted}
-        self._journal.set_fact("mandate", state)
+    def _install(self, signed: SignedLimits, *, at_new_prices: bool = True) -> None:
+        # After a crash between file and journal, the new limits hold with the old tightening.
+        with self._journal.transaction(durable=True):
+            if signed.serial != self.next_serial():
+                raise _void_signature()
+            old = self._read()
+            damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
+            if damaged and self._path.exists():
+                self._path.replace(f"{self._path}.damaged-{time.time_ns()}")
+            signed.write(self._path, indent=2)
+            accepted, markets = self._journal.fact(UNREADABLE), signed.limits.markets
+            state = {"serial": signed.serial, "tightened": {}, "unreadable": accepted}
+            self._journal.set_fact("mandate", state | {"markets": markets})
+            if at_new_prices:
+                self._highs.forget()
 
     async def _prices(self) -> dict[int, Price]:
         assets = await self._directory.collaterals()

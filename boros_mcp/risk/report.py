@@ -1,11 +1,13 @@
 """The limits in force, beside what has been used of them."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, Self
 
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Size, Usd
 from boros_mcp.risk.commitments import Usage
 from boros_mcp.risk.limits import LIMITS, Limits, Unit
+from boros_mcp.risk.markets import Markets
 from boros_mcp.risk.signed_limits import Grantor
 
 
@@ -24,25 +26,35 @@ class LimitUse(NamedTuple):
 class SignedPrice(NamedTuple):
     token_id: int
     collateral: str
-    usd_price: Usd
+    usd_price: Usd  # As it counts now.
+    signed_usd_price: Usd
     max_order_size: Size
 
 
 class LimitsReport(NamedTuple):
     items: tuple[LimitUse, ...]
+    markets: Markets
     prices: tuple[SignedPrice, ...]
     granted_by: Grantor | None
     reduce_only: Problem | Literal[False]
 
     @classmethod
-    def of(cls, limits: Limits, usage: Usage, by: Grantor | None, halt: Problem | None) -> Self:
-        figures, used = limits.figures, usage.by_limit
+    def of(
+        cls,
+        limits: Limits,
+        usage: Usage,
+        by: Grantor | None,
+        halt: Problem | None,
+        standing: Mapping[str, int] | None = None,
+    ) -> Self:
+        """`standing` is the use of the limits that go by the account, and not by the journal."""
+        figures, used = limits.figures, {**usage.by_limit, **(standing or {})}
         items = tuple(
             LimitUse(limit.wire_name, limit.label, limit.unit, figures[name], used.get(name))
             for name, limit in LIMITS.items()
         )
         prices = tuple(
-            SignedPrice(i, price.symbol, price.usd, Size(limits.tokens(i, limits.order_notional)))
-            for i, price in limits.prices.items()
+            SignedPrice(i, p.symbol, p.usd, p.signed, Size(limits.tokens(i, limits.order_notional)))
+            for i, p in limits.prices.items()
         )
-        return cls(items, prices, by, halt or False)
+        return cls(items, limits.markets, prices, by, halt or False)

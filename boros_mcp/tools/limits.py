@@ -1,9 +1,10 @@
 """Changing the owner's limits."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import create_model
+from pydantic import PlainValidator, WithJsonSchema, create_model
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.limits import LIMITS
@@ -20,7 +21,16 @@ _TYPES = {"usd": Dollars, "rate": Rate, "ratio": Ratio, "count": Ratio}
 _FIGURES: dict[str, Any] = {
     name: (_TYPES[limit.unit] | None, None) for name, limit in LIMITS.items()
 }
-ChangeLimits = create_model("ChangeLimits", __base__=Write, **_FIGURES)
+_Markets = Annotated[
+    tuple[str, ...],
+    PlainValidator(parsing.market_names),
+    WithJsonSchema(
+        {"type": "array", "items": {"type": "string"}, "description": "Ids or words; or all"}
+    ),
+]
+ChangeLimits = create_model(
+    "ChangeLimits", __base__=Write, **_FIGURES, markets=(_Markets | None, None)
+)
 
 
 def _check(name: str, figure: int) -> None:
@@ -47,4 +57,6 @@ async def change_limits(app: App, args: ChangeLimits) -> LimitChange:
     figures = {name: given[name] for name in LIMITS if given[name] is not None}
     for name, figure in figures.items():
         _check(name, figure)
-    return await to_wallet(app, args, LimitsStep(figures=figures), LimitChange)
+    names = given["markets"]
+    markets = None if names is None else await app.venue.directory.find_markets(names) or "all"
+    return await to_wallet(app, args, LimitsStep(figures=figures, markets=markets), LimitChange)

@@ -16,6 +16,11 @@ class Cache(Generic[T]):
         self._kept: dict[Hashable, tuple[Moment, T]] = {}
         self._in_flight: dict[Hashable, asyncio.Task[T]] = {}
 
+    def kept(self, key: Hashable, max_age: float) -> T | None:
+        """Asks for nothing."""
+        kept = self._kept.get(key)
+        return kept[1] if kept and kept[0].age < max_age else None
+
     async def get(
         self, key: Hashable, max_age: float, fetch: Callable[[], Coroutine[Any, Any, T]]
     ) -> T:

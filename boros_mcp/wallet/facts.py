@@ -106,6 +106,7 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     # Limits, by the names of their rules
     tightened: Mapping[str, int] | None = None
     loosened: Mapping[str, int] | None = None
+    markets: tuple[int, ...] | Literal["all"] | None = None
     needs_owner_signature: bool | None = None
     limits: Mapping[str, int] | None = None
     # One action beyond the limits

@@ -33,7 +33,7 @@ class Field:
     name: str
     label: str
     value: str = ""
-    kind: Literal["number", "password", "new-password", "checkbox", "select"] = "number"
+    kind: Literal["number", "text", "password", "new-password", "checkbox", "select"] = "number"
     unit: str = ""
     note: str = ""
     options: Sequence[tuple[str, str]] = ()

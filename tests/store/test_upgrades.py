@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from decimal import Decimal
 
 import pytest
@@ -12,7 +12,9 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.limits import LIMITS, Limits
+from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.server.http.oauth.store import TokenStore
+from boros_mcp.store.migrations.limits_v2 import add_lines
 from tests.faults.audit import journal_path, query
 from tests.support.trading import close, grant, market, owner_signature
 
@@ -72,14 +74,27 @@ async def test_nothing_is_added_to_an_open_action_that_cannot_be_read(client, sa
 def as_version_1(stored):
     stored.pop("lines", None)
     stored["version"] = 1
+    for name in ("max_exposure", "daily_loss", "markets"):
+        del stored["limits"][name]
+
+
+@contextmanager
+def lines_of_version_1(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Limits, "lines", lambda it: add_lines({"limits": it.model_dump()})["lines"])
+        yield
 
 
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("signer", ["agent", "owner"])
 async def test_reworded_labels_void_no_signature(connect, sandbox, monkeypatch, signer, version):
     client = await connect()
-    if signer == "owner":
-        await grant(client, sandbox, daily_notional=600_000)
+    policy = (await client.backend.app()).profile.policy
+    with lines_of_version_1(monkeypatch) if version == 1 else nullcontext():
+        if signer == "owner":
+            await grant(client, sandbox, daily_notional=600_000, max_exposure=1_200_000)
+        else:
+            policy.install_for_agent(sandbox.key, await policy.default_limits())
     before = await in_force(client)
     if version == 1:
         edit(folder(sandbox) / "limits.json", as_version_1)
@@ -91,20 +106,24 @@ async def test_reworded_labels_void_no_signature(connect, sandbox, monkeypatch, 
     await client.call("place_order", market())
 
 
-async def test_a_limit_that_is_added_later_takes_its_default(connect, sandbox, monkeypatch):
-    *earlier, added = LIMITS
-    lines = Limits.lines
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            Limits, "lines", lambda it: lines(it)[: len(earlier)] + lines(it)[len(LIMITS) :]
-        )
-        await grant(await connect(), sandbox, daily_notional=600_000)
-    edit(folder(sandbox) / "limits.json", lambda stored: stored["limits"].pop(added))
+@pytest.mark.parametrize(("notional", "cost"), [(600_000, 900), (20_000, 100)])
+async def test_limits_that_were_added_later_start_from_the_signed_ones_and_stay(
+    connect, sandbox, monkeypatch, notional, cost
+):
+    client = await connect()
+    with lines_of_version_1(monkeypatch):
+        later = {"max_exposure": 2 * notional, "daily_loss": 5 * cost}
+        await grant(client, sandbox, daily_notional=notional, daily_cost=cost, **later)
+    edit(folder(sandbox) / "limits.json", as_version_1)
+    client = await connect()
 
-    figures = await in_force(await connect())
-
-    assert figures["dailyNotional"] == "600000"
-    assert figures[LIMITS[added].wire_name] == LIMITS[added].default
+    for change in ({"dailyNotional": 0, "dailyCost": 0}, {"dailyNotional": 10**7}):
+        if url := (await client.call("change_limits", change)).get("url"):
+            await complete_link(url)
+        figures = await in_force(client)
+        assert figures["dailyNotional"] == str(change["dailyNotional"])
+        assert (figures["maxExposure"], figures["dailyLoss"]) == (str(2 * notional), str(5 * cost))
+    assert (await client.call("get_limits"))["markets"] == "all"
 
 
 def _raise_in_both(stored):
@@ -138,8 +157,10 @@ async def test_figures_that_were_not_signed_are_void(client, sandbox, change):
 async def test_a_set_up_that_version_1_left_staged_is_finished(connect, sandbox, monkeypatch):
     profile, owner = (await (await connect()).backend.app()).profile, sandbox.owner.address
     limits = (await profile.policy.offer(owner)).changed({"daily_cost": 900 * WAD})
-    signature = await owner_signature(sandbox, profile.policy.grant_message(owner, limits))
+    with lines_of_version_1(monkeypatch):
+        signature = await owner_signature(sandbox, profile.policy.grant_message(owner, limits))
     terms = {"limits": limits.model_dump(), "limits_signature": to_hex(signature)}
+    as_version_1(terms)
     note = json.dumps(terms | {"version": 1, "replaces": None})
     await profile.keystore.stage(AgentKey(owner, sandbox.key.reveal()), note=note.encode())
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.owner import complete_link, visit
 from boros_mcp.wallet import link
 from tests.wallet.helpers import ORDER, USDT, done, let_time_pass, limit, outcome, succeeded
@@ -55,9 +56,12 @@ async def test_a_signature_does_not_undo_a_later_tightening(client):
     async with visit(started["url"]) as page:
         signature = await page.ask_wallet(await page.next())
         await client.call("change_limits", {"orderNotional": 0})
-        await page.answer(signature)
+        with pytest.raises(BorosError, match="changed since this page showed"):
+            await page.answer(signature)
+        assert await limit(client, "dailyCost") == "500"
+        await page.complete()
 
-    assert (await outcome(client, started))["error"]["code"] == "INVALID_SIGNATURE"
+    assert await limit(client, "dailyCost") == "900"
     assert await limit(client, "orderNotional") == "0"
 
 

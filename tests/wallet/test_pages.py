@@ -171,7 +171,7 @@ async def test_the_owner_loosens_a_limit(plain, sandbox, browser, wallet):
     await plain.call("change_limits", {"orderNotional": 1000})
     assert (await plain.fail("place_order", ORDER))["code"] == "LIMIT_EXCEEDED"
     _, tab = await opened(plain, browser, wallet, "change_limits", {"orderNotional": 250_000})
-    await tab.shows("Loosened", "$1,000", "$250,000")
+    await tab.shows("What changes", "$1,000", "$250,000")
     await tab.inspect("limits-loosen")
 
     await tab.click("Sign the limits")

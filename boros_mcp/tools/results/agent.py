@@ -1,6 +1,8 @@
 """What agent_status and get_limits return."""
 
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator
 
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
@@ -99,12 +101,16 @@ class Limit(Part):
 class SignedPrice(Part):
     token_id: int
     collateral: str
-    usd_price: Amount
+    usd_price: Amount  # As it counts: the higher of the signed price and the high of 24 hours.
+    signed_usd_price: Amount
     max_order_size: Amount
 
 
 class OwnerLimits(Result):
     items: tuple[Limit, ...]
+    markets: Annotated[
+        tuple[int, ...] | Literal["all"], BeforeValidator(lambda ids: "all" if ids is None else ids)
+    ]
     prices: tuple[SignedPrice, ...]
     granted_by: Grantor | None
     reduce_only: Failure | Literal[False]

@@ -127,6 +127,7 @@ class Exit(WalletResult):
 class LimitChange(WalletResult):
     tightened: _Figures | None = None
     loosened: _Figures | None = None
+    markets: tuple[int, ...] | Literal["all"] | None = None  # As asked for.
     needs_owner_signature: bool | None = None
 
 

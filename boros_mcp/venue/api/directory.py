@@ -3,7 +3,8 @@
 import asyncio
 import math
 import re
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Container, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -14,7 +15,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
-from boros_mcp.protocol.ids import MarketStatus
+from boros_mcp.protocol.ids import CROSS, MarketStatus
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import WAD, Usd, time_text
 from boros_mcp.venue.api.client import Api, ApiUnavailable
@@ -275,6 +276,24 @@ class Directory:
     def known(self) -> Labels:
         """What has been fetched so far, however old."""
         return Labels(self._seen, self._last_collaterals)
+
+    @property
+    def recent_prices(self) -> dict[int, Usd]:
+        """Of the collaterals, if they were fetched lately. It asks for nothing."""
+        assets = self._assets.kept(None, PRICE_SECONDS) or ()
+        return {a.token_id: a.price for a in assets if a.is_collateral and a.price}
+
+    async def find_markets(self, names: Iterable[str]) -> tuple[int, ...]:
+        """Each is an id or words. An id is taken on trust while the API is down."""
+        ids = {
+            int(n) if re.fullmatch("[0-9]{1,8}", n) else await self.find_market(n) for n in names
+        }
+        listed: Container[int] = range(1, CROSS)
+        with suppress(BorosError):
+            listed = await self.by_ids(i for i in ids if i in listed)
+        if unknown := [market_id for market_id in ids if market_id not in listed]:
+            raise MarketNotFound(min(unknown))
+        return tuple(sorted(ids))
 
     async def find_market(self, text: str) -> int:
         """The one live market that all the words of `text` fit."""

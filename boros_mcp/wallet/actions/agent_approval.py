@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from boros_mcp.agent import enrolment, readiness
@@ -20,6 +21,7 @@ from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.relay import relay_approval
 from boros_mcp.wallet.actions import limits_form, revocation
+from boros_mcp.wallet.actions.limits_offer import Offer
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
@@ -65,9 +67,9 @@ class ApproveAgent(Task):
         self._profile, self._reader = profile, reader
         self._days = days
         self._old = current.agent if current else None
-        self._offers: dict[str, Limits] = {}
+        self._offers: dict[str, Offer] = {}
         self._needs_password: bool | None = None
-        self._limits_signed: tuple[Limits, str] | None = None
+        self._limits_signed: tuple[Limits, int, str] | None = None
         self._choices: _Choices | None = None
         # Every key that the wallet was asked to approve. It may confirm any of them.
         self._staged: dict[str, tuple[AgentKey, enrolment.Terms]] = {}
@@ -83,11 +85,12 @@ class ApproveAgent(Task):
         return self.title if self._old else "Approve an agent"
 
     async def preview(self) -> Facts:
-        facts = Facts(replaces=self._old, offer=await self._offer(self.owner))
+        facts = Facts(replaces=self._old, offer=await self._offer(self.owner).shown())
         return facts | revocation.stops_ended(await self._old_stops()) if self._old else facts
 
     async def screen(self, account: str | None) -> Screen:
-        limits, old = await self._offer(account), await self._old_approval()
+        offer = self._offer(account)
+        limits, old = await offer.shown(), await self._old_approval()
         terms = [Field("expiryDays", _DAYS, str(self._days), unit="days")]
         if old:
             note = (
@@ -95,7 +98,7 @@ class ApproveAgent(Task):
                 f"{date_text(old)}, and its stop orders stay live even after that."
             )
             terms.append(Field("revokeOld", "Revoke the old agent", "on", "checkbox", note=note))
-        form = [Fieldset("", terms), *limits_form.fieldsets(limits)]
+        form = [Fieldset("", terms), *limits_form.fieldsets(limits, self._profile.venue.directory)]
         if await self._wants_password():
             fields = [
                 Field("password", "Password", kind="new-password"),
@@ -108,7 +111,7 @@ class ApproveAgent(Task):
             "Your wallet approves a new agent: a key that stays encrypted on this computer, and "
             "signs your assistant's trades on Boros.",
             sections=[_POWERS, *revocation.stops_section("Revoking the old agent ends", stops)],
-            warnings=[_RISK],
+            warnings=[*offer.warnings, _RISK],
             form=form,
         )
 
@@ -119,7 +122,8 @@ class ApproveAgent(Task):
             raise BorosError("AGENT_CHANGED", changed, hint="Decline this one.")
         choices = self._choices = await self._read(account, form)
         policy, signed = self._profile.policy, self._limits_signed
-        signature = signed[1] if signed and signed[0] == choices.limits else None
+        serial = self._offer(account).serial
+        signature = signed[2] if signed and signed[:2] == (choices.limits, serial) else None
         if not signature and policy.needs_owner_signature(account, choices.limits):
             return Signature(_SIGN_LIMITS, policy.grant_message(account, choices.limits))
         # Always a fresh key: approving an old one again would revive all that it ever signed.
@@ -129,7 +133,7 @@ class ApproveAgent(Task):
         now, expiry = snapshot.head.time, snapshot.head.time + choices.days * DAY
         try:
             terms = await enrolment.stage(
-                self._profile, key, choices.limits, choices.password, signature
+                self._profile, key, choices.limits, choices.password, signature, serial
             )
         except PasswordRequired:
             self._needs_password = True  # The keychain is there, but would not take the secret.
@@ -155,7 +159,11 @@ class ApproveAgent(Task):
     async def signed(self, request: Signature, signature: bytes) -> ExpectedEvent | None:
         assert self._choices and self.owner
         if request.step == _SIGN_LIMITS:
-            self._limits_signed = (self._choices.limits, to_hex(signature))
+            self._limits_signed = (
+                self._choices.limits,
+                request.message.values["version"],
+                to_hex(signature),
+            )
             return None
         if recover_signer(request.message.digest, signature) == self.owner:
             # Hardware wallets end a signature with 0 or 1, which the Router refuses.
@@ -219,12 +227,10 @@ class ApproveAgent(Task):
         _, (code,) = await self.chain.ask(("eth_getCode", [account, "latest"]))
         return bool(code != "0x")
 
-    async def _offer(self, account: str | None) -> Limits:
-        """Kept, so that the prices that are signed are those that were shown."""
-        account = account or ZERO_ADDRESS
-        if account not in self._offers:
-            self._offers[account] = await self._profile.policy.offer(account)
-        return self._offers[account]
+    def _offer(self, account: str | None) -> Offer:
+        account, policy = account or ZERO_ADDRESS, self._profile.policy
+        fresh = Offer(policy, partial(policy.offer_for_agent, account))
+        return self._offers.setdefault(account, fresh)
 
     async def _wants_password(self) -> bool:
         if self._needs_password is None:
@@ -251,8 +257,9 @@ class ApproveAgent(Task):
                 raise limits_form.invalid("Password", f"at least {_SHORTEST_PASSWORD} characters")
             if password != form.get("passwordAgain"):
                 raise limits_form.invalid("Password again", "the same password")
-        limits = limits_form.read(await self._offer(account), form)
         revokes_old = form.get("revokeOld", "on") == "on" and bool(await self._old_approval())
+        edited = await limits_form.read(form, self._profile.venue.directory)
+        limits = edited(await self._offer(account).to_sign())
         return _Choices(days, limits, password, revokes_old)
 
 

@@ -1,16 +1,22 @@
 """Changing the limits: tighter at once, looser only on the owner's signature."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.risk.limits import LIMITS, Limits
+from boros_mcp.risk.limits import Limits
+from boros_mcp.risk.markets import allows, is_within, markets_text
+from boros_mcp.risk.policy import LimitsInForce
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form
+from boros_mcp.wallet.actions.limits_offer import Offer
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.screen import Row, Screen, Section
+from boros_mcp.wallet.screen import Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task, WalletStep
 
 _STEP = "Sign the limits (no gas)"
@@ -20,76 +26,103 @@ class ChangeLimits(Task):
     tool, title, button = "change_limits", "Change your limits", "Sign the limits"
 
     def __init__(
-        self, profile: Profile, owner: str, current: Limits, asked: Mapping[str, int]
+        self, profile: Profile, owner: str, in_force: LimitsInForce, asked: "LimitsStep"
     ) -> None:
-        """With no figures, the owner fills them in on the page."""
-        wanted, now = current.changed(asked), current.figures
-        self._looser = {name: asked[name] for name in wanted.loosened_from(current)}
-        self._tighter = {n: f for n, f in asked.items() if n not in self._looser and f != now[n]}
+        """With nothing asked, the owner fills the limits in on the page."""
+        current, figures = in_force.limits, asked.figures
+        looser, now = current.changed(figures).loosened_from(current), current.figures
+        self._looser = {name: figures[name] for name in looser}
+        self._tighter = {n: f for n, f in figures.items() if n not in looser and f != now[n]}
+        self._markets = None if asked.markets == "all" else asked.markets
+        # A list that both adds and drops waits whole, so that declining it strands no position.
+        self._widens = bool(asked.markets) and not is_within(self._markets, current.markets)
+        self._narrows = bool(asked.markets) and not is_within(current.markets, self._markets)
         facts = Facts(tightened=self._tighter, loosened=self._looser)
+        facts |= Facts(markets=asked.markets) if asked.markets else Facts()
         super().__init__(profile.venue.chain, owner, facts)
-        self._policy = profile.policy
-        self._is_open_ended = not asked
-        self._shown: Limits | None = None
+        self._policy, self._venue = profile.policy, profile.venue
+        self._is_open_ended = not figures and not asked.markets
+        self._needs_owner = bool(self._looser or self._widens or self._is_open_ended)
+        self._starts_afresh = in_force.problem is not None
+        read = self._policy.offer if self._is_open_ended else self._policy.offer_at_signed_prices
+        self._offer = Offer(self._policy, partial(read, owner))
         self._asked: Limits | None = None
 
     async def preview(self) -> Facts:
-        return Facts(needs_owner_signature=bool(self._looser or self._is_open_ended))
+        await self._warn_of_stranded()
+        return Facts(needs_owner_signature=self._needs_owner)
 
     async def begin(self) -> Ending | None:
-        if self._tighter:
-            self._policy.tighten(self._tighter)
-        return None if self._looser or self._is_open_ended else Ending("Tightened")
+        markets = self._markets if self._narrows and not self._widens else None
+        if self._tighter or markets:
+            self._policy.tighten(self._tighter, markets)
+        await self._warn_of_stranded()
+        return None if self._needs_owner else Ending("Tightened")
 
     async def screen(self, account: str | None) -> Screen:
-        assert self.owner
-        current = await self._policy.offer(self.owner)
-        limits = self._shown = current.changed(self._looser)
+        current, directory = await self._offer.shown(), self._venue.directory
         if self._is_open_ended:
             lead = "Your assistant trades by itself within these limits. Only you can raise them."
-            return Screen(lead, form=limits_form.fieldsets(limits))
-        rows = {name: _row(name, current, limits) for name in LIMITS}
+            form = limits_form.fieldsets(current, directory)
+            return Screen(lead, warnings=self._offer.warnings, form=form)
+        limits = self._wanted(current)
+        rows = limits_form.rows(current, limits)
+        changed, others = [row for row in rows if row.after], [r for r in rows if not r.after]
+        points = [*limits_form.names(limits, directory), *limits_form.notes(limits)]
+        rest = (
+            "Set afresh, as the old limits cannot be used" if self._starts_afresh else "Unchanged"
+        )
         sections = [
-            Section("Loosened", [rows.pop(name) for name in self._looser]),
-            Section("Unchanged", list(rows.values()), [limits_form.prices(limits)], folded=True),
+            Section("What changes", changed, points),
+            Section(rest, others, [limits_form.prices(limits)], folded=not self._starts_afresh),
         ]
+        caution = "Sign only if you wanted this. The new limits last until they are changed."
         return Screen(
             "Your assistant asks for looser limits. It can then do more without asking you.",
             sections=sections,
-            warnings=["Sign only if you wanted this. The new limits last until they are changed."],
+            warnings=[*self._offer.warnings, caution],
         )
 
     async def next(self, account: str, form: Form) -> Signature:
-        if self._shown is None:
-            await self.screen(account)
-        assert self._shown
-        self._asked = limits_form.read(self._shown, form if self._is_open_ended else {})
+        edited = await limits_form.read(form if self._is_open_ended else {}, self._venue.directory)
+        self._asked = edited(self._wanted(await self._offer.to_sign()))
         return Signature(_STEP, self._policy.grant_message(account, self._asked))
 
     async def signed(self, request: Signature, signature: bytes) -> Ending:
         assert self.owner and self._asked
         limits = self._asked
+        await self._offer.to_sign()
         try:
-            await self._policy.install_signed(self.owner, limits, signature)
+            await self._policy.install_signed(
+                self.owner, limits, signature, at_new_prices=self._is_open_ended
+            )
         except BorosError as error:
             return failures.broken(error)
-        sections = [Section("In force now", [_row(name, limits, limits) for name in LIMITS])]
+        sections = [Section("In force now", limits_form.rows(limits, limits))]
         facts = Facts(limits=limits.figures)
         return Ending("Limits changed", "They apply from the next action on.", facts, sections)
 
+    def _wanted(self, current: Limits) -> Limits:
+        limits = current.changed(self._looser)
+        return limits.in_markets(self._markets) if self._widens else limits
 
-def _row(name: str, before: Limits, after: Limits) -> Row:
-    old, new = (
-        limits_form.figure_text(LIMITS[name], each.figures[name]) for each in (before, after)
-    )
-    return Row(LIMITS[name].label, old, new if new != old else None)
+    async def _warn_of_stranded(self) -> None:
+        assert self.owner
+        held = await if_available(self._venue.holdings.read(self.owner)) if self._narrows else None
+        in_use = {p.market_id for _, p in (held.entered() if held else ()) if p.size or p.orders}
+        if outside := sorted(i for i in in_use if not allows(self._markets, i)):
+            warn(
+                f"The account has a position or orders in {markets_text(outside)}, outside this "
+                "list. To close or cancel there, the owner must widen it or use emergency_exit."
+            )
 
 
 class LimitsStep(WalletStep, frozen=True):
     kind: Literal["change_limits"] = "change_limits"
     figures: Mapping[str, int]
+    markets: tuple[int, ...] | Literal["all"] | None = None  # None leaves them as they are.
 
     async def task(self, profile: Profile, stops: StopReader) -> Task:
         owner = profile.owner()
-        current = await profile.policy.current(owner, await profile.keystore.key_if_open())
-        return ChangeLimits(profile, owner, current.limits, self.figures)
+        in_force = await profile.policy.current(owner, await profile.keystore.key_if_open())
+        return ChangeLimits(profile, owner, in_force, self)

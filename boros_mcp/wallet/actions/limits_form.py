@@ -1,14 +1,27 @@
 """The owner's limits as a page shows them and takes them in."""
 
 import re
+from collections.abc import Callable
 
+from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, amount_text, to_raw, usd_text
-from boros_mcp.risk.limits import LIMITS, Limit, Limits
-from boros_mcp.wallet.screen import Field, Fieldset
+from boros_mcp.risk.limits import LIMITS, MARKETS_LABEL, Limit, Limits
+from boros_mcp.risk.markets import markets_text
+from boros_mcp.venue.api.directory import Directory
+from boros_mcp.wallet.screen import Field, Fieldset, Row
 from boros_mcp.wallet.task import Form
 
-_BUDGETS = 5  # The first limits, which every owner should look at.
+# Those that every owner should look at.
+_MAIN = (
+    "order_margin",
+    "order_notional",
+    "daily_margin",
+    "daily_notional",
+    "daily_cost",
+    "daily_loss",
+    "max_exposure",
+)
 _UNITS = {"usd": "$", "rate": "%"}
 
 
@@ -20,26 +33,62 @@ def figure_text(limit: Limit, figure: int) -> str:
     return usd_text(figure) if limit.unit == "usd" else limit.text(figure)
 
 
-def fieldsets(limits: Limits) -> list[Fieldset]:
-    fields = [
-        Field(
+def rows(before: Limits, after: Limits) -> list[Row]:
+    """Every limit, with `after` where it differs."""
+    old, new = _in_words(before), _in_words(after)
+    return [
+        Row(label, text, new[label] if new[label] != text else None) for label, text in old.items()
+    ]
+
+
+def changes(before: Limits, after: Limits) -> list[Row]:
+    return [row for row in rows(before, after) if row.after]
+
+
+def _in_words(limits: Limits) -> dict[str, str]:
+    texts = {LIMITS[n].label: figure_text(LIMITS[n], f) for n, f in limits.figures.items()}
+    return texts | {MARKETS_LABEL: markets_text(limits.markets)}
+
+
+def fieldsets(limits: Limits, directory: Directory) -> list[Fieldset]:
+    fields = {
+        name: Field(
             limit.wire_name,
             limit.label,
             amount_text(limits.figures[name] * _scale(limit)),
             unit=_UNITS.get(limit.unit, ""),
         )
         for name, limit in LIMITS.items()
-    ]
+    }
+    listed = "all" if limits.markets is None else ", ".join(map(str, limits.markets))
+    how = " ".join(["“all”, or ids or names with commas between.", *names(limits, directory)])
+    markets = Field("markets", MARKETS_LABEL, listed, "text", note=how)
+    main = [*map(fields.pop, _MAIN), markets]
     note = "Anything beyond them needs your signature. At 0, every trade does."
     return [
-        Fieldset("Limits", fields[:_BUDGETS], note),
-        Fieldset("More limits", fields[_BUDGETS:], prices(limits), folded=True),
+        Fieldset("Limits", main, " ".join([note, *notes(limits)])),
+        Fieldset("More limits", list(fields.values()), prices(limits), folded=True),
     ]
+
+
+def notes(limits: Limits) -> list[str]:
+    """What follows from the limits taken together."""
+    return [
+        f"“{limit.label}” is {usd_text(limits.figures[name])}, which is less than "
+        f"“{LIMITS[base].label}” and may be reached first."
+        for name, limit in LIMITS.items()
+        if limit.starts_at and limits.figures[name] < limits.figures[base := limit.starts_at[1]]
+    ]
+
+
+def names(limits: Limits, directory: Directory) -> list[str]:
+    known = directory.known.markets
+    return [f"Market {i} is {known[i].symbol}." for i in limits.markets or () if i in known]
 
 
 def prices(limits: Limits) -> str:
     each = ", ".join(f"{usd_text(p.usd)} for 1 {p.symbol}" for p in limits.prices.values())
-    return f"Dollars are counted at today's prices, which then stay fixed: {each}."
+    return f"A token counts at this price, or at its market price if that is higher: {each}."
 
 
 def invalid(label: str, wanted: str) -> BorosError:
@@ -55,8 +104,8 @@ def number(form: Form, name: str, label: str) -> int:
     return to_raw(text)
 
 
-def read(limits: Limits, form: Form) -> Limits:
-    """A field that the form lacks keeps its figure."""
+async def read(form: Form, directory: Directory) -> Callable[[Limits], Limits]:
+    """The owner's edits. A field that the form lacks keeps its figure."""
     figures = {
         name: number(form, limit.wire_name, limit.label) // _scale(limit)
         for name, limit in LIMITS.items()
@@ -64,4 +113,11 @@ def read(limits: Limits, form: Form) -> Limits:
     }
     if not 0 < figures.get("amm_min_output", WAD) <= WAD:
         raise invalid(LIMITS["amm_min_output"].label, "a share above 0% and at most 100%")
-    return limits.changed(figures)
+    if "markets" not in form:
+        return lambda limits: limits.changed(figures)
+    try:
+        markets = await directory.find_markets(parsing.market_names(form["markets"])) or None
+    except (ValueError, BorosError) as error:
+        reason = f" ({error.message.rstrip('.')})" if isinstance(error, BorosError) else ""
+        raise invalid(MARKETS_LABEL, f"“all”, or markets with commas between{reason}") from None
+    return lambda limits: limits.changed(figures).in_markets(markets)

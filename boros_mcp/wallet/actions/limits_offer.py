@@ -1,0 +1,45 @@
+"""The limits that an open page starts from, which may be changed elsewhere while it is open."""
+
+from collections.abc import Awaitable, Callable
+
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.risk.limits import Limits
+from boros_mcp.risk.policy import LimitPolicy
+from boros_mcp.wallet.actions import limits_form
+
+
+def changed_meanwhile(what: str) -> BorosError:
+    return BorosError(
+        "LIMITS_CHANGED",
+        f"{what} changed since this page showed them, so nothing was done.",
+        hint="The page is up to date now. Read it again, and sign if you still agree.",
+    )
+
+
+class Offer:
+    def __init__(self, policy: LimitPolicy, read: Callable[[], Awaitable[Limits]]) -> None:
+        self._policy, self._read = policy, read
+        self._limits: Limits | None = None
+        self._is_unseen = False
+        self.serial = 0
+        self.warnings: list[str] = []
+
+    async def shown(self) -> Limits:
+        """Kept while the limits in force stay, so that the prices signed are those shown."""
+        while self._limits is None or self.serial != self._policy.next_serial():
+            serial = self._policy.next_serial()
+            old, new = self._limits, await self._read()
+            self._limits, self.serial = new, serial
+            if old and old != new:
+                news = [f"{row.label} is now {row.after}." for row in limits_form.changes(old, new)]
+                self.warnings = [" ".join(["The limits in force have changed.", *news])]
+                self._is_unseen = True
+        return self._limits
+
+    async def to_sign(self) -> Limits:
+        """The first click after a change only points it out: the page may not have been redrawn."""
+        limits = await self.shown()
+        if self._is_unseen:
+            self._is_unseen = False
+            raise changed_meanwhile("The limits have")
+        return limits
