@@ -6,6 +6,7 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.step import Step
+from boros_mcp.execution.stops.known import KnownStops
 from boros_mcp.portfolio.picture import KnownStop, Picture, Unlanded, UnlandedOrder
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.units import Cash, Usd
@@ -18,7 +19,9 @@ class LastKnown:
         self._journal, self._log = journal, ActionLog(journal)
 
     def stops(self, owner: str) -> tuple[KnownStop, ...] | None:
-        return None if self._journal.fact("marketsWithStops") else ()
+        if (live := KnownStops(self._journal).live(owner)) is None:
+            return None
+        return tuple(KnownStop(s.order_id, s.acc, s.market_id, s.side, s.size) for s in live)
 
     def gas(self, owner: str) -> Usd | None:
         return None

@@ -25,10 +25,7 @@ RouteName = Literal["relay", "stops", "wallet"]
 # "open" is still followed and "closed" never changes. A "final" call changes only through a
 # reorganisation, and a "final" stop order, which is unknown, only when somebody asks about it.
 Stage = Literal["open", "final", "closed"]
-Asker = Literal[
-    "caller", "engine"
-]  # The engine itself asks for fences.from boros_mcp.venue.api.stops import Cancellation, Placement
-
+Asker = Literal["caller", "engine"]  # The engine itself asks for fences, and cancels orphans.
 Json = dict[str, Any]
 FENCE = "fence"
 PREVIEW_SECONDS = 600

@@ -1,6 +1,7 @@
 """Reads the owner's stop orders, and tells which of them no longer protect anything."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -33,17 +34,21 @@ class StopReader:
         is_active: bool | None,
     ) -> Page[Stop]:
         async def read() -> Page[Stop]:
-            service = await self.keys.service(owner)
-            return await service.page(limit, token, market_id=market_id, is_active=is_active)
+            service, asked_at = await self.keys.service(owner), time.time()
+            page = await service.page(limit, token, market_id=market_id, is_active=is_active)
+            is_whole = not (token or page.resume_token or is_active is False)
+            with suppress(JournalUnavailable):
+                self.log.known.note_listing(page.results, asked_at, market_id, is_whole=is_whole)
+            return page
 
         return await self.keys.working(owner, read)
 
     async def active_now(self, owner: str, market_id: int | None = None) -> list[Stop]:
         """With the key as it is, for callers that hold the trading lock or cannot wait."""
+        asked_at = time.time()
         stops = await (await self.keys.service(owner)).active(market_id)
         with suppress(JournalUnavailable):
-            among = None if market_id is None else {market_id}
-            self.log.note_markets({stop.market_id for stop in stops}, among=among)
+            self.log.known.note_listing(stops, asked_at, market_id, is_whole=True)
         return stops
 
     def signers(self, stops: Iterable[Stop]) -> dict[str, str]:
@@ -67,7 +72,7 @@ class StopReader:
         """Stops in these markets with no position to close. They would act on a later one."""
         known = set[int]()
         with suppress(JournalUnavailable):  # Known locally, so that other trades cost no request.
-            known = market_ids and market_ids & self.log.markets()
+            known = market_ids and market_ids & self.log.known.markets()
         left = await if_available(self._without_position(owner, market_ids)) if known else []
         if left is None:
             warn("Stop orders may be left in this market, but could not be read. See get_orders.")

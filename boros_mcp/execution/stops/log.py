@@ -1,13 +1,15 @@
-"""What the journal remembers of Boros's list of stop orders, to save requests for it."""
+"""Journals the actions on stop orders, and keeps what is known of those in step."""
 
 import time
 from collections.abc import Collection
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.figures import StopListed
 from boros_mcp.execution.records import Action
+from boros_mcp.execution.stops.known import KnownStops, LiveStop
+from boros_mcp.protocol.order_codes import OrderStatus
 from boros_mcp.store.journal import Journal
 
-_MARKETS = "marketsWithStops"
 _EMPTY_CANCEL = "lastEmptyStopCancel"
 _EMPTY_CANCEL_SECONDS = 60
 
@@ -15,24 +17,21 @@ _EMPTY_CANCEL_SECONDS = 60
 class StopLog:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.actions = journal, ActionLog(journal)
+        self.known = KnownStops(journal)
 
-    def save(self, action: Action, placed_in: int | None = None) -> None:
+    def save(self, action: Action, placed: LiveStop | None = None) -> None:
+        """A stop order counts as live from before it is sent."""
+        assert action.stop
+        stop = action.stop
         with self._journal.transaction(durable=True):
             self.actions.save(action)
             self._journal.set_fact(_EMPTY_CANCEL, None)
-            if placed_in is not None:
-                self.note_markets({placed_in}, among=set())
-
-    def markets(self) -> set[int]:
-        """Those last known to have a stop order. Other markets need no request to Boros."""
-        return set(self._journal.fact(_MARKETS) or ())
-
-    def note_markets(self, having: set[int], *, among: set[int] | None) -> None:
-        """`among` are the markets that were looked at: None for all."""
-        with self._journal.transaction(durable=True):
-            old = self.markets()
-            if (new := having | (set() if among is None else old - among)) != old:
-                self._journal.set_fact(_MARKETS, sorted(new))
+            self.known.note_live([placed] if placed else ())
+            self.known.note_ended(stop.acknowledged, by_us=True)
+            # One that Boros stored wrongly and would not cancel has failed, and is live.
+            listed = stop.result.order_status if isinstance(stop.result, StopListed) else None
+            if stop.places and stop.status == "failed" and not (listed and listed.is_active):
+                self.known.note_ended(stop.order_ids, by_us=listed is not OrderStatus.FILLED)
 
     def note_empty_cancel(self, market_id: int | None, live_ids: list[str]) -> None:
         self._journal.set_fact(_EMPTY_CANCEL, [time.time(), market_id, live_ids])
@@ -44,4 +43,5 @@ class StopLog:
             return False
         if order_ids:
             return set(order_ids).isdisjoint(live_ids)
-        return not (self.markets() if market_id is None else self.markets() & {market_id})
+        markets = self.known.markets()
+        return not (markets if market_id is None else markets & {market_id})

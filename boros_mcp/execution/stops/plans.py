@@ -1,13 +1,15 @@
 """Checks a stop order against the position, and Boros's proposal against the order."""
 
+import time
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from boros_mcp.execution.figures import StopTerms
 from boros_mcp.execution.records import Json, Request
+from boros_mcp.execution.stops.known import LiveStop
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
-from boros_mcp.protocol.ids import Side, TimeInForce, pack_account
+from boros_mcp.protocol.ids import Side, TimeInForce, pack_account, to_hex
 from boros_mcp.protocol.margin import liquidation_rates
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.reverts import Revert
@@ -101,6 +103,10 @@ class StopPlan(NamedTuple):
             cross=self.account.acc.is_cross,
             side=self.side,
         )
+
+    def as_live(self, order_id: str) -> LiveStop:
+        where = (to_hex(self.account.acc), self.market.market_id, self.side)
+        return LiveStop(order_id, *where, self.size, self.kind, self.trigger, time.time())
 
 
 def find_position(request: StopRequest, held: Holdings) -> tuple[AccountState, MarketState]:

@@ -129,7 +129,7 @@ class StopRoute:
         )
         budgets = Budgets(journal := self._log.actions.journal)
         with journal.transaction(durable=True):
-            self._log.save(action, plan.market.market_id if plan else None)
+            self._log.save(action, plan.as_live(stop.order_ids[0]) if plan else None)
             budgets.charge(action.id, [Charge(verdict.spend)], action.at)
         self._shield_from_cancel()
         await StopSender(self._reader, self._signer, service, action).deliver()
