@@ -1,6 +1,7 @@
 """The parts of the picture that only the journal can give without another request."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.records import Action
@@ -10,8 +11,10 @@ from boros_mcp.execution.stops.known import KnownStops
 from boros_mcp.portfolio.picture import KnownStop, Picture, Unlanded, UnlandedOrder
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.protocol.units import Cash, Usd
-from boros_mcp.store.journal import Journal
+from boros_mcp.store.journal import Journal, JournalUnavailable
 from boros_mcp.venue.holdings import Holdings
+
+_OUTLYING = "marketsBeyondCross"
 
 
 class LastKnown:
@@ -30,6 +33,17 @@ class LastKnown:
         """Ask before the chain is read, so that one that lands meanwhile is not missed."""
         actions = self._log.in_stage("open")
         return [each for each in actions if each.can_still_land and each.request.owner == owner]
+
+    def markets(self, may_land: list[Action]) -> list[int]:
+        """Those to read for a picture, with the ones that a new process would be slow to find."""
+        outlying = self._journal.fact(_OUTLYING) or ()
+        return [*outlying, *(market_id for action in may_land for market_id in action.markets)]
+
+    def note_markets(self, held: Holdings) -> None:
+        outlying = sorted({*held.amms, *(a.market_id for a in held.accounts if not a.is_cross)})
+        if outlying != (self._journal.fact(_OUTLYING) or []):
+            with suppress(JournalUnavailable):
+                self._journal.set_fact(_OUTLYING, outlying)
 
     def picture(
         self, owner: str, held: Holdings, may_land: list[Action], agent_expiry: int | None = None

@@ -102,10 +102,18 @@ class Signer:
         owner, agent = identity.owner, identity.agent
         may_land = self._known.may_land(owner)
         simulation = await self._simulator.simulate(
-            steps, owner, in_force.limits, agent=agent, atomic=atomic, also=_markets(may_land)
+            steps,
+            owner,
+            in_force.limits,
+            agent=agent,
+            atomic=atomic,
+            also=self._known.markets(may_land),
         )
         held, expiry = simulation.held, simulation.agent_expiry(agent)
-        picture = self._known.picture(owner, held, may_land, expiry) if held else None
+        picture = None
+        if held:
+            self._known.note_markets(held)
+            picture = self._known.picture(owner, held, may_land, expiry)
         assessment = assess(simulation, picture)
         usage = Budgets(self._log.journal).usage(simulation.head.time)
         halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
@@ -123,7 +131,7 @@ class Signer:
         """`cancelled` are orders of its market that will be gone before it is placed."""
         owner, agent = (identity := self.identity()).owner, identity.agent
         may_land = self._known.may_land(owner)
-        if not held.markets.keys() >= set(markets := _markets(may_land)):
+        if not held.markets.keys() >= set(markets := self._known.markets(may_land)):
             held = await self._holdings.read(owner, market_ids=markets)
         picture = self._known.picture(owner, held, may_land)
         exposure = assess_stop(picture.without_orders(stop.acc, stop.market_id, cancelled), stop)
@@ -231,10 +239,6 @@ class Signer:
                 actionId=action.id,
             )
         return None
-
-
-def _markets(actions: Sequence[Action]) -> list[int]:
-    return [market_id for action in actions for market_id in action.markets]
 
 
 def _unreadable() -> BorosError:

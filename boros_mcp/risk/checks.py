@@ -10,6 +10,7 @@ from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.breaches import AS_STORED, WAYS_FORWARD, Breach, over, under
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
 from boros_mcp.risk.limits import Limits
+from boros_mcp.risk.max_exposure import judge_exposure
 
 _PER_ORDER = {"order_margin": "margin", "order_notional": "notional", "gas_top_up": "gas"}
 
@@ -78,16 +79,16 @@ def judge(
         found += over(limits, "orders_per_minute", exposure.orders * WAD, usage.orders * WAD)
         found += over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
         found += _judge_health(limits, exposure)
+        found += judge_exposure(limits, exposure, token_id)
     halt = None if exposure.only_buys_gas else halt
     return Verdict(spend, False, tuple(found), halt)
 
 
 def _judge_each(limits: Limits, commitments: list[Commitment]) -> Iterator[Breach]:
     """Each limit is held against the commitment that needs the most, so one change is enough."""
-    for token_id in {c.token_id for c in commitments if c.token_id not in limits.prices}:
-        message = f"The owner's limits have no price for token {token_id}."
+    if unpriced := {each.token_id for each in commitments} - limits.prices.keys():
+        message = f"The owner's limits have no price for token {min(unpriced)}."
         yield Breach(limit="prices", message=message)
-        break
     spends = [(each.spend(limits), each.token_id) for each in commitments]
     for name, part in _PER_ORDER.items():
         needed, token_id = max((getattr(spend, part), token_id) for spend, token_id in spends)

@@ -179,8 +179,15 @@ class HoldingsReader:
     def _round(self, owner: str, account_id: int, also: frozenset[int]) -> _Round:
         account = pack_account(owner, account_id)
         wanted = self._last.get(account, _Wanted())
-        isolated = (MarketAcc.of(owner, m.token_id, i, account_id) for i, m in self.markets.items())
-        groups = self._probes([acc for acc in isolated if acc not in wanted.accs])
+        isolated = {
+            i: MarketAcc.of(owner, m.token_id, i, account_id) for i, m in self.markets.items()
+        }
+        if not wanted.searched_at:  # Reading these in full at once may spare a round trip.
+            wanted = wanted._replace(
+                accs=wanted.accs | {isolated[i] for i in also & isolated.keys()},
+                pools=wanted.pools | {self._pools[i] for i in also & self._pools.keys()},
+            )
+        groups = self._probes([acc for acc in isolated.values() if acc not in wanted.accs])
         groups |= self._wallet_reads(owner, account_id) | self._account_reads(wanted.accs)
         groups |= self._market_reads(wanted.market_ids | also)
         if account_id == MAIN_ACCOUNT:
@@ -205,9 +212,8 @@ class HoldingsReader:
         is_whole = all_read and round_.known == self._known
         accs = frozenset(acc for acc in (*found, *held.accounts, *next_accs) if not acc.is_cross)
         searched_at = head.time if is_whole else round_.wanted.searched_at
-        self._remember(
-            round_.account, _Wanted(accs, next_markets | entered, parts, pools, searched_at)
-        )
+        market_ids = next_markets | entered | {acc.market_id for acc in found}
+        self._remember(round_.account, _Wanted(accs, market_ids, parts, pools, searched_at))
         return held if is_whole else None
 
     @property

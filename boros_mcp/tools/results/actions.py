@@ -224,7 +224,7 @@ class Trade(TradePreview):
     stops_left: tuple[StopOrder, ...] = ()
 
 
-class StopAction(_InMarket, AgentResult):
+class StopAction(Judgement, _InMarket, AgentResult):
     """The preview or the outcome of placing a stop order, or of cancelling some."""
 
     order_type: Word | None = None
