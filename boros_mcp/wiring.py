@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError, InvalidParams
+from boros_mcp.risk.markets import Markets, markets_text, refuse_outside
 from boros_mcp.settings import Settings
 from boros_mcp.venue.api.budget import Budget, LocalBudget
 from boros_mcp.venue.last_receipt import LastReceipt
@@ -72,6 +74,20 @@ class App:
             return self.owner(address)
         except AgentNotSetUp:
             return None
+
+    def markets_to_plan_in(self, *named: int | None) -> Markets:
+        """Refuses a named market that the profile may not touch."""
+        markets = None
+        if not self.public and self.known_owner():
+            with suppress(BorosError):  # A plan is worth having without the journal.
+                markets = self.profile.policy.markets()
+        refuse_outside(markets, filter(None, named))
+        if markets is not None and not any(named):
+            warn(
+                f"This profile is kept to {markets_text(markets)}, so no other was considered. "
+                "The owner can widen that with change_limits."
+            )
+        return markets
 
     @cached_property
     def profile(self) -> "Profile":

@@ -17,6 +17,7 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd
+from boros_mcp.risk.markets import Markets, allows
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, feed, legs
 from boros_mcp.strategies.markets import Market, read_markets, tidy_size
@@ -257,9 +258,10 @@ async def plan_arbitrage(
     coin: str | None,
     perp_venues: Sequence[str],
     market_ids: Sequence[int],
+    within: Markets = None,
 ) -> PlannedArbitrage:
     everything, assets = await choice.live_markets(venue)
-    allowed = [m for m in everything if m.market_id in market_ids or not market_ids]
+    allowed = [m for m in everything if allows(tuple(market_ids) or within, m.market_id)]
     for listing in allowed if market_ids else ():
         choice.require_known_kind(listing, "marketIds")
     if not (found := list(routes(choice.matching(allowed, coin, perp_venues)))):

@@ -6,14 +6,18 @@ from collections.abc import Iterable, Mapping
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.risk.markets import Markets, allows
 from boros_mcp.strategies.coins import Contract, is_venue, legs
 from boros_mcp.venue.api.directory import Asset, Listing
 from boros_mcp.venue.api.kinds import Spread, Unknown, is_meant
 from boros_mcp.venue.venue import Venue
 
 
-async def live_markets(venue: Venue) -> tuple[list[Listing], dict[int, Asset]]:
-    return await asyncio.gather(venue.directory.markets(), venue.directory.collaterals())
+async def live_markets(
+    venue: Venue, within: Markets = None
+) -> tuple[list[Listing], dict[int, Asset]]:
+    live, assets = await asyncio.gather(venue.directory.markets(), venue.directory.collaterals())
+    return [listing for listing in live if allows(within, listing.market_id)], assets
 
 
 def matching(

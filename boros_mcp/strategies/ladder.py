@@ -15,6 +15,7 @@ from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div, to_wad
+from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, tidy_size
 from boros_mcp.strategies.references import order_gas_usd
@@ -225,8 +226,10 @@ class PlannedLadder(NamedTuple):
         return None if net is None else Rate(365 * net * WAD // best.market.usd(best.margin))
 
 
-async def plan_ladder(venue: Venue, trader: str | None, request: LadderRequest) -> PlannedLadder:
-    listings, assets = await _candidates(venue, request.market_id, request.margin.unit)
+async def plan_ladder(
+    venue: Venue, trader: str | None, request: LadderRequest, within: Markets = None
+) -> PlannedLadder:
+    listings, assets = await _candidates(venue, request.market_id, request.margin.unit, within)
     asked = sorted(listings, key=lambda listing: -listing.market_id)[:MOST_CAMPAIGNS]
     markets, gas, campaigns = await asyncio.gather(
         read_markets(venue.chain, asked, assets, trader, depth=5),
@@ -277,7 +280,7 @@ def quoting(ladder: Ladder) -> list[Step]:
 
 
 async def _candidates(
-    venue: Venue, market_id: int | None, unit: str
+    venue: Venue, market_id: int | None, unit: str, within: Markets
 ) -> tuple[Sequence[Listing], Mapping[int, Asset]]:
     if market_id:
         listing, assets = await asyncio.gather(
@@ -287,7 +290,7 @@ async def _candidates(
     elif unit == "yu":
         raise InvalidParams("margin", "it needs a unit.", hint="Write '2 ETH' or '$5000'.")
     else:
-        everything, assets = await choice.live_markets(venue)
+        everything, assets = await choice.live_markets(venue, within)
         listings = choice.matching(everything, None)
     fitting = listings if unit in ("yu", "usd") else choice.margined_in(unit, listings, assets)
     if not fitting:

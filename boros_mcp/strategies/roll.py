@@ -15,6 +15,7 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.payoff import accrued, break_even, forward_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, time_text
+from boros_mcp.risk.markets import Markets, allows
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import feed
 from boros_mcp.strategies.markets import Market, read_markets
@@ -117,10 +118,11 @@ async def plan_roll(
     size: Size | None = None,
     *,
     is_own: bool = True,
+    within: Markets = None,
 ) -> PlannedRoll:
     """Of all that is held, to the next maturity, by default. Only an own account gets steps."""
     listing, (everything, assets) = await asyncio.gather(
-        venue.directory.market(market_id), choice.live_markets(venue)
+        venue.directory.market(market_id), choice.live_markets(venue, within)
     )
     choice.require_known_kind(listing, "marketId")
     alike = (m for m in everything if feed(m) == feed(listing) and m.token_id == listing.token_id)
@@ -151,12 +153,13 @@ async def plan_roll(
     return PlannedRoll(near, far, roll, [m for m in later if m.market_id != far.id], steps)
 
 
-async def first_to_mature(venue: Venue, trader: str | None) -> int:
+async def first_to_mature(venue: Venue, trader: str | None, within: Markets = None) -> int:
     """A position that has matured is not revived unless it is named."""
     live = {}
     if trader:
         held = await venue.holdings.read(trader)
-        markets = (held.markets[position.market_id] for _, position in held.positions())
+        own = (p.market_id for _, p in held.positions() if allows(within, p.market_id))
+        markets = (held.markets[market_id] for market_id in own)
         live = {market.market_id: market.maturity for market in markets if market.time_to_maturity}
     first = sorted(market for market, ends in live.items() if ends == min(live.values()))
     if len(first) == 1:

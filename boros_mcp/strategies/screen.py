@@ -7,6 +7,7 @@ from typing import NamedTuple
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.units import Rate, Usd
+from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import feed
 from boros_mcp.strategies.markets import Market, read_markets
@@ -63,9 +64,14 @@ class Screening(NamedTuple):
 
 
 async def screen(
-    venue: Venue, usd: Usd, coin: str | None, perp_venue: str | None, collateral: str | None
+    venue: Venue,
+    usd: Usd,
+    coin: str | None,
+    perp_venue: str | None,
+    collateral: str | None,
+    within: Markets = None,
 ) -> Screening:
-    everything, assets = await choice.live_markets(venue)
+    everything, assets = await choice.live_markets(venue, within)
     listings = choice.matching(everything, coin, filter(None, [perp_venue]))
     if collateral:
         listings = choice.margined_in(collateral, listings, assets)

@@ -73,7 +73,7 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> ArbitragePlan:
     confirm_action(previewId) places all Boros legs or none; the perps are the user's to place.
     """
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage)
-    among = args.coin, args.venues, args.market_ids
+    among = args.coin, args.venues, args.market_ids, app.markets_to_plan_in(*args.market_ids)
     plan = await plan_arbitrage(app.venue, app.known_owner(), args.notional_usd, outside, *among)
     return arbitrage_plan(plan, await _offer(app, plan.steps))
 
@@ -117,7 +117,8 @@ async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
     carry = CarryTerms(**dict(args.cash_and_carry)) if args.cash_and_carry else None
     perps = await _perps(app, args)
     request = HedgeRequest(perps, args.until, args.market_id, move, args.count_held, carry)
-    plan = await plan_hedges(app.venue, app.known_owner(), request)
+    within = app.markets_to_plan_in(args.market_id)
+    plan = await plan_hedges(app.venue, app.known_owner(), request, within)
     return hedge_plan(plan, await _offer(app, plan.steps))
 
 
@@ -155,7 +156,8 @@ async def quote_ladder(app: App, args: QuoteLadder) -> LadderPlan:
     sides = [side for side in Side if args.sides in ("both", side.word)]
     shape = sides, args.levels, args.width
     request = LadderRequest(args.margin, args.market_id, *shape, args.requotes_per_day)
-    plan = await plan_ladder(app.venue, app.known_owner(), request)
+    within = app.markets_to_plan_in(args.market_id)
+    plan = await plan_ladder(app.venue, app.known_owner(), request, within)
     return ladder_plan(plan, await _offer(app, plan.steps))
 
 
@@ -175,10 +177,13 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
     confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or nothing.
     """
     trader = app.known_owner(args.user_address)
-    near = args.market_id or await first_to_mature(app.venue, trader)
-    size = await app.amounts.size(near, args.size) if args.size else None
     own = trader == app.known_owner()
-    plan = await plan_roll(app.venue, trader, near, args.to_market_id, args.side, size, is_own=own)
+    within = app.markets_to_plan_in(args.market_id, args.to_market_id) if own else None
+    near = args.market_id or await first_to_mature(app.venue, trader, within)
+    size = await app.amounts.size(near, args.size) if args.size else None
+    plan = await plan_roll(
+        app.venue, trader, near, args.to_market_id, args.side, size, is_own=own, within=within
+    )
     return roll_plan(plan, await _offer(app, plan.steps))
 
 

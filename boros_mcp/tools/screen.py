@@ -30,5 +30,7 @@ async def screen_markets(app: App, args: ScreenMarkets) -> MarketScreen:
     mean funding, and the depth. Act on a row with place_order.
     """
     usd = Usd(args.notional_usd or 10_000 * WAD)
-    found = await screen(app.venue, usd, args.coin, args.venue, args.collateral)
+    found = await screen(
+        app.venue, usd, args.coin, args.venue, args.collateral, app.markets_to_plan_in()
+    )
     return await market_screen(found, args.limit, chart=args.chart)

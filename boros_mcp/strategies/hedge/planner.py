@@ -9,6 +9,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.text import clean, plain_symbol
 from boros_mcp.protocol.units import Rate, Size, Usd
+from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, Leg, feed, legs
 from boros_mcp.strategies.hedge.carry import Carry, CarryTerms, compare
@@ -71,10 +72,12 @@ class PlannedHedges(NamedTuple):
         return self.means[feed(hedge.market.listing)]
 
 
-async def plan_hedges(venue: Venue, trader: str | None, request: HedgeRequest) -> PlannedHedges:
+async def plan_hedges(
+    venue: Venue, trader: str | None, request: HedgeRequest, within: Markets = None
+) -> PlannedHedges:
     given, until, market_id = request.perps, request.until, request.market_id
     (everything, assets), named = await asyncio.gather(
-        choice.live_markets(venue), venue.directory.by_ids(filter(None, [market_id]))
+        choice.live_markets(venue, within), venue.directory.by_ids(filter(None, [market_id]))
     )
     if market_id and not named:
         raise choice.no_market(f"marketId: there is no market {market_id}.", everything)
