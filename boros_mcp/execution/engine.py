@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.action_log import ActionLog
-from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.follow_up import FollowUp
 from boros_mcp.execution.gas import GasReserve
 from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
@@ -124,8 +124,8 @@ class Engine(Generic[P, W, S]):
             request = request.model_copy(update={"route": _route_name(steps)})
         return await self._run(request, steps)
 
-    async def confirm(self, preview_id: str, approval: bytes | None = None) -> Outcome | W:
-        """Raises NeedsApproval beyond the limits, unless `approval` is the owner's signature."""
+    async def confirm(self, preview_id: str, approval: Approval | None = None) -> Outcome | W:
+        """Raises NeedsApproval beyond the limits, unless `approval` covers every breach."""
         if preview_id.startswith(_WALLET_IDS):
             return await self._confirm_with_wallet(preview_id)
         preview = self._log.preview(preview_id)
@@ -215,7 +215,7 @@ class Engine(Generic[P, W, S]):
         request: Request,
         steps: AgentSteps | Resolve,
         preview: Preview | None = None,
-        approval: bytes | None = None,
+        approval: Approval | None = None,
     ) -> Outcome:
         route, gave_way = self._routes[request.route], False
 
@@ -238,7 +238,7 @@ class Engine(Generic[P, W, S]):
         request: Request,
         steps: AgentSteps | Resolve,
         preview: Preview | None,
-        approval: bytes | None,
+        approval: Approval | None,
     ) -> _Ran:
         if request.owner != (await self._signer.unlock()).owner:
             message = "Another account was connected meanwhile. Nothing was signed."
@@ -263,7 +263,7 @@ class Engine(Generic[P, W, S]):
         return _Ran(await route.deliver(proposal, preview))
 
     async def _hold_to_limits(
-        self, proposal: Proposal[Any], preview: Preview | None, approval: bytes | None
+        self, proposal: Proposal[Any], preview: Preview | None, approval: Approval | None
     ) -> None:
         """What is beyond the limits waits for the owner. The signer refuses it otherwise."""
         if not isinstance(draft := proposal.draft, Draft):
@@ -274,9 +274,8 @@ class Engine(Generic[P, W, S]):
         if preview is None:
             refusal.details["previewId"] = self._keep(proposal).id
             raise refusal
-        if approval is None:
+        if not (approval and await self._signer.approve(draft.judged, preview, approval)):
             raise NeedsApproval(self._profile.venue.network, preview, verdict, draft.expected)
-        await self._signer.approve(draft.judged, preview, approval)
 
     async def _outcome(self, ran: _Ran) -> Outcome:
         """With all that follows a trade, whoever asked for it or confirmed it."""

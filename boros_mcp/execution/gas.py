@@ -18,6 +18,7 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY, WAD, Usd, amount_text, ceil_div
+from boros_mcp.risk.limits import Price
 from boros_mcp.venue.relay import BATCH_ABORTED, Relay
 
 _CENT = WAD // 100
@@ -26,6 +27,7 @@ _USUAL, _PER_CALL, _LARGEST = WAD, 3 * _CENT, 4 * WAD
 # had in any number, so they cannot use up what a close needs.
 _DAILY, _DAILY_FOR_CANCELS = 10 * WAD, 5 * WAD
 _LOW_BALANCE_USD = 30 * _CENT
+_LARGEST_RISE = 4
 _FACT = "top-ups"
 
 
@@ -49,6 +51,10 @@ class _Refill(GasTopUp):
         terms = snapshot.need(snapshot.contracts.hub("getCashFeeData", token_id))
         amount = super().fix_bounds(snapshot).amount
         return replace(self, amount=min(amount, terms["minCashCross"] or amount))
+
+    def _price(self, counted: Price) -> int:
+        """A falsely high price would shrink the payment until it got nothing through."""
+        return min(counted.usd, _LARGEST_RISE * counted.signed)
 
 
 class GasReserve:

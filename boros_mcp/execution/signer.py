@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.action_log import ActionLog
-from boros_mcp.execution.approval import approval_message
+from boros_mcp.execution.approval import Approval, approval_message
 from boros_mcp.execution.assessment import Assessment, assess, assess_stop
 from boros_mcp.execution.gas import GasReserve, Payment
 from boros_mcp.execution.last_known import LastKnown
@@ -35,8 +35,12 @@ from boros_mcp.protocol.units import time_text
 from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend, Usage
 from boros_mcp.risk.limits import Limits
+from boros_mcp.risk.markets import Markets, refuse_outside
 from boros_mcp.risk.policy import ReduceOnly
+from boros_mcp.risk.price_highs import warn_of_rise
 from boros_mcp.risk.usage import Budgets
+from boros_mcp.risk.waivers import covers
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.holdings import Holdings
 
@@ -80,7 +84,7 @@ class Signer:
     def __init__(self, profile: Profile, simulator: Simulator, gas: GasReserve) -> None:
         self._keystore, self._policy = profile.keystore, profile.policy
         self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
-        self._simulator, self._gas = simulator, gas
+        self._simulator, self._gas, self._directory = simulator, gas, profile.venue.directory
         self._signable = WeakKeyDictionary[Judged, _Signable]()
         self._stops = WeakKeyDictionary[JudgedStop, tuple[KnownStop, Verdict]]()
         self._known, self._holdings = LastKnown(profile.journal), profile.venue.holdings
@@ -89,6 +93,9 @@ class Signer:
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
         return identity
+
+    def markets(self) -> Markets:
+        return self._policy.markets()
 
     async def unlock(self) -> AgentIdentity:
         """Raises the reason where nothing can be signed."""
@@ -99,6 +106,7 @@ class Signer:
         key = await (self._keystore.key() if to_sign else self._keystore.key_if_open())
         identity = key.identity if key else self.identity()
         in_force = await self._policy.current(identity.owner, key)
+        refuse_outside(in_force.limits.markets, (i for step in steps for i in step.touches))
         owner, agent = identity.owner, identity.agent
         may_land = self._known.may_land(owner)
         simulation = await self._simulator.simulate(
@@ -109,6 +117,8 @@ class Signer:
             atomic=atomic,
             also=self._known.markets(may_land),
         )
+        limits = simulation.snapshot.limits
+        self._policy.note_prices()
         held, expiry = simulation.held, simulation.agent_expiry(agent)
         picture = None
         if held:
@@ -118,8 +128,10 @@ class Signer:
         usage = Budgets(self._log.journal).usage(simulation.head.time)
         halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
         halt = halt or (None if picture else _unreadable())
-        verdict = judge(in_force.limits, usage, assessment.exposure, halt)
-        judged = Judged(identity, simulation, assessment, verdict, in_force.limits, usage)
+        verdict = judge(limits, usage, assessment.exposure, halt)
+        if verdict.breaches:
+            warn_of_rise(limits)
+        judged = Judged(identity, simulation, assessment, verdict, limits, usage)
         if key and to_sign:
             calls = tuple(simulation.plan.flat_calls)
             self._signable[judged] = _Signable(key, tuple(steps), calls, verdict)
@@ -129,6 +141,7 @@ class Signer:
         self, held: Holdings, stop: KnownStop, cancelled: Collection[int] = ()
     ) -> JudgedStop:
         """`cancelled` are orders of its market that will be gone before it is placed."""
+        refuse_outside(self._policy.markets(), [stop.market_id])
         owner, agent = (identity := self.identity()).owner, identity.agent
         may_land = self._known.may_land(owner)
         if not held.markets.keys() >= set(markets := self._known.markets(may_land)):
@@ -137,6 +150,7 @@ class Signer:
         exposure = assess_stop(picture.without_orders(stop.acc, stop.market_id, cancelled), stop)
         verdict = Verdict(Spend(), reduces_risk=True)
         if not exposure.reduces_risk:
+            await if_available(self._directory.collaterals())
             in_force = await self._policy.current(owner, await self._keystore.key_if_open())
             nonce, _ = await self._chain.read(*self._chain.contracts.agent_reads(owner, agent))
             usage = Budgets(self._log.journal).usage(held.head.time)
@@ -145,10 +159,10 @@ class Signer:
         self._stops[judged := JudgedStop(verdict)] = stop, verdict
         return judged
 
-    async def approve(self, judged: Judged, preview: Preview, signature: bytes) -> None:
-        """Waives the breaches, if the owner has signed a preview of these very steps."""
-        signable = self._signable[judged]
-        digest = approval_message(self._chain.network, preview).digest
+    async def approve(self, judged: Judged, preview: Preview, approval: Approval) -> bool:
+        """Waives the breaches, if the owner has signed for these very steps with no milder ones."""
+        signable, signature = self._signable[judged], approval.signature
+        digest = approval_message(self._chain.network, preview, approval.breaches).digest
         is_same = tuple(map(Step.from_json, preview.request.steps)) == signable.steps
         owner = signable.key.identity.owner
         if not (is_same and await self._chain.is_signed_by(owner, digest, signature)):
@@ -157,7 +171,9 @@ class Signer:
                 "The approval is not the owner's signature of this action. Nothing was signed.",
                 hint="Call confirm_action for a new link, and sign with the owner's wallet.",
             )
-        self._signable[judged] = signable._replace(verdict=signable.verdict.with_approval())
+        if is_covered := covers(approval.breaches, signable.verdict.breaches):
+            self._signable[judged] = signable._replace(verdict=signable.verdict.with_approval())
+        return is_covered
 
     def require_allowed(self, judged: Judged) -> Verdict:
         """The verdict under which the calls would be signed. Raises the reason if they will not."""

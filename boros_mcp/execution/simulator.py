@@ -27,7 +27,13 @@ from boros_mcp.protocol.units import (
     rate_number,
 )
 from boros_mcp.risk.limits import Limits
-from boros_mcp.venue.api.directory import LIVE_SECONDS, NAMES_SECONDS, Directory, Listing
+from boros_mcp.venue.api.directory import (
+    LIVE_SECONDS,
+    NAMES_SECONDS,
+    PRICE_SECONDS,
+    Directory,
+    Listing,
+)
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
 from boros_mcp.venue.holdings import Holdings, HoldingsReader, Joined
 
@@ -64,6 +70,7 @@ class Simulator:
 
     def snapshot(self, owner: str, limits: Limits, facts: Facts | None = None) -> ChainSnapshot:
         known = self._known if facts is None else facts
+        limits = limits.at_least(self._directory.recent_prices)
         return ChainSnapshot(self._chain.contracts, owner, limits, self._directory.known, known)
 
     def remember(self, facts: Facts) -> None:
@@ -187,7 +194,7 @@ class Simulator:
             changing = plan.accs if plan else ()
             return await self._holdings.read_along(groups, snapshot.owner, whole, changing)
 
-        read, _ = await asyncio.gather(ask(), self._directory.labels(market_ids))
+        read, _ = await asyncio.gather(ask(), self._directory.labels(market_ids, PRICE_SECONDS))
         *results, simulated = read.results
         facts = dict(zip(keys, results, strict=True))
         self.remember(facts)

@@ -94,13 +94,18 @@ class LimitPolicy:
         problem = self._mismatch(signed, owner)
         if signed and not problem:
             if await self._is_authentic(signed, key):
+                if self._highs.have_lapsed:
+                    await if_available(self._directory.collaterals())
                 return LimitsInForce(self.repriced(self._in_force(signed)), None, signed.granted_by)
             self._rejected, problem = signed, "The limits file has been changed."
         return await self._reduce_only(_sign_again(problem or ""))
 
     def repriced(self, limits: Limits) -> Limits:
-        """Takes note of the prices that were lately fetched. It asks for none."""
-        return limits.at_least(self._highs.including(self._directory.recent_prices))
+        return limits.at_least(self.note_prices())
+
+    def note_prices(self) -> dict[int, Usd]:
+        """Keeps those that were lately fetched, and gives each token's high. It asks for none."""
+        return self._highs.including(self._directory.recent_prices)
 
     def markets(self) -> Markets:
         """The file and the journal each hold the list, so that harm to one widens nothing."""

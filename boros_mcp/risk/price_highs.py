@@ -7,7 +7,9 @@ price seen, so it does not run out while the API is down.
 import time
 from collections.abc import Mapping
 
-from boros_mcp.protocol.units import Usd
+from boros_mcp.notices import warn
+from boros_mcp.protocol.units import Usd, usd_text
+from boros_mcp.risk.limits import Limits
 from boros_mcp.store.journal import Journal
 
 _FACT = "price highs"
@@ -27,6 +29,12 @@ class PriceHighs:
                 self._journal.set_fact(_FACT, highs)
         return {int(token_id): Usd(max(hours.values())) for token_id, hours in highs.items()}
 
+    @property
+    def have_lapsed(self) -> bool:
+        """Whether no price has been seen for a day."""
+        seen = [int(hour) for hours in self._read().values() for hour in hours]
+        return bool(seen) and _hour() - max(seen) > _HOURS
+
     def forget(self) -> None:
         self._journal.set_fact(_FACT, {})
 
@@ -34,8 +42,23 @@ class PriceHighs:
         return self._journal.fact(_FACT) or {}
 
 
+def warn_of_rise(limits: Limits) -> None:
+    """Of a quarter or more, which may be what a refusal comes from."""
+    for token_id, price in limits.prices.items():
+        if 4 * price.usd >= 5 * price.signed:
+            warn(
+                f"Token {token_id} counts at {usd_text(price.usd)}, its high of 24 hours, and was "
+                f"signed at {usd_text(price.signed)}. If it has fallen since, call change_limits "
+                "with no figures, so that the owner signs today's prices."
+            )
+
+
+def _hour() -> int:
+    return int(time.time()) // 3600
+
+
 def _with(highs: _Highs, today: Mapping[int, Usd]) -> _Highs:
-    now, highs = int(time.time()) // 3600, dict(highs)
+    now, highs = _hour(), dict(highs)
     for token_id, price in today.items():
         seen = highs.get(str(token_id), {})
         hours = {hour: high for hour, high in seen.items() if abs(now - int(hour)) <= _HOURS}

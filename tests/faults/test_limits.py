@@ -11,7 +11,7 @@ import pytest
 
 import boros_mcp
 from boros_mcp.agent.key import AgentKey
-from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import BorosError
@@ -295,7 +295,7 @@ async def test_the_owner_approves_one_exact_action_once(client, sandbox):
     other = (await preview_id(client, "place_order", market("5")))["previewId"]
     with pytest.raises(NeedsApproval) as needed:
         await trading.confirm(shown["previewId"])
-    message = needed.value.message
+    message, breaches = needed.value.message, needed.value.verdict.breaches
     signature = await owner_signature(sandbox, message)
 
     for preview, wrong in [
@@ -303,9 +303,11 @@ async def test_the_owner_approves_one_exact_action_once(client, sandbox):
         (shown["previewId"], sandbox.key.sign_unchecked(message)),
     ]:
         with pytest.raises(BorosError, match="not the owner's signature"):
-            await trading.confirm(preview, wrong)
+            await trading.confirm(preview, Approval(wrong, breaches))
+    with pytest.raises(BorosError, match="not the owner's signature"):
+        await trading.confirm(shown["previewId"], Approval(signature, breaches * 2))
     for _ in range(2):
-        await trading.confirm(shown["previewId"], signature)
+        await trading.confirm(shown["previewId"], Approval(signature, breaches))
 
     assert await sandbox.position(1) == Decimal("0.5")
     assert "Long 0.5 YU" in message.values["action"][0]

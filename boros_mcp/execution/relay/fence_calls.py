@@ -49,6 +49,10 @@ class SweepNothing(_Fence, kind="SweepNothing"):
     It needs no entered market, and stays harmless however late it lands.
     """
 
+    @property
+    def touches(self) -> Sequence[int]:
+        return []
+
     def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         holder = snapshot.account(lp_holder(snapshot, self.market_id))
         if holder.cash or holder.initial_margin or not snapshot.amm_id(self.market_id):

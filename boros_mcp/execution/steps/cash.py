@@ -12,6 +12,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.units import WAD, Cash, Usd, amount_text
 from boros_mcp.risk.commitments import Commitment
+from boros_mcp.risk.limits import Price
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,12 @@ class GasTopUp(Step, kind="GasTopUp"):
         return [snapshot.acc(self.market_id, cross=False)]
 
     def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
-        """At the higher of the two prices, so neither a fall nor a lie can overspend."""
+        """At the price that the limits count, so neither a fall nor a lie can overspend."""
         if self.amount:
             return self
         token_id = snapshot.market(self.market_id).token_id
-        frozen = snapshot.limits.prices.get(token_id)
-        price = max(snapshot.labels.usd(token_id, WAD) or 0, frozen.usd if frozen else 0)
+        counted = snapshot.limits.prices.get(token_id)
+        price = self._price(counted) if counted else snapshot.labels.usd(token_id, WAD)
         # Boros's builder takes the amount in the token's own decimals.
         asset = snapshot.labels.assets.get(token_id)
         unit = 10 ** (18 - asset.decimals) if asset and 0 <= asset.decimals <= 18 else 1
@@ -85,6 +86,9 @@ class GasTopUp(Step, kind="GasTopUp"):
                 hint="Try a whole dollar or more, or pay from the wallet with vault_pay_treasury.",
             )
         return replace(self, amount=Cash(amount))
+
+    def _price(self, counted: Price) -> int:
+        return counted.usd
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:
         return [snapshot.call("payTreasury", (self.cross, self.market_id, self.amount))]

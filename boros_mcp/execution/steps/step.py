@@ -45,6 +45,11 @@ class Step(ABC):
     @abstractmethod
     def markets(self) -> Sequence[int]: ...
 
+    @property
+    def touches(self) -> Sequence[int]:
+        """The markets that must be among the profile's own."""
+        return self.markets
+
     def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
         """Checks the request and fixes its bounds. A bound once fixed is never widened."""
         return self

@@ -24,6 +24,7 @@ from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
 from boros_mcp.protocol.units import Rate, Size, amount_text, time_text, to_wad
 from boros_mcp.risk.checks import Verdict
 from boros_mcp.risk.commitments import Spend
+from boros_mcp.risk.markets import Markets, allows, markets_text, refuse_outside
 from boros_mcp.risk.usage import Budgets, Charge
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.stops import Stop, StopService, placement
@@ -172,14 +173,17 @@ class StopRoute:
         expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
         agent = self._venue.chain.snapshot(extra=[expiry])
         if isinstance(request, CancelRequest):
+            markets = self._signer.markets()
+            refuse_outside(markets, filter(None, [request.market_id]))
             # Looking again for what was not there must not use up the budget's reserve.
             is_idle = self._log.lately_found_nothing(request.market_id, request.order_ids)
             with in_lane(Lane.ORDINARY) if is_idle else nullcontext():
                 state, live = await asyncio.gather(
                     agent, self._reader.active_now(owner, request.market_id)
                 )
+            own = _within(markets, request, live)
             try:
-                return _cancellation(request, live, state.head.time, state.extra[0])
+                return _cancellation(request, own, state.head.time, state.extra[0])
             except BorosError:
                 self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
                 raise
@@ -256,6 +260,18 @@ def _is_same(earlier: Action, request: Request, plan: StopPlan) -> bool:
         and (step.side, step.cross) == (wanted.side, wanted.cross)
         and (step.trigger == wanted.trigger or earlier.stop.position == held)
     )
+
+
+def _within(markets: Markets, request: CancelRequest, live: list[Stop]) -> list[Stop]:
+    """Cancelling all means all in the profile's markets."""
+    asked = [stop for stop in live if not request.order_ids or stop.order_id in request.order_ids]
+    own = [stop for stop in asked if allows(markets, stop.market_id)]
+    outside = sorted({stop.market_id for stop in asked if stop not in own})
+    if request.order_ids or not own:
+        refuse_outside(markets, outside)
+    elif outside:
+        warn(f"The stop orders in {markets_text(outside)} stay, as this profile may not go there.")
+    return own
 
 
 def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> _Draft:

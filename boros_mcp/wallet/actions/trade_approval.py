@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.engine import Engine
 from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal, Expected
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import about, health_text, rate_text, usd_text
+from boros_mcp.risk.waivers import DRIFT_PERCENT
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import failures
+from boros_mcp.wallet.actions.limits_offer import changed_meanwhile
 from boros_mcp.wallet.facts import Facts, StopFacts
 from boros_mcp.wallet.screen import Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
@@ -31,12 +33,16 @@ class ApproveTrade(Task):
 
     async def screen(self, account: str | None) -> Screen:
         needed = self._needed
+        drift = (
+            f"You waive these limits alone, and each figure may get up to {DRIFT_PERCENT}% worse "
+            "before it is sent. Beyond that, or beyond another limit, this page asks you again."
+        )
         action = Section("The action", points=needed.lines)
         return Screen(
             "Your assistant asks for something beyond your limits. Your signature allows exactly "
             "this, once, and it is sent at once. The limits stay as they are.",
             sections=[action, *_figures("Expected", needed.expected)],
-            warnings=[breach.message for breach in needed.verdict.breaches],
+            warnings=[breach.message for breach in needed.verdict.breaches] + [drift],
             steps=[_STEP],
         )
 
@@ -44,8 +50,13 @@ class ApproveTrade(Task):
         return Signature(_STEP, self._needed.message)
 
     async def signed(self, request: Signature, signature: bytes) -> Ending:
+        approval = Approval(signature, self._needed.verdict.breaches)
         try:
-            traded = await self._engine.confirm(request.message.values["previewId"], signature)
+            traded = await self._engine.confirm(request.message.values["previewId"], approval)
+        except NeedsApproval as needed:
+            self._needed = needed
+            self.facts |= Facts(breaches=needed.verdict.breaches)
+            raise changed_meanwhile("The breaches of your limits have") from None
         except BorosError as error:
             return failures.broken(error)
         assert isinstance(traded, Outcome)
