@@ -92,7 +92,7 @@ class TopUp(BaseModel):
     paid: Cash
     collateral: str
     dollars: Usd  # As meant, which is what the allowance for such payments counts.
-    counted: Usd  # At the frozen price, which is what `dailyGas` counts.
+    counted: Usd  # At the limits' price, which is what `dailyGas` counts.
 
 
 class StopDelivery(BaseModel):

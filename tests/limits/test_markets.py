@@ -159,3 +159,11 @@ async def test_planners_propose_only_markets_in_the_list(client):
     ]:
         reply = await client.envelope(tool, arguments)
         assert not reply["ok"] and "change_limits" in json.dumps(reply)
+
+
+async def test_the_command_line_takes_ids_and_words(cli, client):
+    run = await cli("change-limits", "--markets", "4, Hyperliquid HYPE", "--yes")
+    assert run.code == 0, run.stderr
+
+    assert await markets_of(client) == [4, 6]
+    assert "Total exposure" in (await cli("get-limits")).stdout

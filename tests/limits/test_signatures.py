@@ -98,7 +98,7 @@ async def test_a_link_for_one_limit_changes_no_other(open_page):
 
     await tab.click("Sign the limits")
 
-    await tab.shows(CHANGED, "Notional in 24 hours is now $0")
+    await tab.shows(CHANGED, "Notional in 24 hours: now $0")
     assert not open_page.wallet.asked("eth_signTypedData_v4")
     await tab.inspect("limits-changed-meanwhile")
     await tab.click("Sign the limits")
@@ -154,3 +154,13 @@ async def test_a_renewal_keeps_a_tightening_made_while_the_wallet_was_open(clien
     assert await limit(client, "dailyNotional") == "0"
     assert await limit(client, "dailyCost") == ("900" if raised else "500")
     assert (await client.call("get_limits"))["markets"] == [1]
+
+
+async def test_a_limit_that_stays_behind_a_raised_one_is_pointed_out(client):
+    reply = await client.envelope("change_limits", {"dailyNotional": 2_000_000})
+
+    async with visit(reply["data"]["url"]) as page:
+        shown = (await page.state())["parts"]["summary"]
+
+    note = "“Total exposure” is $1,000,000"
+    assert note in shown and any(note in warning for warning in reply["warnings"])

@@ -229,7 +229,7 @@ class ApproveAgent(Task):
 
     def _offer(self, account: str | None) -> Offer:
         account, policy = account or ZERO_ADDRESS, self._profile.policy
-        fresh = Offer(policy, partial(policy.offer_for_agent, account))
+        fresh = Offer(self, policy, partial(policy.offer_for_agent, account))
         return self._offers.setdefault(account, fresh)
 
     async def _wants_password(self) -> bool:

@@ -45,8 +45,10 @@ class ChangeLimits(Task):
         self._needs_owner = bool(self._looser or self._widens or self._is_open_ended)
         self._starts_afresh = in_force.problem is not None
         read = self._policy.offer if self._is_open_ended else self._policy.offer_at_signed_prices
-        self._offer = Offer(self._policy, partial(read, owner))
+        self._offer = Offer(self, self._policy, partial(read, owner))
         self._asked: Limits | None = None
+        for note in limits_form.reached_first(current.changed(figures), looser):
+            warn(note)
 
     async def preview(self) -> Facts:
         await self._warn_of_stranded()
@@ -68,7 +70,8 @@ class ChangeLimits(Task):
         limits = self._wanted(current)
         rows = limits_form.rows(current, limits)
         changed, others = [row for row in rows if row.after], [r for r in rows if not r.after]
-        points = [*limits_form.names(limits, directory), *limits_form.notes(limits)]
+        names = limits_form.names(limits, directory) if self._widens else []
+        points = [*names, *limits_form.notes(limits)]
         rest = (
             "Set afresh, as the old limits cannot be used" if self._starts_afresh else "Unchanged"
         )

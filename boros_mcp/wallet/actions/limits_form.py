@@ -1,7 +1,7 @@
 """The owner's limits as a page shows them and takes them in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import BorosError
@@ -61,23 +61,29 @@ def fieldsets(limits: Limits, directory: Directory) -> list[Fieldset]:
         for name, limit in LIMITS.items()
     }
     listed = "all" if limits.markets is None else ", ".join(map(str, limits.markets))
-    how = " ".join(["“all”, or ids or names with commas between.", *names(limits, directory)])
+    how = " ".join(["Write “all”, or ids or names with commas between.", *names(limits, directory)])
     markets = Field("markets", MARKETS_LABEL, listed, "text", note=how)
     main = [*map(fields.pop, _MAIN), markets]
     note = "Anything beyond them needs your signature. At 0, every trade does."
     return [
-        Fieldset("Limits", main, " ".join([note, *notes(limits)])),
-        Fieldset("More limits", list(fields.values()), prices(limits), folded=True),
+        Fieldset("Limits", main, " ".join([note, *notes(limits), prices(limits)])),
+        Fieldset("More limits", list(fields.values()), folded=True),
     ]
 
 
 def notes(limits: Limits) -> list[str]:
     """What follows from the limits taken together."""
+    return reached_first(limits, LIMITS)
+
+
+def reached_first(limits: Limits, raised: Container[str]) -> list[str]:
+    """A limit that began as a multiple of another does not rise with it."""
     return [
         f"“{limit.label}” is {usd_text(limits.figures[name])}, which is less than "
         f"“{LIMITS[base].label}” and may be reached first."
         for name, limit in LIMITS.items()
         if limit.starts_at and limits.figures[name] < limits.figures[base := limit.starts_at[1]]
+        if base in raised
     ]
 
 
@@ -88,7 +94,7 @@ def names(limits: Limits, directory: Directory) -> list[str]:
 
 def prices(limits: Limits) -> str:
     each = ", ".join(f"{usd_text(p.usd)} for 1 {p.symbol}" for p in limits.prices.values())
-    return f"A token counts at this price, or at its market price if that is higher: {each}."
+    return f"Tokens count at {each}, or at their market price if that is higher."
 
 
 def invalid(label: str, wanted: str) -> BorosError:

@@ -6,6 +6,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.risk.limits import Limits
 from boros_mcp.risk.policy import LimitPolicy
 from boros_mcp.wallet.actions import limits_form
+from boros_mcp.wallet.task import Task
 
 
 def changed_meanwhile(what: str) -> BorosError:
@@ -17,8 +18,10 @@ def changed_meanwhile(what: str) -> BorosError:
 
 
 class Offer:
-    def __init__(self, policy: LimitPolicy, read: Callable[[], Awaitable[Limits]]) -> None:
-        self._policy, self._read = policy, read
+    def __init__(
+        self, task: Task, policy: LimitPolicy, read: Callable[[], Awaitable[Limits]]
+    ) -> None:
+        self._task, self._policy, self._read = task, policy, read
         self._limits: Limits | None = None
         self._is_unseen = False
         self.serial = 0
@@ -31,9 +34,10 @@ class Offer:
             old, new = self._limits, await self._read()
             self._limits, self.serial = new, serial
             if old and old != new:
-                news = [f"{row.label} is now {row.after}." for row in limits_form.changes(old, new)]
-                self.warnings = [" ".join(["The limits in force have changed.", *news])]
+                news = [f"{row.label}: now {row.after}." for row in limits_form.changes(old, new)]
+                self.warnings = ["The limits in force were changed elsewhere.", *news]
                 self._is_unseen = True
+                self._task.on_change()
         return self._limits
 
     async def to_sign(self) -> Limits:

@@ -34,7 +34,7 @@ class ApproveTrade(Task):
     async def screen(self, account: str | None) -> Screen:
         needed = self._needed
         drift = (
-            f"You waive these limits alone, and each figure may get up to {DRIFT_PERCENT}% worse "
+            f"You waive these limits alone, and each breach may get up to {DRIFT_PERCENT}% worse "
             "before it is sent. Beyond that, or beyond another limit, this page asks you again."
         )
         action = Section("The action", points=needed.lines)
