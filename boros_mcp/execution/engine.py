@@ -13,6 +13,7 @@ from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.follow_up import FollowUp
 from boros_mcp.execution.gas import GasReserve
 from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
+from boros_mcp.execution.readings import Readings
 from boros_mcp.execution.records import (
     PREVIEW_SECONDS,
     Action,
@@ -79,17 +80,20 @@ class Engine(Generic[P, W, S]):
             "stops": StopRoute(stops, self._signer, shield),
         }
         self._follow_up = FollowUp(self._log, self._lock, self._routes)
+        self._readings = Readings(profile)
         self._deliveries: set[asyncio.Task[object]] = set()  # Tasks that are past their commit.
 
     def start(self) -> None:
         """For a process that stays: recovers open actions, and loads what an order needs."""
         Step.prepare_parsers()
         self._follow_up.start()
+        self._readings.start()
 
     async def close(self) -> None:
         """Lets an order in flight reach its outcome."""
         await asyncio.gather(*self._deliveries, return_exceptions=True)
         await self._follow_up.stop()
+        await self._readings.stop()
 
     @overload
     async def preview(self, steps: AgentSteps | Resolve, ask: Ask) -> Previewed: ...

@@ -85,6 +85,7 @@ class Signer:
         self._keystore, self._policy = profile.keystore, profile.policy
         self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
         self._simulator, self._gas, self._directory = simulator, gas, profile.venue.directory
+        self._watch = profile.policy.watch
         self._signable = WeakKeyDictionary[Judged, _Signable]()
         self._stops = WeakKeyDictionary[JudgedStop, tuple[KnownStop, Verdict]]()
         self._known, self._holdings = LastKnown(profile.journal), profile.venue.holdings
@@ -109,14 +110,15 @@ class Signer:
         refuse_outside(in_force.limits.markets, (i for step in steps for i in step.touches))
         owner, agent = identity.owner, identity.agent
         may_land = self._known.may_land(owner)
-        simulation = await self._simulator.simulate(
-            steps,
-            owner,
-            in_force.limits,
-            agent=agent,
-            atomic=atomic,
-            also=self._known.markets(may_land),
-        )
+        with self._watch.looking(owner) as logs:
+            simulation = await self._simulator.simulate(
+                steps,
+                owner,
+                in_force.limits,
+                agent=agent,
+                atomic=atomic,
+                also=self._known.markets(may_land),
+            )
         limits = simulation.snapshot.limits
         self._policy.note_prices()
         held, expiry = simulation.held, simulation.agent_expiry(agent)
@@ -125,7 +127,12 @@ class Signer:
             self._known.note_markets(held)
             picture = self._known.picture(owner, held, may_land, expiry)
         assessment = assess(simulation, picture)
-        usage = Budgets(self._log.journal).usage(simulation.head.time)
+        if held and not assessment.exposure.only_buys_gas:
+            usage = await self._watch.usage(owner, limits, held, logs)
+        else:  # A way out waits for no search of the logs.
+            if held:
+                self._watch.note(owner, held)
+            usage = Budgets(self._log.journal).usage(simulation.head.time)
         halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
         halt = halt or (None if picture else _unreadable())
         verdict = judge(limits, usage, assessment.exposure, halt)
@@ -149,11 +156,12 @@ class Signer:
         picture = self._known.picture(owner, held, may_land)
         exposure = assess_stop(picture.without_orders(stop.acc, stop.market_id, cancelled), stop)
         verdict = Verdict(Spend(), reduces_risk=True)
+        self._watch.note(owner, held)  # From this block on, the logs are searched for its firing.
         if not exposure.reduces_risk:
             await if_available(self._directory.collaterals())
             in_force = await self._policy.current(owner, await self._keystore.key_if_open())
             nonce, _ = await self._chain.read(*self._chain.contracts.agent_reads(owner, agent))
-            usage = Budgets(self._log.journal).usage(held.head.time)
+            usage = await self._watch.usage(owner, in_force.limits, held)
             halt = in_force.problem or self._halt(held.head, agent, nonce)
             verdict = replace(judge(in_force.limits, usage, exposure, halt), way_forward=_FREE_STOP)
         self._stops[judged := JudgedStop(verdict)] = stop, verdict

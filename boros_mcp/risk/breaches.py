@@ -18,6 +18,7 @@ from boros_mcp.risk.limits import LIMITS, Limits
 _CENT = WAD // 100
 WAYS_FORWARD = {
     "dailyCost": "Reduce the size or the slippage",
+    "dailyLoss": "Closes and cancels still pass. Wait until the loss is 24 hours old",
     "rateBand": "Use a rate closer to the mark",
     "maxSlippage": "Use a smaller slippage",
     "ammMinOutput": "Leave the minimum out, and it is derived from the preview",

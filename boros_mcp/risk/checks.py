@@ -9,6 +9,7 @@ from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.breaches import AS_STORED, WAYS_FORWARD, Breach, over, under
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
+from boros_mcp.risk.daily_loss import loss_breaches
 from boros_mcp.risk.limits import Limits
 from boros_mcp.risk.max_exposure import judge_exposure
 
@@ -80,6 +81,7 @@ def judge(
         found += over(limits, "submissions_per_minute", WAD, usage.submissions * WAD)
         found += _judge_health(limits, exposure)
         found += judge_exposure(limits, exposure, token_id)
+        found += loss_breaches(limits, usage.loss or 0)
     halt = None if exposure.only_buys_gas else halt
     return Verdict(spend, False, tuple(found), halt)
 

@@ -30,10 +30,12 @@ class Usage(NamedTuple):
     day: Spend = Spend()
     orders: int = 0  # In the last minute.
     submissions: int = 0
+    loss: Usd | None = None  # Of value in 24 hours. None where it was not worked out.
 
     @property
     def by_limit(self) -> dict[str, int]:
-        return {f"daily_{name}": used for name, used in self.day._asdict().items()} | {
+        day = self.day._asdict() | ({} if self.loss is None else {"loss": self.loss})
+        return {f"daily_{name}": used for name, used in day.items()} | {
             "orders_per_minute": self.orders * WAD,
             "submissions_per_minute": self.submissions * WAD,
         }

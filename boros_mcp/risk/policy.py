@@ -17,6 +17,7 @@ from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
 from boros_mcp.protocol.units import Usd
+from boros_mcp.risk.account_watch import AccountWatch
 from boros_mcp.risk.limits import LIMITS, Limits, Price
 from boros_mcp.risk.markets import Markets, narrowed
 from boros_mcp.risk.price_highs import PriceHighs
@@ -26,7 +27,8 @@ from boros_mcp.risk.usage import Budgets
 from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
-from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.best_effort import if_available, or_warning
+from boros_mcp.venue.chain import succeeded
 from boros_mcp.venue.venue import Venue
 
 
@@ -81,6 +83,7 @@ class LimitPolicy:
         self._keystore = keystore
         self._chain = venue.chain
         self._directory = venue.directory
+        self._holdings, self.watch = venue.holdings, AccountWatch(journal, venue)
         self._highs = PriceHighs(journal)
         self._verified: SignedLimits | None = None
         self._rejected: SignedLimits | None = None
@@ -253,12 +256,19 @@ class LimitPolicy:
             raise AgentNotSetUp
         in_force = await self.current(identity.owner, await self._keystore.key_if_open())
         agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
-        snapshot, _ = await asyncio.gather(
-            self._chain.snapshot(extra=[agent_nonce]), if_available(self._directory.collaterals())
-        )
+        with self.watch.looking(identity.owner) as logs:
+            read, _ = await asyncio.gather(
+                self._holdings.read_along([[agent_nonce]], identity.owner, (), ()),
+                if_available(self._directory.collaterals()),
+            )
+        held = read.held or await or_warning(self._holdings.read(identity.owner), "The account")
         limits = self.repriced(in_force.limits)
-        usage = Budgets(self._journal).usage(snapshot.head.time)
-        halt = in_force.problem or self.foreign_use(identity.agent, snapshot.extra[0])
+        if held:
+            usage = await self.watch.usage(identity.owner, limits, held, logs)
+        else:
+            usage = Budgets(self._journal).usage(read.head.time)
+        (nonce,) = succeeded(read.results[0])
+        halt = in_force.problem or self.foreign_use(identity.agent, nonce)
         problem = halt.problem if halt else None
         return LimitsReport.of(limits, usage, in_force.granted_by, problem)
 

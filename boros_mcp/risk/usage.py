@@ -30,6 +30,10 @@ class Budgets:
             self._remove("action_id = ?", action_id)
             self._add(action_id, at, charges)
 
+    def has_charged(self, action_id: str) -> bool:
+        query = "SELECT spend FROM budget_charges WHERE action_id = ?"
+        return bool(self._journal.read(json.loads, query, action_id))
+
     def give_back(self, resting_order: str, unfilled: int) -> None:
         with self._journal.transaction() as db:
             where = "resting_order = ?"

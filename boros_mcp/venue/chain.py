@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -12,6 +13,7 @@ from eth_abi.exceptions import DecodingError
 
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call, Entry
+from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError, MarketNotFound
 from boros_mcp.protocol.events import Event, decode_logs
@@ -30,6 +32,7 @@ from boros_mcp.venue.rpc import Request, Rpc, RpcRefused, RpcTimedOut, RpcUnavai
 STALE_AFTER_SECONDS = 60
 _MOST_LOG_REQUESTS = 200
 _GROUPS_REMEMBERED = 128
+_ALONG_PAUSE_SECONDS = 600
 # Before each further try at a node that is behind our last receipt.
 LAG_PAUSES: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.5, 1, 1, 1)
 _WAY_OUT_LAG_TRIES = 6
@@ -57,6 +60,7 @@ class Head:
     time: int
     local_time: int
     is_behind: bool = False  # What was read may lack our last receipt. Only a way out gets this.
+    called_at: int | None = None  # The block that calls ran at, which can be a later one.
 
     @property
     def is_stale(self) -> bool:
@@ -89,6 +93,34 @@ class _Answer:
     called_at: int | None  # The block that the groups ran at, where the chain tells.
 
 
+@dataclass
+class LogsAlong:
+    """A search from `first` to the latest block, which shares another read's round trip."""
+
+    addresses: Sequence[str]
+    topics: Sequence[Any]
+    first: int
+    last: int = 0
+    logs: list[Log] | None = None  # None where no read took it along, or the RPC refused it.
+
+    @property
+    def request(self) -> Request:
+        query = {"address": self.addresses, "topics": self.topics, "fromBlock": hex(self.first)}
+        return "eth_getLogs", [query | {"toBlock": "latest"}]
+
+
+_along: ContextVar[LogsAlong | None] = ContextVar("logs along", default=None)
+
+
+@contextmanager
+def taking_along(search: LogsAlong | None) -> Iterator[None]:
+    token = _along.set(search)
+    try:
+        yield
+    finally:
+        _along.reset(token)
+
+
 class NodeBehind(RpcUnavailable):
     def __init__(self, block: int, needed: int) -> None:
         super().__init__(
@@ -108,6 +140,7 @@ class Chain:
         self._pool = Pool(self._fetch)
         self._newest_time = 0
         self._is_right_chain = False
+        self._along_failed: Moment | None = None
 
     def _encode_group(self, group: _Group) -> Call:
         calls = [(call.account, call.target, call.data) for call in group]
@@ -148,6 +181,7 @@ class Chain:
         head, answer = await self._caught_up(unique, requests, block)
         with _decoding():
             decoded = {g: _decode_group(g, self._batch(g), answer.outcomes[g]) for g in unique}
+        head = replace(head, called_at=answer.called_at)
         return head, [decoded[group] for group in asked], answer.others
 
     async def _caught_up(
@@ -160,7 +194,7 @@ class Chain:
             pauses = () if current.lag else pauses[:_WAY_OUT_LAG_TRIES]
         if needed and groups and block is None:
             groups = [*groups, _WHICH_BLOCK]
-        shares = current.lane is Lane.READING and not requests and block is None
+        shares = current.lane is Lane.READING and block is None and not (requests or _along.get())
         head = None
         for pause in (0, *pauses):
             if pause:
@@ -216,7 +250,7 @@ class Chain:
             # MarketHub allows imaginary cash only in a call from the zero address.
             call = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
             batch.append(("eth_call", [call, "latest" if block is None else hex(block)]))
-        results = await self.rpc.ask(*batch)
+        results = await self._send(batch, _along.get() if groups and block is None else None)
         chain_id = self.network.chain_id if skips_id else results.pop(0)
         latest, *others = results
         head = self._checked_head(chain_id, latest)
@@ -233,6 +267,24 @@ class Chain:
         return _Answer(
             head, outcomes, others, called_at[0] if isinstance(called_at, list) else None
         )
+
+    async def _send(self, batch: list[Request], search: LogsAlong | None) -> list[Any]:
+        """An RPC that will not search logs must not fail the read that the search went with."""
+        failed = self._along_failed
+        if search is None or (failed and failed.age < _ALONG_PAUSE_SECONDS):
+            return await self.rpc.ask(*batch)
+        try:
+            *results, logs = await self.rpc.ask(*batch, search.request)
+        except RpcRefused:
+            results = await self.rpc.ask(*batch)
+            self._along_failed = Moment.now()
+        except RpcTimedOut:
+            self._along_failed = Moment.now()
+            raise
+        else:
+            if latest := next((each for each in results if isinstance(each, Block)), None):
+                search.last, search.logs = latest.number, logs
+        return results
 
     def _checked_head(self, chain_id: int, block: Block | None) -> Head:
         if block is None:
@@ -268,9 +320,14 @@ class Chain:
         )
 
     async def logs(
-        self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int
+        self,
+        addresses: Sequence[str],
+        topics: Sequence[Any],
+        first: int,
+        last: int,
+        give_up_beyond: int | None = None,
     ) -> list[Log]:
-        """The logs of a block range.
+        """The logs of a block range. `give_up_beyond` is a number of requests.
 
         Providers allow from five blocks a request to any number, so the span is learnt: it halves
         on a refusal, and doubles while none has come.
@@ -280,6 +337,8 @@ class Chain:
         for _ in range(_MOST_LOG_REQUESTS):
             if first > last:
                 return found
+            if refused and give_up_beyond and last - first >= span * give_up_beyond:
+                raise RpcUnavailable("it gives the logs of too few blocks at a time")
             asked = min(span, last - first + 1)
             try:
                 found += await self._logs_at_once(addresses, topics, first, first + asked - 1)

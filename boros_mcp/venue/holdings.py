@@ -251,6 +251,10 @@ class HoldingsReader:
                 flags = (flag for chunk in _chunks(pairs) for flag in answers["entered", chunk])
                 return list(compress(pairs, flags))
 
+    def scaled(self, token_id: int, unscaled: int) -> Cash:
+        """From a token's own decimals to the 18 of cash, once a wallet has been read."""
+        return Cash(unscaled * self._tokens[token_id]["scalingFactor"])
+
     def _token_ids(self) -> range:
         return range(1, len(self._tokens) + 1 + (1 if self._listed else _FIRST_TOKENS))
 
@@ -367,7 +371,7 @@ class HoldingsReader:
         markets = {i: MarketState.from_reads(reads) for i, reads in _of("market", answers)}
         withdrawals = {
             token_id: Withdrawal(
-                Cash(status["unscaled"] * self._tokens[token_id]["scalingFactor"]),
+                self.scaled(token_id, status["unscaled"]),
                 status["start"] + cooldown,
             )
             for token_ids, (cooldown, *statuses) in _of("withdrawals", answers)
