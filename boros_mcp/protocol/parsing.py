@@ -1,12 +1,13 @@
 """Reads numbers, rates, sizes and times as people and models write them, exactly or not at all."""
 
-import json
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from boros_mcp.protocol.units import WAD, amount_text
 
@@ -65,7 +66,7 @@ def integer(value: Any) -> int:
 def market_names(value: object) -> tuple[str, ...]:
     """Ids or words, as a list or with commas between. "all" gives none."""
     if isinstance(value, str) and value.lstrip().startswith("["):
-        value = json.loads(value)
+        value = from_json(value)
     items = value if isinstance(value, list) else [value]
     if any(type(item) not in (int, str) for item in items):
         raise ValueError("a market is an id or words")
