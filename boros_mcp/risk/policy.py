@@ -49,7 +49,8 @@ class ReduceOnly(BorosError):
     def __init__(self, reason: str, way_out: str, **details: Any) -> None:
         super().__init__(
             "REDUCE_ONLY",
-            f"{reason} Until that is resolved, only cancels, closes and gas top-ups are signed.",
+            f"{reason} Until that is resolved, only cancels, closes, rescues of an account and "
+            "gas top-ups are signed.",
             hint=way_out,
             **details,
         )
