@@ -627,7 +627,7 @@ class ToolMethods:
 
         Previews by default.
 
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
         human_cash: Whole tokens
         cash_amount: The same as an 18-decimal integer
@@ -687,7 +687,7 @@ class ToolMethods:
     ) -> Trade:
         """Move cash between cross margin and one market's isolated account. Previews by default.
 
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         human_amount: Whole tokens; past 15 digits, a string
         amount: The same as an 18-decimal integer
         all: Or empty the isolated account, once it is flat
@@ -713,15 +713,15 @@ class ToolMethods:
     ) -> Trade:
         """Close all or part of a position, never more than is held. No limit blocks a close.
 
-        By default it only previews: run the previewId with confirm_action. A limit close rests
-        until it fills or is cancelled, even if the position ends first.
+        By default it only previews: run the previewId with confirm_action. Beside a stop order,
+        use a take_profit and not a limit close. Stops are cancelled with the position.
 
         side: The side of the position held
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         margin_mode: Left out: isolated where cross is barred
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         size: YU, or dollars as '$5k'. Default: all of it
         market: Instead of marketId: words, 'ETH Binance March'
         """
@@ -757,7 +757,7 @@ class ToolMethods:
     ) -> Trade:
         """Turn collateral into the gas balance that every trade draws on. It cannot be undone.
 
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         amount: Dollars
         market_id: Its collateral pays
         market: Instead of marketId: words, 'ETH Binance March'
@@ -792,7 +792,7 @@ class ToolMethods:
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         margin_mode: Left out: isolated where cross is barred
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         size: YU (units of the collateral): '0.5'; or dollars: '$5k'
         acknowledge_high_rate: Ignored: never lifts a limit
         market: Instead of marketId: words, 'ETH Binance March'
@@ -813,7 +813,7 @@ class ToolMethods:
         A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A
         bulk entry has cross and bulks, trades on the book only and can cancel first.
 
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         atomic: One failure undoes all
         acknowledge_high_rate: Ignored: never lifts a limit
         """
@@ -835,8 +835,8 @@ class ToolMethods:
         off.
 
         A long's stop_loss is below the mark and its take_profit above; a short's the reverse.
-        It fills at any rate, or not at all. The two are not linked: cancel the one left over.
-        Nothing is protected unless the status is succeeded.
+        It fills at any rate, or not at all. It turns a resting close into a take_profit, and is
+        cancelled when the position ends. Nothing is protected unless the status is succeeded.
 
         stop_apr: The trigger: 0.08 is 8%
         pnl: Or the loss or profit against entry, positive, in the collateral
@@ -860,7 +860,7 @@ class ToolMethods:
     ) -> Trade:
         """Burn LP tokens and return the cash to cross margin. Previews by default.
 
-        client_order_id: The same id never runs twice; a new one repeats on purpose
+        client_order_id: The same id never runs twice; use a new one for each new action
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
         human_lp: Whole LP tokens
         all: Or all that the account holds

@@ -78,6 +78,14 @@ class ActionLog:
         condition = "route = 'stops' AND stop_order_id IS NOT NULL ORDER BY number DESC LIMIT ?"
         return self._select(condition, limit)
 
+    def closes_after(self, number: int) -> tuple[int, list[Action]]:
+        """The latest action's number, and those since `number` that may hold a close."""
+        with self.journal.database.reading() as db:
+            (latest,) = db.execute("SELECT coalesce(max(number), 0) FROM action_records").fetchone()
+        closing = """record LIKE '%"closing":true%' OR record LIKE '%"closing": true%'"""
+        condition = f"number > ? AND number <= ? AND ({closing}) ORDER BY number"
+        return latest, self._select(condition, number, latest)
+
     def in_stage(self, stage: Stage, route: RouteName = "relay") -> list[Action]:
         """The oldest first. Of the final ones, which can pile up, only some at either end.
 

@@ -12,6 +12,7 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.follow_up import FollowUp
 from boros_mcp.execution.gas import GasReserve
+from boros_mcp.execution.orphans.tidying import Tidying
 from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
 from boros_mcp.execution.readings import Readings
 from boros_mcp.execution.records import (
@@ -25,6 +26,7 @@ from boros_mcp.execution.records import (
 from boros_mcp.execution.relay.route import RelayRoute
 from boros_mcp.execution.relay.sender import GIVE_UP_SECONDS
 from boros_mcp.execution.relay.submitter import Draft
+from boros_mcp.execution.repeats import Repeats
 from boros_mcp.execution.reports import audit_of, outcome_of, summary_of
 from boros_mcp.execution.route import AgentRoute, Ask, Proposal, Route, WalletRoute, WalletStep
 from boros_mcp.execution.signer import Signer
@@ -55,6 +57,7 @@ S = TypeVar("S")
 class _Ran(NamedTuple):
     action: Action
     is_duplicate: bool = False
+    named_by: str | None = None  # The argument that named it, if it is a duplicate.
 
 
 class Engine(Generic[P, W, S]):
@@ -79,8 +82,9 @@ class Engine(Generic[P, W, S]):
             "relay": self._relay,
             "stops": StopRoute(stops, self._signer, shield),
         }
-        self._follow_up = FollowUp(self._log, self._lock, self._routes)
         self._readings = Readings(profile)
+        self._follow_up = FollowUp(self._log, self._lock, self._routes, self._cancel_orphans)
+        self._repeats = Repeats(profile.venue.chain, self._log, stops)
         self._deliveries: set[asyncio.Task[object]] = set()  # Tasks that are past their commit.
 
     def start(self) -> None:
@@ -108,7 +112,12 @@ class Engine(Generic[P, W, S]):
             steps = await _resolved(steps)
             request = await self._request(ask, _route_name(steps), steps)
             route = self._route(request.route)
-            proposal = await route.propose(request, steps, to_run=False)
+            if request.route == "wallet":
+                proposal = await route.propose(request, steps, to_run=False)
+            else:
+                await self._preview_client_order_id(request)
+                tidying = await self._tidying_for(request)
+                proposal = await tidying.propose(request, steps, to_run=False)
             if request.route == "relay":
                 idempotency.warn_of_repeat(self._log, proposal.request, proposal.at)
             shown = route.previewed(proposal, self._keep(proposal))
@@ -134,7 +143,8 @@ class Engine(Generic[P, W, S]):
             return await self._confirm_with_wallet(preview_id)
         preview = self._log.preview(preview_id)
         if preview is None and (earlier := self._log.of_preview(preview_id)):
-            return await self._outcome(_Ran(await self._follow_up.latest(earlier, 0), True))
+            earlier = await self._follow_up.latest(earlier, 0)
+            return await self._outcome(_Ran(earlier, True, "previewId"))
         if preview is None or preview.request.owner != self._profile.keystore.owner():
             raise _not_found()
         steps = self._routes[preview.request.route].steps_of(preview.request)
@@ -186,6 +196,29 @@ class Engine(Generic[P, W, S]):
             client_order_id=ask.client_order_id,
         )
 
+    async def _preview_client_order_id(self, request: Request) -> None:
+        if earlier := idempotency.by_client_order_id(self._log, request):
+            await self._repeats.checked(earlier, outcome_of(earlier), "clientOrderId")
+            warn(f"This clientOrderId ran as action {earlier.id}. Confirming shows that outcome.")
+
+    def _tidying(self, owner: str) -> Tidying:
+        return Tidying(self._profile, self._stops, self._routes, owner)
+
+    async def _tidying_for(self, request: Request) -> Tidying:
+        tidying = self._tidying(request.owner)
+        if not request.way_out:
+            await tidying.learn()
+        return tidying
+
+    async def _cancel_orphans(self) -> bool:
+        if not (owner := self._profile.keystore.owner()):
+            return True
+        await (tidying := self._tidying(owner)).learn()
+        if not await tidying.is_needed():
+            return not self._stops.log.known.unlisted()
+        await self._in_turn(partial(tidying.sweep, None), urgent=False)
+        return not await tidying.look()
+
     def _keep(self, proposal: Proposal[Any]) -> Preview:
         name, draft = proposal.request.route, proposal.draft
         preview = Preview(
@@ -222,10 +255,11 @@ class Engine(Generic[P, W, S]):
         approval: Approval | None = None,
     ) -> Outcome:
         route, gave_way = self._routes[request.route], False
+        tidying = await self._tidying_for(request)
 
         async def work() -> _Ran:
             nonlocal gave_way
-            ran = await self._run_once(route, request, steps, preview, approval)
+            ran = await self._run_once(tidying, request, steps, preview, approval)
             gave_way = self._lock.gave_way
             return ran
 
@@ -234,11 +268,11 @@ class Engine(Generic[P, W, S]):
             ran = await route.attempt(() if callable(steps) else steps, in_turn)
             if gave_way:  # It stopped waiting under the lock, so it waits for its outcome here.
                 ran = ran._replace(action=await self._follow_up.latest(ran.action, GIVE_UP_SECONDS))
-            return await self._outcome(ran)
+            return await self._outcome(ran, tidying)
 
     async def _run_once(
         self,
-        route: AgentRoute,
+        tidying: Tidying,
         request: Request,
         steps: AgentSteps | Resolve,
         preview: Preview | None,
@@ -247,12 +281,13 @@ class Engine(Generic[P, W, S]):
         if request.owner != (await self._signer.unlock()).owner:
             message = "Another account was connected meanwhile. Nothing was signed."
             raise BorosError("BUSY", message, hint="See agent_status, then try again.")
-        await route.settle()
-        earlier = self._log.of_preview(preview.id) if preview else None
-        if earlier := earlier or idempotency.by_client_order_id(self._log, request):
-            return _Ran(earlier, True)
+        await (route := self._routes[request.route]).settle()
+        if preview and (earlier := self._log.of_preview(preview.id)):
+            return _Ran(earlier, True, "previewId")
+        if earlier := idempotency.by_client_order_id(self._log, request):
+            return _Ran(earlier, True, "clientOrderId")
         try:
-            proposal = await route.propose(request, await _resolved(steps), to_run=True)
+            proposal = await tidying.propose(request, await _resolved(steps), to_run=True)
         except BorosError:
             # A retried close finds no position, because the first one worked.
             if earlier := await route.repeated(request, preview, None):
@@ -264,7 +299,7 @@ class Engine(Generic[P, W, S]):
         # The owner's link has ten minutes of its own.
         _refuse_expired(preview, proposal.at - (PREVIEW_SECONDS if approval else 0))
         await self._hold_to_limits(proposal, preview, approval)
-        return _Ran(await route.deliver(proposal, preview))
+        return _Ran(await tidying.deliver(proposal, preview))
 
     async def _hold_to_limits(
         self, proposal: Proposal[Any], preview: Preview | None, approval: Approval | None
@@ -281,10 +316,13 @@ class Engine(Generic[P, W, S]):
         if not (approval and await self._signer.approve(draft.judged, preview, approval)):
             raise NeedsApproval(self._profile.venue.network, preview, verdict, draft.expected)
 
-    async def _outcome(self, ran: _Ran) -> Outcome:
+    async def _outcome(self, ran: _Ran, tidying: Tidying | None = None) -> Outcome:
         """With all that follows a trade, whoever asked for it or confirmed it."""
         action, outcome = ran.action, outcome_of(ran.action)
+        tidying = tidying or self._tidying(action.request.owner)
         with overheard() as warnings:
+            if ran.is_duplicate:
+                outcome = await self._repeats.checked(action, outcome, ran.named_by)
             if ran.is_duplicate and not action.stop:
                 warn(
                     "This repeats an earlier action, so nothing new was signed and that action's "
@@ -292,9 +330,17 @@ class Engine(Generic[P, W, S]):
                 )
             for warning in outcome.warnings:
                 warn(warning)
-            filled = {leg.market_id for leg in outcome.legs if leg.filled_size}
-            left = tuple(await self._stops.left_behind(action.request.owner, filled))
-        return replace(outcome, duplicate=ran.is_duplicate, stops_left=left, warnings=(*warnings,))
+            try:
+                if markets := await tidying.markets_to_sweep(action):
+                    await self._in_turn(partial(tidying.sweep, markets), urgent=False)
+            except BorosError as error:
+                warn(
+                    f"Stop orders or resting closes may be left in this market. {error.message} "
+                    "See get_orders."
+                )
+            tidying.warn_of_leftovers()
+        tidied, is_duplicate = tidying.done, ran.is_duplicate
+        return replace(outcome, duplicate=is_duplicate, tidied=tidied, warnings=(*warnings,))
 
     async def _in_turn(self, work: Callable[[], Awaitable[T]], *, urgent: bool) -> T:
         """Runs under the lock. A cancelled caller stops it only if nothing is committed yet."""

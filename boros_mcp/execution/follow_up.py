@@ -3,8 +3,8 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from boros_mcp.execution.action_log import ActionLog
@@ -18,19 +18,27 @@ IN_DOUBT_SECONDS = 3.0
 # Arbitrum finalizes a block after about a quarter of an hour.
 SETTLED_SECONDS = 120.0
 _WAITING_SECONDS = 1.0
+PATROL_SECONDS = 10.0
+_MOST_PATROL_SECONDS = 300.0
 
 logger = logging.getLogger(__name__)
 
 
 class FollowUp:
     def __init__(
-        self, log: ActionLog, lock: TradingLock, routes: Mapping[RouteName, AgentRoute]
+        self,
+        log: ActionLog,
+        lock: TradingLock,
+        routes: Mapping[RouteName, AgentRoute],
+        cancel_orphans: Callable[[], Awaitable[bool]],
     ) -> None:
+        """`cancel_orphans` tells whether none is left."""
+        self._cancel_orphans = cancel_orphans
         self._log = log
         self._lock = lock
         self._routes = routes
         self._woken = asyncio.Event()
-        self._task: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
 
     async def latest(self, action: Action, wait: float) -> Action:
         """The action as it now stands, after waiting that long while it is in doubt."""
@@ -46,15 +54,16 @@ class FollowUp:
 
     def start(self) -> None:
         """The first pass recovers whatever a crash left open."""
-        self._task = asyncio.create_task(self._watch(), context=contextvars.Context())
+        loops = (self._watch(), self._patrol())
+        self._tasks = [asyncio.create_task(loop, context=contextvars.Context()) for loop in loops]
 
     def wake(self) -> None:
         self._woken.set()
 
     async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _prove(self, route: AgentRoute, action_id: str | None, *, recheck: bool) -> None:
         # Whoever holds the lock is settling things already, or has an order on its way.
@@ -83,17 +92,34 @@ class FollowUp:
                         await self._woken.wait()
             await asyncio.sleep(IN_DOUBT_SECONDS)
 
+    async def _patrol(self) -> None:
+        """Each try at a cancel costs compute units, so the pause doubles while one fails."""
+        pause = 0.0
+        while True:
+            await asyncio.sleep(pause)
+            is_clear = False
+            with _logged("Cancelling orphans"):
+                is_clear = not self._log.journal.path.exists() or await self._cancel_orphans()
+            longer = min(_MOST_PATROL_SECONDS, max(PATROL_SECONDS, 2 * pause))
+            pause = PATROL_SECONDS if is_clear else longer
+
     async def _pass(self, name: RouteName, recheck: bool, is_first: bool) -> bool:
         """Whether any of the route's actions was in doubt."""
         in_doubt = False
-        try:
+        with _logged("Settling open actions"):
             if self._log.journal.path.exists():
                 in_doubt = bool(self._log.in_doubt(name))
                 if in_doubt or recheck or is_first:
                     await self._prove(self._routes[name], None, recheck=recheck)
-        except BorosError as error:
-            logger.debug("Open actions could not be settled yet: %s", error.message)
-        except Exception as fault:
-            # Its text could hold a secret. The next pass may well succeed.
-            logger.error("Settling open actions failed with %s", type(fault).__name__)
         return in_doubt
+
+
+@contextmanager
+def _logged(work: str) -> Iterator[None]:
+    try:
+        yield
+    except BorosError as error:
+        logger.debug("%s has to wait: %s", work, error.message)
+    except Exception as fault:
+        # Its text could hold a secret. The next pass may well succeed.
+        logger.error("%s failed with %s", work, type(fault).__name__)

@@ -64,7 +64,7 @@ def _latest_attempt(log: ActionLog, request: Request) -> Action | None:
 
 
 def by_client_order_id(log: ActionLog, request: Request) -> Action | None:
-    """An id names one action for good, unless that action came to nothing."""
+    """An id names one action for good, unless that action came to nothing. See also repeats.py."""
     if request.client_order_id is None:
         return None
     earlier = log.with_client_order_id(request.client_order_id)
@@ -112,7 +112,7 @@ def is_retry(log: ActionLog, earlier: Action, now: int) -> bool:
         return True
     if now - earlier.changed_at > WINDOW_SECONDS:
         return False
-    later = (a for a in log.since(earlier) if not (a.is_fence or a.had_no_effect))
+    later = (a for a in log.since(earlier) if a.request.by == "caller" and not a.had_no_effect)
     return not any(set(action.markets) & set(earlier.markets) for action in later)
 
 

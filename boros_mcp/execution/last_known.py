@@ -4,12 +4,12 @@ from collections import defaultdict
 from contextlib import suppress
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.known_stops import KnownStops
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.step import Step
-from boros_mcp.execution.stops.known import KnownStops
 from boros_mcp.portfolio.picture import KnownStop, Picture, Unlanded, UnlandedOrder
-from boros_mcp.protocol.ids import CROSS, MarketAcc
+from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.units import Cash, Usd
 from boros_mcp.store.journal import Journal, JournalUnavailable
 from boros_mcp.venue.holdings import Holdings
@@ -58,7 +58,7 @@ def _unlanded(action: Action, held: Holdings) -> Unlanded:
     pending = {call.step for call in action.asked_calls if call.status != "succeeded"}
     orders = [
         UnlandedOrder(
-            MarketAcc.of(owner, leg.token_id, CROSS if leg.cross else leg.market_id),
+            leg.acc(owner),
             leg.market_id,
             leg.side,
             *order,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from boros_mcp.execution.figures import Fill
-from boros_mcp.protocol.ids import Side, TimeInForce, Trade
+from boros_mcp.protocol.ids import CROSS, MarketAcc, Side, TimeInForce, Trade
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.venue.api.kinds import kind_of_symbol
@@ -53,6 +53,9 @@ class Leg(BaseModel):
     @property
     def furthest_rate(self) -> Rate:
         return max((order.rate for order in self.orders), key=lambda rate: rate * self.side.sign)
+
+    def acc(self, owner: str) -> MarketAcc:
+        return MarketAcc.of(owner, self.token_id, CROSS if self.cross else self.market_id)
 
     def is_below(self, dollars: int) -> bool:
         """Whether one of its orders is known to be worth less."""

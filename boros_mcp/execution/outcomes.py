@@ -1,16 +1,36 @@
 """What the engine answers: a preview, an outcome with its audit, or a line of the history."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from boros_mcp.execution.figures import AccountAfter, Details, Effects, Expected, Fill
 from boros_mcp.protocol.errors import Problem
-from boros_mcp.protocol.units import Cash, Size
+from boros_mcp.protocol.ids import MarketAcc
+from boros_mcp.protocol.units import Cash, Rate, Size
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.venue.api.stops import Stop
 
 Status = Literal["succeeded", "failed", "unknown"]
+
+
+class RestingClose(NamedTuple):
+    acc: MarketAcc
+    market_id: int
+    order_id: int
+    size: Size
+    limit_apr: Rate
+
+
+@dataclass(frozen=True)
+class Tidied:
+    """What the engine did by itself, so that nothing acts on a position other than its own."""
+
+    stops_cancelled: list[Stop] = field(default_factory=list)
+    closes_cancelled: list[RestingClose] = field(default_factory=list)
+    take_profits_placed: list[Stop] = field(default_factory=list)
+    stops_left: list[Stop] = field(default_factory=list)  # Orphans that could not be cancelled.
+    closes_left: list[RestingClose] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,7 @@ class Previewed:
     expected: Expected
     verdict: Judgement | None = None  # None for a stop order that needs no budget.
     orders: tuple[Stop, ...] = ()  # The stop orders that it would cancel.
+    replaces_closes: tuple[RestingClose, ...] = ()  # Each by a take-profit.
     warnings: tuple[str, ...] = ()  # Beside those of `expected`.
 
 
@@ -77,7 +98,9 @@ class Outcome:
     reversed_to: Size | None = None  # The position, if a close left it on the other side.
     calls: tuple[CallOutcome, ...] = ()  # Unless it succeeded.
     duplicate: bool = False
-    stops_left: tuple[Stop, ...] = ()
+    ran_at: int | None = None  # Of a duplicate, whose figures are from then.
+    position_now: Size | None = None
+    tidied: Tidied = field(default_factory=Tidied)
     audit: Audit | None = None
     warnings: tuple[str, ...] = ()
 

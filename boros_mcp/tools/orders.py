@@ -103,8 +103,8 @@ class ClosePosition(Repeatable, InMarginAccount, _Terms):
 async def close_position(app: App, args: ClosePosition) -> Trade:
     """Close all or part of a position, never more than is held. No limit blocks a close.
 
-    By default it only previews: run the previewId with confirm_action. A limit close rests
-    until it fills or is cancelled, even if the position ends first.
+    By default it only previews: run the previewId with confirm_action. Beside a stop order,
+    use a take_profit and not a limit close. Stops are cancelled with the position.
     """
     order = replace(args.order(args.close_type, args.side.opposite), cross=args.cross, closing=True)
     return await run(app, args, lambda: app.amounts.sized(order, args.size))

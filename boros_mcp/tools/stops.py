@@ -44,8 +44,8 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
     """Have Boros close an open position when the rate reaches a trigger, even with this server off.
 
     A long's stop_loss is below the mark and its take_profit above; a short's the reverse. It
-    fills at any rate, or not at all. The two are not linked: cancel the one left over. Nothing
-    is protected unless the status is succeeded.
+    fills at any rate, or not at all. It turns a resting close into a take_profit, and is
+    cancelled when the position ends. Nothing is protected unless the status is succeeded.
     """
     one_of(stopApr=args.stop_apr, pnl=args.pnl)
     request = StopRequest(

@@ -33,7 +33,7 @@ class Repeatable(Write):
         None,
         max_length=64,
         coerce_numbers_to_str=True,
-        description="The same id never runs twice; a new one repeats on purpose",
+        description="The same id never runs twice; use a new one for each new action",
     )
 
 

@@ -114,6 +114,7 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     breaches: tuple[Breach, ...] | None = None
     trade_action_id: str | None = None  # The journal has its figures.
     stops_left: tuple[StopFacts, ...] = ()
+    stops_cancelled: tuple[StopFacts, ...] = ()
     # What format 1 stored of a trade or a stop order, which is shown as it was then.
     as_stored: Mapping[str, JsonValue] | None = None
 

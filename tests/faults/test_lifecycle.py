@@ -151,7 +151,7 @@ async def test_stops_neither_halt_orders_nor_count_as_submissions(client, unlist
     assert (await client.call("place_order", market()))["status"] == "succeeded"
 
 
-async def test_a_trade_that_the_owner_approves_reports_the_stops_it_leaves(client, long):
+async def test_a_trade_that_the_owner_approves_reports_the_stops_it_cancels(client, long):
     stop = await client.call("place_stop_order", STOP)
     await tighten(client, order_notional=100)
     flip = await preview_id(client, "place_order", market("15", "short"))
@@ -160,8 +160,8 @@ async def test_a_trade_that_the_owner_approves_reports_the_stops_it_leaves(clien
     await complete_link(started["url"])
 
     done = await client.envelope("get_action", {"actionId": started["actionId"], "waitSeconds": 30})
-    assert [row["orderId"] for row in done["data"].get("stopsLeft", ())] == [stop["orderId"]]
-    assert any("cancel_stop_orders" in warning for warning in done["warnings"])
+    assert [row["orderId"] for row in done["data"].get("stopsCancelled", ())] == [stop["orderId"]]
+    assert any("were cancelled" in warning for warning in done["warnings"])
 
 
 @pytest.mark.parametrize("in_another_process", [False, True])

@@ -371,7 +371,7 @@ async def test_a_revoked_agents_stop_is_listed_as_void_and_does_not_fire(client,
 
 
 @pytest.mark.parametrize("through_preview", [False, True])
-async def test_a_close_reports_the_stops_that_it_leaves(client, sandbox, long, through_preview):
+async def test_a_close_reports_the_stops_that_it_cancels(client, sandbox, long, through_preview):
     ids = {(await client.call("place_stop_order", each))["orderId"] for each in (STOP, TARGET)}
 
     part = await client.call("close_position", CLOSE | {"size": "4"})
@@ -381,9 +381,9 @@ async def test_a_close_reports_the_stops_that_it_leaves(client, sandbox, long, t
     else:
         rest = await client.envelope("close_position", CLOSE)
 
-    assert "stopsLeft" not in part
-    assert {row["orderId"] for row in rest["data"]["stopsLeft"]} == ids
-    assert any("cancel_stop_orders" in warning for warning in rest["warnings"])
+    assert "stopsCancelled" not in part
+    assert {row["orderId"] for row in rest["data"]["stopsCancelled"]} == ids
+    assert set(stops_at_boros(sandbox).values()) == {"cancelled"}
 
 
 async def test_a_close_costs_no_more_once_the_stops_are_gone(connect, proxy, sandbox):

@@ -206,11 +206,12 @@ async def test_with_budgets_at_zero_the_owner_approves_each_trade(plain, sandbox
 
 
 async def test_an_approved_flip_tells_both_the_owner_and_the_assistant_of_the_stop_left(
-    plain, browser, wallet
+    plain, browser, wallet, sandbox
 ):
     await plain.call("place_order", ORDER)
     stop = {"marketId": 1, "type": "stop_loss", "stopApr": 0.06, "mode": "execute"}
     order_id = (await plain.call("place_stop_order", stop))["orderId"]
+    sandbox.api.fail("/v1/stop-orders/cancel", status=500)
     await plain.call("change_limits", {"dailyNotional": 0})
     flip = await plain.call("place_order", ORDER | {"side": "short", "size": 3, "mode": "simulate"})
     confirm = {"previewId": flip["previewId"]}

@@ -6,7 +6,7 @@ from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.abi import MARKET
-from boros_mcp.protocol.ids import CROSS, MarketAcc, to_hex
+from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.units import Size
 from boros_mcp.venue.chain import Chain, account_states, succeeded
 from boros_mcp.venue.rpc import RpcRefused
@@ -23,7 +23,7 @@ async def finalize(chain: Chain, action: Action) -> None:
 
 
 async def _position(chain: Chain, action: Action, leg: Leg, block: int) -> Size:
-    acc = MarketAcc.of(action.request.owner, leg.token_id, CROSS if leg.cross else leg.market_id)
+    acc = leg.acc(action.request.owner)
     read = [chain.contracts.explorer("getUserInfo", acc)]
     try:
         _, (infos,) = await chain.simulate([read], block)

@@ -189,12 +189,6 @@ class Order(Step, kind="Order"):
                 f"The close's rate is held to {percent_text(self.worst_rate)}, because a close "
                 "never goes further than twice the owner's band from the mark rate."
             )
-        if self.tif.rests and abs(leg.filled.size) < leg.size:
-            yield (
-                "Boros has no reduce-only order, so this close keeps resting if a stop, a "
-                "liquidation or another order ends the position, and would then open an opposite "
-                "one. Cancel it when that happens, or use place_stop_order with take_profit."
-            )
 
     def _close_size(self, snapshot: ChainSnapshot) -> Size:
         position = self._position(snapshot)

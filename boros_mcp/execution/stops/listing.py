@@ -1,6 +1,5 @@
 """Reads the owner's stop orders, and tells which of them no longer protect anything."""
 
-import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,11 +7,9 @@ from contextlib import suppress
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.api_key import ApiKeys
 from boros_mcp.execution.stops.log import StopLog
-from boros_mcp.notices import warn
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.api.stops import Stop
-from boros_mcp.venue.best_effort import if_available
 
 
 class StopReader:
@@ -67,28 +64,3 @@ class StopReader:
         expiries = await self.venue.chain.read(*reads)
         revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
         return {order_id for order_id, agent in signers.items() if agent in revoked}
-
-    async def left_behind(self, owner: str, market_ids: set[int]) -> list[Stop]:
-        """Stops in these markets with no position to close. They would act on a later one."""
-        known = set[int]()
-        with suppress(JournalUnavailable):  # Known locally, so that other trades cost no request.
-            known = market_ids and market_ids & self.log.known.markets()
-        left = await if_available(self._without_position(owner, market_ids)) if known else []
-        if left is None:
-            warn("Stop orders may be left in this market, but could not be read. See get_orders.")
-        elif left:
-            warn(
-                "Stop orders are left with no position, and would act on the next one. "
-                "Cancel them with cancel_stop_orders."
-            )
-        return left or []
-
-    async def _without_position(self, owner: str, market_ids: set[int]) -> list[Stop]:
-        stops, held = await asyncio.gather(self.active_now(owner), self.venue.holdings.read(owner))
-        sizes = {(account.acc, p.market_id): p.size for account, p in held.positions()}
-        return [
-            stop
-            for stop in stops
-            if stop.market_id in market_ids
-            and sizes.get((stop.market_acc, stop.market_id), 0) * stop.side.sign >= 0
-        ]

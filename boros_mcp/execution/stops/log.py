@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.figures import StopListed
+from boros_mcp.execution.known_stops import KnownStops, LiveStop
 from boros_mcp.execution.records import Action
-from boros_mcp.execution.stops.known import KnownStops, LiveStop
 from boros_mcp.protocol.order_codes import OrderStatus
 from boros_mcp.store.journal import Journal
 

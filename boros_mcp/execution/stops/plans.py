@@ -6,10 +6,11 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from boros_mcp.execution.figures import StopTerms
+from boros_mcp.execution.known_stops import LiveStop
+from boros_mcp.execution.outcomes import RestingClose
 from boros_mcp.execution.records import Json, Request
-from boros_mcp.execution.stops.known import LiveStop
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
-from boros_mcp.protocol.ids import Side, TimeInForce, pack_account, to_hex
+from boros_mcp.protocol.ids import Side, TimeInForce, order_side, pack_account, to_hex
 from boros_mcp.protocol.margin import liquidation_rates
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.reverts import Revert
@@ -107,6 +108,21 @@ class StopPlan(NamedTuple):
     def as_live(self, order_id: str) -> LiveStop:
         where = (to_hex(self.account.acc), self.market.market_id, self.side)
         return LiveStop(order_id, *where, self.size, self.kind, self.trigger, time.time())
+
+
+def take_profit_for(close: RestingClose) -> StopRequest:
+    return StopRequest(
+        market_id=close.market_id,
+        kind=OrderType.TAKE_PROFIT,
+        trigger=_rounded(close.limit_apr),
+        size=close.size,
+        cross=close.acc.is_cross,
+        side=order_side(close.order_id),
+    )
+
+
+def _rounded(trigger: int) -> Rate:
+    return Rate((trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP)
 
 
 def find_position(request: StopRequest, held: Holdings) -> tuple[AccountState, MarketState]:
@@ -213,8 +229,7 @@ def trigger_for(
             hint="Try again in some seconds, or give stopApr.",
         )
     move = pnl * WAD * YEAR // (size * market.time_to_maturity)
-    trigger = entry + move if above else entry - move
-    return Rate((trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP)
+    return _rounded(entry + move if above else entry - move)
 
 
 def check_proposal(plan: StopPlan, order: StopOrder, now: int) -> None:

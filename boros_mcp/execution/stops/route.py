@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
-from boros_mcp.execution.outcomes import Previewed
+from boros_mcp.execution.orphan_log import OrphanLog
+from boros_mcp.execution.outcomes import Previewed, RestingClose
+from boros_mcp.execution.position_history import Seen
 from boros_mcp.execution.records import Action, Preview, Request, StopDelivery, new_id
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.signer import JudgedStop, Signer, require_approved, warn_if_lapsed
@@ -36,7 +38,7 @@ _MOST_PASSES = 256  # Of the background's, which is about a quarter of an hour.
 T = TypeVar("T")
 
 
-class _Draft(NamedTuple):
+class StopDraft(NamedTuple):
     """A step that has been checked against the chain and Boros's list."""
 
     step: StopStep
@@ -46,6 +48,8 @@ class _Draft(NamedTuple):
     plan: StopPlan | None = None
     orders: tuple[Stop, ...] = ()  # Those that it cancels.
     judged: JudgedStop | None = None  # Of the plan. A cancel only narrows the worst case.
+    replaces: tuple[RestingClose, ...] = ()  # They are cancelled before it is delivered.
+    seen: Seen | None = None  # The position that it is for.
 
     @property
     def verdict(self) -> Verdict:
@@ -59,7 +63,7 @@ class StopRoute:
         self, reader: StopReader, signer: Signer, shield_from_cancel: Callable[[], None]
     ) -> None:
         self._reader, self._keys, self._log = reader, reader.keys, reader.log
-        self._venue = reader.venue
+        self._venue, self._orphans = reader.venue, OrphanLog(reader.log.actions.journal)
         self._signer, self._shield_from_cancel = signer, shield_from_cancel
         self._passes = Counter[str]()  # By the id of an action that is in doubt.
 
@@ -80,7 +84,7 @@ class StopRoute:
 
     async def propose(
         self, request: Request, steps: Sequence[StopStep], *, to_run: bool
-    ) -> Proposal[_Draft]:
+    ) -> Proposal[StopDraft]:
         (step,) = steps
         drafting = partial(self._draft, step, self._signer.identity())
         draft = await (drafting() if to_run else self.attempt((), drafting))
@@ -88,14 +92,21 @@ class StopRoute:
         pinned = request.model_copy(update={"steps": plans.stored_steps(draft.step)})
         return Proposal(pinned, draft.now, draft, [draft.step.in_words])
 
-    def previewed(self, proposal: Proposal[_Draft], preview: Preview) -> Previewed:
+    def previewed(self, proposal: Proposal[StopDraft], preview: Preview) -> Previewed:
         expected = Expected(details=proposal.draft.details)
         verdict = proposal.draft.verdict
         shown = None if verdict.reduces_risk else verdict.judgement
-        return Previewed(preview.id, preview.expires, expected, shown, proposal.draft.orders)
+        if replaces := proposal.draft.replaces:
+            warn(
+                "A resting close beside a stop order could reverse the position. Confirming "
+                "cancels those under replacesCloses, and places for each a take-profit of the "
+                "same rate and size, which has no price bound."
+            )
+        orders = proposal.draft.orders
+        return Previewed(preview.id, preview.expires, expected, shown, orders, replaces)
 
     async def repeated(
-        self, request: Request, preview: Preview | None, proposal: Proposal[_Draft] | None
+        self, request: Request, preview: Preview | None, proposal: Proposal[StopDraft] | None
     ) -> Action | None:
         """A stop order answers its request for as long as it is live, or may be."""
         if not (proposal and (plan := proposal.draft.plan)):
@@ -106,7 +117,7 @@ class StopRoute:
                 return await self._if_live(earlier)
         return None
 
-    async def deliver(self, proposal: Proposal[_Draft], preview: Preview | None) -> Action:
+    async def deliver(self, proposal: Proposal[StopDraft], preview: Preview | None) -> Action:
         draft, service = proposal.draft, await self._keys.service(proposal.request.owner)
         details, plan, verdict = draft.details, draft.plan, draft.verdict
         if refusal := verdict.refusal:
@@ -131,6 +142,8 @@ class StopRoute:
         budgets = Budgets(journal := self._log.actions.journal)
         with journal.transaction(durable=True):
             self._log.save(action, plan.as_live(stop.order_ids[0]) if plan else None)
+            if draft.seen:
+                self._orphans.note({stop.order_ids[0]: draft.seen})
             budgets.charge(action.id, [Charge(verdict.spend)], action.at)
         self._shield_from_cancel()
         await StopSender(self._reader, self._signer, service, action).deliver()
@@ -154,6 +167,8 @@ class StopRoute:
 
     async def _if_live(self, earlier: Action) -> Action | None:
         assert earlier.stop
+        if self._orphans.has_ended(earlier.stop.order_ids[0]):
+            return None
         service = await self._keys.service(earlier.request.owner)
         sender = StopSender(self._reader, self._signer, service, earlier)
         listed = await service.find(earlier.stop.order_ids[0])
@@ -168,7 +183,7 @@ class StopRoute:
         await sender.compare(listed)
         return earlier
 
-    async def _draft(self, request: StopStep, identity: AgentIdentity) -> _Draft:
+    async def _draft(self, request: StopStep, identity: AgentIdentity) -> StopDraft:
         owner = identity.owner
         expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
         agent = self._venue.chain.snapshot(extra=[expiry])
@@ -199,8 +214,17 @@ class StopRoute:
         )
         plan = plans.plan_stop(request, account, market, entry)
         stop = KnownStop("", account.acc, market.market_id, plan.side, plan.size)
-        terms, judged = plans.terms_of(plan, held), await self._signer.judge_stop(held, stop)
-        return _Draft(plan.request, terms, held.head.time, state.extra[0], plan, judged=judged)
+        replaces = tuple(self._orphans.closes_on(account, market.market_id))
+        return StopDraft(
+            plan.request,
+            plans.terms_of(plan, held),
+            held.head.time,
+            state.extra[0],
+            plan,
+            judged=await self._signer.judge_stop(held, stop, [c.order_id for c in replaces]),
+            replaces=replaces,
+            seen=Seen.of(account.position(market.market_id), held.head.number),
+        )
 
     async def _check_gas(self, owner: str) -> None:
         with suppress(BorosError):
@@ -274,7 +298,7 @@ def _within(markets: Markets, request: CancelRequest, live: list[Stop]) -> list[
     return own
 
 
-def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> _Draft:
+def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> StopDraft:
     chosen = [stop for stop in live if not request.order_ids or stop.order_id in request.order_ids]
     ids = tuple(stop.order_id for stop in chosen)
     if not ids:
@@ -285,4 +309,4 @@ def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: in
         )
     others = tuple(id_ for id_ in request.order_ids if id_ not in ids)
     details = StopsNotLive(not_live=others) if others else None
-    return _Draft(CancelRequest(order_ids=ids), details, now, expiry, orders=tuple(chosen))
+    return StopDraft(CancelRequest(order_ids=ids), details, now, expiry, orders=tuple(chosen))

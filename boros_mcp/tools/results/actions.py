@@ -159,6 +159,7 @@ class ActionResult(Result):
 class AgentResult(ActionResult):
     expires: Time | None = None
     duplicate: bool = False
+    ran_at: Time | None = None
 
     @classmethod
     def of_action(cls, action: Previewed | Outcome, **more: Any) -> Self:
@@ -186,6 +187,23 @@ class StopOrder(Part):
         return cls.of(stop, size="all" if stop.is_close_position else stop.placed_size, **more)
 
 
+class RestingClose(Part):
+    order_id: Id
+    market_id: int
+    size: Amount
+    limit_apr: Apr
+
+
+class _Tidied(Part):
+    """What was cancelled or replaced along the way, and what is left that should not be."""
+
+    stops_cancelled: tuple[StopOrder, ...] = ()
+    closes_cancelled: tuple[RestingClose, ...] = ()
+    take_profits_placed: tuple[StopOrder, ...] = ()
+    stops_left: tuple[StopOrder, ...] = ()
+    closes_left: tuple[RestingClose, ...] = ()
+
+
 class GasTopUp(Part):
     paid: Amount
     collateral: str
@@ -209,7 +227,7 @@ class CallOutcome(Part):
     error: CallError | None = None
 
 
-class Trade(TradePreview):
+class Trade(_Tidied, TradePreview):
     """The preview or the outcome of orders, cancels, cash moves, gas payments and AMM calls."""
 
     final: bool | None = None
@@ -220,11 +238,11 @@ class Trade(TradePreview):
     partly_filled_before_cancel: tuple[LateFill, ...] = ()
     reversed: bool = False
     remaining_size: Amount | None = None
+    position_now: Amount | None = None
     calls: tuple[CallOutcome, ...] = ()
-    stops_left: tuple[StopOrder, ...] = ()
 
 
-class StopAction(Judgement, _InMarket, AgentResult):
+class StopAction(_Tidied, Judgement, _InMarket, AgentResult):
     """The preview or the outcome of placing a stop order, or of cancelling some."""
 
     order_type: Word | None = None
@@ -243,6 +261,7 @@ class StopAction(Judgement, _InMarket, AgentResult):
     order_id: str | None = None
     order_status: Word | None = None
     orders: tuple[StopOrder, ...] = ()
+    replaces_closes: tuple[RestingClose, ...] = ()
     not_live: tuple[str, ...] = ()
     cancelled_order_ids: tuple[Id, ...] | None = None
     cancelled_or_fired_order_ids: tuple[str, ...] = ()
@@ -281,7 +300,7 @@ class Audit(Part):
     history: tuple[StatusChange, ...] = ()
 
 
-class AgentAction(StopAction, Trade):
+class AgentAction(StopAction, Trade):  # type: ignore[misc, unused-ignore]
     """Any action that the agent signs."""
 
     audit: Audit | None = None
@@ -323,11 +342,16 @@ def _previewed(preview: Previewed) -> dict[str, Any]:
 
 
 def _outcome(outcome: Outcome) -> dict[str, Any]:
+    tidied = outcome.tidied
     fields = _flat(outcome, *outcome.effects) | _given(
         filled_before_cancel=outcome.missed[:_MAX_IDS],
         reversed=bool(outcome.reversed_to),
         position_after=outcome.reversed_to,
-        stops_left=[*map(StopOrder.of_stop, outcome.stops_left)],
+        stops_cancelled=[*map(StopOrder.of_stop, tidied.stops_cancelled)],
+        closes_cancelled=tidied.closes_cancelled,
+        take_profits_placed=[*map(StopOrder.of_stop, tidied.take_profits_placed)],
+        stops_left=[*map(StopOrder.of_stop, tidied.stops_left)],
+        closes_left=tidied.closes_left,
         audit=outcome.audit and _audit(outcome.audit),
     )
     if (ids := outcome.cancelled) is not None:

@@ -63,7 +63,8 @@ class ApproveTrade(Task):
         facts = Facts(
             trade_action_id=traded.action_id,
             tx_hash=traded.tx_hash,
-            stops_left=tuple(map(StopFacts.of, traded.stops_left)),
+            stops_left=tuple(map(StopFacts.of, traded.tidied.stops_left)),
+            stops_cancelled=tuple(map(StopFacts.of, traded.tidied.stops_cancelled)),
             warnings=traded.warnings,
         )
         sections, problem = _figures("", traded), traded.error

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
-from boros_mcp.protocol.order_codes import OrderType
-from boros_mcp.protocol.units import Rate, Size, to_wad
+from boros_mcp.protocol.order_codes import OrderStatus, OrderType
+from boros_mcp.protocol.stops import extreme_tick
+from boros_mcp.protocol.units import WAD, Rate, Size, to_wad
 from boros_mcp.store.journal import Journal
 from boros_mcp.venue.api.stops import Stop
 
@@ -35,6 +36,22 @@ class LiveStop(NamedTuple):
         where = (to_hex(stop.market_acc), stop.market_id, stop.side)
         return cls(
             stop.order_id, *where, size, stop.order_type, Rate(to_wad(stop.stop_apr)), seen_at
+        )
+
+    def as_listed(self, status: OrderStatus = OrderStatus.PENDING) -> Stop:
+        return Stop.model_construct(
+            order_id=self.order_id,
+            market_acc=self.acc,
+            market_id=self.market_id,
+            side=self.side,
+            status=status,
+            order_type=self.kind,
+            stop_apr=self.trigger / WAD,
+            placed_size=self.size or Size(0),
+            unfilled_size=self.size or Size(0),
+            tick=extreme_tick(self.side),
+            is_close_position=self.size is None,
+            block_timestamp=int(self.seen_at),
         )
 
     @property

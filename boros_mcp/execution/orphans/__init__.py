@@ -1,0 +1,1 @@
+"""Keeps a resting close or a stop order from acting on any position but its own."""
