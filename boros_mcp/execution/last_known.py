@@ -1,6 +1,7 @@
 """The parts of the picture that only the journal can give without another request."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from boros_mcp.execution.action_log import ActionLog
@@ -46,7 +47,11 @@ class LastKnown:
                 self._journal.set_fact(_OUTLYING, outlying)
 
     def picture(
-        self, owner: str, held: Holdings, may_land: list[Action], agent_expiry: int | None = None
+        self,
+        owner: str,
+        held: Holdings,
+        may_land: Sequence[Action] = (),
+        agent_expiry: int | None = None,
     ) -> Picture:
         """`held` must have the markets of the actions that may land."""
         unlanded = tuple(_unlanded(action, held) for action in may_land)

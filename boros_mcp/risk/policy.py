@@ -7,12 +7,13 @@ the agent key sealed. The journal holds their serial number and what was tighten
 import asyncio
 import hmac
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from boros_mcp.portfolio.picture import Picture
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.signing import AgentIdentity, TypedData, next_nonce
@@ -20,6 +21,7 @@ from boros_mcp.protocol.units import Usd
 from boros_mcp.risk.account_watch import AccountWatch
 from boros_mcp.risk.limits import LIMITS, Limits, Price
 from boros_mcp.risk.markets import Markets, narrowed
+from boros_mcp.risk.max_exposure import exposure_usd
 from boros_mcp.risk.price_highs import PriceHighs
 from boros_mcp.risk.report import LimitsReport
 from boros_mcp.risk.signed_limits import Grantor, SignedLimits
@@ -29,6 +31,7 @@ from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.best_effort import if_available, or_warning
 from boros_mcp.venue.chain import succeeded
+from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.venue import Venue
 
 
@@ -252,7 +255,10 @@ class LimitPolicy:
             state["offered"] = self.next_serial()
             self._journal.set_fact("mandate", state)
 
-    async def report(self) -> LimitsReport:
+    async def report(
+        self, picture_of: Callable[[str, Holdings], Picture] | None = None
+    ) -> LimitsReport:
+        """`picture_of` adds what the journal knows to an owner's holdings, for maxExposure."""
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
         in_force = await self.current(identity.owner, await self._keystore.key_if_open())
@@ -271,7 +277,10 @@ class LimitPolicy:
         (nonce,) = succeeded(read.results[0])
         halt = in_force.problem or self.foreign_use(identity.agent, nonce)
         problem = halt.problem if halt else None
-        return LimitsReport.of(limits, usage, in_force.granted_by, problem)
+        standing = {}
+        if held and picture_of:
+            standing["max_exposure"] = exposure_usd(limits, picture_of(identity.owner, held))
+        return LimitsReport.of(limits, usage, in_force.granted_by, problem, standing)
 
     async def _reduce_only(self, problem: ReduceOnly) -> LimitsInForce:
         """Closes and top-ups still need a band and prices."""

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from boros_mcp.agent import readiness
 from boros_mcp.agent.status import status
+from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
@@ -38,4 +39,4 @@ async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
 @tool("wallet", core=True)
 async def get_limits(app: App, args: Params) -> OwnerLimits:
     """The owner's limits on what the agent signs, and what is left of each budget."""
-    return OwnerLimits.of(await app.profile.policy.report())
+    return OwnerLimits.of(await app.profile.policy.report(LastKnown(app.profile.journal).picture))

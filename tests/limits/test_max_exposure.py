@@ -43,6 +43,8 @@ async def test_it_sums_the_far_end_of_every_account_and_market(client, sandbox):
     await sandbox.owner.order(6, "short", "12000", "0.15")
 
     assert await room(client) == 50_000 - 7500 - 12_000
+    rows = (await client.call("get_limits"))["items"]
+    assert [float(row["used"]) for row in rows if row["limit"] == "maxExposure"] == [19_500]
     await sandbox.advance(days=29)
     assert await room(client) == 50_000 - 12_000
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.engine import Engine
+from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.notices import Asked, collecting, warn
 from boros_mcp.portfolio import positions
@@ -109,7 +110,9 @@ class Dashboard:
             return "None", []
         approval, report = await asyncio.gather(
             readiness.approval(self._profile.venue.chain, identity.owner, identity.agent),
-            or_warning(self._profile.policy.report(), "The limits"),
+            or_warning(
+                self._profile.policy.report(LastKnown(self._profile.journal).picture), "The limits"
+            ),
         )
         if report and report.reduce_only:
             warn(report.reduce_only.message)
