@@ -16,8 +16,12 @@ from boros_mcp.protocol.units import (
 from boros_mcp.risk.limits import LIMITS, Limits
 
 _CENT = WAD // 100
+_RETURNS = "first cancel resting orders, which frees their share, or wait up to 24 hours"
+_BUDGETS = ("dailyMargin", "dailyNotional", "dailyCost")
 WAYS_FORWARD = {
-    "dailyCost": "Reduce the size or the slippage",
+    "dailyMargin": f"Reduce the size, {_RETURNS}",
+    "dailyNotional": f"Reduce the size, {_RETURNS}",
+    "dailyCost": f"Reduce the size or the slippage, {_RETURNS}",
     "dailyLoss": "Closes and cancels still pass. Wait until the loss is 24 hours old",
     "rateBand": "Use a rate closer to the mark",
     "maxSlippage": "Use a smaller slippage",
@@ -48,6 +52,12 @@ class Breach(BaseModel):
     left_in_tokens: str | None = None
     value: str | None = None
     least: str | None = None
+
+
+def way_forward(limit: str, left: str | None) -> str:
+    if limit in _BUDGETS and left == usd_text(0):  # No size is small enough.
+        return f"Nothing is left, so {_RETURNS}"
+    return WAYS_FORWARD.get(limit, "Reduce the size")
 
 
 def over(

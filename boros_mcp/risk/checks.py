@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.units import WAD
-from boros_mcp.risk.breaches import AS_STORED, WAYS_FORWARD, Breach, over, under
+from boros_mcp.risk.breaches import AS_STORED, Breach, over, under, way_forward
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
 from boros_mcp.risk.daily_loss import loss_breaches
 from boros_mcp.risk.limits import Limits
@@ -48,7 +48,7 @@ class Verdict:
             "LIMIT_EXCEEDED",
             f"{first.message} Nothing was signed.",
             hint=self.way_forward
-            or f"{WAYS_FORWARD.get(first.limit, 'Reduce the size')}. Or call confirm_action "
+            or f"{way_forward(first.limit, first.left)}. Or call confirm_action "
             "with the previewId, which gives a link on which the owner can approve this action.",
             **first.model_dump(exclude={"message"}, exclude_none=True),
             breaches=[breach.model_dump(exclude_none=True) for breach in self.breaches],

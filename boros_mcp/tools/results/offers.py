@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from boros_mcp.protocol.units import rounded_text
+from boros_mcp.risk.breaches import way_forward
 from boros_mcp.strategies.markets import Market
 from boros_mcp.strategies.quotes import Quote
 from boros_mcp.tools.framework.results import Amount, Dollars, Part, RoughApr, SideWord
@@ -32,6 +33,8 @@ class Proposal(Offer, Answer):
     def offering(cls, offer: Offer, decision: str, *sources: object, **fields: Any) -> Self:
         if offer.preview and offer.preview.within_limits is False:
             decision += " That is beyond the owner's limits, so confirming asks for their approval."
+            for breach in offer.preview.breaches[:1]:
+                decision += f" To do without it: {way_forward(breach.limit, breach.left)}."
         warnings = offer.preview.warnings if offer.preview else ()
         return cls.of(offer, *sources, decision=decision, warnings=warnings, **fields)
 
