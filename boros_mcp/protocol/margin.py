@@ -3,12 +3,21 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder, Position
+from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.ticks import MAX_TICK, tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, ceil_div
+
+
+class Order(Protocol):
+    @property
+    def side(self) -> Side: ...
+    @property
+    def size(self) -> Size: ...
+    @property
+    def rate(self) -> Rate: ...
 
 
 class LiquidationRates(NamedTuple):
@@ -26,7 +35,7 @@ def weight(market: MarketState, size: Size, rate: Rate) -> int:
     return abs(size) * max(abs(rate), market.rate_floor) // WAD
 
 
-def order_weight(market: MarketState, size: Size, orders: Iterable[OpenOrder] = ()) -> int:
+def order_weight(market: MarketState, size: Size, orders: Iterable[Order] = ()) -> int:
     """Of a signed position with its resting orders. Only the worse side counts."""
     held = weight(market, size, market.mark)
     resting = list(orders)
@@ -42,7 +51,7 @@ def order_weight(market: MarketState, size: Size, orders: Iterable[OpenOrder] = 
     return max(map(if_filled, Side))
 
 
-def initial_margin(market: MarketState, size: Size, orders: Iterable[OpenOrder] = ()) -> Cash:
+def initial_margin(market: MarketState, size: Size, orders: Iterable[Order] = ()) -> Cash:
     return _margin(market, order_weight(market, size, orders), market.config.initial_factor)
 
 

@@ -14,7 +14,17 @@ from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, Usd, ceil_div, to_wad
+from boros_mcp.protocol.units import (
+    POINT,
+    WAD,
+    Cash,
+    Rate,
+    Size,
+    Usd,
+    ceil_div,
+    rounded_text,
+    to_wad,
+)
 from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, tidy_size
@@ -28,6 +38,7 @@ from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 from boros_mcp.venue.venue import Venue
 
 DEFAULT_WIDTH = POINT // 2
+_FILLED_HEALTH = 16 * WAD // 10  # A little above the default of `minHealth`.
 MOST_CAMPAIGNS = 60  # A compute unit each.
 _CAMPAIGN_SECONDS = 60
 _DRIFT_ROOM = 10  # A tenth of the range stays empty, so that a small move drops no order out.
@@ -93,7 +104,7 @@ class Rung(NamedTuple):
 class Ladder:
     market: Market
     campaign: Campaign | None
-    budget: Cash  # Collateral, for margin and the entrance fee.
+    budget: Cash  # Collateral, for the margin of the position and the orders, and the entrance fee.
     sides: Sequence[Side]
     levels: int
     width: Rate | None  # Else the incentive range.
@@ -109,12 +120,36 @@ class Ladder:
 
     @cached_property
     def rungs(self) -> list[Rung]:
-        """Of one size. Only the worse side needs margin, so both sides share the budget."""
+        """Only the worse side needs margin, so both sides share the budget.
+
+        The side that adds to the position has what the position leaves of it, if that makes orders.
+        """
         rates, probe = {side: self._rates(side) for side in self.sides}, Size(10**12 * WAD)
-        dearest = max(self._margin(probe, each) for each in rates.values())
-        spare = max(0, self.budget - self.market.entrance_fee - self.levels)
-        size = tidy_size(spare * probe // dearest)
-        return [Rung(side, rate, size) for side, each in rates.items() for rate in each]
+        margins = {side: self._margin(probe, each) for side, each in rates.items()}
+        spare, rungs = self.budget - self.market.entrance_fee - self.levels, list[Rung]()
+        if not self.market.is_cross:  # Nothing but the budget stands behind its fills.
+            config = self.market.state.config
+            share = (
+                config.initial_factor * WAD * WAD // (config.maintenance_factor * _FILLED_HEALTH)
+            )
+            spare = spare * min(share, WAD) // WAD
+        for side, each in rates.items():
+            taken = self.held_margin if self.market.position.size * side.sign > 0 else 0
+            most = min(
+                spare * probe // max(margins.values()), (spare - taken) * probe // margins[side]
+            )
+            size = tidy_size(max(0, most))
+            if self.market.usd(size) >= MIN_ORDER_USD:
+                rungs += [Rung(side, rate, size) for rate in each]
+        return rungs
+
+    @property
+    def quoted_sides(self) -> list[Side]:
+        return [side for side in self.sides if self.on(side)]
+
+    @property
+    def held_margin(self) -> Cash:
+        return margin.initial_margin(self.market.state, self.market.position.size)
 
     @property
     def replaced(self) -> list[OpenOrder]:
@@ -122,8 +157,8 @@ class Ladder:
 
     @property
     def margin(self) -> Cash:
-        size = self.rungs[0].size
-        return max(self._margin(size, [rung.rate for rung in self.on(side)]) for side in self.sides)
+        """Of the position and the new orders together."""
+        return margin.initial_margin(self.market.state, self.market.position.size, self.rungs)
 
     @property
     def pendle_per_day(self) -> int | None:
@@ -168,7 +203,9 @@ class Ladder:
         return FilledSide(side, size, health, Cash(rebate // WAD), campaign.fill_reward(filled))
 
     def _margin(self, size: Size, rates: Sequence[Rate]) -> Cash:
-        return Cash(sum(self.market.state.initial_margin(size, rate) for rate in rates))
+        """An order's margin goes by its own rate, and by the mark once it has filled."""
+        state = self.market.state
+        return Cash(sum(state.initial_margin(size, max(r, state.mark, key=abs)) for r in rates))
 
     def _rates(self, side: Side) -> list[Rate]:
         """Distinct ticks, nearest first. There are fewer levels where the range has fewer ticks."""
@@ -245,11 +282,14 @@ async def plan_ladder(
     if not ladders:
         closed = f"Market {markets[0].id} is {markets[0].closed}, so it takes no ladder."
         raise BorosError("MARKET_CLOSED", closed, hint="Choose another from get_markets.")
-    ladders.sort(key=lambda ladder: -(ladder.pendle_per_day or 0))
+    ladders.sort(key=lambda ladder: (not ladder.rungs, -(ladder.pendle_per_day or 0)))
     best, *others = ladders
-    if best.market.usd(best.rungs[0].size) < MIN_ORDER_USD:
+    if not best.rungs:
+        taken = f"the position takes {rounded_text(best.held_margin)}, so " * bool(best.held_margin)
         raise InvalidParams(
-            "margin", "each order would be under Boros's $10.", hint="Give more, or fewer levels."
+            "margin",
+            f"{taken}each order would be under Boros's $10.",
+            hint="Give more, or fewer levels.",
         )
     if others and not best.pendle_per_day:
         raise InvalidParams(
@@ -272,11 +312,12 @@ def quoting(ladder: Ladder) -> list[Step]:
             tuple(rung.size for rung in ladder.on(side)),
             tuple(limit_tick(rung.rate, side, market.state.tick_step) for rung in ladder.on(side)),
             cancel_ids=() if whole else tuple(order.id for order in ladder.replaced),
-            cancel_all=whole and side is ladder.sides[0],
+            cancel_all=whole and side is ladder.quoted_sides[0],
         )
-        for side in ladder.sides
+        for side in ladder.quoted_sides
     )
-    return [*funding(market, ladder.budget), Bulk(groups, market.is_cross)]
+    orders = Bulk(groups, market.is_cross, sized_beside=market.position.size)
+    return [*funding(market, ladder.budget, with_position=True), orders]
 
 
 async def _candidates(

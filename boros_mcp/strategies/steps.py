@@ -55,10 +55,13 @@ def fill_or_kill(
     )
 
 
-def funding(market: Market, needed: Cash) -> list[Step]:
-    """An isolated account draws on nothing but its own cash."""
+def funding(market: Market, needed: Cash, *, with_position: bool = False) -> list[Step]:
+    """An isolated account draws on nothing but its own cash.
+
+    `with_position` says that `needed` covers what is held there already.
+    """
     if market.is_cross or (account := market.account) is None:
         return []
-    spare = account.equity - _ISOLATED_HEALTH * account.maintenance_margin
+    spare = account.equity - (0 if with_position else _ISOLATED_HEALTH * account.maintenance_margin)
     missing = max(needed, market.min_isolated_cash) - max(spare, 0)
     return [Transfer(market.id, depositable(missing))] if missing > 0 else []

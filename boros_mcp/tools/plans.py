@@ -138,7 +138,7 @@ async def _perps(app: App, args: PlanHedge) -> DescribedPerp | list[Perp]:
 
 
 class QuoteLadder(Params):
-    margin: SizeParam = Field(description="Collateral to commit: '2 ETH' or '$5k'")
+    margin: SizeParam = Field(description="For its orders and the position: '2 ETH' or '$5k'")
     market_id: MarketId | None = Field(None, description="Default: the one that pays most")
     levels: Annotated[int, up_to(40)] = Field(5, description="On each side")
     sides: Literal["both", "long", "short"] = "both"

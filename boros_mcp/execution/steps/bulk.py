@@ -10,7 +10,7 @@ from boros_mcp.execution.steps.bounds import leg_facts, refuse_percentage, signe
 from boros_mcp.execution.steps.market_entry import MarketEntry, entering
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import Rate, Size
@@ -62,6 +62,7 @@ class Bulk(Step, kind="Bulk"):
 
     groups: tuple[Group, ...]
     cross: bool | None = None
+    sized_beside: Size | None = None  # The position for which a ladder's sizes were worked out.
 
     @property
     def markets(self) -> Sequence[int]:
@@ -78,6 +79,15 @@ class Bulk(Step, kind="Bulk"):
         return list(accs)
 
     def fix_bounds(self, snapshot: ChainSnapshot) -> Self:
+        if self.sized_beside is not None:
+            (acc,) = self.margin_accounts(snapshot)
+            held = snapshot.account(acc).position(self.markets[0]).size
+            if not min(0, self.sized_beside) <= held <= max(0, self.sized_beside):
+                raise BorosError(
+                    "PREVIEW_EXPIRED",
+                    "The position has grown since these orders were sized. Nothing was signed.",
+                    hint="Call quote_ladder again, then confirm the new id.",
+                )
         return replace(self, groups=tuple(group.pinned(snapshot) for group in self.groups))
 
     def calls(self, snapshot: ChainSnapshot) -> list[Call]:

@@ -72,20 +72,20 @@ def ladder_plan(plan: PlannedLadder, offer: Offer) -> LadderPlan:
             LadderLevel.of(rung, limit_apr=rung.rate, in_range=best.in_range(rung.side, rung.rate))
             for rung in best.rungs
         ],
-        if_filled=map(best.if_filled, best.sides),
+        if_filled=map(best.if_filled, best.quoted_sides),
         alternatives=[OtherLadder.of(in_market(other.market), other) for other in others],
         assumptions=[
             "Rewards are an estimate: Boros counts in-range orders once an hour, and others' "
             "liquidity and the mid rate move.",
             f"Gas is that of {plan.requotes_per_day} requotes a day, each order priced alone.",
-            "Only the worse side needs margin. ifFilled holds the mark still, and takes the "
-            "account to hold at least the margin given.",
+            "margin covers the position in this market and the worse side's orders. ifFilled "
+            "holds the mark still, and takes the account to hold at least the margin given.",
         ],
         gaps=[
             unknown and f"Boros's API gave no incentive terms for markets {unknown}.",
             plan.pendle_price is None and "Boros lists no price for PENDLE.",
             plan.order_gas_usd is None and "Boros's API gave no gas price.",
-            len(best.rungs) < best.levels * len(best.sides)
+            len(best.rungs) < best.levels * len(best.quoted_sides)
             and "The range holds too few ticks for that many levels.",
             plan.is_partial and f"Only the {MOST_CAMPAIGNS} newest markets were compared.",
         ],
@@ -97,7 +97,10 @@ def _decision(ladder: Ladder) -> str:
     if (reward := ladder.pendle_per_day) is not None:
         earns = f"about {rounded_text(reward, 4)} PENDLE a day"
     replacing = f", in place of {len(ladder.replaced)} resting orders" if ladder.replaced else ""
+    sizes = " or ".join(dict.fromkeys(amount_text(rung.size) for rung in ladder.rungs))
+    full = [side.word for side in ladder.sides if side not in ladder.quoted_sides]
     return (
-        f"Rest {len(ladder.rungs)} orders of {amount_text(ladder.rungs[0].size)} YU in "
+        f"Rest {len(ladder.rungs)} orders of {sizes} YU in "
         f"{named(market.listing)} (market {market.id}){replacing}, for {earns}."
+        + "".join(f" The position leaves no margin for {word} orders." for word in full)
     )

@@ -100,3 +100,35 @@ async def test_unknown_rewards_are_not_zero(client, sandbox):
 )
 async def test_a_margin_that_cannot_be_used_is_refused(client, arguments):
     assert (await client.fail("quote_ladder", arguments))["details"]["field"] == "margin"
+
+
+async def fill_the_bids(sandbox):
+    await sandbox.maker.cancel_all(1)
+    bids = sum(order.size for order in await sandbox.open_orders(1) if order.side is Side.LONG)
+    await sandbox.taker.order(1, "short", exact(bids))
+
+
+@pytest.mark.fault("L9")
+async def test_the_margin_bounds_what_has_filled_with_what_rests(client, sandbox, raised_limits):
+    for _ in range(3):
+        plan = await client.call("quote_ladder", {"marketId": 1, "margin": "0.25 ETH"})
+        await confirm(client, plan)
+        taken = exact((await sandbox.account()).initial_margin)
+        assert taken <= Decimal("0.25") and taken == near(plan["margin"], 0.001)
+        if any(level["side"] == "long" for level in plan["levels"]):
+            await fill_the_bids(sandbox)
+
+    assert {order.side for order in await sandbox.open_orders(1)} == {Side.SHORT}
+    bids_only = {"marketId": 1, "margin": "0.2 ETH", "sides": "long"}
+    assert "position" in (await client.fail("quote_ladder", bids_only))["message"]
+
+
+async def test_a_ladder_is_planned_again_if_fills_came_after_its_preview(client, sandbox):
+    ladder = {"marketId": 1, "margin": "0.1 ETH"}
+    await confirm(client, await client.call("quote_ladder", ladder))
+    requote = await client.call("quote_ladder", ladder)
+    await fill_the_bids(sandbox)
+
+    error = await client.fail("confirm_action", {"previewId": requote["previewId"]})
+
+    assert error["code"] == "PREVIEW_EXPIRED"
