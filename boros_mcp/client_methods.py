@@ -711,7 +711,7 @@ class ToolMethods:
         close_type: Literal["market", "limit"] = "market",
         market: str | None = None,
     ) -> Trade:
-        """Close all or part of a position, never more than is held. No limit blocks a close.
+        """Close all or part of a position, never more than is held. A usual close needs no budget.
 
         By default it only previews: run the previewId with confirm_action. Beside a stop order,
         use a take_profit and not a limit close. Stops are cancelled with the position.
@@ -964,7 +964,7 @@ class ToolMethods:
 
     @_tool
     async def get_limits(self) -> OwnerLimits:
-        """The owner's limits on what the agent signs, and what is left of each budget."""
+        """The owner's limits on what the agent signs, what is left of each, and the worst day."""
 
     @_tool
     async def revoke_agent(
@@ -1215,7 +1215,7 @@ class ToolMethods:
         confirm_action(previewId) replaces your resting orders on those sides in one
         transaction.
 
-        margin: Collateral to commit: '2 ETH' or '$5k'
+        margin: For its orders and the position: '2 ETH' or '$5k'
         market_id: Default: the one that pays most
         levels: On each side
         width: APR from mid; default: the incentive range

@@ -19,6 +19,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, ceil_div
+from boros_mcp.risk.close_cost import UNFILLED_CLOSE, allowance
 from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
 from boros_mcp.risk.transfers import transfer_commitment
 
@@ -197,6 +198,7 @@ def _commitment(
         mark=market.mark,
         beyond_mark=beyond_mark,
         slippage=leg.slippage,
+        allowance=allowance(market, leg.side, order.size, fee) if closes else None,
     )
 
 
@@ -210,5 +212,7 @@ def no_fill(leg: Leg) -> BorosError:
     return BorosError(
         "NO_FILL",
         "Nothing fills inside the rate limit.",
-        hint="See get_orderbook, then widen slippage or move limitApr.",
+        hint=UNFILLED_CLOSE
+        if leg.closing
+        else "See get_orderbook, then widen slippage or move limitApr.",
     )

@@ -1,4 +1,4 @@
-"""Gets a way out past an empty gas balance, by a small payment at the end of its submission.
+"""Gets a way out past a short gas balance, by a small payment at the end of its submission.
 
 The relay counts a `payTreasury` call as credit before it runs anything. The call goes last because
 it needs full initial margin, which the calls before it may free.
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.gas_reserve import CENT, PER_CALL, KnownBalance, Shortfall
 from boros_mcp.execution.records import Action, TopUp
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.snapshot import ChainSnapshot
@@ -19,14 +20,11 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY, WAD, Usd, amount_text, ceil_div
 from boros_mcp.risk.limits import Price
+from boros_mcp.risk.worst_cost import AUTOMATIC_GAS
 from boros_mcp.venue.relay import BATCH_ABORTED, Relay
 
-_CENT = WAD // 100
-_USUAL, _PER_CALL, _LARGEST = WAD, 3 * _CENT, 4 * WAD
-# What these top-ups may take in 24 hours, whatever `dailyGas` has left. Cancels and fences can be
-# had in any number, so they cannot use up what a close needs.
-_DAILY, _DAILY_FOR_CANCELS = 10 * WAD, 5 * WAD
-_LOW_BALANCE_USD = 30 * _CENT
+_USUAL, _LARGEST = WAD, 4 * WAD
+_LOW_BALANCE_USD = 30 * CENT
 _LARGEST_RISE = 4
 _FACT = "top-ups"
 
@@ -65,28 +63,53 @@ class GasReserve:
         self._simulator = simulator
         self._relay = relay
 
+    def balance(self, owner: str) -> KnownBalance:
+        return KnownBalance(self._journal, owner)
+
+    async def refresh_if_old(self, owner: str) -> None:
+        if self.balance(owner).is_old:
+            await self._read(owner)
+
+    async def shortfall(self, owner: str, cost: Usd, reserve: Usd) -> Shortfall | None:
+        """Boros is asked only when the known balance, which errs low, would not do."""
+        known = self.balance(owner).usd
+        if known is None or known - cost >= reserve:
+            return None
+        read = await self._read(owner)
+        balance = known if read is None else read
+        return Shortfall(balance, cost, reserve) if balance - cost < reserve else None
+
+    async def _read(self, owner: str) -> Usd | None:
+        if (usd := await self._relay.gas_balance(owner)) is not None:
+            self.balance(owner).note(usd)
+        return usd
+
     async def is_known_empty(self, owner: str) -> bool:
         """The API is asked only after a refusal, so the usual way out costs no request more."""
         if not any(map(_lacked_gas, self._log.in_stage("open"))):
             return False
-        return await self._relay.gas_balance(owner) < _LOW_BALANCE_USD
+        return (await self._read(owner) or 0) < _LOW_BALANCE_USD
 
     async def payment(
-        self, action: Action, simulation: Simulation, *, may_split: bool
+        self, action: Action, simulation: Simulation, *, may_split: bool, must_pay: bool
     ) -> Payment | None:
         """None, with a warning, where no top-up would get the action through."""
-        debt = min(max(0, -await self._relay.gas_balance(action.request.owner)), _LARGEST)
-        wanted = max(_USUAL, _PER_CALL * len(action.calls)) + ceil_div(debt, _CENT) * _CENT
+        debt = min(max(0, -(await self._read(action.request.owner) or 0)), _LARGEST)
+        wanted = max(_USUAL, PER_CALL * len(action.calls)) + ceil_div(debt, CENT) * CENT
         is_cancel = all(call.function == "bulkCancels" for call in action.calls)
-        daily = _DAILY_FOR_CANCELS if is_cancel or action.is_fence else _DAILY
+        # Cancels and fences can be had in any number, so they cannot use up what a close needs.
+        daily = AUTOMATIC_GAS // 2 if is_cancel or action.is_fence else AUTOMATIC_GAS
         left = daily - sum(self._recent(action.at).values())
-        if (dollars := min(wanted, _LARGEST, left)) < 2 * _PER_CALL:
+        if (dollars := min(wanted, _LARGEST, left)) < 2 * PER_CALL:
             warn(
                 "No gas top-up was added, because automatic ones have taken their "
                 f"${amount_text(daily)} for 24 hours."
             )
             return None
         step, snapshot, can_pay = await self._payer(simulation, Usd(dollars))
+        if must_pay and not can_pay:
+            warn("No gas top-up was added, because no account has the free margin to pay for one.")
+            return None
         atomic = action.request.atomic and len(action.calls) > 1
         if atomic and not can_pay and not may_split:
             warn(
@@ -171,10 +194,10 @@ def warn_of_top_up(action: Action) -> None:
         return
     payment = f"{amount_text(action.top_up.paid)} {action.top_up.collateral}"
     if action.calls[-1].status == "succeeded":
-        warn(f"The gas balance was empty, so {payment} was paid into it. Add more with pay_gas.")
+        warn(f"The gas balance was low, so {payment} was paid into it. Add more with pay_gas.")
     elif action.status == "succeeded":
         warn(
-            f"The gas balance is empty, and the top-up of {payment} that was sent along has not "
+            f"The gas balance is low, and the top-up of {payment} that was sent along has not "
             "landed. Stop orders need that balance: add to it with pay_gas or vault_pay_treasury."
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.gas_reserve import KnownBalance
 from boros_mcp.execution.known_stops import KnownStops
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.steps.cash import Transfer
@@ -28,7 +29,7 @@ class LastKnown:
         return tuple(KnownStop(s.order_id, s.acc, s.market_id, s.side, s.size) for s in live)
 
     def gas(self, owner: str) -> Usd | None:
-        return None
+        return KnownBalance(self._journal, owner).usd
 
     def may_land(self, owner: str) -> list[Action]:
         """Ask before the chain is read, so that one that lands meanwhile is not missed."""

@@ -176,6 +176,8 @@ class Action(BaseModel):
     def status(self) -> Status:
         if self.stop:
             return self.stop.status
+        if not self.calls:  # A cancel that found nothing, and so was not sent.
+            return "succeeded"
         statuses = {call.status for call in self.asked_calls}
         if "unknown" in statuses:
             return "unknown"

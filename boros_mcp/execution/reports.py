@@ -31,8 +31,10 @@ def outcome_of(action: Action) -> Outcome:
     status, calls, paid = action.status, action.asked_calls, action.top_up
     proved = [leg for leg in action.legs if action.calls[leg.call].status == "succeeded"]
     cancelled = tuple(order_id for call in calls for _, order_id in call.cancelled)
-    cancels = cancelled or any(
-        c.function == "bulkCancels" and c.status == "succeeded" for c in calls
+    cancels = (
+        cancelled
+        or not calls
+        or any(c.function == "bulkCancels" and c.status == "succeeded" for c in calls)
     )
     # Boros skips an order that filled in the meantime, without a word.
     missed = {*map(_order_id, action.cancels)} - {*cancelled}
@@ -72,7 +74,7 @@ def audit_of(action: Action) -> Audit:
     return audit._replace(
         expected=action.preview,
         functions=tuple(dict.fromkeys(call.function for call in calls)),
-        nonces=(calls[0].nonce, calls[-1].nonce)[: len(calls)],
+        nonces=tuple(call.nonce for call in calls[:1] + calls[1:][-1:]),
         blocks={call.proof.tx_hash: call.proof.block for call in calls if call.proof},
         finalized=action.stage == "closed",
         history=tuple(action.history),

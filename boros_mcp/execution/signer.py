@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.approval import Approval, approval_message
 from boros_mcp.execution.assessment import Assessment, assess, assess_stop
+from boros_mcp.execution.close_bounds import held_to_budget
 from boros_mcp.execution.gas import GasReserve, Payment
 from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.execution.records import Action, Preview, SignedCall
@@ -133,6 +135,8 @@ class Signer:
             if held:
                 self._watch.note(owner, held)
             usage = Budgets(self._log.journal).usage(simulation.head.time)
+        assess_again = partial(assess, picture=picture)
+        simulation, assessment = held_to_budget(simulation, assessment, usage, assess_again)
         halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
         halt = halt or (None if picture else _unreadable())
         verdict = judge(limits, usage, assessment.exposure, halt)
@@ -204,13 +208,16 @@ class Signer:
         return [self._signed(key, *each, nonce) for nonce, each in enumerate(calls, first)]
 
     async def sign_top_up(
-        self, judged: Judged, action: Action, *, may_split: bool
+        self, judged: Judged, action: Action, *, may_split: bool, must_pay: bool
     ) -> tuple[SignedCall, Payment] | None:
         """The payment behind a way out, which its own daily allowance bounds."""
         signable = self._signable.get(judged)
         if not (signable and signable.verdict.reduces_risk):
             return None
-        if not (payment := await self._gas.payment(action, judged.simulation, may_split=may_split)):
+        payment = await self._gas.payment(
+            action, judged.simulation, may_split=may_split, must_pay=must_pay
+        )
+        if not payment:
             return None
         last = action.calls[-1]
         return self._signed(signable.key, last.step, payment.call, last.nonce + 1), payment

@@ -26,6 +26,7 @@ from boros_mcp.protocol.units import (
     floored_text,
     rate_number,
 )
+from boros_mcp.risk.close_cost import UNFILLED_CLOSE
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import (
     LIVE_SECONDS,
@@ -221,6 +222,8 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
             "restingBoundApr": rate_number(market.rate_bound(step.side)),
             "freeMargin": floored_text(account.free_margin),
         }
+        if step.closing and revert.code in ("NO_FILL", "SLIPPAGE_EXCEEDED"):
+            revert.hint = UNFILLED_CLOSE
         if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
             revert.details["marginRequired"] = amount_text(_cash_needed(simulation.snapshot, step))
     elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":

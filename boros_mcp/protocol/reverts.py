@@ -7,7 +7,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 
 _FUND = "Reduce the size, or add collateral with deposit (cash_transfer for an isolated market)."
-_DEPTH = "See get_orderbook, then reduce the size, widen slippage or use timeInForce IOC."
+_DEPTH = "Reduce the size, use timeInForce IOC, or widen slippage within the owner's limits."
 _RENEW = "Call setup_agent with force to approve a new agent."
 _ORDERS = "List the open orders with get_orders."
 _AGAIN = "Preview the action again."

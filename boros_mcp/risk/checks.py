@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.units import WAD
 from boros_mcp.risk.breaches import AS_STORED, Breach, over, under, way_forward
+from boros_mcp.risk.close_cost import WAYS_OUT, judge_closes
 from boros_mcp.risk.commitments import Commitment, Exposure, Spend, Usage
 from boros_mcp.risk.daily_loss import loss_breaches
 from boros_mcp.risk.limits import Limits
@@ -44,11 +45,12 @@ class Verdict:
         if self.halt or not self.breaches or self.approved_by_owner:
             return self.halt
         first = self.breaches[0]
+        way = WAYS_OUT if self.reduces_risk else way_forward(first.limit, first.left)
         return BorosError(
             "LIMIT_EXCEEDED",
             f"{first.message} Nothing was signed.",
             hint=self.way_forward
-            or f"{way_forward(first.limit, first.left)}. Or call confirm_action "
+            or f"{way}. Or call confirm_action "
             "with the previewId, which gives a link on which the owner can approve this action.",
             **first.model_dump(exclude={"message"}, exclude_none=True),
             breaches=[breach.model_dump(exclude_none=True) for breach in self.breaches],
@@ -70,7 +72,7 @@ def judge(
 ) -> Verdict:
     spend = exposure.spend(limits)
     if exposure.reduces_risk:
-        return Verdict(spend, reduces_risk=True)
+        return Verdict(spend, True, tuple(judge_closes(limits, usage, exposure.commitments)))
     risky = [commitment for commitment in exposure.commitments if not commitment.reduces_risk]
     found, token_id = [*_judge_each(limits, risky)], risky[0].token_id
     for budget, needed, used in zip(Spend._fields, spend, usage.day, strict=True):

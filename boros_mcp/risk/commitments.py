@@ -41,6 +41,13 @@ class Usage(NamedTuple):
         }
 
 
+class Allowance(NamedTuple):
+    """What a close may cost whatever the budget has left, and the rate at which it does."""
+
+    cost: Cash
+    rate: Rate
+
+
 @dataclass(frozen=True)
 class Commitment:
     """One order, AMM call, fee or top-up, in its collateral token and at its worst signed rate."""
@@ -56,6 +63,11 @@ class Commitment:
     beyond_mark: Rate = Rate(0)  # From the mark to the worst rate, on the losing side.
     slippage: Rate = Rate(0)
     output_share: int | None = None  # An AMM call's minimum, as a share of its preview.
+    allowance: Allowance | None = None  # If it closes.
+
+    @property
+    def beyond_allowance(self) -> Cash:
+        return Cash(max(0, self.cost - self.allowance.cost) if self.allowance else 0)
 
     def spend(self, limits: Limits) -> Spend:
         opened = (0, 0) if self.reduces_risk else (self.margin, self.notional)

@@ -216,7 +216,7 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         return Rate(max(self.rate_band, abs(mark) * self.rate_band_share // WAD))
 
     def close_band(self, mark: int) -> Rate:
-        """Closes are never refused, but an unbounded one would be a way to drain the account."""
+        """No close goes further from the mark, whatever it may cost."""
         return Rate(max(2 * self.band(mark), _SMALLEST_CLOSE_BAND))
 
     @property

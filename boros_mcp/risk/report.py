@@ -37,6 +37,7 @@ class LimitsReport(NamedTuple):
     prices: tuple[SignedPrice, ...]
     granted_by: Grantor | None
     reduce_only: Problem | Literal[False]
+    limits: Limits
 
     @classmethod
     def of(
@@ -57,4 +58,4 @@ class LimitsReport(NamedTuple):
             SignedPrice(i, p.symbol, p.usd, p.signed, Size(limits.tokens(i, limits.order_notional)))
             for i, p in limits.prices.items()
         )
-        return cls(items, limits.markets, prices, by, halt or False)
+        return cls(items, limits.markets, prices, by, halt or False, limits)

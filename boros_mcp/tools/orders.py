@@ -101,7 +101,7 @@ class ClosePosition(Repeatable, InMarginAccount, _Terms):
 
 @tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "side": "long"}, way_out=True)
 async def close_position(app: App, args: ClosePosition) -> Trade:
-    """Close all or part of a position, never more than is held. No limit blocks a close.
+    """Close all or part of a position, never more than is held. A usual close needs no budget.
 
     By default it only previews: run the previewId with confirm_action. Beside a stop order,
     use a take_profit and not a limit close. Stops are cancelled with the position.

@@ -1,14 +1,18 @@
 """How the agent and its limits stand. These only read, so they load no engine and no wallet."""
 
+import asyncio
+
 from pydantic import Field
 
 from boros_mcp.agent import readiness
 from boros_mcp.agent.status import status
 from boros_mcp.execution.last_known import LastKnown
+from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.risk.worst_cost import read_cost_terms, worst_cost_sentence, worst_daily_cost
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
-from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits
+from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits, WorstCostParts
 from boros_mcp.wiring import App
 
 
@@ -38,5 +42,16 @@ async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
 
 @tool("wallet", core=True)
 async def get_limits(app: App, args: Params) -> OwnerLimits:
-    """The owner's limits on what the agent signs, and what is left of each budget."""
-    return OwnerLimits.of(await app.profile.policy.report(LastKnown(app.profile.journal).picture))
+    """The owner's limits on what the agent signs, what is left of each, and the worst day."""
+    report, terms = await asyncio.gather(
+        app.profile.policy.report(LastKnown(app.profile.journal).picture),
+        read_cost_terms(app.venue, app.known_owner()),
+    )
+    if terms is None:
+        warn(worst_cost_sentence(report.limits, None))
+    worst = worst_daily_cost(report.limits, terms) if terms else None
+    return OwnerLimits.of(
+        report,
+        worst_daily_cost=worst.total if worst else None,
+        worst_daily_cost_parts=WorstCostParts.of(worst) if worst else None,
+    )

@@ -125,7 +125,7 @@ class HoldingsReader:
     ) -> None:
         """`listed_amm` gives the API's word for a market's AMM id, where there is one at hand."""
         self._chain, self._listed_amm = chain, listed_amm
-        self._pools: dict[int, MarketAcc] = {}
+        self.pools: dict[int, MarketAcc] = {}  # The AMM of each market that has one.
         self._contracts = chain.contracts
         self.markets: dict[int, KnownMarket] = {}
         """Every market that Boros had at the last read."""
@@ -185,7 +185,7 @@ class HoldingsReader:
         if not wanted.searched_at:  # Reading these in full at once may spare a round trip.
             wanted = wanted._replace(
                 accs=wanted.accs | {isolated[i] for i in also & isolated.keys()},
-                pools=wanted.pools | {self._pools[i] for i in also & self._pools.keys()},
+                pools=wanted.pools | {self.pools[i] for i in also & self.pools.keys()},
             )
         groups = self._probes([acc for acc in isolated.values() if acc not in wanted.accs])
         groups |= self._wallet_reads(owner, account_id) | self._account_reads(wanted.accs)
@@ -206,7 +206,7 @@ class HoldingsReader:
         """None while there is more to read. Either way the next round knows where to look."""
         found, found_pools = _hits(answers), _pool_hits(answers)
         held = self._holdings(head, _in_use(_accounts(answers)), answers)
-        pools = found_pools | {self._pools[market_id] for market_id in held.amms}
+        pools = found_pools | {self.pools[market_id] for market_id in held.amms}
         entered = {p.market_id for _, p in held.entered()} | {pool.market_id for pool in pools}
         all_read = not found and not found_pools and entered <= held.markets.keys()
         is_whole = all_read and round_.known == self._known
@@ -218,7 +218,7 @@ class HoldingsReader:
 
     @property
     def _known(self) -> tuple[int, ...]:
-        return len(self.markets), len(self._tokens), len(self._pools)
+        return len(self.markets), len(self._tokens), len(self.pools)
 
     async def read_only(self, accs: Sequence[MarketAcc]) -> Holdings:
         """These accounts, of any wallets, whether or not they are empty."""
@@ -280,7 +280,7 @@ class HoldingsReader:
         }
 
     def _amm_reads(self, owner: str, wanted: _Wanted) -> _Groups:
-        contracts, pools = self._contracts, self._pools
+        contracts, pools = self._contracts, self.pools
         live = [i for i, market in self.markets.items() if market.maturity > wanted.searched_at]
         ids = {
             amm_id
@@ -350,7 +350,7 @@ class HoldingsReader:
                 self._tokens[id_], more = answer[0], True
             elif kind == "pools":
                 found = amm_holdings.pools_found(answer[0])
-                self._pools = {pool.market_id: pool for pool in found} | self._pools
+                self.pools = {pool.market_id: pool for pool in found} | self.pools
             elif kind == "symbol":
                 self._symbols[id_] = clean(answer[0])
             elif kind == "name":

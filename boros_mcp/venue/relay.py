@@ -15,6 +15,7 @@ from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
 from boros_mcp.venue.api.indexer import gas_balance
 from boros_mcp.venue.api.records import Record, parsed
 from boros_mcp.venue.api.refusals import explained, one_line
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.http import NoReply
 
 COMPUTE_UNITS = 5
@@ -112,12 +113,8 @@ class Relay:
             errors = dict.fromkeys(range(len(entries), len(datas)), _ABORTED) | errors
         return Claim(hashes, errors, in_hand=bool(hashes))
 
-    async def gas_balance(self, owner: str) -> Usd:
-        """It is 0 where the API will not say."""
-        try:
-            return await gas_balance(self._api, owner)
-        except BorosError:
-            return Usd(0)
+    async def gas_balance(self, owner: str) -> Usd | None:
+        return await if_available(gas_balance(self._api, owner))
 
     async def trace(self, agent: str, nonce: int) -> Claim:
         try:

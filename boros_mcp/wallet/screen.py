@@ -53,6 +53,7 @@ class Screen:
     sections: Sequence[Section] = ()
     warnings: Sequence[str] = ()
     form: Sequence[Fieldset] = ()
+    consequence: str = ""  # Of the form's figures. The page asks anew as they are edited.
     steps: Sequence[str] = ()
     # Why the action cannot go ahead as things stand.
     obstacle: str | None = None

@@ -111,6 +111,10 @@ class Task:
     async def screen(self, account: str | None) -> Screen:
         raise NotImplementedError
 
+    async def consequence(self, account: str | None, form: Form) -> str:
+        """`Screen.consequence`, for the form as it is filled in now."""
+        return ""
+
     async def next(self, account: str, form: Form) -> Transaction | Signature | Ending:
         """A BorosError from here is shown on the page, and the link stays open."""
         raise NotImplementedError

@@ -15,6 +15,7 @@ from tests.support.trading import limit, market
 # Round trips and compute units of a second call, where either is above 1.
 DEARER = {
     "get_leaderboard": (1, 2),
+    "get_limits": (2, 0),
     "get_market_ohlcv": (1, 2),
     "get_on_chain_events": (1, 3),
     "get_orderbook": (1, 2),

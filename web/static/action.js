@@ -21,6 +21,7 @@ let state = null;
 let running = false;
 let resumes = false;
 let gone = false;
+let explained = 0;
 let poll = new AbortController();
 let onState = () => {};
 
@@ -81,6 +82,17 @@ function render(fresh) {
   }
   renderControls();
   onState();
+  if (form.querySelector("[data-edited]")) explain().catch(report);
+}
+
+/** Keeps the sentence under the limits true to the figures as they are typed. */
+async function explain() {
+  if (!byId("consequence") || !setup.act || state.phase !== "ready") return;
+  const turn = ++explained;
+  const fields = Object.entries(typed()).filter(([name]) => form.elements[name].type !== "password");
+  const body = { account: picker?.account, chainId: 0, form: Object.fromEntries(fields) };
+  const { text } = await post(`${setup.act}/consequence`, body);
+  if (turn === explained) byId("consequence")?.replaceChildren(text);
 }
 
 async function watch() {
@@ -198,6 +210,7 @@ form.addEventListener("submit", (event) => {
 });
 form.addEventListener("input", ({ target }) => {
   target.dataset.edited = "";
+  if (target.type !== "password") explain().catch(report);
   // An amount that suits one token can be a fortune in another.
   if (target.name === "tokenId") Object.assign(form.elements.amount, { value: "" }).dataset.edited = "";
 });

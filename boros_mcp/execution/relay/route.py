@@ -19,6 +19,7 @@ from boros_mcp.execution.relay.submitter import Draft, Submitter
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.signer import Signer, warn_if_lapsed
 from boros_mcp.execution.simulator import Simulator
+from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
@@ -116,7 +117,13 @@ class RelayRoute:
 
         A call that the relay reported as failed has not used its nonce, so it counts here too.
         """
-        found = await self._submitter.draft(request, steps, to_sign=True)
+        try:
+            found = await self._submitter.draft(request, steps, to_sign=True)
+        except BorosError as refusal:
+            cancels = [step.market_id for step in steps if isinstance(step, Cancel)]
+            if refusal.code == "ORDER_NOT_FOUND" and cancels and await self._fenced_in(cancels):
+                return await self._submitter.draft(request, steps, to_sign=True)
+            raise
         if found.lagging:
             with suppress(BorosError):
                 await self._reconciler.recheck()
@@ -144,6 +151,22 @@ class RelayRoute:
                 "emergency_exit.",
             )
         return found
+
+    async def _fenced_in(self, markets: Sequence[int]) -> bool:
+        """A cancel that finds nothing must not be followed by an order that comes to rest."""
+        for action in self._log.in_stage("open"):
+            if action.can_still_land and any(leg.market_id in markets for leg in action.legs):
+                if failure := await self._reconciler.fence(action, buys_gas=True):
+                    warn(f"Action {action.id} can still land in this market. {failure}")
+                return True
+        if (await self._chain.head()).is_behind:
+            raise BorosError(
+                "BUSY",
+                "The RPC does not show the latest action yet, so its orders may be open. Nothing "
+                "was cancelled.",
+                hint="Try again shortly, or change ARBITRUM_RPC.",
+            )
+        return False
 
     async def _deliver_again(self, first: Action, draft: Draft, preview: Preview | None) -> Action:
         """Like any retry: the first attempt is fenced, and is the answer if it landed after all."""

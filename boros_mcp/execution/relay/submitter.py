@@ -1,6 +1,8 @@
 """Has one action judged and signed, then journals and sends it, under the trading lock."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +11,10 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.expectation import expected_of, plain_lines
 from boros_mcp.execution.figures import Expected
 from boros_mcp.execution.gas import GasReserve, refused_for_gas, warn_of_top_up
+from boros_mcp.execution.gas_reserve import GasNeed, Shortfall, gas_need
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.plan import markets_of
-from boros_mcp.execution.records import Action, Request, new_id
+from boros_mcp.execution.records import Action, Request, SignedCall, new_id
 from boros_mcp.execution.relay.charges import record
 from boros_mcp.execution.relay.sender import Delivered, RelaySender
 from boros_mcp.execution.signer import Judged, Signer
@@ -24,7 +27,6 @@ from boros_mcp.protocol.units import amount_text
 from boros_mcp.risk.checks import Verdict, judge
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.store.journal import JournalUnavailable
-from boros_mcp.venue.api.budget import RateLimited
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD, too_small
 from boros_mcp.venue.lanes import way_out
 from boros_mcp.venue.relay import Relay
@@ -83,7 +85,8 @@ class Submitter:
     async def draft(self, request: Request, steps: Sequence[Step], *, to_sign: bool) -> Draft:
         # Read first: a preview holds no lock, so another call may land while it is simulated.
         landed = self._journal.fact(f"landed:{self._signer.identity().agent}") or 0
-        judged = await self._signer.judge(steps, atomic=request.atomic, to_sign=to_sign)
+        async with self._reading_gas(request.owner, to_sign and not request.way_out):
+            judged = await self._signer.judge(steps, atomic=request.atomic, to_sign=to_sign)
         simulation, verdict, usage = judged.simulation, judged.verdict, judged.usage
         always_runs = all(isinstance(step, Cancel) for step in steps)
         pinned = request.model_copy(
@@ -116,18 +119,28 @@ class Submitter:
     async def submit(
         self, draft: Draft, preview_id: str | None = None, *, buys_gas: bool
     ) -> Action:
-        """With `buys_gas`, an empty gas balance is met with a top-up behind the same calls."""
+        """With `buys_gas`, a short gas balance is met with a top-up behind the same calls."""
         simulation, verdict = draft.judged.simulation, self._signer.require_allowed(draft.judged)
         # A price from the API must not be able to stop a close, so that is left to the relay.
         legs = draft.judged.assessment.legs
         if not verdict.reduces_risk and any(leg.is_below(MIN_ORDER_USD) for leg in legs):
             raise too_small()
-        await self._pay_the_relay(draft)
-        action = self._signed(draft, verdict, preview_id)
-        if buys_gas and await self._gas.is_known_empty(action.request.owner):
+        if self._cancels_nothing(draft):
+            return self._unsent(draft, verdict, preview_id)
+        owner, need = draft.request.owner, gas_need(simulation, draft.judged.assessment)
+        short = await self._shortfall(draft, need)
+        if short and not buys_gas:
+            raise short.refusal
+        await self._relay.reserve(urgent=verdict.reduces_risk or bool(verdict.spend.gas))
+        action = self._record_of(draft, verdict, preview_id, self._signer.sign_calls(draft.judged))
+        if short:
+            buys_gas = await self._make_up(short, need, action, draft)
+        elif buys_gas and await self._gas.is_known_empty(owner):
             await self._add_top_up(action, draft)
             buys_gas = False
-        self._commit(action, simulation)
+        with self._journal.transaction(durable=True):
+            self._commit(action, simulation)
+            self._gas.balance(owner).spend(need.cost)
         # Its task goes on to other work, which a cancel or a shutdown must still be able to stop.
         if not action.is_fence:
             self._shield_from_cancel()
@@ -156,25 +169,57 @@ class Submitter:
             return await self._sender.deliver(action, simulation, refused)
         return Delivered(action.at)
 
-    async def _pay_the_relay(self, draft: Draft) -> None:
-        """The budget's reserve is for the ways out, and a cancel of nothing is not one."""
-        verdict, steps = draft.judged.verdict, draft.judged.simulation.plan.steps
-        is_idle = (
+    @asynccontextmanager
+    async def _reading_gas(self, owner: str, wanted: bool) -> AsyncIterator[None]:
+        """Beside the simulation, so that an order waits no round trip more."""
+        reading = [asyncio.create_task(self._gas.refresh_if_old(owner))] if wanted else []
+        try:
+            yield
+        finally:
+            await asyncio.gather(*reading)
+
+    async def _shortfall(self, draft: Draft, need: GasNeed) -> Shortfall | None:
+        request = draft.request
+        if draft.judged.verdict.spend.gas >= need.cost:
+            return None
+        if request.way_out and not need.uses_own_share:
+            await self._gas.refresh_if_old(request.owner)
+        is_unknown = self._gas.balance(request.owner).usd is None
+        if is_unknown and need.has_stops and not draft.judged.verdict.reduces_risk:
+            raise BorosError(
+                "API_UNAVAILABLE",
+                "Boros's API did not give the gas balance, which the stop orders need. Nothing "
+                "was signed.",
+                hint="Try again shortly. Closes and cancels still run.",
+            )
+        return await self._gas.shortfall(request.owner, need.cost, need.reserve)
+
+    async def _make_up(self, short: Shortfall, need: GasNeed, action: Action, draft: Draft) -> bool:
+        """Tops up behind a way out. Gives whether one may still be tried if the relay wants it."""
+        # A top-up that fails only helps where the relay would refuse the calls without one.
+        must_pay = short.balance >= short.cost
+        if await self._add_top_up(action, draft, must_pay=must_pay):
+            return False
+        if not need.uses_own_share and (need.has_stops or not draft.judged.assessment.closes):
+            raise short.refusal
+        warn(short.warning)
+        return must_pay
+
+    def _cancels_nothing(self, draft: Draft) -> bool:
+        """While an earlier call could still land, such a cancel does something: it ends that."""
+        agent, steps = draft.judged.identity.agent, draft.judged.simulation.plan.steps
+        return (
             all(isinstance(step, Cancel) for step in steps)
             and not (draft.judged.assessment.cancels or draft.lagging)
-            and not any(action.can_still_land for action in self._log.in_stage("open"))
+            and not any(a.can_still_land and a.agent == agent for a in self._log.in_stage("open"))
         )
-        gets_out = verdict.reduces_risk or bool(verdict.spend.gas)
-        try:
-            await self._relay.reserve(urgent=gets_out and not is_idle)
-        except RateLimited:
-            if not is_idle:
-                raise
-            raise BorosError(
-                "ORDER_NOT_FOUND",
-                "No order is open there, so nothing was cancelled.",
-                hint="See get_orders: an order may have filled, or be under the other marginMode.",
-            ) from None
+
+    def _unsent(self, draft: Draft, verdict: Verdict, preview_id: str | None) -> Action:
+        action = self._record_of(draft, verdict, preview_id, [])
+        action.stage, action.markets = "closed", []
+        self.record(action, action.at)
+        warn("No order is open there, so nothing was sent.")
+        return action
 
     def record(self, action: Action, now: int) -> None:
         with self._journal.transaction():
@@ -214,11 +259,11 @@ class Submitter:
             return None
         return action
 
-    async def _add_top_up(self, action: Action, draft: Draft) -> bool:
+    async def _add_top_up(self, action: Action, draft: Draft, *, must_pay: bool = False) -> bool:
         try:
             with way_out():
                 signed = await self._signer.sign_top_up(
-                    draft.judged, action, may_split=draft.may_split
+                    draft.judged, action, may_split=draft.may_split, must_pay=must_pay
                 )
         except BorosError as obstacle:
             warn(f"No gas top-up could be added. {obstacle.message}")
@@ -234,7 +279,9 @@ class Submitter:
         )
         return True
 
-    def _signed(self, draft: Draft, verdict: Verdict, preview_id: str | None) -> Action:
+    def _record_of(
+        self, draft: Draft, verdict: Verdict, preview_id: str | None, calls: list[SignedCall]
+    ) -> Action:
         simulation, assessment = draft.judged.simulation, draft.judged.assessment
         head = simulation.head
         return Action(
@@ -248,7 +295,7 @@ class Submitter:
             lines=plain_lines(assessment),
             markets=markets_of(simulation.plan.steps),
             orders=assessment.exposure.orders,
-            calls=self._signer.sign_calls(draft.judged),
+            calls=calls,
             left_out=draft.left_out,
             legs=assessment.legs,
             reserved=verdict.spend,

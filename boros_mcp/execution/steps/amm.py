@@ -6,13 +6,17 @@ from typing import Any, Self
 
 from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal
 from boros_mcp.execution.snapshot import Amm, ChainSnapshot
+from boros_mcp.execution.steps.bounds import InstantFill, tighter
 from boros_mcp.execution.steps.step import After, Forecast, Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, Trade
-from boros_mcp.protocol.units import WAD, Cash, Rate, Size, amount_text, ceil_div
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, amount_text, ceil_div
+from boros_mcp.risk.close_cost import allowance
 from boros_mcp.risk.commitments import Commitment
+
+_SWAP_ROOM = POINT // 5  # How far the pool may move between the preview and the block.
 
 
 def lp_holder(snapshot: ChainSnapshot, market_id: int) -> MarketAcc:
@@ -61,9 +65,21 @@ class _Liquidity(Step):
     def _least(self, snapshot: ChainSnapshot, expected: int) -> int:
         return max(1, ceil_div(expected * min(snapshot.limits.amm_min_output, WAD), WAD))
 
-    def _cost(self, snapshot: ChainSnapshot, fee: Cash, packed_trade: int) -> Cash:
+    def held_to(self, rate: Rate) -> Self:
+        return replace(self, swap_rate=tighter(self.swap_side or Side.LONG, self.swap_rate, rate))
+
+    def _swap(self, snapshot: ChainSnapshot, packed_trade: int) -> InstantFill:
         market, trade = snapshot.market(self.market_id), Trade.unpack(packed_trade)
-        return Cash(fee + max(0, market.value(trade.size, Rate((trade.rate or 0) - market.mark))))
+        return InstantFill(market, self.swap_side or Side.LONG, Size(abs(trade.size)), trade.rate)
+
+    def _near(self, swap: InstantFill) -> Self:
+        """The call is charged at its signed rate, so that lies close to the previewed one."""
+        rate = swap.market.mark if swap.rate is None else swap.rate
+        return self.held_to(Rate(rate + swap.side.sign * _SWAP_ROOM))
+
+    def _cost(self, swap: InstantFill, fee: Cash) -> Cash:
+        beyond_mark = max(0, (self.swap_rate - swap.market.mark) * swap.side.sign)
+        return Cash(fee + swap.market.value(swap.size, Rate(beyond_mark)))
 
     def _names(self, snapshot: ChainSnapshot) -> dict[str, Any]:
         return {
@@ -103,7 +119,9 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
         ]
 
     def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
-        return replace(self, minimum=self.minimum or self._least(snapshot, returns[1][0]))
+        minted, _, _, swap = returns[1]
+        near = self._near(self._swap(snapshot, swap))
+        return replace(near, minimum=self.minimum or self._least(snapshot, minted))
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         minted, used, fee, swap = returns[1]
@@ -119,7 +137,7 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
             snapshot.market(self.market_id).token_id,
             margin=self.amount,
             notional=Size(abs(Trade.unpack(swap).size)),
-            cost=self._cost(snapshot, fee + entrance_fee, swap),
+            cost=self._cost(self._swap(snapshot, swap), fee + entrance_fee),
             output_share=(self.minimum or 0) * WAD // max(1, minted),
         )
         line = (
@@ -155,14 +173,18 @@ class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
         return [removal, sweep(snapshot, self.market_id)]
 
     def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
-        """A removal is never refused, so a minimum that is too low is raised instead."""
+        """A minimum that is too low is raised, so that it stops no removal."""
         least = self._least(snapshot, returns[0][0])
         if self.minimum is not None and self.minimum * 100 < least * 99:
             warn("minCashOut was raised to the least that the owner's limits allow.")
-        return replace(self, minimum=Cash(max(self.minimum or 0, least)))
+        near = self._near(self.instant_fill(snapshot, returns))
+        return replace(near, minimum=Cash(max(self.minimum or 0, least)))
+
+    def instant_fill(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> InstantFill:
+        return self._swap(snapshot, returns[0][2])
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
-        cash_out, fee, swap = returns[0]
+        (cash_out, fee, _), swap = returns[0], self.instant_fill(snapshot, returns)
         details = AmmWithdrawal(
             **self._names(snapshot),
             fee=fee,
@@ -170,8 +192,12 @@ class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
             cash_out=cash_out,
             min_cash_out=self.minimum or 0,
         )
-        token_id = snapshot.market(self.market_id).token_id
-        commitment = Commitment(token_id, cost=self._cost(snapshot, fee, swap), reduces_risk=True)
+        commitment = Commitment(
+            swap.market.token_id,
+            cost=self._cost(swap, fee),
+            reduces_risk=True,
+            allowance=allowance(swap.market, swap.side, swap.size, fee),
+        )
         line = (
             f"Remove {amount_text(self.amount)} LP tokens from the AMM of market {self.market_id}"
         )

@@ -1,17 +1,33 @@
 """The rates that an order signs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import WAD, Rate, amount_text, percent_text
+from boros_mcp.protocol.units import WAD, Rate, Size, amount_text, percent_text
+from boros_mcp.risk.close_cost import allowed_distance
 
 # The mark drifts between the preview and the block, so a bound tied to it leaves a tenth spare.
 _SPARE = 10
 _RATE_GRID = 10**9
+_GUARD_ROUNDING = 100 * _RATE_GRID
 _LARGEST_GUARD = 1000 * WAD  # That the builder takes.
+
+
+class InstantFill(NamedTuple):
+    market: MarketState
+    side: Side
+    size: Size  # All that may fill.
+    rate: Rate | None  # The average in the simulation, if anything filled.
+
+    @property
+    def least_bound(self) -> Rate:
+        """The tightest that a close is held to: its allowance, or its own fill if that is worse."""
+        sign, mark = self.side.sign, self.market.mark
+        filled = 0 if self.rate is None else (self.rate - mark) * sign + _GUARD_ROUNDING
+        return Rate(mark + sign * max(allowed_distance(mark), filled))
 
 
 def as_json_number(rate: int, direction: int) -> Rate:

@@ -8,6 +8,7 @@ from boros_mcp.execution.figures import MarketChanges
 from boros_mcp.execution.legs import Leg, LimitOrder
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import (
+    InstantFill,
     close_limit,
     inside,
     leg_facts,
@@ -103,6 +104,15 @@ class Order(Step, kind="Order"):
         filled = abs(Trade.unpack(returns[_order_call(returns)][0]).size) == self.size
         close_enough = no_looser and 0 <= tighter_by <= (self.slippage or 0) // 2
         return guess == self or (same_order and close_enough and filled)
+
+    def instant_fill(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> InstantFill | None:
+        if self.tif.rests:
+            return None
+        rate = Trade.unpack(returns[_order_call(returns)][0]).rate
+        return InstantFill(snapshot.market(self.market_id), self.side, self.size or Size(0), rate)
+
+    def held_to(self, rate: Rate) -> Self:
+        return replace(self, worst_rate=tighter(self.side, self.worst_rate, rate))
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         matched, fee, _ = returns[call := _order_call(returns)]

@@ -11,9 +11,11 @@ from pydantic import TypeAdapter
 from boros_mcp.execution.figures import StepDetails
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.snapshot import ChainSnapshot
+from boros_mcp.execution.steps.bounds import InstantFill
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
+from boros_mcp.protocol.units import Rate
 from boros_mcp.risk.commitments import Commitment
 
 After = Mapping[MarketAcc, AccountState]
@@ -67,6 +69,14 @@ class Step(ABC):
 
     def with_minimums(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> Self:
         """Fixes the bounds that only a simulation can give."""
+        return self
+
+    def instant_fill(self, snapshot: ChainSnapshot, returns: Sequence[Any]) -> InstantFill | None:
+        """Of a step that signs one worst average rate for all that it trades."""
+        return None
+
+    def held_to(self, rate: Rate) -> Self:
+        """With that average rate, if it is the tighter one."""
         return self
 
     @abstractmethod

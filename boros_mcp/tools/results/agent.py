@@ -106,6 +106,13 @@ class SignedPrice(Part):
     max_order_size: Amount
 
 
+class WorstCostParts(Part):
+    budget: Dollars
+    closes: Dollars
+    stops: Dollars  # How much more it is if stop orders do the closing.
+    gas: Dollars
+
+
 class OwnerLimits(Result):
     items: tuple[Limit, ...]
     markets: Annotated[
@@ -114,6 +121,8 @@ class OwnerLimits(Result):
     prices: tuple[SignedPrice, ...]
     granted_by: Grantor | None
     reduce_only: Failure | Literal[False]
+    worst_daily_cost: Dollars | None
+    worst_daily_cost_parts: WorstCostParts | None
 
 
 class _Item(NamedTuple):

@@ -21,7 +21,7 @@ from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.relay import relay_approval
 from boros_mcp.wallet.actions import limits_form, revocation
-from boros_mcp.wallet.actions.limits_offer import Offer
+from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
@@ -67,6 +67,7 @@ class ApproveAgent(Task):
         self._profile, self._reader = profile, reader
         self._days = days
         self._old = current.agent if current else None
+        self._worst_cost = WorstCost(profile.venue)
         self._offers: dict[str, Offer] = {}
         self._needs_password: bool | None = None
         self._limits_signed: tuple[Limits, int, str] | None = None
@@ -113,7 +114,11 @@ class ApproveAgent(Task):
             sections=[_POWERS, *revocation.stops_section("Revoking the old agent ends", stops)],
             warnings=[*offer.warnings, _RISK],
             form=form,
+            consequence=await self.consequence(account, {}),
         )
+
+    async def consequence(self, account: str | None, form: Form) -> str:
+        return await self._worst_cost.sentence(account, await self._offer(account).shown(), form)
 
     async def next(self, account: str, form: Form) -> Signature | Transaction:
         current = self._profile.keystore.identity()

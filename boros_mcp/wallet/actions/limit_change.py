@@ -14,7 +14,7 @@ from boros_mcp.risk.policy import LimitsInForce
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form
-from boros_mcp.wallet.actions.limits_offer import Offer
+from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.screen import Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task, WalletStep
@@ -46,6 +46,7 @@ class ChangeLimits(Task):
         self._starts_afresh = in_force.problem is not None
         read = self._policy.offer if self._is_open_ended else self._policy.offer_at_signed_prices
         self._offer = Offer(self, self._policy, partial(read, owner))
+        self._worst_cost = WorstCost(profile.venue)
         self._asked: Limits | None = None
         for note in limits_form.reached_first(current.changed(figures), looser):
             warn(note)
@@ -63,15 +64,16 @@ class ChangeLimits(Task):
 
     async def screen(self, account: str | None) -> Screen:
         current, directory = await self._offer.shown(), self._venue.directory
+        worst = await self.consequence(account, {})
         if self._is_open_ended:
             lead = "Your assistant trades by itself within these limits. Only you can raise them."
             form = limits_form.fieldsets(current, directory)
-            return Screen(lead, warnings=self._offer.warnings, form=form)
+            return Screen(lead, warnings=self._offer.warnings, form=form, consequence=worst)
         limits = self._wanted(current)
         rows = limits_form.rows(current, limits)
         changed, others = [row for row in rows if row.after], [r for r in rows if not r.after]
         names = limits_form.names(limits, directory) if self._widens else []
-        points = [*names, *limits_form.notes(limits)]
+        points = [worst, *names, *limits_form.notes(limits)]
         rest = (
             "Set afresh, as the old limits cannot be used" if self._starts_afresh else "Unchanged"
         )
@@ -84,6 +86,11 @@ class ChangeLimits(Task):
             "Your assistant asks for looser limits. It can then do more without asking you.",
             sections=sections,
             warnings=[*self._offer.warnings, caution],
+        )
+
+    async def consequence(self, account: str | None, form: Form) -> str:
+        return await self._worst_cost.sentence(
+            self.owner, self._wanted(await self._offer.shown()), form
         )
 
     async def next(self, account: str, form: Form) -> Signature:

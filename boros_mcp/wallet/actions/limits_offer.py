@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.risk.limits import Limits
 from boros_mcp.risk.policy import LimitPolicy
+from boros_mcp.risk.worst_cost import CostTerms, read_cost_terms, worst_cost_sentence
+from boros_mcp.venue.venue import Venue
 from boros_mcp.wallet.actions import limits_form
-from boros_mcp.wallet.task import Task
+from boros_mcp.wallet.task import Form, Task
 
 
 def changed_meanwhile(what: str) -> BorosError:
@@ -15,6 +17,23 @@ def changed_meanwhile(what: str) -> BorosError:
         f"{what} changed since this page showed them, so nothing was done.",
         hint="The page is up to date now. Read it again, and sign if you still agree.",
     )
+
+
+class WorstCost:
+    """The markets are read once for each account, so that the sentence follows typing at once."""
+
+    def __init__(self, venue: Venue) -> None:
+        self._venue = venue
+        self._terms: dict[str | None, CostTerms | None] = {}
+
+    async def sentence(self, account: str | None, limits: Limits, form: Form) -> str:
+        try:
+            edited = await limits_form.read(form, self._venue.directory)
+        except BorosError as invalid:
+            return f"The most that these limits can cost in a day is unknown. {invalid.message}"
+        if not self._terms.get(account):
+            self._terms[account] = await read_cost_terms(self._venue, account)
+        return worst_cost_sentence(edited(limits), self._terms[account])
 
 
 class Offer:

@@ -121,6 +121,7 @@ class Pages:
             [
                 web.get("/w/{token}", self._page),
                 web.post("/w/{token}/next", self._next),
+                web.post("/w/{token}/consequence", self._consequence),
                 web.post("/r/{token}/answer", self._answer),
                 web.post("/w/{token}/decline", self._decline),
                 web.post("/w/{token}/wallet", self._built_in_wallet),
@@ -188,6 +189,12 @@ class Pages:
         link, body = self._link(request), _parsed(_Next, await request.read())
         asked = await link.next(body.account or "", body.chain_id, body.form)
         return web.json_response({"request": asked, "version": link.version})
+
+    async def _consequence(self, request: web.Request) -> web.Response:
+        task, body = self._link(request).task, _parsed(_Next, await request.read())
+        return web.json_response(
+            {"text": await task.consequence(task.owner or body.account, body.form)}
+        )
 
     async def _answer(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Answer, await request.read())
