@@ -20,6 +20,7 @@ from boros_mcp.store.versioned import NewerFormat, Versioned
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.outcomes import Status, TrailEntry
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
+from boros_mcp.wallet.repeats import Repeats
 
 _KEEP_PREVIEWS_SECONDS = 3600
 
@@ -45,6 +46,7 @@ class StoredAction(Versioned, frozen=True):
     trail: tuple[TrailEntry, ...] = ()
     proof: ExpectedEvent | None = None  # Of a request that may still land.
     landing: Landing | None = None  # Of one that succeeded, to notice a reorganisation.
+    repeats: Repeats | None = None
 
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)

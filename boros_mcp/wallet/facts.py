@@ -84,6 +84,8 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     cooldown_seconds: int | None = None
     available_at: int | None = None
     cancelled_amount: Cash | None = None
+    moved_amount: Cash | None = None  # With `tx_hashes`, if the wallet sent it more than once.
+    tx_hashes: tuple[str, ...] | None = None
     # Approving and unlocking an agent
     expiry_days: int | None = None
     replaces: str | None = None

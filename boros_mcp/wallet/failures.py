@@ -32,7 +32,8 @@ UNKNOWN = _failure(
     "Not confirmed yet",
     "OUTCOME_UNKNOWN",
     "The link closed after the wallet was asked, and the chain does not show the result yet. "
-    "It may still happen, as when a multisig waits for its other signers.",
+    "It may still happen, as when a multisig waits for its other signers. "
+    "To stop it, reject the request in the wallet.",
     _CHECK_FIRST,
 )
 UNDONE = _failure(
@@ -40,6 +41,12 @@ UNDONE = _failure(
     "OUTCOME_UNKNOWN",
     "The chain replaced the block that held the transaction. It may still land again.",
     _CHECK_FIRST,
+)
+KEY_DELETED = _failure(
+    "The agent cannot trade",
+    "AGENT_CHANGED",
+    "The wallet approved the agent after a revocation had deleted its key.",
+    "Call setup_agent for a new agent. revoke_agent clears the approval.",
 )
 
 
@@ -49,6 +56,16 @@ def mismatch(happened: str) -> Ending:
         "WALLET_MISMATCH",
         f"The wallet sent something other than what was asked: {happened}",
         "Funds moved. See get_collateral before asking for anything more.",
+    )
+
+
+def repeated(times: int, moved: str, asked: str) -> Ending:
+    often = "twice" if times == 2 else f"{times} times"
+    return _failure(
+        f"It was sent {often}",
+        "WALLET_MISMATCH",
+        f"The wallet sent the request {often}, so {moved} moved and not {asked}.",
+        "Funds moved, so do not ask again. cancel_withdraw takes back a withdrawal.",
     )
 
 

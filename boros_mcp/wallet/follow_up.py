@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
+from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.action_log import StoredAction
@@ -14,20 +15,27 @@ from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.outcomes import WAITING, TrailEntry, WalletOutcome
 from boros_mcp.wallet.proof import Landing
+from boros_mcp.wallet.task import Ending
 
 
 def as_it_stands(record: StoredAction, link: Link) -> StoredAction:
+    ending = link.own_ending
+    error = ending.error if ending else None
     return record.changed(
-        status=link.status,
-        error=link.error,
+        status=ending.status if ending else WAITING,
+        error=error,
         trail=tuple(link.trail),
-        facts=link.task.facts_so_far | (link.ending.facts if link.ending else Facts()),
+        facts=link.task.facts_so_far | (ending.facts if ending else Facts()),
         proof=link.pending.proof if link.pending and link.may_land else None,
-        landing=None if link.error else link.landing,
+        landing=None if error else link.landing,
+        repeats=link.repeats,
     )
 
 
 def outcome_of(record: StoredAction, link: Link | None) -> WalletOutcome:
+    if record.repeats and record.status == "succeeded":
+        told = record.repeats.report(Ending("", facts=record.facts), record.facts)
+        record = record.changed(status=told.status, facts=told.facts, error=told.error)
     outcome = WalletOutcome(
         record.status,
         record.id,
@@ -91,6 +99,20 @@ async def look_again(
             chain.note_receipt(event.block)
             return _landed_late(record, Landing.of(proof, event, record.facts))
     return record.changed(proof=proof)
+
+
+async def count_repeats(
+    record: StoredAction, chain: Chain, claim: Callable[[Event], bool]
+) -> StoredAction:
+    """For a day. After that, a like transfer is more likely to have been made elsewhere."""
+    if not (record.repeats and record.repeats.is_open and record.status == "succeeded"):
+        return record
+    repeats, facts = record.repeats.model_copy(deep=True), record.facts
+    if (landing := record.landing) and time.time() - record.created < DAY:
+        with suppress(BorosError):
+            if await repeats.look(chain, claim) and len(repeats.landed) > 1:
+                facts = landing.facts | Facts(tx_hash=landing.tx_hash)  # Its balances are stale.
+    return record.changed(repeats=repeats, facts=facts)
 
 
 def _landed_late(record: StoredAction, landing: Landing) -> StoredAction:

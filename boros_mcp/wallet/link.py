@@ -20,6 +20,7 @@ from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
+from boros_mcp.wallet.repeats import Repeats
 from boros_mcp.wallet.screen import Screen
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
@@ -41,10 +42,11 @@ class Link:
         self.watch_token = secrets.token_urlsafe(32)
         self.url = f"{origin}/w/{self.token}"
         self.opened = Moment.now()
-        self.ending: Ending | None = None
         self.pending: PendingTx | None = None
         self.landing: Landing | None = None
+        self.repeats: Repeats | None = None
         self.phase: Phase = "ready"
+        self.requests = 0
         self.step = ""
         self.steps_done: list[str] = []
         self.note = ""
@@ -55,12 +57,21 @@ class Link:
         self._claim = claim
         self._on_change = on_change
         self._signature: Signature | None = None
-        # Requests for the last transaction that the wallet has not turned down.
-        self._unanswered = 0
+        self.own_ending: Ending | None = None
+        """How the action ended, apart from any repeats."""
+        # The numbers of the requests for the last transaction that the wallet has not turned down.
+        self._standing: set[int] = set()
         self._screen = Screen()
         self._busy = asyncio.Lock()
         self._changed = asyncio.Event()
         task.on_change = self.refresh
+
+    @property
+    def ending(self) -> Ending | None:
+        own = self.own_ending
+        if own and self.repeats and not own.error:
+            return self.repeats.report(own, self.task.facts)
+        return own
 
     @property
     def status(self) -> Status:
@@ -76,7 +87,17 @@ class Link:
 
     @property
     def may_land(self) -> bool:
-        return bool(self.pending and self.pending.proof and self._unanswered)
+        return bool(self.pending and self.pending.proof and self._standing)
+
+    @property
+    def prompts(self) -> int:
+        """How many requests for the last transaction may yet land."""
+        return len(self._standing) if self.may_land else 0
+
+    @property
+    def may_change(self) -> bool:
+        """Whether the wallet can still alter the result."""
+        return self.may_land or bool(self.landing and self.repeats and self.repeats.is_open)
 
     @property
     def progress(self) -> str:
@@ -113,13 +134,22 @@ class Link:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), wait)
 
-    async def next(self, account: str, chain_id: int, form: Form) -> dict[str, Any] | None:
-        """The wallet's next request, or None if there is nothing to ask it now."""
+    async def next(
+        self, account: str, chain_id: int, form: Form, seen: int | None = None
+    ) -> dict[str, Any] | None:
+        """The wallet's next request, or None if there is nothing to ask it now.
+
+        `seen` is how many requests the tab knew of. One that has missed any has not warned of it.
+        """
         async with self._busy:
             self._check_wallet(account, chain_id)
             await self._look()
             if self.phase in ("confirming", "over"):
                 return None
+            is_waiting = self.may_land or self.phase == "asked"
+            if is_waiting and seen is not None and seen < self.requests:
+                return None
+            self.task.is_in_doubt = self.may_land
             with way_out(self.task.is_way_out):
                 asked = await self.task.next(account, form)
             if isinstance(asked, Ending):
@@ -127,17 +157,22 @@ class Link:
                 return None
             if isinstance(asked, Signature):
                 self._signature = asked
+                self.requests += 1
                 typed = json.dumps(asked.message.to_json())
                 request = {"method": "eth_signTypedData_v4", "params": [account, typed]}
             else:
-                self._follow(await PendingTx.prepare(self.task.chain, account, asked))
-                assert self.pending
-                request = self.pending.request(chain_id)
+                pending = await PendingTx.prepare(self.task.chain, account, asked)
+                # With the earlier request's nonce, a wallet that heeds it can send only one.
+                is_repeat = self.may_land and self.task.adds_up and pending.is_last
+                nonce = self.pending.nonce if self.pending and is_repeat else None
+                self.requests += 1
+                self._follow(pending)
+                request = pending.request(chain_id, nonce)
             self.task.owner, self.step, self.note = account, asked.step, ""
             self._move("asked", f"Asked the wallet: {asked.step}")
             return request
 
-    async def answer(self, result: str) -> None:
+    async def answer(self, result: str, number: int | None = None) -> None:
         """Takes what the wallet returned. A hash is only a hint: the event decides."""
         async with self._busy:
             if self.phase != "asked" or (self._signature and not self.is_open):
@@ -145,7 +180,7 @@ class Link:
             if request := self._signature:
                 self._signature = None
                 await self._take_signature(request, result)
-            elif self.pending:
+            elif self.pending and self._is_current(number):
                 is_hash = re.fullmatch("0x[0-9a-fA-F]{64}", result)
                 self.pending.tx_hash = result.lower() if is_hash else None
                 self.pending.began = Moment.now()
@@ -153,12 +188,19 @@ class Link:
                 with contextlib.suppress(BorosError):
                     await self._look()
 
-    async def not_sent(self, *, rejected: bool, withheld: bool = False) -> None:
+    async def not_sent(
+        self, number: int | None = None, *, rejected: bool, withheld: bool = False
+    ) -> None:
         """The request was rejected, failed in the wallet, or was withheld from it by the page."""
         async with self._busy:
-            if self.phase == "asked" and not self._signature and (rejected or withheld):
-                self._unanswered = max(0, self._unanswered - 1)
-            if rejected and self.phase in ("ready", "asked"):
+            number = self.requests if number is None else number
+            if number in self._standing and (rejected or withheld):
+                self._strike(number)
+                if self.ending:
+                    await self._reconsider()
+            if number != self.requests:  # The wallet still has a later one.
+                self._move(self.phase, "The wallet dropped an earlier request")
+            elif rejected and self.phase in ("ready", "asked"):
                 await self._close(failures.DECLINED)
             elif self.phase == "asked":
                 self._signature = None
@@ -186,13 +228,35 @@ class Link:
             message = "This is not the owner's wallet."
             raise BorosError("WRONG_ACCOUNT", message, hint="Switch accounts, then try again.")
 
+    def _is_current(self, number: int | None) -> bool:
+        """Another tab's answer counts too, if it was asked for the same transaction."""
+        same = self._standing if self.requests in self._standing else ()
+        return number in (None, self.requests, *same)
+
     def _follow(self, pending: PendingTx) -> None:
-        if self.may_land and self.pending and self.pending.proof and pending.proof:
+        if self.may_land and self.pending and (earlier := self.pending.proof):
             # The earlier request may yet be confirmed, and its event must not be passed over.
             pending.first_block = self.pending.first_block
-            pending.proof.from_block = self.pending.proof.from_block
+            pending.proof = pending.proof or earlier
+            pending.proof.from_block = earlier.from_block
         self.pending, self._signature = pending, None
-        self._unanswered += pending.proof is not None
+        if pending.proof and pending.is_last:
+            self._standing.add(self.requests)
+            if self.task.adds_up and (self.repeats or self.prompts > 1):
+                self.repeats = Repeats(proof=pending.proof.model_copy(), asked=self.prompts)
+
+    def _strike(self, number: int) -> None:
+        self._standing.discard(number)
+        if self.repeats:
+            self.repeats.asked = len(self._standing)
+
+    async def _reconsider(self) -> None:
+        """After the link has ended, the wallet has turned down a request."""
+        if self.status == "unknown" and not self.may_land:
+            self.pending = None
+            await self._end(failures.DECLINED)
+        else:
+            self._move("over", "The wallet dropped a request")
 
     async def _take_signature(self, request: Signature, text: str) -> None:
         task, account = self.task, self.task.owner
@@ -224,19 +288,21 @@ class Link:
 
     async def _look(self) -> None:
         if not (pending := self.pending):
+            await self._look_for_repeats()
             return
         seen = await pending.look(self.task.chain, self._claim)
         if isinstance(seen, Event):
             await self._succeed(pending, seen)
+            await self._look_for_repeats()
         elif self.ending and not self.ending.unknown:
             return
         elif isinstance(seen, Prepared):
-            self.pending = None
+            earlier = replace(pending, transaction=None, tx_hash=None)
+            self.pending = earlier if self.may_land else None
             self.steps_done.append(pending.step)
             self._move("ready", f"Confirmed: {pending.step}")
         elif isinstance(seen, Replaced):
-            self._unanswered = 0
-            await self._end(failures.CANCELLED)
+            await self._fail(pending, failures.CANCELLED)
         elif isinstance(seen, Mined):
             await self._explain(pending, seen)
         elif self.phase == "confirming" and pending.is_overdue:
@@ -248,7 +314,27 @@ class Link:
         assert pending.proof
         ending = await self.task.proved(pending.account, event)
         self.pending, self.landing = None, Landing.of(pending.proof, event, self.task.facts_so_far)
+        if self.repeats:
+            self.repeats.count(event)
         await self._end(replace(ending, facts=ending.facts | Facts(tx_hash=event.tx_hash)))
+
+    async def _look_for_repeats(self) -> None:
+        if not (self.may_change and self.repeats and self.landing and self.task.owner):
+            return
+        repeats = self.repeats.model_copy(deep=True)
+        event = await repeats.look(self.task.chain, self._claim)
+        ending = await self.task.proved(self.task.owner, event) if event else None
+        self.repeats = repeats  # Only now, so that a failed read is made again.
+        if ending:
+            first = Facts(tx_hash=self.landing.tx_hash)
+            await self._end(replace(ending, facts=ending.facts | first))
+
+    async def _fail(self, pending: PendingTx, ending: Ending) -> None:
+        """One transaction came to nothing, which says nothing of the other requests."""
+        if pending.is_last and self._standing:
+            self._strike(max(self._standing))
+        self.pending = replace(pending, transaction=None, tx_hash=None) if self.may_land else None
+        await self._end(failures.UNKNOWN if self.may_land else ending)
 
     async def _explain(self, pending: PendingTx, mined: Mined) -> None:
         proof = pending.proof
@@ -256,9 +342,10 @@ class Link:
         stray = await self.task.stray(others[0]) if others else None
         facts, pending.tx_hash = Facts(tx_hash=pending.tx_hash), None
         if stray and stray.account == pending.account and self._claim(others[0]):
-            ending = failures.mismatch(stray.happened)
-        elif mined.is_ours and (mined.reverted or (proof and not mined.events)):
-            ending = failures.REVERTED
+            self.pending = None
+            await self._end(replace(failures.mismatch(stray.happened), facts=facts))
+        elif mined.is_ours and (mined.reverted or (pending.is_last and not mined.events)):
+            await self._fail(pending, replace(failures.REVERTED, facts=facts))
         else:
             self.note = (
                 "The transaction that the wallet named did not carry out this step"
@@ -267,9 +354,6 @@ class Link:
             )
             if not self.ending:
                 self._move("ready", self.note)
-            return
-        self.pending = None
-        await self._end(replace(ending, facts=facts))
 
     async def _close(self, ending: Ending) -> None:
         if not self.ending:
@@ -278,9 +362,9 @@ class Link:
             await self._end(failures.UNKNOWN if self.may_land else ending)
 
     async def _end(self, ending: Ending) -> None:
-        self.ending = ending
+        self.own_ending = ending
         self.task.release()
-        self._move("over", ending.headline)
+        self._move("over", (self.ending or ending).headline)
         if ending.status == "failed" and not self.pending:
             await self.task.abandon()
 

@@ -89,15 +89,22 @@ class PendingTx:
         return self.transaction is not None and self.nonce is None
 
     @property
+    def is_last(self) -> bool:
+        """A preparatory transaction can carry the proof of an earlier request, too."""
+        return self.transaction is None or self.transaction.proof is not None
+
+    @property
     def is_overdue(self) -> bool:
         return self.transaction is None and self.began.age > RELAY_SECONDS
 
-    def request(self, chain_id: int) -> dict[str, Any]:
+    def request(self, chain_id: int, nonce: int | None) -> dict[str, Any]:
         assert self.transaction
         fields = sent_by(self.account, self.transaction.call)
         fields |= {"value": "0x0", "chainId": hex(chain_id)}
         if gas := self.transaction.gas:
             fields["gas"] = hex(gas)
+        if nonce is not None:
+            fields["nonce"] = hex(nonce)
         return {"method": "eth_sendTransaction", "params": [fields]}
 
     async def look(
@@ -120,7 +127,7 @@ class PendingTx:
                 if claim(event):
                     chain.note_receipt(event.block)
                     return event
-        elif self.transaction and self.transaction.until and await self.transaction.until():
+        if self.transaction and self.transaction.until and await self.transaction.until():
             return Prepared()
         is_ours = sent is not None and self._is_ours(sent)
         if receipt:

@@ -175,7 +175,7 @@ class WalletService:
             if not (same and record.tool == task.tool and task.facts.human_amount):
                 continue
             when = date_text(record.created)
-            if record.proof:
+            if record.proof or (record.landing and record.repeats and record.repeats.is_open):
                 return f"The same request of {when} may still go through. Check the wallet first."
             if record.status == "succeeded" and time.time() - record.created < LIFETIME_SECONDS:
                 return f"The same request of {when} has already gone through. This is a second one."
@@ -184,6 +184,10 @@ class WalletService:
     def _claim(self, action_id: str, event: Event) -> bool:
         """An open link that expects an event has the first right to it."""
         expecting = [record.id for link, record in self._records.items() if link.expects(event)]
+        if (own := self.log.get(action_id)) and own.landing and own.repeats:
+            # What looks like a repeat may be what another process's link is waiting for.
+            records = self.log.recent(MAX_OPEN_LINKS)
+            expecting += [each.id for each in records if each.proof and each.proof.fits(event)]
         if expecting and action_id not in expecting:
             return False
         return self.log.claim(event.tx_hash, event.log_index, action_id)
@@ -193,7 +197,8 @@ class WalletService:
             return None
         claim = partial(self._claim, action_id)
         latest = await follow_up.look_again(follow_up.lapse(record), self._chain, claim)
+        latest = await follow_up.count_repeats(latest, self._chain, claim)
         # One that still waits belongs to its own process.
-        if record.proof and latest.status != WAITING:
+        if (record.proof or record.repeats) and latest.status != WAITING:
             self.log.save(latest)
         return latest

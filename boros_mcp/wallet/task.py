@@ -77,6 +77,10 @@ class Task:
     needs_wallet = True
     dangerous = False
     is_way_out = False
+    adds_up = False
+    """Sent twice, its transaction moves funds twice."""
+    is_in_doubt = False
+    """The link sets it while an earlier request for the last transaction may still land."""
     guide: Guide | None = None
     wallet_rpc: WalletRpc | None = None
 

@@ -19,7 +19,7 @@ SCHEMAS = {
     ("Box", 1): "3c2e044c7303",
     ("KeyFile", 1): "ab33b92157b1",
     ("SignedLimits", 2): "baefb889ab91",
-    ("StoredAction", 2): "b7374a517017",
+    ("StoredAction", 2): "2c3117994464",
     ("Terms", 2): "a4f065ffe65b",
     ("_Issued", 1): "be8c50faf1fa",
     ("_StoredPreview", 2): "c3ff744bdaf1",

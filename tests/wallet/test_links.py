@@ -116,7 +116,7 @@ async def test_the_server_checks_account_and_chain_itself(client):
 async def test_only_the_expected_new_event_completes_a_deposit(client, sandbox):
     used = (await done(client, "deposit", DEPOSIT))["txHash"]
     older = (await sandbox.owner.deposit(WETH, "1.5"))["transactionHash"]
-    await allow(sandbox)
+    await allow(sandbox, 15 * 10**17)
     started = await client.call("deposit", DEPOSIT)
 
     async def reverted():

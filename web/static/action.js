@@ -64,6 +64,13 @@ function renderControls() {
   go.disabled = running || (!isOver() && (!connected || mismatch || state.blocked));
   const again = state.mayLand || state.phase === "asked";
   go.textContent = isOver() ? "Continue" : again && !running ? "Ask the wallet again" : setup.button;
+  const caution =
+    "Your wallet may still hold the earlier request. Open it, and answer that one first." +
+    (setup.addsUp ? " If you ask again and confirm both, the funds can move twice." : "");
+  const asksAgain = again && !running && !isOver() && !byId("buttons").hidden;
+  if (byId("caution").textContent !== (asksAgain ? caution : "")) {
+    showProblem(byId("caution"), asksAgain && caution);
+  }
   const minutes = Math.ceil(state.secondsLeft / 60);
   byId("expiry").textContent =
     isOver() || gone ? "" : `This link closes in ${minutes} minute${minutes === 1 ? "" : "s"}.`;
@@ -128,8 +135,8 @@ async function checkWallet({ ask }) {
   return account;
 }
 
-async function askWallet(request, account) {
-  const answer = (body) => post(`${setup.watch}/answer`, body);
+async function askWallet({ request, number }, account) {
+  const answer = (body) => post(`${setup.watch}/answer`, { number, ...body });
   try {
     // The wallet may have moved while the server was preparing the request.
     if ((await checkWallet({ ask: false })) !== account) throw new Problem("The account changed.");
@@ -155,11 +162,15 @@ function typed() {
 }
 
 async function run() {
+  // The server asks nothing for a tab that has missed another's request, and so has not warned.
+  let seen = state.requests;
   do {
     const account = picker ? await checkWallet({ ask: true }) : null;
     const chainId = picker ? await chainOf(picker.provider) : 0;
-    const next = await post(`${setup.act}/next`, { account, chainId, form: typed() });
-    await settled((next.request ? await askWallet(next.request, account) : next).version);
+    const next = await post(`${setup.act}/next`, { account, chainId, form: typed(), seen });
+    await settled((next.request ? await askWallet(next, account) : next).version);
+    if (!next.request) return;
+    seen = next.number;
   } while (state.phase === "ready" && !state.hasNote && !gone);
 }
 

@@ -98,6 +98,7 @@ class AgentSetup(_OfAgent):
 
 class Revocation(_OfAgent):
     agents: tuple[str, ...] | None = None
+    remaining_agents: tuple[str, ...] | None = None
 
 
 class OpenInMarket(Part):
@@ -149,6 +150,8 @@ class Action(_Transfer, _OfAgent, LimitChange, AgentAction):
     cooldown_seconds: int | None = None
     available_at: Time | None = None
     cancelled_amount: Amount | None = None
+    moved_amount: Amount | None = None
+    tx_hashes: tuple[str, ...] | None = None
     locked: bool | None = None
     revoked: tuple[str, ...] | None = None
     is_current_mcp_agent: bool | None = None

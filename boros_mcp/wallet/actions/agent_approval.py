@@ -20,6 +20,7 @@ from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.relay import relay_approval
+from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form, revocation
 from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
 from boros_mcp.wallet.actions.onboarding import Onboarding
@@ -72,8 +73,9 @@ class ApproveAgent(Task):
         self._needs_password: bool | None = None
         self._limits_signed: tuple[Limits, int, str] | None = None
         self._choices: _Choices | None = None
-        # Every key that the wallet was asked to approve. It may confirm any of them.
+        # One key for each account, so that two confirmed prompts approve one agent.
         self._staged: dict[str, tuple[AgentKey, enrolment.Terms]] = {}
+        self._tries = 0
         self._relayed = False
         self._first_block = 0
         if current:
@@ -131,8 +133,9 @@ class ApproveAgent(Task):
         signature = signed[2] if signed and signed[:2] == (choices.limits, serial) else None
         if not signature and policy.needs_owner_signature(account, choices.limits):
             return Signature(_SIGN_LIMITS, policy.grant_message(account, choices.limits))
-        # Always a fresh key: approving an old one again would revive all that it ever signed.
-        key = AgentKey(account)
+        # Fresh for each link: approving an old key again would revive all that it ever signed.
+        ours = (key for key, _ in self._staged.values() if key.identity.owner == account)
+        key = next(ours, None) or AgentKey(account)
         agent, router = key.identity.agent, self.chain.contracts.router
         snapshot = await self.chain.snapshot(extra=[router("signerNonce", account)])
         now, expiry = snapshot.head.time, snapshot.head.time + choices.days * DAY
@@ -150,6 +153,7 @@ class ApproveAgent(Task):
                 hint="Make room on the disk, then try again.",
             ) from None
         self._staged[agent] = (key, terms)
+        self._tries += 1
         self._first_block = snapshot.head.number + 1
         if not (choices.revokes_old or self._relayed or await self._cannot_sign(account)):
             nonce = next_nonce(now, snapshot.extra[0])
@@ -192,6 +196,8 @@ class ApproveAgent(Task):
         # The API key ends with the old agent's, so the stops are read while both still open.
         stops = await self._old_stops() if self._old else None
         await enrolment.activate(self._profile, *self._staged[agent])
+        if agent not in self._profile.keystore.known_agents():
+            return failures.KEY_DELETED
         if self._reader.keys.key_id(account):
             with suppress(OSError):
                 await if_available(self._reader.keys.replace(account))
@@ -226,8 +232,8 @@ class ApproveAgent(Task):
         return proof
 
     async def _cannot_sign(self, account: str) -> bool:
-        """A Safe can answer "0x" and sign later, and by then a retry is for another key."""
-        if len(self._staged) < 2:
+        """A Safe can answer "0x" and sign later, which the relay cannot wait for."""
+        if self._tries < 2:
             return False
         _, (code,) = await self.chain.ask(("eth_getCode", [account, "latest"]))
         return bool(code != "0x")

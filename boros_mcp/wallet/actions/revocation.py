@@ -1,6 +1,6 @@
 """Withdraws the approval of an account's agents, which ends their stop orders and the API key."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -37,6 +37,10 @@ async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
         with suppress(OSError):
             for agent in agents:
                 await keystore.forget(agent)
+            if keystore.identity() is None:
+                # Or one of these would take over, once the wallet confirms an old prompt.
+                for staged in keystore.staged():
+                    await keystore.unstage(staged.agent)
     return before is not None and keystore.identity() is None
 
 
@@ -63,6 +67,25 @@ def stops_section(title: str, stops: list[Stop] | None) -> list[Section]:
     return [Section(title, points=points)] if points else []
 
 
+def _agents_section(title: str, approved: Mapping[str, int], after: str | None = None) -> Section:
+    rows = [
+        row
+        for agent, expiry in approved.items()
+        for row in (Row("Agent", agent), Row("Approved until", date_text(expiry), after))
+    ]
+    return Section(title, rows)
+
+
+def _others_section(others: Mapping[str, int]) -> list[Section]:
+    listed = _agents_section("Other agents, which stay approved", others)
+    advice = "To end one of these too, ask your assistant to revoke it by its address."
+    return [listed, Section("", points=[advice])] if others else []
+
+
+def _others_text(others: Collection[str]) -> str:
+    return f" Still approved: {', '.join(others)}." if others else ""
+
+
 def stops_ended(stops: list[Stop] | None) -> Facts:
     return Facts(stops_ended=None if stops is None else tuple(map(StopFacts.of, stops)))
 
@@ -80,11 +103,16 @@ class Revoke(SearchingTask):
     tool, title, button = "revoke_agent", "Revoke the agent", "Revoke"
 
     def __init__(self, profile: Profile, reader: StopReader, agent: str | None) -> None:
-        """Without an agent, as when the key is lost, all that the chain shows are revoked."""
+        """The working agent takes with it every other of which this profile has had a key.
+
+        Without an agent, as when the key is lost, all that the chain shows are revoked.
+        """
         facts = Facts(agent_address=agent) if agent else None
         super().__init__(profile, profile.keystore.owner(), facts)
         self._reader = reader
         self._agent = agent
+        working = profile.keystore.identity()
+        self._is_working = bool(working and working.agent == agent)
         self._asked: tuple[str, ...] = ()
         self._stops: list[Stop] | None = None
         self._revoked_key: str | None = None
@@ -93,7 +121,11 @@ class Revoke(SearchingTask):
         if not self.owner:
             return Facts()
         agents = await self._to_revoke(self.owner)
+        if self._agent:
+            await self.search(self.owner).catch_up()
         facts = Facts(agents=agents) | self._coverage(self.owner)
+        if others := await self._others(self.owner, agents):
+            facts |= Facts(remaining_agents=tuple(others))
         return facts | stops_ended(await self._read_stops(self.owner, agents))
 
     async def begin(self) -> None:
@@ -111,17 +143,13 @@ class Revoke(SearchingTask):
         )
         if account is None:
             return Screen(lead, sections=[effects])
-        search = None if self._agent else self.search(account)
-        warnings, may_find_more = (search.warnings, search.is_running) if search else ([], False)
-        if not (approved := await self.approved(account)) and not may_find_more:
-            return Screen(lead, obstacle=self._nothing(account).message)
-        rows = [
-            row
-            for agent, expiry in approved.items()
-            for row in (Row("Agent", agent), Row("Approved until", date_text(expiry), "Revoked"))
-        ]
+        search = self.search(account)
+        warnings, may_find_more = search.warnings, search.is_running and not self._agent
+        if not (approved := await self._targets(account)) and not may_find_more:
+            return Screen(lead, obstacle=(await self._nothing(account)).message)
         stops = stops_section("This ends", await self._read_stops(account, approved))
-        sections = [Section("", rows), effects, *stops]
+        others = _others_section(await self._others(account, approved))
+        sections = [_agents_section("", approved, "Revoked"), effects, *stops, *others]
         return Screen(lead, None, sections, warnings, steps=[self.title])
 
     async def next(self, account: str, form: Form) -> Transaction:
@@ -136,17 +164,20 @@ class Revoke(SearchingTask):
 
     async def proved(self, account: str, event: Event) -> Ending:
         key_id = self._key_id(account)  # A new one, if stops were listed while the wallet asked.
-        left = []
-        if not self._agent:
-            await self.search(account).catch_up()
-            left = [agent for agent in await self.approved(account) if agent not in self._asked]
+        await self.search(account).catch_up()
+        left = [agent for agent in await self._targets(account) if agent not in self._asked]
+        others = await self._others(account, self._asked)
         cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
         facts = Facts(
             revoked=self._asked,
             is_current_mcp_agent=cleared,
             local_key_cleared=cleared,
-            message=f"Its stop orders have ended. Positions and resting orders remain.{doubt}",
+            message="Its stop orders have ended. Positions and resting orders remain."
+            + _others_text(others)
+            + doubt,
         )
+        if others:
+            facts |= Facts(remaining_agents=tuple(others))
         facts |= self._coverage(account) | stops_ended(self._stops)
         if key_id:
             facts |= Facts(api_key_revoked=key_id == self._revoked_key)
@@ -158,11 +189,10 @@ class Revoke(SearchingTask):
                 f"Another agent was found after the wallet was asked, and is still approved.{doubt}"
             )
             error = Problem("PARTIAL", text, "Call revoke_agent again.")
-            still = Section("Still approved", [Row("Agent", agent) for agent in left])
-            facts |= Facts(remaining_agents=tuple(left))
+            still = _agents_section("Still approved", others)
             return Ending("An agent remains", text, facts, [still], error)
         text = "The agent can no longer act for you. Your positions and resting orders remain."
-        return Ending("Revoked", text + doubt, facts)
+        return Ending("Revoked", text + doubt, facts, _others_section(others))
 
     def _key_id(self, owner: str) -> str | None:
         working = self._keystore.identity()
@@ -174,28 +204,36 @@ class Revoke(SearchingTask):
             self._stops = await stops_of(self._reader, owner, agents)
         return self._stops
 
-    async def approved(self, account: str) -> dict[str, int]:
-        if self._agent:
-            return await approvals(self.chain, account, [self._agent])
-        return await super().approved(account)
+    async def _targets(self, account: str) -> dict[str, int]:
+        if not self._agent:
+            return await self.approved(account)
+        own = self._keystore.known_agents() if self._is_working else set()
+        return await approvals(self.chain, account, {self._agent, *own})
+
+    async def _others(self, account: str, targets: Collection[str]) -> dict[str, int]:
+        approved = await self.approved(account)
+        return {agent: expiry for agent, expiry in approved.items() if agent not in targets}
 
     async def _to_revoke(self, account: str) -> tuple[str, ...]:
         if not self._agent:
             await self.search(account).catch_up()
-        if approved := await self.approved(account):
+        if approved := await self._targets(account):
             return tuple(approved)
-        raise self._nothing(account)
+        if self._agent:
+            await self.search(account).catch_up()
+        raise await self._nothing(account)
 
-    def _nothing(self, account: str) -> BorosError:
+    async def _nothing(self, account: str) -> BorosError:
         return BorosError(
             "AGENT_NOT_APPROVED",
             "There is nothing to revoke: the chain shows no such approval for this account."
+            + _others_text(await self.approved(account))
             + self._doubt(account),
             hint="See agent_status. setup_agent approves a new agent.",
         )
 
     def _doubt(self, account: str) -> str:
-        return "" if self._agent else self.search(account).doubt
+        return self.search(account).doubt
 
     def _coverage(self, account: str) -> Facts:
-        return Facts() if self._agent else Facts(all_agents_found=not self._doubt(account))
+        return Facts(all_agents_found=not self._doubt(account))

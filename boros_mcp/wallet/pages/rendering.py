@@ -75,10 +75,10 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "owner": to_checksum_address(owner) if owner else None,
         "blocked": shown.obstacle is not None,
         "mayLand": link.may_land,
+        "requests": link.requests,
         "hasNote": bool(link.note),
         "guiding": bool(guided and guided.fields),
-        "keepsChanging": link.status == "unknown"
-        or bool(guided and (guided.fields or guided.example)),
+        "keepsChanging": link.may_change or bool(guided and (guided.fields or guided.example)),
         "secondsLeft": max(0, int(LIFETIME_SECONDS - link.opened.age)),
         "parts": {name: render(f"parts/{name}.html", site.network, **context) for name in parts},
     }
@@ -92,6 +92,7 @@ def setup_of(link: Link, site: Site) -> dict[str, Any]:
         "act": f"/w/{link.token}" if link.is_open else None,
         "watch": f"/r/{link.watch_token}",
         "button": task.button,
+        "addsUp": task.adds_up,
         "needsWallet": task.needs_wallet,
         "readsThroughWallet": task.wallet_rpc is not None,
         "builtInWallet": bool(site.built_in_wallet),

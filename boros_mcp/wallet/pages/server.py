@@ -38,9 +38,11 @@ class _Next(BaseModel):
     account: Address | None = None
     chain_id: Annotated[int, Field(alias="chainId")] = 0
     form: dict[str, str] = Field({}, repr=False)
+    seen: int | None = None
 
 
 class _Answer(BaseModel):
+    number: int | None = None
     result: str | None = None
     rejected: bool = False
     withheld: bool = False
@@ -187,8 +189,9 @@ class Pages:
 
     async def _next(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Next, await request.read())
-        asked = await link.next(body.account or "", body.chain_id, body.form)
-        return web.json_response({"request": asked, "version": link.version})
+        asked = await link.next(body.account or "", body.chain_id, body.form, body.seen)
+        reply = {"request": asked, "number": link.requests, "version": link.version}
+        return web.json_response(reply)
 
     async def _consequence(self, request: web.Request) -> web.Response:
         task, body = self._link(request).task, _parsed(_Next, await request.read())
@@ -199,9 +202,9 @@ class Pages:
     async def _answer(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Answer, await request.read())
         if body.result is None:
-            await link.not_sent(rejected=body.rejected, withheld=body.withheld)
+            await link.not_sent(body.number, rejected=body.rejected, withheld=body.withheld)
         else:
-            await link.answer(body.result)
+            await link.answer(body.result, body.number)
         return web.json_response({"version": link.version})
 
     async def _decline(self, request: web.Request) -> web.Response:

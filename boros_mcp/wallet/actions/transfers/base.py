@@ -35,6 +35,7 @@ class TransferTask(Task):
     verb = ""  # With the amount, it names the step. Without one, the button does.
     takes_from_wallet = False
     touches_margin = True
+    adds_up = True
     is_proved = False
 
     def __init__(
@@ -145,7 +146,9 @@ class TransferTask(Task):
         return MarketAcc.of(account, self.token.token_id, self.market_id)
 
     def _must_allow(self, now: Funds) -> bool:
-        return self.takes_from_wallet and now.allowance < self.amount
+        """Before a second request, the allowance is cut to what pays for only one."""
+        pays_twice = self.is_in_doubt and now.allowance >= 2 * self.amount
+        return self.takes_from_wallet and (now.allowance < self.amount or pays_twice)
 
     def _moved(self, now: Funds, wallet: int = 0, margin: int = 0, pending: int = 0) -> Funds:
         held, cash = now.margin, self.token.cash(margin)

@@ -16,6 +16,7 @@ from boros_mcp.wallet.task import Ending, Stray
 class Withdraw(TransferTask):
     tool, title, button = "withdraw", "Withdraw from Boros", "Request withdrawal"
     verb = "Request"
+    _totals: frozenset[int] = frozenset()
     lead = (
         "The amount leaves your cross margin at once. After a waiting time, Boros sends it "
         "to your wallet, and nowhere else."
@@ -44,7 +45,9 @@ class Withdraw(TransferTask):
         token_id = self.token.token_id
         call = self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
         # The event gives the total, and an earlier request may be paid out meanwhile.
-        totals = [self.amount, self.amount + now.pending]
+        # Any request that the wallet still holds may come first, too.
+        self._totals |= {self.amount + before for before in (0, now.pending, *self._totals)}
+        totals = sorted(self._totals)
         return call, self._proof(
             "VaultWithdrawalRequested", root=account, tokenId=token_id, totalUnscaledAmount=totals
         )
@@ -69,6 +72,7 @@ class Withdraw(TransferTask):
 class CancelWithdraw(TransferTask):
     tool, title, button = "cancel_withdraw", "Cancel a withdrawal", "Cancel the withdrawal"
     force = False
+    adds_up = False
     lead = "All that is waiting to be withdrawn goes back into your cross margin."
 
     def shown_amount(self, now: Funds | None) -> int:
