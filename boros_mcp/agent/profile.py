@@ -19,6 +19,8 @@ class Profile:
     def __init__(self, settings: Settings, venue: Venue, *, read_only: bool) -> None:
         self.settings = settings
         self.venue = venue
+        self.is_for_one_command = False
+        """If so, a key that is unlocked is locked again as soon as the command ends."""
         self.keystore = Keystore(
             settings.profile_dir,
             venue.network.chain_id,

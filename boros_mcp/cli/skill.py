@@ -45,7 +45,8 @@ Each tool is a command. `get_markets` is `get-markets`, and `marketId` is `--mar
 - Put dollar amounts in single quotes, as in `--size '$500'`.
 - Preview a trade with `--mode simulate`, then run `confirm-action --preview-id ID`.
 - A wallet action prints its link on stderr and waits up to 10 minutes. Run it in the background,
-  give the user the link, and do not end it: the link dies with the process.
+  give the user the link, and do not end it: the link dies with the process. After its result
+  it runs on while the page has further steps.
 - Never read or change the files in the boros-mcp home folder, and never ask for a password.
 
 Exit codes: {exits}. After {unknown}, never repeat the command: follow it with `get-action`.

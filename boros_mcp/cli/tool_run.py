@@ -59,10 +59,11 @@ async def _run(settings: Settings, request: Request) -> Exit:
                 request.min_health,
                 request.watch,
             )
+        if request.tool.effect is Effect.ASKS_WALLET:
+            app.profile.is_for_one_command = True
         envelope = await _to_the_end(app, request)
         print_envelope(envelope, pretty=settings.mcp_pretty)
-        await _keep_pages_up(app, request.tool, envelope)
-        return exit_code(envelope)
+        return exit_code(await _keep_pages_up(app, request.tool, envelope))
 
 
 async def _to_the_end(app: App, request: Request) -> Envelope:
@@ -118,14 +119,22 @@ async def _wait_for_wallet(app: App, started: Envelope) -> Envelope:
     return envelope
 
 
-async def _keep_pages_up(app: App, tool: ToolInfo, envelope: Envelope) -> None:
+async def _keep_pages_up(app: App, tool: ToolInfo, envelope: Envelope) -> Envelope:
+    """Gives the action's outcome as it is once they have closed."""
     if tool.name == "open_dashboard" and envelope["ok"]:
         click.echo("The page works for as long as this runs. Press Ctrl-C to end it.", err=True)
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
-    elif tool.effect is Effect.ASKS_WALLET and sys.stderr.isatty():
-        with _spinner("The page has more steps. Close it when you are done."):
+    elif tool.effect is Effect.ASKS_WALLET and app.wallet.has_more:
+        click.echo("The page has more to do, so this runs until its tab is closed.", err=True)
+        with suppress(asyncio.CancelledError):
             await app.wallet.linger()
+            latest = await _call(app, "get_action", {"actionId": _data(envelope)["actionId"]})
+            if latest.get("error") != envelope.get("error"):
+                since = latest.get("error", {}).get("message", "It has gone through.")
+                click.echo(f"Since then: {clean(since)}", err=True)
+                return latest
+    return envelope
 
 
 def _drop_unlock_link(envelope: Envelope) -> bool:

@@ -100,6 +100,11 @@ class Link:
         return self.may_land or bool(self.landing and self.repeats and self.repeats.is_open)
 
     @property
+    def leads_on(self) -> bool:
+        """Whether its guide may offer a next step, which after a failure is the same one again."""
+        return self.status in ("succeeded", "failed")
+
+    @property
     def progress(self) -> str:
         if self.phase == "confirming" and self.pending and self.pending.is_proposal:
             return "Waiting for the contract wallet's signers to carry it out."

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 MAX_OPEN_LINKS = 16
 _KEPT_SECONDS = 3600  # How long a result page lasts, and an unconfirmed request is watched.
-_TAB_GONE_SECONDS = 45
+_TAB_GONE_SECONDS = 10  # Long enough for a reload.
 
 _log = logging.getLogger(__name__)
 
@@ -125,12 +125,18 @@ class WalletService:
         records = map(follow_up.lapse, self.log.recent(limit))
         return [follow_up.outcome_of(record, links.get(record.id)) for record in records]
 
+    @property
+    def has_more(self) -> bool:
+        """Whether a page that a tab has shown still offers something to do."""
+        return bool(self._pages and self._pages.tabs.offering)
+
     async def linger(self) -> None:
-        """Returns when no open tab is being guided, so that a command can end."""
-        while self._pages:
+        """Returns when no open tab offers anything to do, so that a command can end."""
+        seen = Moment.now()
+        while self._pages and self.has_more and seen.age < _TAB_GONE_SECONDS:
             await asyncio.sleep(0.3)
-            if not self._pages.guided_at or self._pages.guided_at.age > _TAB_GONE_SECONDS:
-                return
+            if self._pages.tabs.attended:
+                seen = Moment.now()
 
     async def _server(self) -> "Pages":
         async with self._starting:
@@ -149,7 +155,10 @@ class WalletService:
             launch(url)
 
     async def _watch(self, link: Link) -> None:
-        while link.opened.age < _KEPT_SECONDS:
+        tabs, seen = (await self._server()).tabs, Moment.now()
+        while link.opened.age < _KEPT_SECONDS or seen.age < _TAB_GONE_SECONDS * 2:
+            if link in tabs.attended:
+                seen = Moment.now()
             waited = link.pending.began.age if link.pending else LIFETIME_SECONDS
             await link.changed_since(link.version, min(5, 0.25 + waited / 20))
             try:
@@ -157,6 +166,7 @@ class WalletService:
             except Exception as fault:  # A malformed answer must not end the watch.
                 _log.warning("Following %s failed: %s", link.task.tool, type(fault).__name__)
         await link.close()
+        tabs.forget(link)
         del self._watchers[link]
         self._records.pop(link, None)
 

@@ -106,7 +106,8 @@ async function watch() {
   let since = -1;
   while (!isOver() || state.keepsChanging) {
     poll = new AbortController();
-    const query = new URLSearchParams({ since, ...(picker?.account && { account: picker.account }) });
+    const query = new URLSearchParams({ since, stays: true });
+    if (picker?.account) query.set("account", picker.account);
     try {
       render(await call(`${setup.watch}/state?${query}`, { signal: poll.signal }));
       since = state.version;
@@ -223,7 +224,8 @@ form.addEventListener("input", ({ target }) => {
   target.dataset.edited = "";
   if (target.type !== "password") explain().catch(report);
   // An amount that suits one token can be a fortune in another.
-  if (target.name === "tokenId") Object.assign(form.elements.amount, { value: "" }).dataset.edited = "";
+  const amount = form.elements[{ tokenId: "amount", gasTokenId: "gasAmount" }[target.name]];
+  if (amount) Object.assign(amount, { value: "" }).dataset.edited = "";
 });
 byId("decline").addEventListener("click", () => post(`${setup.act}/decline`).catch(report));
 watch();

@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.middleware.authentication import AuthenticationMiddleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, request_response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
@@ -28,17 +28,31 @@ from boros_mcp.server.http.access import (
 from boros_mcp.server.http.guard import Guard, own_origins
 from boros_mcp.server.http.health import Health
 from boros_mcp.server.http.monitor import AccessLog, metrics
+from boros_mcp.server.http.oauth.provider import Access
 from boros_mcp.server.http.oauth.routes import oauth_routes
 from boros_mcp.server.http.oauth.sign_in import SignIn
 from boros_mcp.server.http.oauth.store import TokenStore
 from boros_mcp.server.http.pages import PageProxy
 from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
 from boros_mcp.server.http.throttle import Counters, Throttle
+from boros_mcp.wallet.pages.site import Viewer, viewer
 from boros_mcp.wiring import App
 
 # Room for the largest arguments that a tool takes, however a client escapes them.
 _MCP_BODY_BYTES = 256 * 1024
 _OTHER_BODY_BYTES = 16 * 1024
+
+
+def _naming_the_viewer(app: ASGIApp, store: TokenStore) -> ASGIApp:
+    async def named(scope: Scope, receive: Receive, send: Send) -> None:
+        client = None
+        if isinstance(access := scope["user"].access_token, Access):
+            grant_id = access.secret.grant.id
+            client = Viewer(grant_id, lambda: any(g.id == grant_id for g in store.grants()))
+        viewer.set(client)
+        await app(scope, receive, send)
+
+    return named
 
 
 class Site:
@@ -77,6 +91,8 @@ class Site:
 
     async def _owner_routes(self, app: App) -> list[Route]:
         oauth, metadata_url, routes = None, None, []
+        withheld = need_trade_scope(self._backend.tools)
+        trader, reader = await self._transport(), await self._transport(withheld)
         if owner := self._owner(app):
             store = TokenStore(app.settings.profile_dir)
             self._stack.callback(store.close)
@@ -87,8 +103,7 @@ class Site:
                 Route(r.path, self._small(self._throttled(r.app)), methods=r.methods)
                 for r in [*oauth_routes(sign_in.provider, self._origin), *sign_in.routes()]
             ]
-        withheld = need_trade_scope(self._backend.tools)
-        trader, reader = await self._transport(), await self._transport(withheld)
+            trader = _naming_the_viewer(trader, store)
         tools = RequireAuthMiddleware(
             RequestBodyLimitMiddleware(
                 ByScope(trader, reader, withheld, metadata_url), _MCP_BODY_BYTES

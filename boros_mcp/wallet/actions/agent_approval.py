@@ -47,6 +47,10 @@ _RISK = (
     "The limits are kept by this program, not by the chain. Someone who steals the key from this "
     "computer could trade away what you deposit, so deposit only what you can afford to lose."
 )
+_EACH_COMMAND = (
+    "The key's password is needed by each command that trades: type it at the terminal's prompt, "
+    "or set BOROS_KEY_PASSWORD. An assistant's server gives a link of its own to unlock it."
+)
 
 
 @dataclass
@@ -283,9 +287,11 @@ class Unlock(Task):
         self._profile = profile
 
     async def screen(self, account: str | None) -> Screen:
+        then = "Your assistant can then trade, within your limits, until this server stops."
+        if self._profile.is_for_one_command:
+            then = "That finishes a set-up that was cut short."
         return Screen(
-            "Enter the password that you chose for the agent key. Your assistant can then trade, "
-            "within your limits, until this server stops.",
+            f"Enter the password that you chose for the agent key. {then}",
             form=[Fieldset("", [Field("password", "Password", kind="password")])],
         )
 
@@ -293,6 +299,8 @@ class Unlock(Task):
         if not (password := form.get("password")):
             raise limits_form.invalid("Password", "to be filled in")
         await unlock(self._profile, password)
+        if self._profile.is_for_one_command:
+            return Ending("Agent set up", _EACH_COMMAND, Facts(message=_EACH_COMMAND))
         return Ending("Unlocked", "Your assistant can trade again.", Facts(locked=False))
 
 
@@ -312,6 +320,7 @@ class AlreadySetUp(Task):
 
     async def begin(self) -> Ending:
         advice = "An approved agent is already in use. To replace it, pass force=true."
+        advice = f"{advice} {self.facts.message or ''}".strip()
         return Ending("", facts=Facts(message=advice, next_tool="agent_status"))
 
 
@@ -333,11 +342,13 @@ async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
     chain, owner = profile.venue.chain, current.owner
     if not (approval := await readiness.approval(chain, owner, current.agent)).is_approved:
         return None
+    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
     try:
         await profile.keystore.key()
     except BorosError as error:
-        if error.code == "AGENT_LOCKED":
+        if error.code != "AGENT_LOCKED":
+            raise
+        if not profile.is_for_one_command:
             return Unlock(profile)
-        raise
-    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
+        facts |= Facts(message=f"{error.message} {_EACH_COMMAND}")
     return AlreadySetUp(chain, owner, facts)

@@ -1,11 +1,13 @@
 """Leads a newcomer from the approval to a first trade, on one page."""
 
 import asyncio
+from typing import NamedTuple
 
 from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import TOKEN
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import WAD, Cash, about, amount_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.best_effort import if_available
@@ -17,6 +19,14 @@ from boros_mcp.wallet.task import Form, Task
 
 _STEPS = ("Approve", "Deposit", "Add gas", "First trade")
 _SUGGESTED_GAS_USD = 5
+
+
+class _Names(NamedTuple):
+    token: str
+    amount: str
+
+
+_DEPOSIT, _GAS = _Names("tokenId", "amount"), _Names("gasTokenId", "gasAmount")
 
 
 class Onboarding:
@@ -34,13 +44,13 @@ class Onboarding:
             return Guidance(milestones, "", "")
         if not funded:
             lead = "Trades need collateral on Boros. You can withdraw it whenever it is not in use."
-            return Guidance(milestones, "Next: deposit", lead, await self._fields(owner, 0))
+            return Guidance(milestones, "Next: deposit", lead, await self._fields(owner, _DEPOSIT))
         if not has_gas:
             lead = (
                 "Boros sends each trade to the chain, and charges its gas to a dollar balance. "
                 f"About ${_SUGGESTED_GAS_USD} lasts for many trades."
             )
-            fields = await self._fields(owner, _SUGGESTED_GAS_USD)
+            fields = await self._fields(owner, _GAS, _SUGGESTED_GAS_USD)
             return Guidance(milestones, "Next: add gas", lead, fields)
         if traded:
             return Guidance(milestones, "You are trading", "Ask for the dashboard to follow along.")
@@ -52,14 +62,20 @@ class Onboarding:
         )
 
     async def follow(self, owner: str, form: Form) -> Task:
-        token_id = limits_form.number(form, "tokenId", "Token") // WAD
-        if not (amount := limits_form.number(form, "amount", "Amount")):
+        """The fields' names say which step the form was for, however stale its tab is."""
+        is_gas = _GAS.amount in form
+        names = _GAS if is_gas else _DEPOSIT
+        _, funded, has_gas, _ = await self._progress(owner)
+        if has_gas if is_gas else funded:
+            message = f"The {'gas payment' if is_gas else 'deposit'} is already done."
+            raise BorosError("INVALID_PARAMS", message, hint="Nothing more was asked for.")
+        token_id = limits_form.number(form, names.token, "Token") // WAD
+        if not (amount := limits_form.number(form, names.amount, "Amount")):
             raise limits_form.invalid("Amount", "to be above 0")
         if token_id not in await self._venue.directory.collaterals():
             raise limits_form.invalid("Token", "one of the tokens in the list")
-        _, funded, _, _ = await self._progress(owner)
         step = TransferStep(
-            kind="vault_pay_treasury" if funded else "deposit",
+            kind="vault_pay_treasury" if is_gas else "deposit",
             token_id=token_id,
             human_amount=Cash(amount),
         )
@@ -84,7 +100,7 @@ class Onboarding:
             self._has_gas |= usd is not None and readiness.gas_level(usd) == "enough"
         return self._has_gas
 
-    async def _fields(self, owner: str, suggested_usd: int) -> list[Field]:
+    async def _fields(self, owner: str, names: _Names, suggested_usd: int = 0) -> list[Field]:
         """The token of which the wallet holds the most dollars comes first."""
         assets = list((await self._venue.directory.collaterals()).values())
         held = await self._venue.chain.read(
@@ -98,6 +114,6 @@ class Onboarding:
         first = balances[0][0]
         suggested = round(suggested_usd * WAD * WAD // first.price, -12) if first.price else 0
         return [
-            Field("tokenId", "Token", options[0][0], "select", options=options),
-            Field("amount", "Amount", amount_text(suggested) if suggested else ""),
+            Field(names.token, "Token", options[0][0], "select", options=options),
+            Field(names.amount, "Amount", amount_text(suggested) if suggested else ""),
         ]

@@ -64,7 +64,7 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
     """`parts` holds the HTML for each element of the page that can change."""
     version = link.version
     shown, guidance = await link.screen(account), await guidance_of(link)
-    owner, guided = link.task.owner, guidance if link.status == "succeeded" else None
+    owner, guided = link.task.owner, guidance if link.leads_on else None
     context = {"link": link, "screen": shown, "guidance": guidance, "account": owner or account}
     parts = ("milestones", "summary", "fields", "progress")
     return {

@@ -15,7 +15,6 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from boros_mcp.assets import WEB_DIR
-from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Address
 from boros_mcp.venue.http import MAX_REPLY_BYTES, NoReply
@@ -24,7 +23,8 @@ from boros_mcp.wallet.link import Link
 from boros_mcp.wallet.outcomes import WalletOutcome
 from boros_mcp.wallet.pages.guard import add_headers, guard
 from boros_mcp.wallet.pages.rendering import render, setup_of, state_of
-from boros_mcp.wallet.pages.site import Board, Site
+from boros_mcp.wallet.pages.site import Board, Site, Viewer, viewer
+from boros_mcp.wallet.pages.tabs import Tabs
 from boros_mcp.wallet.task import Task
 
 MAX_BODY_BYTES = 16 * 1024
@@ -55,6 +55,7 @@ class _Reads(BaseModel):
 
 class _Watch(BaseModel):
     since: int = -1
+    stays: bool = False  # A tab does, and a script that signs does not.
     account: Address | None = None
 
 
@@ -100,12 +101,12 @@ class Pages:
         open_link: Callable[[Task], Awaitable[WalletOutcome]],
     ) -> None:
         self.port = 0
-        self.guided_at: Moment | None = None
+        self.tabs = Tabs()
         self._site = site
         self._links = links
         self._open_link = open_link
         self._board: Board | None = None
-        self._board_token = secrets.token_urlsafe(32)
+        self._board_tokens: dict[Viewer | None, str] = {}
 
     @property
     def origin(self) -> str:
@@ -113,7 +114,8 @@ class Pages:
 
     def publish(self, board: Board) -> str:
         self._board = self._board or board
-        return f"{self.origin}/d/{self._board_token}"
+        token = self._board_tokens.setdefault(viewer.get(), secrets.token_urlsafe(32))
+        return f"{self.origin}/d/{token}"
 
     async def start(self) -> None:
         middlewares = [guard(self._origins), _show_refusals]
@@ -180,11 +182,12 @@ class Pages:
 
     async def _state(self, request: web.Request) -> web.Response:
         link, watch = self._link(request), _parsed(_Watch, dict(request.query))
-        await link.changed_since(watch.since, _POLL_SECONDS)
-        state = await state_of(link, self._site, watch.account)
+        with self.tabs.waiting(request, link):
+            await link.changed_since(watch.since, _POLL_SECONDS)
+            state = await state_of(link, self._site, watch.account)
         link.version_shown = state["version"]
-        if link.task.guide:
-            self.guided_at = Moment.now() if state["guiding"] or link.is_open else None
+        if watch.stays:
+            self.tabs.shown(link, has_form=state["guiding"])
         return web.json_response(state)
 
     async def _next(self, request: web.Request) -> web.Response:
@@ -214,7 +217,7 @@ class Pages:
     async def _continue(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Next, await request.read())
         guide, owner = link.task.guide, link.task.owner
-        if not (guide and owner and link.status == "succeeded"):
+        if not (guide and owner and link.leads_on):
             raise self._gone()
         opened = await self._open_link(await guide.follow(owner, body.form))
         return web.json_response({"url": opened.url})
@@ -242,9 +245,10 @@ class Pages:
         return web.json_response(await rpc.collect(_POLL_SECONDS))
 
     def _published(self, request: web.Request) -> Board:
-        if not self._board or not _matches(self._board_token, request):
-            raise self._gone()
-        return self._board
+        for client, token in self._board_tokens.items():
+            if self._board and _matches(token, request) and (not client or client.is_signed_in()):
+                return self._board
+        raise self._gone()
 
     async def _dashboard(self, request: web.Request) -> web.Response:
         return self._html("dashboard.html", has_exit=self._published(request).exit is not None)

@@ -1,6 +1,7 @@
 """How and where the pages are served."""
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urljoin
@@ -30,6 +31,17 @@ class Site:
         rpc_url = urljoin(built_in, "rpc") if built_in else public_rpc
         launches_browser = not (settings.no_browser or public_origin)
         return cls(venue.network, venue.http, rpc_url, launches_browser, public_origin, built_in)
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """A client that has signed in. Its link to the dashboard ends with that sign-in."""
+
+    grant_id: int
+    is_signed_in: Callable[[], bool] = field(compare=False)
+
+
+viewer: ContextVar[Viewer | None] = ContextVar("viewer", default=None)
 
 
 @dataclass(frozen=True)

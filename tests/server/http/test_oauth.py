@@ -107,6 +107,25 @@ async def test_the_owner_lists_clients_and_signs_one_out(served, connector, cli)
     assert await status(served, tokens) == 401
 
 
+async def test_a_dashboard_link_ends_with_its_clients_sign_in(served, connector, cli):
+    async def link(tokens):
+        reply = await served.call("open_dashboard", {}, tokens["access_token"])
+        return envelope(reply)["data"]["url"]
+
+    async def shows(url):
+        return (await served.http.get(f"{url}/content")).status_code == 200
+
+    first, second = await connector.sign_in(), await connector.sign_in()
+    urls = [await link(first), await link(second)]
+
+    await connector.revoke(first["access_token"])
+    assert [await shows(url) for url in urls] == [False, True]
+
+    await cli("serve", "sign-out", "all")
+    assert not await shows(urls[1])
+    assert await shows(await link(await connector.sign_in()))
+
+
 async def test_a_token_for_another_audience_or_owner_is_refused(serve, served, connector, sandbox):
     tokens = await connector.sign_in()
     refused = await connector.authorize(resource="https://other.example.com/mcp")

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.units import date_text, span_text
+from boros_mcp.protocol.units import date_text, health_text, span_text
 from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.task import Ending, Stray
+
+_THIN_PERCENT = 50  # Free margin, as a share of the initial margin.
 
 
 class Withdraw(TransferTask):
@@ -25,7 +27,19 @@ class Withdraw(TransferTask):
     def warnings(self, now: Funds) -> Sequence[str]:
         wait = f"The waiting time is {span_text(now.cooldown)}. Until then you can cancel."
         restart = f"The {self.token.text(now.pending)} already on its way starts its wait again."
-        return [wait, restart] if now.pending else [wait]
+        return [*self._margin_warnings(now), wait, *([restart] if now.pending else [])]
+
+    def _margin_warnings(self, now: Funds) -> list[str]:
+        left = self.after(now).margin
+        if self.refusal(now) or left.free_margin >= left.initial_margin * _THIN_PERCENT // 100:
+            return []
+        warning = (
+            "This leaves your positions and orders little more than the margin that Boros "
+            "requires, so they will be nearer to liquidation."
+        )
+        if left.health:
+            warning += f" Health falls to {health_text(left.health)}, and liquidation is below 1."
+        return [warning]
 
     def refusal(self, now: Funds) -> BorosError | None:
         free = max(0, now.margin.free_margin) // self.token.scale
