@@ -306,9 +306,9 @@ async def test_cancels_of_nothing_leave_the_reserve_alone(client, sandbox):
     await spend_the_share(client)
 
     for _ in range(2):
-        error = await client.fail("cancel_orders", {"marketId": 1, "cancelAll": True})
+        outcome = await client.call("cancel_orders", {"marketId": 1, "cancelAll": True})
 
-    assert (error["code"], len(sandbox.relay.submissions)) == ("ORDER_NOT_FOUND", 1)
+    assert (outcome["cancelledCount"], len(sandbox.relay.submissions)) == (0, 1)
 
 
 async def test_stop_cancels_of_nothing_leave_the_reserve_to_real_ones(client, sandbox):

@@ -279,9 +279,8 @@ async def test_time_alone_settles_nothing_and_revocation_does(client, sandbox):
 
 @pytest.mark.fault("F7", "F22")
 async def test_a_failed_call_that_is_replayed_is_recorded_and_not_repeated(client, sandbox):
-    await sandbox.set_gas_balance(0)
+    sandbox.relay.fail_next(201, [{"error": "Insufficient gas balance"}])
     failed = await client.envelope("place_order", market())
-    await sandbox.set_gas_balance(5)
     await sandbox.relay.replay()
 
     retry = await client.call("place_order", market())

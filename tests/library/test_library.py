@@ -65,7 +65,7 @@ async def test_it_shares_the_limits_and_the_journal_with_the_server(boros, clien
 
 
 async def test_a_failed_write_raises_with_its_outcome(boros, sandbox):
-    await sandbox.set_gas_balance(0)
+    sandbox.relay.fail_next(201, [{"error": "Insufficient gas balance"}])
 
     with pytest.raises(ActionFailed) as failed:
         await boros.place_order(**NOW)
