@@ -302,7 +302,7 @@ class Link:
         elif self.ending and not self.ending.unknown:
             return
         elif isinstance(seen, Prepared):
-            earlier = replace(pending, transaction=None, tx_hash=None)
+            earlier = replace(pending, transaction=None, nonce=None, tx_hash=None)
             self.pending = earlier if self.may_land else None
             self.steps_done.append(pending.step)
             self._move("ready", f"Confirmed: {pending.step}")

@@ -120,6 +120,18 @@ async def test_asking_again_works_when_the_first_prompt_was_lost(
     assert await sandbox.cash(WETH) == 18
 
 
+async def test_a_deposit_asked_again_does_not_take_its_allowances_nonce(client, sandbox):
+    await allow(sandbox)
+    started = await client.call("deposit", DEPOSIT)
+
+    async with visit(started["url"]) as page:
+        await page.next()
+        await page.complete()
+
+    await succeeded(client, started)
+    assert await sandbox.cash(WETH) == Decimal("21.5")
+
+
 async def test_a_later_withdrawal_is_not_taken_for_a_repeat(connect, sandbox):
     first, other = await connect(), await connect()
     started = await first.call("withdraw", WITHDRAW)

@@ -67,7 +67,9 @@ function renderControls() {
   const caution =
     "Your wallet may still hold the earlier request. Open it, and answer that one first." +
     (setup.addsUp ? " If you ask again and confirm both, the funds can move twice." : "");
-  const asksAgain = again && !running && !isOver() && !byId("buttons").hidden;
+  // A note says more exactly what became of the request, as when the relay has lost it.
+  const explained = state.hasNote && !setup.addsUp;
+  const asksAgain = again && !explained && !running && !isOver() && !byId("buttons").hidden;
   if (byId("caution").textContent !== (asksAgain ? caution : "")) {
     showProblem(byId("caution"), asksAgain && caution);
   }
