@@ -1175,6 +1175,7 @@ class ToolMethods:
         market_id: int | str | None = None,
         rate_move: Number | None = None,
         count_held: bool = True,
+        perps: Sequence[Mapping[str, object]] | None = None,
         csv: str | None = None,
         csv_path: str | None = None,
         cash_and_carry: Mapping[str, object] | None = None,
@@ -1183,8 +1184,8 @@ class ToolMethods:
         """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
 
         Picks the market, side and size, less what is already held, and gives the all-in rate,
-        cost and collateral. Give opposite perps on two venues as csv: a spread market may cover
-        both. confirm_action(previewId) places it.
+        cost and collateral. Give opposite perps on two venues as perps: a spread market may
+        cover both. confirm_action(previewId) places it.
 
         venue: Where the perp is
         coin: ETH, or ETHUSDT
@@ -1192,7 +1193,7 @@ class ToolMethods:
         size: Of the perp: coins, or '$50k'
         until: 2027-03-26, or a month: March
         rate_move: To survive; default 0.05
-        csv: Many perps: venue,symbol,side,size
+        csv: Open perps, as CSV or an exchange's JSON
         cash_and_carry: If spot is held against a short
         market: Instead of marketId: words, 'ETH Binance March'
         """

@@ -191,7 +191,7 @@ class Arbitrage:
         for market, quote in self.legs:
             usd, price = market.usd(quote.size), market.coin_price
             coins = price and tidy_size(usd * WAD // price)
-            for venue, contract, sign in legs(market.listing):
+            for venue, contract, sign, _ in legs(market.listing):
                 yield PerpOrder(venue, contract.name, Side.of(sign * quote.side.sign), coins, usd)
 
     def yearly(self, base: Usd) -> Rate:

@@ -53,6 +53,7 @@ class Leg(NamedTuple):
     venue: str
     contract: Contract
     sign: int
+    symbol: str  # As in the market's own.
 
     @property
     def perp(self) -> tuple[str, Contract]:
@@ -65,7 +66,7 @@ def legs(listing: Listing) -> list[Leg]:
     if isinstance(kind := listing.kind, Unknown):
         return []
     perps = kind.legs if isinstance(kind, Spread) else [(kind, 1)]
-    return [Leg(perp.venue, Contract.of(listing, perp), sign) for perp, sign in perps]
+    return [Leg(perp.venue, Contract.of(listing, perp), sign, perp.perp) for perp, sign in perps]
 
 
 def feed(listing: Listing) -> str:

@@ -10,10 +10,11 @@ from boros_mcp.notices import asked
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.strategies.arbitrage import OutsideCosts, plan_arbitrage
-from boros_mcp.strategies.hedge import perp_csv
 from boros_mcp.strategies.hedge.carry import CarryTerms
 from boros_mcp.strategies.hedge.horizon import Month, read_horizon
-from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, plan_hedges
+from boros_mcp.strategies.hedge.perp_file.reader import read_perps
+from boros_mcp.strategies.hedge.perp_file.table import MAX_ROWS, read_text
+from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, perp_of, plan_hedges
 from boros_mcp.strategies.hedge.position import Perp
 from boros_mcp.strategies.ladder import LadderRequest, plan_ladder
 from boros_mcp.strategies.roll import first_to_mature, plan_roll
@@ -86,6 +87,13 @@ class CashAndCarry(Params):
     future_cost: Share | None = Field(None, description="As cost, with the future")
 
 
+class ListedPerp(Params):
+    venue: str | None = None
+    coin: str
+    side: SideParam
+    size: SizeParam = Field(description="Coins or '$50k', never contracts")
+
+
 class PlanHedge(Params):
     venue: str | None = Field(None, description="Where the perp is")
     coin: str | None = Field(None, description="ETH, or ETHUSDT")
@@ -95,7 +103,8 @@ class PlanHedge(Params):
     market_id: MarketId | None = None
     rate_move: Share | None = Field(None, description="To survive; default 0.05")
     count_held: bool = True
-    csv: str | None = Field(None, description="Many perps: venue,symbol,side,size")
+    perps: list[ListedPerp] = Field(default_factory=list, max_length=MAX_ROWS)
+    csv: str | None = Field(None, description="Open perps, as CSV or an exchange's JSON")
     csv_path: str | None = None
     cash_and_carry: CashAndCarry | None = Field(None, description="If spot is held against a short")
 
@@ -110,7 +119,7 @@ async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
     """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
 
     Picks the market, side and size, less what is already held, and gives the all-in rate, cost
-    and collateral. Give opposite perps on two venues as csv: a spread market may cover both.
+    and collateral. Give opposite perps on two venues as perps: a spread market may cover both.
     confirm_action(previewId) places it.
     """
     move = USUAL_MOVE if args.rate_move is None else args.rate_move
@@ -123,18 +132,26 @@ async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
 
 
 async def _perps(app: App, args: PlanHedge) -> DescribedPerp | list[Perp]:
-    one_of(size=args.size, csv=args.csv, csvPath=args.csv_path)
+    one_of(size=args.size, perps=args.perps or None, csv=args.csv, csvPath=args.csv_path)
     if args.size:
         return DescribedPerp(args.venue, args.coin, args.side, args.size)
     single = {"coin": args.coin, "side": args.side, "cashAndCarry": args.cash_and_carry}
     for name, value in single.items():
         if value is not None:
-            raise InvalidParams(name, "it is for one perp, not a CSV.", hint=f"Leave out {name}.")
+            raise InvalidParams(name, "it is for one perp, not a list.", hint=f"Leave out {name}.")
+    if args.perps:
+        return [_listed(each, args.venue, f"perps.{n}") for n, each in enumerate(args.perps)]
     text = args.csv or ""
     if args.csv_path:
         app.require_local_files("csvPath")
-        text = await asyncio.to_thread(perp_csv.read_text, args.csv_path)
-    return perp_csv.read_perps(text, args.venue)
+        text = await asyncio.to_thread(read_text, args.csv_path)
+    return read_perps(text, args.venue)
+
+
+def _listed(perp: ListedPerp, default_venue: str | None, field: str) -> Perp:
+    if not (venue := perp.venue or default_venue):
+        raise InvalidParams(f"{field}.venue", "it is required.", hint="Ask where the perp is.")
+    return perp_of(venue, perp.coin, perp.side, perp.size, f"{field}.size")
 
 
 class QuoteLadder(Params):

@@ -83,7 +83,7 @@ async def test_no_archive_breaks_a_backtest(client, trials, tmp_path):
 
 _ROWS = [
     ["venue", "symbol", "side", "size", "notionalUsd"],
-    ["Binance", "ETHUSDT", "long", "1,500.5", "$3750"],
+    ["Binance", "ETHUSDT", "long", "1,500.5", "$3751250"],
     ["Hyperliquid", "BTC", "short", "-0.2", "(20000)"],
 ]
 

@@ -2,20 +2,22 @@
 
 import asyncio
 from collections.abc import Hashable, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.text import clean, plain_symbol
-from boros_mcp.protocol.units import Rate, Size, Usd
+from boros_mcp.protocol.units import Rate, Size, Usd, usd_text
 from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, Leg, feed, legs
+from boros_mcp.strategies.hedge import instruments
 from boros_mcp.strategies.hedge.carry import Carry, CarryTerms, compare
 from boros_mcp.strategies.hedge.covers import Comparison, Need, with_spreads
 from boros_mcp.strategies.hedge.horizon import Month
-from boros_mcp.strategies.hedge.position import Hedge, Perp, choose, same_feed
+from boros_mcp.strategies.hedge.position import FAR_APART, Hedge, Perp, apart, choose, same_feed
 from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.references import MeanFunding, mean_funding
 from boros_mcp.strategies.steps import THIN_BOOK, Steps, opening
@@ -25,8 +27,9 @@ from boros_mcp.venue.api.kinds import Spread
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 from boros_mcp.venue.venue import Venue
 
+MOST_SHOWN = 20  # Of the perps.
 _MOST_MARKETS = 10
-_PAIR_HINT = "A spread covers opposite perps on its two venues. Give both, as csv."
+_PAIR_HINT = "A spread covers opposite perps on its two venues. Give both, as perps."
 _NO_MARKET = "Boros has no market for this perp's funding."
 
 
@@ -56,6 +59,7 @@ class Unhedged(NamedTuple):
 
 class PlannedHedges(NamedTuple):
     request: HedgeRequest
+    perps: Sequence[Perp]
     until: int | None
     hedges: Sequence[Hedge]
     unhedged: Sequence[Unhedged]
@@ -91,6 +95,7 @@ async def plan_hedges(
         mean_funding(venue.api, listings),
     )
     now, usable, watched = markets[0].read_at, markets[: len(listings)], markets[len(listings) :]
+    _check_values(perps, usable)
     if isinstance(until, Month):
         until = until.end(now, (listing.maturity for listing in listings))
     if until is not None and until <= now:
@@ -104,6 +109,7 @@ async def plan_hedges(
     steps = [s for leg in wanted if leg[1].complete for s in opening(*leg, move=request.move)]
     return PlannedHedges(
         request,
+        perps,
         until,
         hedges,
         unhedged,
@@ -125,27 +131,48 @@ def _perp(
     if side is None or (request.carry and side is Side.LONG):
         problem = "it is required." if side is None else "a cash-and-carry's perp is short."
         raise InvalidParams("side", problem, hint="Give the side of the perp itself.")
-    in_dollars, unit = given.size.unit == "usd", given.size.unit
+    unit = given.size.unit
     name = given.coin or (None if unit in ("usd", "yu") else unit)
-    contract = Contract.named(name) if name else Contract.of(chosen) if chosen else None
     venue = given.venue or (chosen.venue if chosen else None)
-    if contract is None or venue is None:
+    if not (perp_name := name or (chosen and Contract.of(chosen).name)) or venue is None:
         venues = {leg.venue for m in choice.matching(everything, name) for leg in legs(m)}
         raise InvalidParams(
-            "coin" if contract is None else "venue",
+            "venue" if perp_name else "coin",
             "it is required, as each venue's perp pays its own funding.",
             hint="Give venue and coin, or a marketId. Ask the user where the perp is.",
             venues=sorted(venues),
         )
     if any(choice.names_spread(venue, listing) for listing in everything):
         raise InvalidParams("venue", "it names a spread, where no perp trades.", hint=_PAIR_HINT)
-    if chosen and contract.coin != Contract.of(chosen).coin:
+    if chosen and name and Contract.named(name).coin != Contract.of(chosen).coin:
         raise InvalidParams("marketId", "that market is of another coin.", hint="Leave it out.")
-    in_dollars |= plain_symbol(unit) in ("USDT", "USDC")
-    if not in_dollars and unit != "yu" and plain_symbol(unit) != contract.coin:
-        raise InvalidParams("size", "its unit is not the perp's coin.", hint="Give coins or '$'.")
-    signed = side.sign * given.size.amount
-    return Perp.of(clean(venue), contract, signed, in_dollars=in_dollars)
+    return perp_of(venue, perp_name, side, given.size)
+
+
+def perp_of(venue: str, name: str, side: Side, size: parsing.Size, field: str = "size") -> Perp:
+    perp, unit = instruments.named(clean(venue), clean(name)), plain_symbol(size.unit)
+    in_dollars = unit in ("USD", "USDT", "USDC")
+    if not in_dollars and unit not in ("YU", perp.contract.coin):
+        raise InvalidParams(field, "its unit is not the perp's coin.", hint="Give coins or '$'.")
+    return perp.holding(side.sign * size.amount, in_dollars=in_dollars)
+
+
+def _check_values(perps: Sequence[Perp], markets: Sequence[Market]) -> None:
+    """A row with no price of its own is checked against Boros's."""
+    for perp in perps:
+        own = (m for m in markets if any(map(perp.is_leg, legs(m.listing))))
+        worths = (m.usd(abs(size)) for m in own if (size := perp.size_in(m)))
+        if not perp.stated_value or not (worth := next(worths, 0)):
+            continue
+        if apart(Fraction(worth), Fraction(perp.stated_value)) >= FAR_APART:
+            raise InvalidParams(
+                "csv",
+                f"the size on {perp.place} does not match the row's value, so its unit is in "
+                f"doubt. In coins it is worth {usd_text(worth)}, "
+                f"not {usd_text(perp.stated_value)}.",
+                hint="Correct one of the two, or keep only the value. Contracts are not coins.",
+                value=perp.read_from,
+            )
 
 
 def _check_named(market: Listing, listed: Sequence[Perp]) -> None:
@@ -154,7 +181,9 @@ def _check_named(market: Listing, listed: Sequence[Perp]) -> None:
     if not isinstance(market.kind, Spread):
         if listed:
             hint = "Leave out marketId."
-            raise InvalidParams("marketId", "with a CSV, it can only name a spread.", hint=hint)
+            raise InvalidParams(
+                "marketId", "with several perps, it can only name a spread.", hint=hint
+            )
     elif not any(
         all(side.sign * leg.sign in _signs(listed, leg) for leg in legs(market)) for side in Side
     ):
@@ -176,12 +205,17 @@ def _relevant(
     touching = [m for m in known if any(_signs(perps, leg) for leg in legs(m))]
     whole = [m for m in touching if all(_signs(perps, leg) for leg in legs(m))]
     if not whole:
-        raise choice.no_market(
+        error = choice.no_market(
             "Boros has no market for that perp's own funding. Another venue's market, named by "
             "marketId, would leave the difference between the two rates open."
             + (f" {_PAIR_HINT}" if touching else ""),
             everything,
         )
+        error.details["unhedged"] = [
+            {"venue": perp.venue, "perp": perp.name, "reason": perp.obstacle or _NO_MARKET}
+            for perp in perps[:MOST_SHOWN]
+        ]
+        raise error
     return whole, [listing for listing in touching if listing not in whole]
 
 
@@ -199,7 +233,7 @@ def _needs(
     def need(group: list[Perp], *, is_one_perp: bool) -> Need:
         candidates = named or [m for m in markets if group[0].is_paid_by(m.listing)]
         if not candidates:
-            return Need(group, None, _NO_MARKET)
+            return Need(group, None, group[0].obstacle or _NO_MARKET)
         if len({feed(m.listing) for m in candidates}) > 1 or not (is_one_perp or named):
             reason = "The venue has several perps of this coin. Name it in full, as in ETHUSDT."
             return Need(group, None, reason)
@@ -233,6 +267,7 @@ def _hedges(
         elif (left := spread.usd(need.gap_in(spread))) >= MIN_ORDER_USD:
             unhedged.append(Unhedged(need.perps[0], need.obstacle, left))
     if len(hedges) > _MOST_MARKETS:
-        raise InvalidParams("csv", "it needs over 10 markets.", hint="Split it into smaller files.")
+        field = "csv" if perps[0].place else "perps"
+        raise InvalidParams(field, "it needs over 10 markets.", hint="Hedge it in several parts.")
     hedges.sort(key=lambda hedge: (not hedge.market.is_spread, hedge.market.id))
     return hedges, unhedged, comparisons

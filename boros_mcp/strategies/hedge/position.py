@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +16,14 @@ from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.kinds import Outright
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 
+# Prices move between an entry and now, but a wrong unit is out by ten times or more.
+FAR_APART = 3
+
+
+def apart(one: Fraction, other: Fraction) -> Fraction:
+    """How many times the larger of two positive figures is the smaller."""
+    return max(one, other) / min(one, other)
+
 
 class Perp(NamedTuple):
     """Its signed size is `coins`, and `usd` more."""
@@ -23,13 +32,22 @@ class Perp(NamedTuple):
     contract: Contract
     coins: int = 0
     usd: Usd = Usd(0)
+    dex: str = ""  # Others list perps on Hyperliquid too, each with its own funding: xyz:GOLD.
+    obstacle: str | None = None  # Why no market can hedge an instrument of its kind.
+    place: str | None = None  # In its file.
+    read_from: str | None = None
+    stated_value: Usd = Usd(0)  # By its file, for `coins`, which the coin's price must bear out.
 
-    @classmethod
-    def of(cls, venue: str, contract: Contract, size: int, *, in_dollars: bool) -> "Perp":
-        return cls(venue, contract, usd=Usd(size)) if in_dollars else cls(venue, contract, size)
+    @property
+    def name(self) -> str:
+        return f"{self.dex}:{self.contract.name}".removeprefix(":")
+
+    def holding(self, size: int, *, in_dollars: bool) -> "Perp":
+        return self._replace(usd=Usd(size)) if in_dollars else self._replace(coins=size)
 
     def is_leg(self, leg: Leg) -> bool:
-        return is_venue(self.venue, leg.venue) and self.contract.fits(leg.contract)
+        is_there = is_venue(self.venue, leg.venue) and leg.symbol.lower().startswith(self.dex)
+        return is_there and not self.obstacle and self.contract.fits(leg.contract)
 
     def is_paid_by(self, listing: Listing) -> bool:
         """By its own funding alone, which a spread never is."""

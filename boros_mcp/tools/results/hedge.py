@@ -15,8 +15,8 @@ from boros_mcp.protocol.units import (
     usd_text,
 )
 from boros_mcp.strategies.hedge.covers import Comparison, Cover
-from boros_mcp.strategies.hedge.planner import DescribedPerp, PlannedHedges, Unhedged
-from boros_mcp.strategies.hedge.position import Hedge
+from boros_mcp.strategies.hedge.planner import MOST_SHOWN, DescribedPerp, PlannedHedges, Unhedged
+from boros_mcp.strategies.hedge.position import Hedge, Perp
 from boros_mcp.strategies.steps import collateral
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
@@ -38,8 +38,6 @@ from boros_mcp.tools.results.cash_and_carry import (
     verdict,
 )
 from boros_mcp.tools.results.offers import Offer, Proposal, boros_leg, thin_book
-
-_MOST_UNHEDGED = 20
 
 
 class HedgeLeg(InMarket):
@@ -81,6 +79,18 @@ class PairCover(Part):
     is_chosen: bool
 
 
+class PerpRead(Part):
+    """The side and size of a row that is no ordinary perp are not read."""
+
+    place: str | None = None
+    venue: str
+    perp: str
+    side: SideWord | None = None
+    size: Amount | None = None
+    unit: str | None = None
+    read_from: str | None = None
+
+
 class UnhedgedPerp(Part):
     venue: str
     perp: str
@@ -89,6 +99,7 @@ class UnhedgedPerp(Part):
 
 class HedgePlan(Proposal):
     items: tuple[HedgeLeg, ...]
+    perps: tuple[PerpRead, ...] = ()
     covers: tuple[PairCover, ...] = ()
     unhedged: tuple[UnhedgedPerp, ...] = ()
     cash_and_carry: CarryComparison | None = None
@@ -97,17 +108,20 @@ class HedgePlan(Proposal):
 def hedge_plan(plan: PlannedHedges, offer: Offer) -> HedgePlan:
     decision = " ".join(map(_in_words, plan.hedges)) or "None of these perps can be hedged."
     decision += "".join(map(_why, plan.comparisons)) + (verdict(plan.carry) if plan.carry else "")
+    is_one_perp = isinstance(plan.request.perps, DescribedPerp)
+    shown = None if wants_whole() else MOST_SHOWN
     return HedgePlan.offering(
         offer,
         decision,
         plan,
         items=[_row(hedge, plan) for hedge in plan.hedges],
+        perps=() if is_one_perp else map(_perp_row, plan.perps[:shown]),
         covers=[
             _cover_row(cover, plan, is_chosen=cover is each.chosen)
             for each in plan.comparisons
             for cover in (each.chosen, each.rejected)
         ],
-        unhedged=map(_unhedged_row, plan.unhedged[: None if wants_whole() else _MOST_UNHEDGED]),
+        unhedged=map(_unhedged_row, plan.unhedged[:shown]),
         cash_and_carry=plan.carry and carry_comparison(plan.carry),
         assumptions=_assumptions(plan),
         gaps=_gaps(plan),
@@ -163,10 +177,16 @@ def _cover_row(cover: Cover, plan: PlannedHedges, *, is_chosen: bool) -> PairCov
     )
 
 
+def _perp_row(perp: Perp) -> PerpRead:
+    size, unit = (perp.usd, "USD") if perp.usd else (perp.coins, perp.contract.coin)
+    held = {"side": Side.of(size), "size": abs(size), "unit": unit} if size else {}
+    return PerpRead.of(perp, perp=perp.name, **held)
+
+
 def _unhedged_row(unhedged: Unhedged) -> UnhedgedPerp:
     perp, obstacle, left = unhedged
     rest = "" if left is None else f"The spread leaves {usd_text(left)} of it. "
-    return UnhedgedPerp(venue=perp.venue, perp=perp.contract.name, reason=f"{rest}{obstacle}")
+    return UnhedgedPerp(venue=perp.venue, perp=perp.name, reason=f"{rest}{obstacle}")
 
 
 def _why(compared: Comparison) -> str:
@@ -210,13 +230,15 @@ def _gaps(plan: PlannedHedges) -> Iterator[str]:
     for spread in plan.uncounted:
         yield (
             f"{rounded_text(spread.held)} YU of the spread market {spread.id} are held, and not "
-            "counted. If they cover this perp, give it with its opposite one, as csv."
+            "counted. If they cover this perp, give it with its opposite one, as perps."
         )
     yield from (f"The spread {m.id} is {m.closed}." for m in plan.closed_spreads)
     if plan.follows_other_funding:
         yield "This market follows other funding than the perp's. The difference stays open."
     if plan.unhedged:
         yield f"{len(plan.unhedged)} of the perps stay unhedged."
+    if len(plan.perps) > MOST_SHOWN and not wants_whole():
+        yield f"perps shows the first {MOST_SHOWN} of {len(plan.perps)}. The plan counts them all."
     yield from carry_gaps(plan.carry) if plan.carry else ()
 
 
@@ -239,7 +261,7 @@ def _assumptions(plan: PlannedHedges) -> Iterator[str]:
     if any(not hedge.market.margined_in_its_coin for hedge in hedges):
         yield "YU in another collateral drift: a 20% rise in the coin uncovers a sixth of the perp."
     if not isinstance(request.perps, DescribedPerp):
-        yield "Rows on one feed are netted. A row with no side is long unless its size is negative."
+        yield "Perps on one feed are netted. Check perps against the positions before confirming."
     if request.carry:
         yield "Capital is spot plus margins. Coin posted on Boros is spot too: hedge it."
         yield "Fixing gives up funding spikes, and those spikes drain the Boros margin."

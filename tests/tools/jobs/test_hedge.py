@@ -135,7 +135,7 @@ async def test_a_closed_market_is_passed_over(client, sandbox):
         ({"until": "2020-03-01"}, "until"),
         ({"rateMove": -0.05}, "rateMove"),
         ({"cashAndCarry": {}}, "side"),
-        ({"csv": "symbol,size\nETH,1"}, "size or csv or csvPath"),
+        ({"csv": "symbol,size\nETH,1"}, "size or perps or csv or csvPath"),
     ],
 )
 async def test_bad_input_names_its_field(client, change, field):

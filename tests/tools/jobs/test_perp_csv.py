@@ -3,7 +3,8 @@ import pytest
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import amount_text
 from boros_mcp.strategies.coins import Contract
-from boros_mcp.strategies.hedge.perp_csv import MAX_BYTES, read_perps, read_text
+from boros_mcp.strategies.hedge.perp_file.reader import read_perps
+from boros_mcp.strategies.hedge.perp_file.table import MAX_BYTES, read_text
 
 
 def sizes(text):
@@ -21,6 +22,9 @@ def sizes(text):
         "symbol,positionAmt,positionSide,notional\nETHUSDT,1250.5,BOTH,3\nBTCUSDT,-0.25,BOTH,2\n"
         "SOLUSDT,0.000,BOTH,0\n",
         "coin,szi\n\uff25\uff34\uff28,\uff11250.5\nBTC,-0.25",
+        ",Symbol,Size,Entry Price,Notes\n0,ETH,1250.5,2400,core\n1,BTC,-0.25,99000,\n",
+        "Symbol,Side,Size,Strategy,Exit Price\nETH,L,1250.5,basis,\nBTC,S,0.25,carry,\n",
+        "Coin;Size;Value;Mark\nETH 20x;1.250,5;3.126.250;2.500\nBTC 5x;-0,25;25.000;100.000\n",
         "coin,szi\r\nETH,1250.5\r\nBTC,-0.25\r\n",
         'Contracts,Qty,Direction\nETHUSDT,"1,250.5 ETH",Buy\nBTCUSDT,0.25 BTC,Open Short\n',
         "\ufeffPositions\n\nSYMBOL;SIZE\nETH-PERP;1.250,5\n;\nBTC-PERP;(0,25)\nTotal;1250,25\n",
@@ -52,12 +56,19 @@ def test_dollars_are_not_taken_for_coins(text):
         ("symbol;size\nETH;1.500", "line 2 could have decimals or thousands"),
         ("symbol,size\nETH,1,500", "line 2 has more cells"),
         ("symbol,size\nETH,1\nBTC,", "line 3 lacks"),
+        ("symbol,qty,amount\nETH,,5000", "line 2 lacks"),
         ("symbol,size\nETH,#REF!", "not a number"),
         ("symbol,size\nETH,1e99", "too large"),
         ("symbol,size\nETH,20 contracts", "neither in its coin nor in dollars"),
         ("symbol,size,side\nETH,-1,long", "long with a negative size"),
         ("symbol,size,side\nETH,1,1", "is a number"),
-        ("symbol,size,side\nETH,1,Close Long", "not long or short"),
+        ("symbol,size,side\nETH,1,Close Long", "is a history"),
+        ("symbol,size,side\nETH,1,Flat", "not long or short"),
+        ("symbol,side,value\nETH,long,5000", "has no unit"),
+        ("symbol,size,settleCoin\nETHUSDT,1,USDC", "two instruments"),
+        ('{"a": [{"coin": "ETH", "szi": 1}], "b": [{"coin": "BTC", "szi": 1}]}', "several lists"),
+        ('[{"coin": "ETH", "szi": 1}', "not whole JSON"),
+        ("symbol,size" + ",x" * 300 + "\nETH,1", "over 300 columns"),
         ("symbol,position value\nETH,5000", "no side"),
         ("symbol,size\n", "no position"),
         ("symbol,size\n" + "ETH,1\n" * 1001, "over 1,000 rows"),
