@@ -240,12 +240,15 @@ async def test_a_running_server_cancels_the_close_of_what_the_wallet_closed(
 
 @unwatched
 @pytest.mark.parametrize("is_whole", [False, True])
-async def test_a_stop_stays_on_what_a_liquidation_leaves_until_that_ends(client, sandbox, long, is_whole):
+async def test_a_stop_stays_on_what_a_liquidation_leaves_until_that_ends(
+    client, sandbox, long, is_whole
+):
     target = await client.call("place_stop_order", TARGET)
     await strip(sandbox)
     sandbox.running.automatic = True
     await pass_liquidation_rate(sandbox)
-    assert 0 < (rest := await sandbox.position(1)) < 10
+    rest = await sandbox.position(1)
+    assert 0 < rest < 10
     await sandbox.owner.deposit(WETH, "5")
     if is_whole:
         await sandbox.owner.order(1, "short", str(rest))
