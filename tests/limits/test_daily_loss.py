@@ -82,14 +82,15 @@ async def test_what_the_owner_moves_out_is_no_loss(long, client, sandbox):
     assert await used(client, "dailyLoss") == pytest.approx(before, abs=10)
 
 
-async def test_the_collaterals_own_price_plays_no_part(long, client, sandbox, monkeypatch):
+@pytest.mark.parametrize(("price", "factor"), [("1250", 1), ("5000", 2)])
+async def test_the_collaterals_price_only_prices_the_loss(long, client, sandbox, price, factor):
     before = await used(client, "dailyLoss")
 
-    price = type(sandbox.world).token_price
-    monkeypatch.setattr(type(sandbox.world), "token_price", lambda *given: price(*given) / 2)
+    sandbox.api.lie_about("/v1/assets", {"tokenId": WETH}, {"usdPrice": price})
     (await client.backend.app()).venue.directory._assets._kept.clear()
 
-    assert 0 < before == await used(client, "dailyLoss")
+    assert before > 0
+    assert await used(client, "dailyLoss") == pytest.approx(before * factor, rel=0.02)
 
 
 async def test_a_pushed_mark_hides_no_loss_that_was_made_by_trading(long, client, sandbox):
