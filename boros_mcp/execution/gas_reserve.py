@@ -89,7 +89,9 @@ def gas_need(simulation: Simulation, assessment: Assessment) -> GasNeed:
         for market_id, share in before.held.amms.items()
     )
     reserve = Usd(reserve_for(after) - _PER_EXIT * pools_left)
-    is_exit = exposure.reduces_risk and reserve < reserve_for(before)
+    # Orders that still rest keep the reserve as it was, although the position has been closed.
+    ends_position = len(after.held.positions()) < len(before.held.positions())
+    is_exit = exposure.reduces_risk and (ends_position or reserve < reserve_for(before))
     return GasNeed(cost, reserve, is_exit, before.stops != ())
 
 

@@ -103,3 +103,26 @@ async def test_a_top_up_from_the_wallet_is_seen_at_once(client, sandbox):
     await client.call("place_order", market())
 
     assert functions(sandbox) == ["placeSingleOrder"]
+
+
+async def test_a_whole_close_takes_the_reserve_while_an_order_rests(client, sandbox, monkeypatch):
+    monkeypatch.setattr("boros_mcp.execution.gas.AUTOMATIC_GAS", 0)
+    await protected_position(client, sandbox, gas=0.15)
+    await sandbox.owner.order(1, "long", "1", "0.05")
+
+    await client.call("close_position", close())
+
+    assert await sandbox.position(1) == 0
+
+
+async def test_the_reserve_keeps_no_orphan_on_the_book(client, sandbox, monkeypatch):
+    monkeypatch.setattr("boros_mcp.execution.gas.AUTOMATIC_GAS", 0)
+    await sandbox.set_gas_balance(0.15)
+    await sandbox.owner.order(1, "long", "10")
+    await sandbox.owner.order(1, "long", "1", "0.05")
+    await client.call("close_position", close(closeType="limit", limitApr=0.085))
+    await sandbox.owner.order(1, "short", "10")
+
+    assert await (await client.backend.app()).engine._cancel_orphans()
+
+    assert [order.side.word for order in await sandbox.open_orders(1)] == ["long"]

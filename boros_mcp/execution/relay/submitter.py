@@ -200,7 +200,10 @@ class Submitter:
         must_pay = short.balance >= short.cost
         if await self._add_top_up(action, draft, must_pay=must_pay):
             return False
-        if not need.uses_own_share and (need.has_stops or not draft.judged.assessment.closes):
+        # An orphan that stayed could open a position, which no reserve is worth.
+        is_tidying = draft.request.by == "engine" and bool(draft.judged.assessment.cancels)
+        must_run = need.uses_own_share or is_tidying
+        if not must_run and (need.has_stops or not draft.judged.assessment.closes):
             raise short.refusal
         warn(short.warning)
         return must_pay
