@@ -21,7 +21,7 @@ from boros_mcp.risk.usage import Budgets
 from boros_mcp.store.journal import Journal
 from boros_mcp.venue.api.series import WIDTHS, Window, candles
 from boros_mcp.venue.best_effort import if_available
-from boros_mcp.venue.chain import LogsAlong, taking_along
+from boros_mcp.venue.chain import LogsAlong, TooManyBlocks, taking_along
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.lanes import is_way_out
 from boros_mcp.venue.past import block_at
@@ -79,15 +79,17 @@ class AccountWatch:
             failed_lately = self._search_failed and self._search_failed.age < _SEARCH_SECONDS
             is_due = now.time - log.searched_at >= _SEARCH_SECONDS and not failed_lately
             if log.searched_to < now.block and (is_due or _may_refuse(log, limits, now)):
-                log = await self._search(owner, limits, _resume_at(log), now)
+                log = await self._catch_up(owner, limits, _resume_at(log), now)
+            if log.skipped and failed_lately:
+                _warn_of_missed(TooManyBlocks())
+            elif log.skipped:
+                log = await self._search(owner, limits, log.skipped.first, log.skipped.last, now)
         except BorosError as error:
             self._search_failed = Moment.now()
-            warn(
-                "Deposits, withdrawals and fired stop orders could not be read, so dailyLoss and "
-                f"dailyCost may be off. {error.message} Set ARBITRUM_RPC to one that searches logs."
-            )
+            _warn_of_missed(error)
         is_rough = now.time - DAY - log.readings[0].time > 2 * READING_SECONDS
-        if is_rough and log.searched_to >= now.block and _may_refuse(log, limits, now):
+        is_searched = log.searched_to >= now.block and not log.skipped
+        if is_rough and is_searched and _may_refuse(log, limits, now):
             then = log.day_start(now, await self._rates_at_day_start(log, limits, now))
             log = self._change(owner, lambda log: log.start_with(then))
         return Budgets(self._journal).usage(now.time)._replace(loss=log.loss(limits, now))
@@ -122,11 +124,18 @@ class AccountWatch:
         found = zip(most, await asyncio.gather(*map(if_available, reads)), strict=True)
         return {market_id: Rate(to_wad(rows[-1].close)) for market_id, rows in found if rows}
 
-    async def _search(self, owner: str, limits: Limits, first: int, now: Reading) -> ValueLog:
-        query = (self._emitters, self._topics, first, now.block, _MOST_LOG_REQUESTS)
-        return await self._learn(
-            owner, limits, await self._chain.logs(*query), first, now.block, now
-        )
+    async def _catch_up(self, owner: str, limits: Limits, first: int, now: Reading) -> ValueLog:
+        try:
+            return await self._search(owner, limits, first, now.block, now)
+        except TooManyBlocks:
+            self._change(owner, lambda log: log.skip(first, now))
+            raise
+
+    async def _search(
+        self, owner: str, limits: Limits, first: int, last: int, now: Reading
+    ) -> ValueLog:
+        query = (self._emitters, self._topics, first, last, _MOST_LOG_REQUESTS)
+        return await self._learn(owner, limits, await self._chain.logs(*query), first, last, now)
 
     async def _learn(
         self, owner: str, limits: Limits, logs: Sequence[Log], first: int, last: int, now: Reading
@@ -145,7 +154,10 @@ class AccountWatch:
 
         def change(log: ValueLog) -> None:
             log.flows = [flow for flow in log.flows if not first <= flow.block <= last] + flows
-            log.searched_to, log.searched_at = last, now.time
+            if log.skipped and (first, last) == log.skipped[:2]:
+                log.skipped = None
+            else:
+                log.searched_to, log.searched_at = last, now.time
 
         return self._change(owner, change)
 
@@ -174,15 +186,19 @@ class AccountWatch:
         return log
 
     def _read(self, owner: str) -> ValueLog | None:
-        query = "SELECT value FROM journal_facts WHERE name = ?"
-        return next(
-            iter(self._journal.read(ValueLog.model_validate_json, query, _fact(owner))), None
-        )
+        return self._journal.checked_fact(_fact(owner), ValueLog.model_validate)
 
     def _write(self, owner: str, log: ValueLog) -> None:
         with self._journal.transaction() as db:
             row = (_fact(owner), log.model_dump_json())
             db.execute("REPLACE INTO journal_facts VALUES (?, ?)", row)
+
+
+def _warn_of_missed(error: BorosError) -> None:
+    warn(
+        "Deposits, withdrawals and fired stop orders could not be read, so dailyLoss and "
+        f"dailyCost may be off. {error.message} Set ARBITRUM_RPC to one that searches logs."
+    )
 
 
 def _fact(owner: str) -> str:

@@ -62,11 +62,20 @@ class Flow(NamedTuple):
     amount: Cash
 
 
+class Skipped(NamedTuple):
+    """Blocks that were too many for the RPC to search, and the time of the last."""
+
+    first: int
+    last: int
+    time: int
+
+
 class ValueLog(BaseModel):
     readings: list[Reading]  # Oldest first. Only the first can be more than a day old.
     flows: list[Flow] = []
     searched_to: int  # The block up to which flows and fired stops are known.
     searched_at: int
+    skipped: Skipped | None = None
 
     def add(self, reading: Reading) -> None:
         readings, start = self.readings, reading.time - DAY
@@ -79,6 +88,13 @@ class ValueLog(BaseModel):
         while readings[1].time <= start:
             del readings[0]
         self.flows = [flow for flow in self.flows if flow.block > readings[0].block]
+        if self.skipped and self.skipped.time <= readings[0].time:
+            self.skipped = None
+
+    def skip(self, first: int, now: Reading) -> None:
+        """Sets blocks aside, so that they do not keep every later one from being searched."""
+        self.skipped = Skipped(self.skipped.first if self.skipped else first, now.block, now.time)
+        self.searched_to, self.searched_at = now.block, now.time
 
     def start_with(self, reading: Reading) -> None:
         self.readings = [reading, *(each for each in self.readings if each.time > reading.time)]

@@ -44,8 +44,12 @@ class Journal:
         self.transaction = self.database.transaction
 
     def fact(self, name: str) -> Any:
-        found = self.read(json.loads, "SELECT value FROM journal_facts WHERE name = ?", name)
-        return next(iter(found), None)
+        return self.checked_fact(name, lambda value: value)
+
+    def checked_fact(self, name: str, check: Callable[[Any], T]) -> T | None:
+        """One that `check` refuses is left out, as any record that cannot be read is."""
+        query = "SELECT value FROM journal_facts WHERE name = ?"
+        return next(iter(self.read(lambda text: check(json.loads(text)), query, name)), None)
 
     def set_fact(self, name: str, value: Any) -> None:
         with self.transaction(durable=True) as db:

@@ -27,7 +27,7 @@ from boros_mcp.protocol.units import time_text
 from boros_mcp.venue.lanes import Lane, errand, under_way
 from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.pooling import Pool
-from boros_mcp.venue.rpc import Request, Rpc, RpcRefused, RpcTimedOut, RpcUnavailable
+from boros_mcp.venue.rpc import Request, Rpc, RpcForbidden, RpcRefused, RpcTimedOut, RpcUnavailable
 
 STALE_AFTER_SECONDS = 60
 _MOST_LOG_REQUESTS = 200
@@ -119,6 +119,11 @@ def taking_along(search: LogsAlong | None) -> Iterator[None]:
         yield
     finally:
         _along.reset(token)
+
+
+class TooManyBlocks(RpcUnavailable):
+    def __init__(self) -> None:
+        super().__init__("it gives the logs of too few blocks at a time")
 
 
 class NodeBehind(RpcUnavailable):
@@ -275,7 +280,7 @@ class Chain:
             return await self.rpc.ask(*batch)
         try:
             *results, logs = await self.rpc.ask(*batch, search.request)
-        except RpcRefused:
+        except (RpcRefused, RpcForbidden):
             results = await self.rpc.ask(*batch)
             self._along_failed = Moment.now()
         except RpcTimedOut:
@@ -338,7 +343,7 @@ class Chain:
             if first > last:
                 return found
             if refused and give_up_beyond and last - first >= span * give_up_beyond:
-                raise RpcUnavailable("it gives the logs of too few blocks at a time")
+                raise TooManyBlocks
             asked = min(span, last - first + 1)
             try:
                 found += await self._logs_at_once(addresses, topics, first, first + asked - 1)
@@ -373,7 +378,7 @@ class Chain:
     async def events(
         self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int
     ) -> list[Event]:
-        return decode_logs(await self.logs(addresses, topics, first, last))
+        return decode_logs(await self.logs(addresses, topics, first, last, _MOST_LOG_REQUESTS))
 
     async def is_signed_by(self, signer: str, digest: bytes, signature: bytes) -> bool:
         """Checks an ordinary signature here, and asks a contract wallet through EIP-1271."""

@@ -50,6 +50,10 @@ class RpcRefused(RpcUnavailable):
     """The node will not serve a request as it is, such as a block range that is too wide."""
 
 
+class RpcForbidden(RpcUnavailable):
+    """The provider turned a whole batch away, which may be for one method that it does not sell."""
+
+
 class RpcTimedOut(RpcUnavailable):
     pass
 
@@ -169,7 +173,7 @@ class Rpc:
             return RpcThrottled(
                 upstream=self._said(error) if isinstance(error, dict) else "HTTP 429"
             )
-        kind = RpcUnavailable if 400 <= status < 500 else _Hiccup
+        kind: type[RpcUnavailable] = RpcForbidden if 400 <= status < 500 else _Hiccup
         if not isinstance(error, dict):
             kind = RpcRefused if status == 413 else kind
             return kind(f"HTTP {status} without a JSON-RPC batch reply")

@@ -176,3 +176,20 @@ async def test_a_running_server_reads_the_value_by_itself(connect, sandbox, monk
     await sandbox.move_rate(1, "0.06")
 
     assert await used(await connect(), "dailyLoss") == pytest.approx(450, abs=30)
+
+
+async def test_an_absence_too_long_to_search_hides_no_later_transfer(long, client, sandbox):
+    await withdraw(sandbox, 200)
+    await sandbox.ctx.rpc.call("anvil_mine", hex(500), "0x0")
+    sandbox.rpc.limit_logs(4)
+    await client.call("get_limits")
+    await withdraw(sandbox, 20_000)
+
+    limits = await client.envelope("get_limits")
+
+    assert any("withdrawals" in warning for warning in limits["warnings"])
+    assert 200 <= await used(client, "dailyLoss") < 290
+    sandbox.clear_faults()
+    (await client.backend.app()).profile.policy.watch._search_failed = None
+    assert await used(client, "dailyLoss") < 90
+    assert not any("withdrawals" in w for w in (await client.envelope("get_limits"))["warnings"])

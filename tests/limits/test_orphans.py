@@ -3,6 +3,7 @@
 import asyncio
 import random
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
@@ -14,6 +15,7 @@ from boros_mcp.execution.stops import sender
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox.default_world import WETH
 from tests.sandbox.test_liquidator import pass_liquidation_rate, strip
+from tests.support.faults.rpc import as_of
 from tests.support.stops import give_api_key, stops_at_boros
 from tests.support.trading import close, impatient, limit, market
 
@@ -304,3 +306,51 @@ async def test_a_replay_of_the_events_arrives_at_the_position(sandbox):
         events = await chain.events([chain.contracts.market_address(1)], [], first, last)
         now = Seen.of((await sandbox.account()).position(1), last, has_ended=min(sizes) <= 0)
         assert replayed(seen, acc, events, last) == now
+
+
+@unwatched
+async def test_a_node_that_is_behind_ends_no_stop_that_was_placed_elsewhere(client, sandbox):
+    await give_api_key(sandbox, client)
+    before = (await sandbox.ctx.chain.head()).number
+    await sandbox.owner.order(1, "long", "10")
+    stop = await client.call("place_stop_order", STOP)
+    (await journal(client)).set_fact("positionsSeen", {})  # As if it had only been listed.
+    sandbox.rpc.stale()
+    sandbox.rpc.distort(partial(as_of, before))
+
+    await (await client.backend.app()).engine._cancel_orphans()
+    sandbox.clear_faults()
+    await client.call("place_order", market())
+
+    assert live(sandbox) == [stop["orderId"]]
+
+
+@unwatched
+async def test_an_rpc_that_forbids_logs_stops_neither_orders_nor_the_lookout(client, sandbox, long):
+    await client.call("place_stop_order", STOP)
+    sandbox.rpc.forbid("eth_getLogs")
+
+    await client.call("place_order", market("1"))
+    await sandbox.owner.order(1, "short", "11")
+    opened = await client.call("place_order", market("2"))
+
+    assert len(opened["stopsCancelled"]) == 1
+
+
+@unwatched
+async def test_an_rpc_with_short_searches_is_not_asked_for_the_same_blocks_again(
+    client, sandbox, long
+):
+    await client.call("place_stop_order", STOP)
+    engine, asked = (await client.backend.app()).engine, sandbox.rpc.limit_logs(2)
+
+    async def searches_after(blocks):
+        await sandbox.ctx.rpc.call("anvil_mine", hex(blocks), "0x0")
+        asked.clear()
+        await engine._cancel_orphans()
+        return len(asked)
+
+    assert await searches_after(40) >= 20
+    assert await searches_after(2) < 10
+    assert await searches_after(450) < 20
+    assert len(live(sandbox)) == 1

@@ -17,9 +17,9 @@ from boros_mcp.protocol.state import Position
 from boros_mcp.protocol.units import Size
 from boros_mcp.store.journal import Journal
 from boros_mcp.venue.chain import Chain, Head, account_states, succeeded
-from boros_mcp.venue.rpc import RpcRefused, RpcThrottled, RpcTimedOut, RpcUnavailable
+from boros_mcp.venue.rpc import RpcForbidden, RpcRefused, RpcThrottled, RpcTimedOut, RpcUnavailable
 
-# About five minutes on Arbitrum. Until then, reading the same events again beats a write.
+# About five minutes on Arbitrum. Until then, one request for the same events beats a write.
 _BLOCKS_BETWEEN_NOTES = 1_200
 
 Book = tuple[MarketAcc, int]
@@ -79,18 +79,22 @@ class Lookout:
             # A node that lags may not show the position or the order yet.
             if key in over or landed is None or block < max(landed, old.block if old else 0):
                 continue
+            # With no block of its own to go by, only a node that is in sync can show it an orphan.
+            if not (old or landed) and (reading.head.is_stale or reading.head.is_behind):
+                continue
             is_matured = each.market_id in reading.matured
             if isinstance(each, Close) and (is_matured or not any(each.resting(position))):
                 over.add(key)
                 continue
             is_gone = position.size * each.side.sign >= 0 or is_matured or key in (ended or ())
             now[key] = Seen.of(position, block, has_ended=is_gone or bool(old and old.has_ended))
+        between_notes = min(_BLOCKS_BETWEEN_NOTES, self._chain.log_span)
         news = {
             key: seen
             for key, seen in now.items()
             if (old := before.get(key)) is None
             or old.has_ended != seen.has_ended
-            or (ended is not None and block - old.block > _BLOCKS_BETWEEN_NOTES)
+            or (ended is not None and block - old.block > between_notes)
         }
         if reading.fired:
             self._known.note_ended(reading.fired)
@@ -105,7 +109,7 @@ class Lookout:
         first = min((seen.block for seen in before.values()), default=0) + 1
         addresses = sorted({self._address(standing[key]) for key in before})
         query = {"address": addresses, "fromBlock": hex(first), "toBlock": "latest"}
-        with suppress(RpcRefused, RpcTimedOut):
+        with suppress(RpcRefused, RpcForbidden, RpcTimedOut):
             reading = await self._read(standing, [("eth_getLogs", [query])] if before else [])
             if len(proved := self._replays(standing, before, reading)) == len(before):
                 return reading, {key for key, seen in proved.items() if seen.has_ended}

@@ -77,6 +77,35 @@ class RpcFront:
 
         self.distort(distortion)
 
+    def forbid(self, method: str) -> None:
+        """Answers any batch that holds `method` with HTTP 403, as a provider's free plan may."""
+
+        async def distortion(call: Message, ask: Ask) -> Message:
+            if call["method"] == method:
+                error = json.dumps(_error(call, -32601, "the method is not in your plan"))
+                raise web.HTTPForbidden(text=error, content_type="application/json")
+            return await ask(call)
+
+        self.distort(distortion)
+
+    def limit_logs(self, blocks: int) -> list[Message]:
+        """Refuses a search of more blocks. Gives a list to which every search is added."""
+        asked: list[Message] = []
+
+        async def distortion(call: Message, ask: Ask) -> Message:
+            if call["method"] == "eth_getLogs":
+                asked.append(query := call["params"][0])
+                if (last := query["toBlock"]) == "latest":
+                    last = (await ask({**call, "method": "eth_blockNumber", "params": []}))[
+                        "result"
+                    ]
+                if int(last, 16) - int(query["fromBlock"], 16) >= blocks:
+                    return _error(call, -32602, "the block range is too wide")
+            return await ask(call)
+
+        self.distort(distortion)
+        return asked
+
     def claim_chain_id(self, chain_id: int) -> None:
         self.rewrite("eth_chainId", lambda _: hex(chain_id))
 
