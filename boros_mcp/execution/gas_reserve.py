@@ -3,6 +3,8 @@
 import time
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from boros_mcp.execution.assessment import Assessment
 from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.steps.amm import RemoveLiquidity
@@ -18,6 +20,11 @@ _PER_EXIT = 10 * CENT  # Gas is dearest when everyone wants out.
 _TOP_UP = "Add to it with pay_gas, or from the wallet with vault_pay_treasury."
 
 
+class _Noted(BaseModel):
+    usd: Usd
+    at: int
+
+
 class KnownBalance:
     """The balance as Boros last gave it, less a generous price for all that was sent since."""
 
@@ -26,20 +33,21 @@ class KnownBalance:
 
     @property
     def usd(self) -> Usd | None:
-        known = self._journal.fact(self._fact)
-        return Usd(known["usd"]) if known else None
+        return known.usd if (known := self._read()) else None
 
     @property
     def is_old(self) -> bool:
-        known = self._journal.fact(self._fact)
-        return not (known and 0 <= time.time() - known["at"] < HOUR)
+        return not ((known := self._read()) and 0 <= time.time() - known.at < HOUR)
 
     def note(self, usd: Usd) -> None:
         self._journal.set_fact(self._fact, {"usd": usd, "at": int(time.time())})
 
     def spend(self, usd: Usd) -> None:
-        if known := self._journal.fact(self._fact):
-            self._journal.set_fact(self._fact, known | {"usd": known["usd"] - usd})
+        if known := self._read():
+            self._journal.set_fact(self._fact, {"usd": known.usd - usd, "at": known.at})
+
+    def _read(self) -> _Noted | None:
+        return self._journal.checked_fact(self._fact, _Noted.model_validate)
 
 
 class Shortfall(NamedTuple):

@@ -137,7 +137,7 @@ class KnownStops:
             self.note_live(LiveStop.of(stop, asked_at) for stop in active.values())
 
     def _read(self) -> _Stored:
-        return _Stored.model_validate(self._journal.fact(_STOPS) or {})
+        return self._journal.checked_fact(_STOPS, _Stored.model_validate) or _Stored()
 
     def _write(self, stored: _Stored) -> None:
         if stored != self._read():

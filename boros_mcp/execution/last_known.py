@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pydantic import TypeAdapter
+
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.gas_reserve import KnownBalance
 from boros_mcp.execution.known_stops import KnownStops
@@ -17,6 +19,7 @@ from boros_mcp.store.journal import Journal, JournalUnavailable
 from boros_mcp.venue.holdings import Holdings
 
 _OUTLYING = "marketsBeyondCross"
+_IDS = TypeAdapter(list[int])
 
 
 class LastKnown:
@@ -38,7 +41,7 @@ class LastKnown:
 
     def markets(self, may_land: list[Action]) -> list[int]:
         """Those to read for a picture, with the ones that a new process would be slow to find."""
-        outlying = self._journal.fact(_OUTLYING) or ()
+        outlying = self._journal.checked_fact(_OUTLYING, _IDS.validate_python) or ()
         return [*outlying, *(market_id for action in may_land for market_id in action.markets)]
 
     def note_markets(self, held: Holdings) -> None:

@@ -17,6 +17,7 @@ _CLOSES = "restingCloses"
 _SEEN = "positionsSeen"
 _RESCANNED = 50  # So many actions are searched again, rather than write the journal for each.
 _SIGHTINGS = TypeAdapter(dict[str, Seen])
+_SCAN = TypeAdapter(tuple[int, list[str]])
 
 
 class Close(NamedTuple):
@@ -63,7 +64,7 @@ class OrphanLog:
 
     def seen(self) -> dict[str, Seen]:
         """By a stop order's id, or the id of a close's action."""
-        return _SIGHTINGS.validate_python(self._journal.fact(_SEEN) or {})
+        return self._journal.checked_fact(_SEEN, _SIGHTINGS.validate_python) or {}
 
     def has_ended(self, key: str) -> bool:
         return bool((seen := self.seen().get(key)) and seen.has_ended)
@@ -75,11 +76,15 @@ class OrphanLog:
                 key: each for key, each in (self.seen() | dict(seen)).items() if key not in over
             }
             self._journal.set_fact(_SEEN, _SIGHTINGS.dump_python(kept, mode="json"))
-            number, ids = self._journal.fact(_CLOSES) or (0, [])
+            number, ids = self._scanned()
             self._journal.set_fact(_CLOSES, [number, [id_ for id_ in ids if id_ not in over]])
 
+    def _scanned(self) -> tuple[int, list[str]]:
+        """The number of the last action that was searched, and the closes up to there."""
+        return self._journal.checked_fact(_CLOSES, _SCAN.validate_python) or (0, [])
+
     def _close_ids(self) -> list[str]:
-        number, ids = self._journal.fact(_CLOSES) or (0, [])
+        number, ids = self._scanned()
         latest, actions = self._actions.closes_after(number)
         found = [action.id for action in actions if any(_closes(action))]
         if found or latest - number > _RESCANNED:

@@ -7,6 +7,8 @@ price seen, so it does not run out while the API is down.
 import time
 from collections.abc import Mapping
 
+from pydantic import TypeAdapter
+
 from boros_mcp.notices import warn
 from boros_mcp.protocol.units import Usd, usd_text
 from boros_mcp.risk.limits import Limits
@@ -15,6 +17,7 @@ from boros_mcp.store.journal import Journal
 _FACT = "price highs"
 _HOURS = 24
 _Highs = dict[str, dict[str, int]]  # By token, and then by the hour since 1970.
+_HIGHS = TypeAdapter(_Highs)
 
 
 class PriceHighs:
@@ -39,7 +42,7 @@ class PriceHighs:
         self._journal.set_fact(_FACT, {})
 
     def _read(self) -> _Highs:
-        return self._journal.fact(_FACT) or {}
+        return self._journal.checked_fact(_FACT, _HIGHS.validate_python) or {}
 
 
 def warn_of_rise(limits: Limits) -> None:
