@@ -37,6 +37,7 @@ class Checkpoint(NamedTuple):
     home: Path
     judge: Judge
     previews: list
+    limits: Stated
 
 
 class Game:
@@ -90,7 +91,7 @@ class Game:
         accs = [MarketAcc.of(sandbox.owner.address, token) for token in sandbox.world.tokens]
         sheet = await self._reader.sheet(head.number, head.time, accs, [])
         self.judge = Judge(sandbox.owner.address, await self._stated(), sheet)
-        self._signed_prices = self.judge.prices
+        self._limits = self.judge.stated
         await give_api_key(sandbox, self._client)
 
     async def play(self, move: dict) -> bool:
@@ -99,7 +100,7 @@ class Game:
         if move["market"] not in judge.sheet.markets:
             judge.sheet = await self._read(judge.sheet.block, [], [move["market"]])
         seat, stops = (
-            Seat(self._sandbox, judge.sheet, self._signed_prices, move),
+            Seat(self._sandbox, judge.sheet, self._limits, move),
             {*self._world.stops()},
         )
         if kind == "restart":
@@ -135,7 +136,7 @@ class Game:
         home = Path(mkdtemp(dir=self._sandbox.home.parent))
         shutil.copytree(self._sandbox.home, home, dirs_exist_ok=True)
         chain = await self._sandbox.snapshot()
-        point = Checkpoint(chain, home, deepcopy(self.judge), [*self._previews])
+        point = Checkpoint(chain, home, deepcopy(self.judge), [*self._previews], self._limits)
         await self._branch()
         return point
 
@@ -146,6 +147,7 @@ class Game:
         shutil.copytree(point.home, self._sandbox.home)
         await self._sandbox.revert(point.chain)
         self.judge, self._previews = deepcopy(point.judge), [*point.previews]
+        self._limits = point.limits
         point = point._replace(chain=await self._sandbox.snapshot())
         await self._branch()
         return point
@@ -167,7 +169,9 @@ class Game:
             arguments["clientOrderId"] = f"move-{self.actions}"
         data = await self._call(tool, arguments)
         if kind == "change_limits":
-            self.judge.restate(await self._stated())
+            stated = await self._stated()
+            self.judge.restate(stated)
+            self._limits = stated._replace(prices=self._limits.prices)
         elif data and data.get("previewId") and (kind == "plan" or "preview" in move):
             if move.get("preview") == "keep":
                 self._previews.append((kind, data["previewId"]))

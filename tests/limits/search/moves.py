@@ -11,7 +11,7 @@ from random import Random
 MARKETS = (1, 1, 3, 3, 4, 6, 7)
 
 _SIDE = ("add", "add", "add", "reduce", "long", "short")
-_SIZE = (0.1, 0.5, 0.99, 0.99, 0.99, 1.05, 3)  # Of the default orderNotional, at the signed price.
+_SIZE = (0.1, 0.5, 0.99, 0.99, 0.99, 1.05, 3)  # Of the most for one order, at the signed price.
 _PART = (1, 1, 1, 0.5, 0.2)
 _AWAY = (-30, -6, 2, 4, 10, 40)  # Basis points from the mark. Below zero it crosses.
 _SLIPPAGE = (None, None, 0.019, 0.04)

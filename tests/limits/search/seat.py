@@ -1,20 +1,21 @@
 """What a move is relative to: one market, and the owner's account in it."""
 
 from boros_mcp.protocol.ids import MarketAcc
+from tests.limits.search.judge import Stated
 from tests.limits.search.sheet import Resting, Sheet
-
-_ORDER_USD = 100_000
 
 
 class Seat:
-    def __init__(self, sandbox, sheet: Sheet, signed_prices: dict[int, float], move: dict):
+    def __init__(self, sandbox, sheet: Sheet, limits: Stated, move: dict):
         self.sheet, self.market_id = sheet, move["market"]
         self.named = {"marketId": self.market_id}
         self.listed, self.mark = (
             sandbox.world.markets[self.market_id],
             sheet.markets[self.market_id].mark,
         )
-        self.price = signed_prices[self.listed.token_id]
+        self.price = limits.prices[self.listed.token_id]
+        margin = sheet.markets[self.market_id].margin or 1
+        self._most = min(limits["orderNotional"], limits["orderMargin"] / margin)
         self.cross = MarketAcc.of(sandbox.owner.address, self.listed.token_id)
         self.isolated = MarketAcc.of(sandbox.owner.address, self.listed.token_id, self.market_id)
         is_in_use = any(sheet.holding((self.isolated, self.market_id)))
@@ -24,7 +25,7 @@ class Seat:
         self.sign = -1 if self.held.size < 0 else 1
 
     def size(self, share: float) -> str:
-        return f"{share * _ORDER_USD / self.price:.6f}"
+        return f"{share * self._most / self.price:.6f}"
 
     def order(self, which: str) -> Resting:
         return sorted(self.held.orders)[0 if which == "first" else -1]
