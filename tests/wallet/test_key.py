@@ -17,6 +17,7 @@ from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
+from boros_mcp.risk.limits import LIMITS
 from boros_mcp.sandbox.actors import ADMIN, OWNER, RELAYER
 from boros_mcp.sandbox.owner import visit
 from tests.support.trader import Trader
@@ -160,8 +161,11 @@ async def test_read_only_never_opens_the_key(connect, monkeypatch):
 
 
 @pytest.fixture
-async def original(sandbox, request):
+async def original(sandbox, request, monkeypatch):
     """The original's files in the home, for an account that is ready to trade."""
+    # The samples' account has seeded the sandbox's pools, and so holds millions already.
+    wide = LIMITS["max_exposure"]._replace(starts_at=(1000, "daily_notional"))
+    monkeypatch.setitem(LIMITS, "max_exposure", wide)
     sample = SAMPLES / request.param
     sandbox.home.mkdir(exist_ok=True)
     for name in ("agent.enc", "agent.json"):
