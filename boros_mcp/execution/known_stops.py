@@ -17,7 +17,6 @@ from boros_mcp.venue.api.stops import Stop
 _STOPS = "knownStops"
 # The first release kept only which markets had stop orders. They are unknown until listed.
 _UNLISTED = "marketsWithStops"
-_KEEP_ENDED_SECONDS = 2 * 86_400
 
 
 class LiveStop(NamedTuple):
@@ -59,16 +58,8 @@ class LiveStop(NamedTuple):
         return MarketAcc(from_hex(self.margin_account))
 
 
-class EndedStop(NamedTuple):
-    """It ended with no cancel of ours: it fired, failed or expired. The chain tells which."""
-
-    stop: LiveStop
-    at: int
-
-
 class _Stored(BaseModel):
     live: dict[str, LiveStop] = {}
-    ended: dict[str, EndedStop] = {}
 
 
 class KnownStops:
@@ -83,9 +74,6 @@ class KnownStops:
         """Those that are known, whether or not there are more."""
         return tuple(s for s in self._read().live.values() if s.acc.root == owner.lower())
 
-    def ended(self, owner: str) -> tuple[EndedStop, ...]:
-        return tuple(e for e in self._read().ended.values() if e.stop.acc.root == owner.lower())
-
     def unlisted(self) -> set[int]:
         return set(self._journal.fact(_UNLISTED) or ())
 
@@ -97,20 +85,13 @@ class KnownStops:
             stored = self._read()
             for stop in stops:
                 stored.live[stop.order_id] = stop
-                stored.ended.pop(stop.order_id, None)
             self._write(stored)
 
-    def note_ended(self, order_ids: Collection[str], *, by_us: bool = False) -> None:
+    def note_ended(self, order_ids: Collection[str]) -> None:
         with self._journal.transaction(durable=True):
-            stored, now = self._read(), int(time.time())
+            stored = self._read()
             for order_id in order_ids:
-                stop = stored.live.pop(order_id, None)
-                if by_us:
-                    stored.ended.pop(order_id, None)
-                elif stop:
-                    stored.ended[order_id] = EndedStop(stop, now)
-            oldest = now - _KEEP_ENDED_SECONDS
-            stored.ended = {id_: each for id_, each in stored.ended.items() if each.at > oldest}
+                stored.live.pop(order_id, None)
             self._write(stored)
 
     def note_listing(

@@ -224,8 +224,6 @@ async def test_a_running_server_cancels_the_target_once_the_stop_has_fired(
 
     await until_nothing_stands(sandbox)
     assert stops_at_boros(sandbox) == {stop: "filled", target: "cancelled"}
-    ended = KnownStops(await journal(client)).ended(sandbox.owner.address)
-    assert stop in [each.stop.order_id for each in ended]
 
 
 async def test_a_running_server_cancels_the_close_of_what_the_wallet_closed(

@@ -7,7 +7,6 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.figures import StopListed
 from boros_mcp.execution.known_stops import KnownStops, LiveStop
 from boros_mcp.execution.records import Action
-from boros_mcp.protocol.order_codes import OrderStatus
 from boros_mcp.store.journal import Journal
 
 _EMPTY_CANCEL = "lastEmptyStopCancel"
@@ -27,11 +26,11 @@ class StopLog:
             self.actions.save(action)
             self._journal.set_fact(_EMPTY_CANCEL, None)
             self.known.note_live([placed] if placed else ())
-            self.known.note_ended(stop.acknowledged, by_us=True)
+            self.known.note_ended(stop.acknowledged)
             # One that Boros stored wrongly and would not cancel has failed, and is live.
             listed = stop.result.order_status if isinstance(stop.result, StopListed) else None
             if stop.places and stop.status == "failed" and not (listed and listed.is_active):
-                self.known.note_ended(stop.order_ids, by_us=listed is not OrderStatus.FILLED)
+                self.known.note_ended(stop.order_ids)
 
     def note_empty_cancel(self, market_id: int | None, live_ids: list[str]) -> None:
         self._journal.set_fact(_EMPTY_CANCEL, [time.time(), market_id, live_ids])
