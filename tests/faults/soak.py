@@ -215,7 +215,9 @@ class Soak:
         data = (envelope or {}).get("data", {})
         if envelope and not data:
             error = envelope["error"]
-            assert error["code"] in _EXPECTED_CODES, (wish, error, self.children.log.read_text())
+            is_outdated = wish.may_have_been_signed and "it already ran" in error["message"]
+            is_expected = is_outdated or error["code"] in _EXPECTED_CODES
+            assert is_expected, (wish, error, self.children.log.read_text())
             limit = error.get("details", {}).get("limit", "")
             self._turned_away += limit in ("dailyCost", "dailyMargin", "dailyNotional")
             self.tally[f"refused: {error['code']} {limit}".strip()] += 1
