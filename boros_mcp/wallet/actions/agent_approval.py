@@ -102,7 +102,8 @@ class ApproveAgent(Task):
         if old:
             note = (
                 f"One transaction, with a small fee in ETH. Otherwise the old key works until "
-                f"{date_text(old)}, and its stop orders stay live even after that."
+                f"{date_text(old)}. Even after that its stop orders stay live, and a thief could "
+                "misuse it."
             )
             terms.append(Field("revokeOld", "Revoke the old agent", "on", "checkbox", note=note))
         form = [Fieldset("", terms), *limits_form.fieldsets(limits, self._profile.venue.directory)]
