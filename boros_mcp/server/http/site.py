@@ -91,9 +91,10 @@ class Site:
 
     async def _owner_routes(self, app: App) -> list[Route]:
         oauth, metadata_url, routes = None, None, []
+        owner = self._owner(app)  # A running transport would wrap its refusal in a group.
         withheld = need_trade_scope(self._backend.tools)
         trader, reader = await self._transport(), await self._transport(withheld)
-        if owner := self._owner(app):
+        if owner:
             store = TokenStore(app.settings.profile_dir)
             self._stack.callback(store.close)
             sign_in = SignIn(app, store, owner, self._origin)
