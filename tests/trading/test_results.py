@@ -22,7 +22,7 @@ async def test_a_preview_and_its_outcome_carry_their_own_warnings(client):
     await client.call("place_order", market("1"))
 
     for mode in ("simulate", "execute"):
-        resting = close(closeType="limit", limitApr="0.09", size="0.4", mode=mode)
-        trade = await close_position(app, ClosePosition.model_validate(resting))
+        too_far = close(closeType="limit", limitApr="0.01", size="0.4", mode=mode)
+        trade = await close_position(app, ClosePosition.model_validate(too_far))
 
-        assert any("keeps resting" in warning for warning in trade.warnings)
+        assert any("rate is held to" in warning for warning in trade.warnings)
