@@ -186,7 +186,7 @@ class StopRoute:
     async def _draft(self, request: StopStep, identity: AgentIdentity) -> StopDraft:
         owner = identity.owner
         expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
-        agent = self._venue.chain.snapshot(extra=[expiry])
+        read_agent = partial(self._venue.chain.snapshot, extra=[expiry])
         if isinstance(request, CancelRequest):
             markets = self._signer.markets()
             refuse_outside(markets, filter(None, [request.market_id]))
@@ -194,7 +194,7 @@ class StopRoute:
             is_idle = self._log.lately_found_nothing(request.market_id, request.order_ids)
             with in_lane(Lane.ORDINARY) if is_idle else nullcontext():
                 state, live = await asyncio.gather(
-                    agent, self._reader.active_now(owner, request.market_id)
+                    read_agent(), self._reader.active_now(owner, request.market_id)
                 )
             own = _within(markets, request, live)
             try:
@@ -203,7 +203,7 @@ class StopRoute:
                 self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
                 raise
         state, held, entries, _ = await asyncio.gather(
-            agent,
+            read_agent(),
             self._venue.holdings.read(owner, market_ids=[request.market_id]),
             self._entries(owner),
             self._check_gas(owner),
