@@ -1,6 +1,7 @@
 """Plain `boros-mcp`: the server on stdin and stdout, until its client leaves or a signal comes."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -24,8 +25,12 @@ def serve() -> None:
 
 
 async def _serve(settings: Settings) -> None:
+    # Nothing that is imported becomes garbage, and searching it would hold up the handshake.
+    gc.disable()
     from boros_mcp.server.stdio import serve_stdio
 
+    gc.freeze()
+    gc.enable()
     loop, signalled, closed = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     closed.set()
 
