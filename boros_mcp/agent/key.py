@@ -11,10 +11,15 @@ __all__ = ["AgentIdentity", "AgentKey"]
 
 
 class AgentKey:
-    def __init__(self, owner: str, secret: bytes | None = None) -> None:
-        """Without a secret, makes a fresh key."""
+    def __init__(self, owner: str, secret: bytes | None = None, module: str | None = None) -> None:
+        """Without a secret, makes a fresh key. With a module, it is that Safe's hot key."""
         self._key = PrivateKey(secret or secrets.token_bytes(32))
-        self.identity = AgentIdentity(owner.lower(), self._key.public_key.to_address())
+        address = self._key.public_key.to_address()
+        self.identity = AgentIdentity(owner.lower(), address, module and module.lower())
+
+    def guarded_by(self, module: str) -> "AgentKey":
+        """For a module whose address depends on this key's."""
+        return AgentKey(self.identity.owner, self.reveal(), module)
 
     def sign_unchecked(self, message: TypedData) -> bytes:
         """Only execution.signer may call this, because it is where the limits are enforced."""

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from boros_mcp.protocol.network import Address
+from boros_mcp.protocol.signing import AgentIdentity
 from boros_mcp.store.versioned import Versioned
 
 # OWASP's minimum for scrypt: 128 MiB of memory for each guess.
@@ -65,14 +66,22 @@ class Box(Versioned):
 class Account(Versioned):
     """The part of a key file that is public."""
 
-    version: Literal[1] = 1
+    upgrades = (dict,)  # Version 1 knew plain agents only.
+    version: Literal[2] = 2
     chain_id: int
     owner: Address
     agent: Address
+    module: Address | None = None
+
+    @property
+    def identity(self) -> AgentIdentity:
+        return AgentIdentity(self.owner, self.agent, self.module)
 
     @property
     def label(self) -> bytes:
-        return f"boros-mcp key v1:{self.chain_id}:{self.owner}:{self.agent}".encode()
+        """The key opens under this label alone, so an edit cannot point it at another module."""
+        guard = f":{self.module}" if self.module else ""
+        return f"boros-mcp key v1:{self.chain_id}:{self.owner}:{self.agent}{guard}".encode()
 
     @property
     def digest(self) -> str:

@@ -9,6 +9,7 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
@@ -84,15 +85,18 @@ class Keystore:
             found = self._find()
         except KeyDamaged:
             account = self._last_account()
-            return AgentIdentity(account.owner, account.agent) if account else None
-        if isinstance(found, KeyFile):
-            return AgentIdentity(found.owner, found.agent)
+            return account.identity if account else None
         return found.identity if found else None
 
     def owner(self) -> str | None:
         """The owner stays known after a revocation, so that the account can still be emptied."""
         known = self.identity() or self._last_account()
         return known.owner if known else None
+
+    def module(self) -> str | None:
+        """Of a guarded account. Like its owner, it stays known after a revocation."""
+        known = self.identity() or self._last_account()
+        return known.module if known else None
 
     def protection(self) -> Protection | None:
         found = self._find()
@@ -169,7 +173,7 @@ class Keystore:
         for path in sorted((self._folder / "staged").glob("*.key")):
             with contextlib.suppress(KeyDamaged):
                 if stored := _read(path):
-                    found.append(AgentIdentity(stored.owner, stored.agent))
+                    found.append(stored.identity)
         return found
 
     def staged_age(self, agent: str) -> float:
@@ -288,7 +292,7 @@ class Keystore:
             raise AgentLocked
         if (raw := stored.key.open(secret, stored.label)) is None:
             raise WrongPassword if stored.password else KeyDamaged(self.path)
-        return AgentKey(stored.owner, raw)
+        return AgentKey(stored.owner, raw, stored.module)
 
     async def _import(self, original: OriginalKey, password: str | None) -> AgentKey:
         assert self._original_folder
@@ -332,7 +336,7 @@ class Keystore:
             path.with_suffix(".note").unlink(missing_ok=True)
 
     def _account(self, identity: AgentIdentity) -> Account:
-        return Account(chain_id=self._chain_id, owner=identity.owner, agent=identity.agent)
+        return Account(chain_id=self._chain_id, **asdict(identity))
 
     def _remember(self, identity: AgentIdentity) -> None:
         with contextlib.suppress(NewerFormat):

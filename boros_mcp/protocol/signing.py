@@ -23,8 +23,9 @@ BOROS_MCP = "boros-mcp"
 class AgentIdentity:
     """What is known of the agent while its key stays locked."""
 
-    owner: str
+    owner: str  # The Boros account's root, which for a guarded account is its Safe.
     agent: str
+    module: str | None = None  # Of a guarded account. The agent is then its hot key.
 
 
 def _fields(type_string: str) -> list[list[str]]:

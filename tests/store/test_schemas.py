@@ -16,8 +16,10 @@ from boros_mcp.store.versioned import Versioned
 # By format and version. Add a line for a new version, and never change a released one.
 SCHEMAS = {
     ("Account", 1): "0884302b306a",
+    ("Account", 2): "5bc90013b910",
     ("Box", 1): "3c2e044c7303",
     ("KeyFile", 1): "ab33b92157b1",
+    ("KeyFile", 2): "39b5b4639c81",
     ("SignedLimits", 2): "baefb889ab91",
     ("StoredAction", 2): "2c3117994464",
     ("Terms", 2): "a4f065ffe65b",

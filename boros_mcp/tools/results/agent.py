@@ -28,7 +28,7 @@ class Check(Part):
 class AgentStatus(Result):
     """A lookup has only the approval. The local agent also has the checklist, in order."""
 
-    mode: Literal["local", "lookup"]
+    mode: Literal["local", "guarded", "lookup"]
     user_address: str | None = None
     ready: bool | None = None
     message: str | None = None
@@ -39,6 +39,7 @@ class AgentStatus(Result):
     network: str | None = None
     profile: str | None = None
     root_address: IfGiven[str] = None
+    module_address: str | None = None
     agent_address: str | None = None
     account_id: int | None = None
     is_approved: bool | None = None
@@ -63,9 +64,10 @@ class AgentStatus(Result):
         agent, read_only = state.agent, profile.settings.read_only
         items = [_agent(state), _collateral(state), _gas(state.gas_usd), _expiry(agent.approval)]
         missing = next((item for item in items if item.ok is False), None)
+        module = profile.keystore.module()
         ready = all(item.ok is not False for item in items[:3]) and not read_only
         fields = {
-            "mode": "local",
+            "mode": "guarded" if module else "local",
             "ready": ready,
             "message": missing.detail if missing else "Ready to trade." if ready else "Read-only.",
             "next_tool": missing.next_tool if missing else None,
@@ -75,6 +77,7 @@ class AgentStatus(Result):
             "network": profile.venue.network.name,
             "profile": profile.settings.profile,
             "root_address": state.owner,
+            "module_address": module,
         }
         if not agent.approval:
             return cls.of(**fields)
