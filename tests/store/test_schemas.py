@@ -26,6 +26,7 @@ SCHEMAS = {
     ("_Issued", 1): "be8c50faf1fa",
     ("_StoredPreview", 2): "c3ff744bdaf1",
     ("journal", 4): "251c16cce996",
+    ("journal", 5): "251c16cce996",
 }
 _WORDING = {"title", "description", "discriminator", "$defs"}
 

@@ -10,6 +10,7 @@ from boros_mcp.store.migrations import (
     v2_rename_tables,
     v3_exact_figures,
     v4_one_action_table,
+    v5_events,
 )
 
 MIGRATIONS = (
@@ -17,4 +18,5 @@ MIGRATIONS = (
     v2_rename_tables.migrate,
     v3_exact_figures.migrate,
     v4_one_action_table.migrate,
+    v5_events.migrate,
 )
