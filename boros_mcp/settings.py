@@ -1,6 +1,7 @@
 """Everything that can be set, from variables and options. Imported at start-up, so kept light."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -24,6 +25,8 @@ MODULES: tuple[Module, ...] = get_args(Module)
 
 _Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/]+\S*$")]
 _Lower = BeforeValidator(str.lower)
+# How clients and shells spell a reference to a variable, where they have left it as it was.
+_UNEXPANDED = re.compile(r"\$\{[^}]*\}|\{env:[^}]*\}|^(\$[A-Z_]+|%[A-Za-z_]+%)([/\\]|$)")
 
 
 def _variable(name: str) -> str:
@@ -59,8 +62,13 @@ class Settings(BaseModel):
         values: dict[str, Any] = {}
         for name in cls.model_fields:
             text = environ.get(_variable(name), "")
-            # A password's spaces are part of it.
-            text = text if name == "key_password" else text.strip()
+            # A password is taken as it is: a key may already be encrypted with it.
+            if name != "key_password" and _UNEXPANDED.search(text := text.strip()):
+                raise BorosError(
+                    "INVALID_SETTING",
+                    f"{_variable(name)} refers to another variable, which was not expanded.",
+                    hint="Write the value itself there. A path may start with ~.",
+                )
             if (value := text or None if options.get(name) is None else options[name]) is not None:
                 values[_variable(name)] = value
         try:
@@ -69,7 +77,7 @@ class Settings(BaseModel):
             first = invalid.errors(include_input=False)[0]
             raise BorosError(
                 "INVALID_SETTING",
-                f"{first['loc'][0]}: {first['msg']}.",
+                f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.",
                 hint="Correct that variable or its option, and start again.",
             ) from None
 
@@ -89,7 +97,14 @@ class Settings(BaseModel):
     @field_validator("home")
     @classmethod
     def _absolute(cls, value: Path) -> Path:
-        return value.expanduser().absolute()
+        try:
+            home = value.expanduser().absolute()
+        except RuntimeError:
+            raise ValueError("it starts with ~, but names no user's home folder") from None
+        for path in (home, *home.parents):
+            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where it may not look)
+                raise ValueError(f"it must name a folder, but {path} is a file")
+        return home
 
     @property
     def network_dir(self) -> Path:

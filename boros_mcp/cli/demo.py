@@ -79,7 +79,7 @@ def _only(fields: list[str], data: Data) -> Data:
     for rows in ("items", "byToken"):
         if rows in data:
             return {"items": [_only(fields, row) for row in data[rows]]}
-    return {name: data[name] for name in fields if name in data}
+    return {name: data[name] for name in fields}
 
 
 def _stopped(tool: str, cause: str) -> BorosError:
@@ -149,7 +149,7 @@ async def _main_job(assistant: Assistant, sandbox: Sandbox) -> None:
     await call("get_positions", {}, "marketSymbol side size fixedApr markApr unrealisedPnl")
 
     step("See where the profit came from.")
-    parts = "collateral totalPnl carry rateMove tradingFees settlements totalPnlUsd"
+    parts = "collateral totalPnl carry unrealisedPnl tradingFees settlements totalPnlUsd"
     await call("explain_pnl", {}, parts)
 
     step("Close the position.")

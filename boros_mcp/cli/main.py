@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import os
 from typing import Any
 
 import click
@@ -120,4 +121,6 @@ def cli(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    # A notebook passes on its own backend, for lack of which matplotlib would refuse to load.
+    os.environ.pop("MPLBACKEND", None)
     cli(prog_name="boros-mcp", windows_expand_args=False)

@@ -1,5 +1,6 @@
 """Results go to stdout. Everything else, whoever prints it, goes to stderr."""
 
+import io
 import json
 import logging
 import os
@@ -12,18 +13,41 @@ import click
 from boros_mcp.cli.options import wants_json
 
 if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
     from rich.console import Console
 
 _RESERVED = "boros_mcp.stdout"
 _WIDTH_IN_A_PIPE = 200
 
 
-def reserve_stdout() -> None:
-    """From now on a print, also by a C library or a child process, cannot spoil the result."""
+class _Unheard(io.FileIO):
+    """Drops what cannot be written."""
+
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return memoryview(data).nbytes
+
+
+def reserve_stdout(*, even_unheard: bool = False) -> None:
+    """From now on a print, also by a C library or a child process, cannot spoil the result.
+
+    `even_unheard` is for a command whose exit code matters more than its words: a script must
+    not take a closed pipe or a full disk for a failed trade.
+    """
+
+    def stream(descriptor: int, like: TextIO) -> TextIO:
+        raw = (_Unheard if even_unheard else io.FileIO)(os.dup(descriptor), "w")
+        return io.TextIOWrapper(
+            io.BufferedWriter(raw), like.encoding, "replace", line_buffering=True
+        )
+
     sys.stdout.flush()
-    reserved = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
-    click.get_current_context().meta[_RESERVED] = reserved
+    click.get_current_context().meta[_RESERVED] = stream(1, sys.stdout)
     os.dup2(2, 1)
+    if even_unheard:
+        sys.stdout = sys.stderr = stream(2, sys.stderr)
 
 
 def log_to_stderr(level: str) -> None:

@@ -46,8 +46,9 @@ def run_tool(request: Request) -> Exit:
     if request.tool.name in offered(settings.modules, settings.toolset, read_only=False):
         # Seeing it through can take confirm_action and get_action, whatever their module.
         settings = settings.model_copy(update={"modules": MODULES, "toolset": "full"})
+    is_one_check = bool(request.min_health and not request.watch)
+    reserve_stdout(even_unheard=request.tool.effect is not Effect.READS or is_one_check)
     log_to_stderr(settings.log_level if "log_level" in settings.model_fields_set else "warning")
-    reserve_stdout()
     return asyncio.run(_run(settings, request))
 
 

@@ -58,7 +58,12 @@ async def attach(settings: Settings) -> AsyncIterator[Settings]:
     background and answers its handshake meanwhile.
     """
     folder = Folder.of(settings.home)
-    private_directory(folder.path)
+    try:
+        private_directory(folder.path)
+    except OSError as error:
+        message = f"BOROS_HOME: {folder.path} could not be made: {error.strerror}."
+        hint = "Set it to a folder that you can write to."
+        raise BorosError("INVALID_SETTING", message, hint=hint) from None
     async with aiohttp.ClientSession() as session:
         stay = _Stay(session, folder, settings)
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import logging
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,6 +76,9 @@ async def attach(name: str, chart: Chart) -> None:
         attach_image(name, await asyncio.to_thread(png, chart))
     except ImportError:
         warn("There is no chart, because it needs an extra: pip install 'boros-mcp[analysis]'.")
+    except Exception:
+        logging.getLogger(__name__).exception("A chart could not be drawn")
+        warn("There is no chart, because drawing it failed. The log has the cause.")
 
 
 def rate_history(market: str, implied: Sequence[Point], underlying: Sequence[Point]) -> Chart:
@@ -114,10 +118,11 @@ def book_depth(
 
 def png(chart: Chart) -> bytes:
     with _drawing:
-        from matplotlib import rc_context
+        from matplotlib import style
         from matplotlib.figure import Figure
 
-        with rc_context(_STYLE):
+        # A matplotlibrc of the user's may ask for fonts or programs that are not here.
+        with style.context(_STYLE, after_reset=True):
             figure = Figure(figsize=(8, 4.5), dpi=110, layout="constrained")
             axes = figure.subplots()
             _draw(axes, chart)

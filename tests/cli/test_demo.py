@@ -19,5 +19,6 @@ async def test_the_demo_does_the_whole_job_whatever_the_users_settings(tmp_path)
     assert run.stdout.count("succeeded") == 9
     # Nine periods at 30% on 20 YU bought near 8%, less the spread, the fees and $2 of gas.
     assert 0.01 < float(re.search(r"changed by (\S+) WETH", run.stdout)[1]) < 0.036
+    assert "nrealised" in run.stdout.partition("> explain_pnl")[2].partition("> close")[0]
     assert not home.exists()
     await all_end(home)

@@ -1,6 +1,5 @@
 """A client's settings file: read as it was saved, changed in one place, written back safely."""
 
-import difflib
 import os
 import stat
 from collections.abc import Sequence
@@ -40,6 +39,8 @@ class ConfigFile:
     text: str
     """The text with our edits, without the mark and with plain line feeds."""
     data: dict[str, Any]
+    edits: tuple[tuple[Sequence[str], Any], ...] = ()
+    """Each key that we set, with its value. None removes it."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -98,10 +99,14 @@ class ConfigFile:
         return self._edited(_syntax(self.path).drop(self.text, path), path, None)
 
     def diff(self) -> str:
-        """The change, without the lines around it: those may hold other servers' secrets."""
-        before, after = _normalised(self.saved).splitlines(), self.text.splitlines()
-        name = str(self.path)
-        return "\n".join(difflib.unified_diff(before, after, name, name, n=0, lineterm=""))
+        """Made from our edits alone: any line of the file itself may hold a secret."""
+        added, removed = "", []
+        for path, value in self.edits:
+            if value is None:
+                removed.append(f"-{'.'.join(path)}")
+            else:
+                added = _syntax(self.path).put(added, path, value)
+        return "\n".join([str(self.path), *removed, *(f"+{line}" for line in added.splitlines())])
 
     def back_up(self) -> Path | None:
         if not self.saved:
@@ -131,7 +136,7 @@ class ConfigFile:
             edited = replace(self, text=text, data=_syntax(self.path).parse(text))
             holds = edited.section(path[:-1]).get(path[-1]) == value
             if holds and _others(edited.data, path) == _others(self.data, path):
-                return edited
+                return replace(edited, edits=(*self.edits, (path, value)))
         fix = "`boros-mcp setup json` prints the entry, to add or remove by hand."
         raise UnusableFile(self.path, "its layout cannot be edited safely", fix)
 

@@ -55,6 +55,16 @@ def _naming_the_viewer(app: ASGIApp, store: TokenStore) -> ASGIApp:
     return named
 
 
+def _without_last_slash(app: ASGIApp, paths: Collection[str]) -> ASGIApp:
+    """In place of a redirect, which some clients follow without their token or body."""
+
+    async def trimmed(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"].removesuffix("/")
+        await app({**scope, "path": path} if path in paths else scope, receive, send)
+
+    return trimmed
+
+
 class Site:
     def __init__(
         self,
@@ -87,7 +97,8 @@ class Site:
         routes[1:1] = operations
         site = Starlette(routes=routes)
         site.router.redirect_slashes = False
-        return AccessLog(site, {r.path for r in routes}, quiet={r.path for r in operations})
+        paths = {r.path for r in routes}
+        return _without_last_slash(AccessLog(site, paths, {r.path for r in operations}), paths)
 
     async def _owner_routes(self, app: App) -> list[Route]:
         oauth, metadata_url, routes = None, None, []

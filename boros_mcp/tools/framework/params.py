@@ -94,8 +94,8 @@ def _tidied(value: Any, shape: _Shape) -> Any:
 class Params(BaseModel):
     """Fields are snake_case in Python and camelCase on the wire.
 
-    Letter case, lists and objects sent as text, and null for "not given" are all put right
-    before validation. An unknown name is an error.
+    Letter case, lists and objects sent as text, and null or an empty value for "not given" are
+    all put right before validation. An unknown name is an error.
     """
 
     model_config = ConfigDict(
@@ -107,7 +107,8 @@ class Params(BaseModel):
     def _tidy(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        shapes, tidied = _shapes(cls), {}
+        shapes = _shapes(cls)
+        tidied: dict[str, Any] = {}
         for key, value in given.items():
             if (shape := shapes.get(folded(key))) is None:
                 names = [shape.name for shape in shapes.values()]
@@ -116,10 +117,11 @@ class Params(BaseModel):
                 raise ValueError(f"{key}: there is no such argument; {advice}")
             if shape.name in tidied:
                 raise ValueError(f"{shape.name}: it is given twice")
-            if value not in (None, "", "null"):
-                tidied[shape.name] = _tidied(value, shape)
-            elif shape.null_has_meaning and value != "":
-                tidied[shape.name] = None
+            if value in (None, "null"):
+                if shape.null_has_meaning:
+                    tidied[shape.name] = None
+            elif (value := _tidied(value, shape)) not in ("", []):
+                tidied[shape.name] = value
         return tidied
 
 

@@ -287,3 +287,19 @@ async def test_codes_and_tokens_are_neither_stored_nor_logged(served, connector,
         assert secret[-30:].encode() not in kept
     assert "client_secret" not in registered.json()
     assert stat.S_IMODE(database.stat().st_mode) == 0o600
+
+
+async def test_a_client_on_loopback_may_come_back_on_another_port(served, connector):
+    await connector.register(redirect_uris=["http://127.0.0.1:41001/", REDIRECT])
+    back = "http://127.0.0.1:41002/"
+
+    authorized = await connector.authorize(redirect_uri=back)
+
+    assert authorized.status_code == 302
+    page = await connector.follow(authorized)
+    redirect = (await connector.answer(page, connector.sign(page))).json()["redirect"]
+    tokens = (await connector.exchange(query_of(redirect)["code"], redirect_uri=back)).json()
+    assert redirect.startswith(back) and await status(served, tokens) == 200
+    others = (f"{back}x", "http://localhost:41001/", "https://assistant.example.com:8443/callback")
+    for other in others:
+        assert (await connector.authorize(redirect_uri=other)).status_code == 400

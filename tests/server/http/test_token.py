@@ -39,7 +39,6 @@ async def test_a_missing_or_wrong_token_is_refused_even_on_loopback(served, sand
             assert reply.status_code == 401
             assert "resource_metadata=" in reply.headers["WWW-Authenticate"]
     assert (await served.http.post(f"/mcp?access_token={TOKEN}", json={})).status_code == 401
-    assert (await served.http.post("/mcp/", json={})).status_code in (403, 404, 405)
 
     assert sandbox.relay.submissions == []
 
@@ -217,3 +216,13 @@ async def test_no_path_that_a_caller_names_is_opened(served, tmp_path):
         for parameter in tool.input_schema["properties"]
         if re.search("(?i:path|folder|dir$|directory)|^file|File|^output", parameter)
     }
+
+
+async def test_a_slash_at_the_end_of_the_address_changes_nothing(served):
+    async def post(token):
+        listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+        headers = {"Accept": "application/json, text/event-stream"} | bearer(token)
+        return await served.http.post("/mcp/", json=listing, headers=headers)
+
+    assert (await post(TOKEN)).text == (await served.post(TOKEN)).text
+    assert (await post("wrong")).status_code == 401

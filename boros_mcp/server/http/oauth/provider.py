@@ -59,6 +59,20 @@ class Access(AccessToken):
     secret: Secret
 
 
+class _Client(OAuthClientInformationFull):
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        """A program on loopback gets a free port at each sign-in (RFC 8252, section 7.3)."""
+        if redirect_uri and redirect_uri.scheme == "http" and _is_safe_redirect(redirect_uri):
+            asked = _but_for_port(redirect_uri)
+            if any(_but_for_port(uri) == asked for uri in self.redirect_uris or ()):
+                return redirect_uri
+        return super().validate_redirect_uri(redirect_uri)
+
+
+def _but_for_port(uri: AnyUrl) -> tuple[str | None, ...]:
+    return uri.scheme, uri.password, uri.host, uri.path, uri.query
+
+
 def _is_safe_redirect(uri: AnyUrl) -> bool:
     """https, loopback, or an installed application's own scheme."""
     # A user name would let a link read as one host and lead to another.
@@ -95,7 +109,7 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
 
     async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
         info = self._store.client(client_id)
-        return OAuthClientInformationFull.model_validate_json(info) if info else None
+        return _Client.model_validate_json(info) if info else None
 
     async def authorize(
         self, client: OAuthClientInformationFull, params: AuthorizationParams
