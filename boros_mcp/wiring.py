@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from boros_mcp.agent.profile import Profile
     from boros_mcp.execution.amounts import Amounts
     from boros_mcp.execution.engine import Engine
+    from boros_mcp.execution.picture_reader import PictureReader
     from boros_mcp.execution.simulator import Simulator
     from boros_mcp.execution.stops.api_key import ApiKeys
     from boros_mcp.execution.stops.listing import StopReader
@@ -161,6 +162,12 @@ class App:
         from boros_mcp.execution.stops.listing import StopReader
 
         return StopReader(self.profile, self.api_keys)
+
+    @cached_property
+    def pictures(self) -> "PictureReader":
+        from boros_mcp.execution.picture_reader import PictureReader
+
+        return PictureReader(self.venue, None if self.public else self.stop_reader)
 
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""

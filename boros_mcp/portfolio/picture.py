@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from boros_mcp.protocol.ids import MarketAcc, Side
+from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.state import AccountState, Position
-from boros_mcp.protocol.units import Cash, Rate, Size, Usd
+from boros_mcp.protocol.units import Cash, Rate, Size, Usd, to_wad
+from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.holdings import Holdings
+
+StopState = Literal["live", "void", "no_gas", "unknown"]
+"""Boros lists them all as pending. A void one's agent is revoked, and no_gas cannot be paid for."""
 
 
 class KnownStop(NamedTuple):
@@ -17,6 +22,16 @@ class KnownStop(NamedTuple):
     market_id: int
     side: Side  # The one that closes.
     size: Size | None  # None is the whole position, whatever it is by then.
+    # A verdict needs none of these.
+    kind: OrderType = OrderType.STOP_LOSS
+    trigger: Rate | None = None
+    state: StopState = "live"
+
+    @classmethod
+    def of(cls, stop: Stop, state: StopState) -> Self:
+        size = None if stop.is_close_position else stop.placed_size
+        where = (stop.market_acc, stop.market_id, stop.side)
+        return cls(stop.order_id, *where, size, stop.order_type, Rate(to_wad(stop.stop_apr)), state)
 
 
 class UnlandedOrder(NamedTuple):
@@ -48,10 +63,21 @@ class Picture:
     gas: Usd | None = None
     agent_expiry: int | None = None
     unlanded: tuple[Unlanded, ...] = ()
+    stops_last_seen: tuple[KnownStop, ...] | None = None  # Only where their list failed to load.
 
     @property
     def head(self) -> Head:
         return self.held.head
+
+    @property
+    def stops_to_show(self) -> tuple[KnownStop, ...]:
+        return self.stops or self.stops_last_seen or ()
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether a position or an order stands in a market that has not matured."""
+        in_use = (p.market_id for _, p in self.held.entered() if p.size or p.orders)
+        return any(self.held.markets[market_id].time_to_maturity for market_id in in_use)
 
     def position(self, acc: MarketAcc, market_id: int) -> Position:
         account = self.held.accounts.get(acc)

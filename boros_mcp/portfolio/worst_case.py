@@ -49,7 +49,9 @@ def flank(size: int, side: Side, resting: int, stops: Iterable[KnownStop] | None
 
 
 def stops_on(stops: Iterable[KnownStop] | None, book: Book) -> list[KnownStop] | None:
-    return None if stops is None else [s for s in stops if (s.acc, s.market_id) == book]
+    if stops is None:
+        return None
+    return [s for s in stops if (s.acc, s.market_id) == book and s.state != "void"]
 
 
 def open_orders(picture: Picture, book: Book) -> list[OpenOrder | UnlandedOrder]:

@@ -14,7 +14,7 @@ from boros_mcp.venue.api.stops import Stop
 
 class StopReader:
     def __init__(self, profile: Profile, keys: ApiKeys) -> None:
-        self.keys = keys
+        self.profile, self.keys = profile, keys
         self.log = StopLog(profile.journal)
         self.venue = profile.venue
 

@@ -1,0 +1,108 @@
+"""Reads the picture that every report shows: the chain's part, Boros's part and the journal's."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from boros_mcp.execution.gas_reserve import CENT, KnownBalance
+from boros_mcp.execution.known_stops import LiveStop
+from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.portfolio.picture import KnownStop, Picture, StopState
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.protocol.units import Usd
+from boros_mcp.store.journal import JournalUnavailable
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.cache import Cache
+from boros_mcp.venue.venue import Venue
+
+
+class PictureReader:
+    def __init__(self, venue: Venue, own: StopReader | None) -> None:
+        """`own` reads the profile's stop orders. A public server has no profile."""
+        self._venue, self._own = venue, own
+        self._kept = Cache[Any]()
+
+    async def read(
+        self,
+        owner: str,
+        account_id: int = MAIN_ACCOUNT,
+        *,
+        ask_boros: bool = True,
+        exact_gas: bool = True,
+        gas_max_age: float = 0,
+        listing: "asyncio.Future[list[Stop] | None] | None" = None,
+    ) -> Picture:
+        """One round trip. Only the chain has to answer.
+
+        Without `ask_boros` it costs no compute units, as stops and gas are as last known. Without
+        `exact_gas`, the balance is asked for only where it may matter. `listing` is the caller's
+        own request for the active stop orders.
+        """
+        own = self._own if account_id == MAIN_ACCOUNT else None
+        reading = self._venue.holdings.read(owner, account_id)
+        if not own or own.profile.keystore.owner() != owner:
+            asks = ask_boros and exact_gas
+            held, gas = await asyncio.gather(reading, self._gas(owner, None, asks, gas_max_age))
+            return Picture(held, gas=gas)
+
+        identity = own.profile.keystore.identity()
+        known: Sequence[LiveStop] | None = None
+        known_gas, is_gas_old = None, True
+        with suppress(JournalUnavailable):
+            known = own.log.known.live(owner)
+            balance = KnownBalance(own.profile.journal, owner)
+            known_gas, is_gas_old = balance.usd, balance.is_old
+        lists = ask_boros and own.keys.key_id(owner) is not None
+        may_be_low = lists or is_gas_old or (known_gas or 0) < indexer.LOW_GAS_USD
+        last_seen = [stop.as_listed() for stop in known or ()]
+        agents = {*own.signers(last_seen).values(), *([identity.agent] if identity else ())}
+        held, gas, listed, expiries = await asyncio.gather(
+            reading,
+            self._gas(owner, known_gas, ask_boros and (exact_gas or may_be_low), gas_max_age),
+            listing or self._listed(own, owner, lists),
+            self._expiries(owner, agents),
+        )
+        is_unread = listed is None and (lists or known is None)
+        stops = last_seen if listed is None else listed
+        signers = own.signers(stops)
+        expiries |= await self._expiries(owner, set(signers.values()) - agents)
+
+        def judged(stop: Stop) -> KnownStop:
+            state: StopState = "unknown" if is_unread else "live"
+            # The Router refuses a revoked agent's order, but still runs an expired one's.
+            if stop.order_id in signers and not expiries[signers[stop.order_id]]:
+                state = "void"
+            elif gas is not None and gas < CENT:
+                state = "no_gas"
+            return KnownStop.of(stop, state)
+
+        shown = tuple(map(judged, stops))
+        return Picture(
+            held,
+            stops=None if is_unread else shown,
+            gas=gas,
+            agent_expiry=expiries[identity.agent] if identity else None,
+            stops_last_seen=shown if is_unread else None,
+        )
+
+    async def _gas(self, owner: str, known: Usd | None, asks: bool, max_age: float) -> Usd | None:
+        if not asks:
+            return known
+        key = ("gas", owner, self._venue.chain.last_receipt.block)
+        balance = self._kept.get(key, max_age, partial(indexer.gas_balance, self._venue.api, owner))
+        return await if_available(balance, "the gas balance is unknown")
+
+    async def _listed(self, own: StopReader, owner: str, lists: bool) -> list[Stop] | None:
+        """A report does not wait for a new API key, and the cache lets its making go on."""
+        if not lists:
+            return None
+        return await if_available(self._kept.get(owner, 0, partial(own.active, owner)))
+
+    async def _expiries(self, owner: str, agents: Iterable[str]) -> dict[str, int]:
+        chain, asked = self._venue.chain, sorted(agents)
+        reads = [chain.contracts.agent_expiry(owner, agent) for agent in asked]
+        return dict(zip(asked, await chain.read(*reads) if reads else (), strict=True))

@@ -1,0 +1,205 @@
+"""What in a picture needs attention soon, in words that an owner who is new to Boros can act on."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.worst_case import health_if_filled
+from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
+from boros_mcp.protocol.units import DAY, WAD, about, cents_text, date_text, health_text, span_text
+from boros_mcp.venue.api.indexer import LOW_GAS_USD
+
+LOW_HEALTH = 3 * WAD // 2
+NOTICE_SECONDS = 3 * DAY
+_LAPSE_SECONDS = 14 * DAY  # For so long, a position that has ended is still news.
+
+Kind = Literal[
+    "low_health",
+    "low_health_if_filled",
+    "void_stop",
+    "stops_unknown",
+    "low_gas",
+    "agent_ending",
+    "agent_ended",
+    "maturing",
+    "matured",
+    "vault_matured",
+]
+
+
+class Attention(NamedTuple):
+    kind: Kind
+    urgency: Literal["urgent", "soon"]
+    message: str
+    next_step: str
+    next_tool: str
+    subject: str = ""  # With the kind, it names the matter for as long as that lasts.
+    market_id: int | None = None
+
+    @property
+    def text(self) -> str:
+        """For an assistant."""
+        return f"{self.message} {self.next_step} See {self.next_tool}."
+
+
+def needs_attention(picture: Picture) -> list[Attention]:
+    """The urgent first."""
+    found = (item for ask in (_health, _stops, _gas, _agent, _maturities) for item in ask(picture))
+    return sorted(found, key=lambda item: item.urgency != "urgent")
+
+
+def _account(picture: Picture, acc: MarketAcc) -> str:
+    token = picture.held.token_symbols.get(acc.token_id, f"token {acc.token_id}")
+    if acc.is_cross:
+        return f"the {token} account"
+    return f"the isolated account for {_market(picture, acc.market_id)}"
+
+
+def _market(picture: Picture, market_id: int) -> str:
+    name = picture.held.names.get(market_id)
+    return f"{name.symbol} (market {market_id})" if name else f"market {market_id}"
+
+
+def _health(picture: Picture) -> Iterator[Attention]:
+    accounts = sorted(picture.held.accounts.values(), key=lambda account: account.health or 0)
+    for account in accounts:
+        acc, health = account.acc, account.health
+        name, where = _account(picture, acc), (to_hex(acc), None if acc.is_cross else acc.market_id)
+        if health is not None and health < LOW_HEALTH:
+            fate = "Boros can liquidate it now" if health < WAD else "below 1 Boros liquidates it"
+            yield Attention(
+                "low_health",
+                "urgent",
+                f"In {name}, health is {health_text(health)}, and {fate}: its positions are "
+                "closed by force, at a penalty.",
+                "Add collateral to it, or close part of a position.",
+                "assess_risk",
+                *where,
+            )
+        filled = health_if_filled(picture, acc)
+        if filled is not None and filled < min(
+            LOW_HEALTH, LOW_HEALTH if health is None else health
+        ):
+            yield Attention(
+                "low_health_if_filled",
+                "urgent" if filled < WAD else "soon",
+                f"If the open orders of {name} fill, its health falls to {health_text(filled)}. "
+                "Below 1, Boros liquidates it.",
+                "Cancel some of them, or add collateral.",
+                "cancel_orders",
+                *where,
+            )
+
+
+def _stops(picture: Picture) -> Iterator[Attention]:
+    stops = picture.stops_to_show
+    covered = {(s.acc, s.market_id, s.side, s.kind) for s in stops if s.state != "void"}
+    for stop in stops:
+        closes = picture.position(stop.acc, stop.market_id).size * stop.side.sign < 0
+        is_bare = (stop.acc, stop.market_id, stop.side, stop.kind) not in covered
+        if closes and is_bare and picture.held.markets[stop.market_id].time_to_maturity:
+            yield Attention(
+                "void_stop",
+                "urgent",
+                f"The {stop.kind.word.replace('_', '-')} on {_market(picture, stop.market_id)} "
+                "is void and will never fire, because the agent that signed it was revoked.",
+                "Place it again.",
+                "place_stop_order",
+                stop.order_id,
+                stop.market_id,
+            )
+    if picture.stops_last_seen is not None:
+        yield Attention(
+            "stops_unknown",
+            "soon",
+            "Boros's list of stop orders could not be read, so whether they are live is unknown.",
+            "Look again shortly, and do not count on them until then.",
+            "get_orders",
+        )
+
+
+def _gas(picture: Picture) -> Iterator[Attention]:
+    if (gas := picture.gas) is None or gas >= LOW_GAS_USD or not picture.is_exposed:
+        return
+    stuck = any(stop.state == "no_gas" for stop in picture.stops_to_show)
+    harm = "no stop order can fire" if stuck else "it pays for closing positions and firing stops"
+    yield Attention(
+        "low_gas",
+        "urgent" if stuck else "soon",
+        f"The gas balance is low, at {cents_text(gas)}, and {harm}.",
+        "Top it up. A few dollars last for hundreds of orders.",
+        "pay_gas",
+    )
+
+
+def _agent(picture: Picture) -> Iterator[Attention]:
+    if (expiry := picture.agent_expiry) is None:
+        return
+    left, agent = expiry - picture.head.time, "The agent, the key that the assistant trades with,"
+    urgency: Literal["urgent", "soon"] = "urgent" if picture.is_exposed and left < DAY else "soon"
+    if left <= 0:
+        ended = f"expired on {date_text(expiry)}" if expiry else "is revoked"
+        live = any(stop.state == "live" for stop in picture.stops_to_show)
+        yield Attention(
+            "agent_ended",
+            urgency,
+            f"{agent} {ended}, so the assistant cannot trade, close or cancel."
+            + " Its stop orders are live all the same." * (live and expiry > 0),
+            "Approve a new agent. The emergency exit works without one.",
+            "setup_agent",
+            str(expiry),
+        )
+    elif left <= NOTICE_SECONDS:
+        yield Attention(
+            "agent_ending",
+            urgency,
+            f"{agent} expires in {span_text(left)}. After that the assistant cannot trade, close "
+            "or cancel.",
+            "Renew the agent.",
+            "setup_agent",
+            str(expiry),
+        )
+
+
+def _maturities(picture: Picture) -> Iterator[Attention]:
+    held, now = picture.held, picture.head.time
+    for account, position in held.positions():
+        market = held.markets[position.market_id]
+        left, where = market.maturity - now, (str(market.market_id), market.market_id)
+        size = about(abs(position.size), held.token_symbols.get(market.token_id, "YU"))
+        name = f"The {Side.of(position.size).word} of {size} in {_market(picture, where[1])}"
+        if 0 < left <= NOTICE_SECONDS:
+            yield Attention(
+                "maturing",
+                "soon",
+                f"{name} ends in {span_text(left)}, on {date_text(market.maturity)}. If it is a "
+                "hedge, its cover ends then.",
+                "To keep it, roll it to a later market. Otherwise it settles by itself.",
+                "roll_position",
+                *where,
+            )
+        elif -_LAPSE_SECONDS < left <= 0:
+            has_cash = not account.acc.is_cross and account.cash > 0
+            yield Attention(
+                "matured",
+                "soon",
+                f"{name} ended on {date_text(market.maturity)}. If it was a hedge, its cover has "
+                "lapsed.",
+                "To go on, roll it to a later market."
+                + " Its collateral is still in its isolated account: move that out." * has_cash,
+                "roll_position",
+                *where,
+            )
+    for market_id, share in held.amms.items():
+        if share.lp and held.markets[market_id].maturity <= now:
+            value = about(share.value, held.token_symbols.get(share.token_id, ""))
+            yield Attention(
+                "vault_matured",
+                "soon",
+                f"The vault of {_market(picture, market_id)} has ended, and the {value} in it "
+                "earns nothing.",
+                "Take it out.",
+                "remove_liquidity",
+                str(market_id),
+                market_id,
+            )
