@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check generate bench
+.PHONY: demo test check generate bench bundle
 
 # Each set of packages is installed once, and again when pyproject.toml changes.
 .venv/installed: pyproject.toml
@@ -30,3 +30,6 @@ generate: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)
+
+bundle: .venv/installed-dev
+	$(BIN)/python -m bundle
