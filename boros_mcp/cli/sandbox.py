@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import tempfile
+from collections.abc import Coroutine
 from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
@@ -32,10 +33,11 @@ _RATE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))\s*(%?)")
 
 @click.group("sandbox", invoke_without_command=True)
 @click.option("--ready", is_flag=True, help="Start with an approved agent, gas and collateral.")
+@click.option("--guarded", is_flag=True, help="With --ready: a Safe and its guard, not an agent.")
 @click.option("--fork", metavar="URL", help="Use the contracts and books behind this RPC.")
 @json_option
 @click.pass_context
-def command(ctx: click.Context, ready: bool, fork: str | None) -> None:
+def command(ctx: click.Context, ready: bool, guarded: bool, fork: str | None) -> None:
     """Run a local Boros for paper trading and tests.
 
     It runs until it is interrupted, and then nothing of it remains. The commands below act on the
@@ -43,8 +45,10 @@ def command(ctx: click.Context, ready: bool, fork: str | None) -> None:
     """
     if fork is not None and not (fork := fork.strip()).startswith(("http://", "https://")):
         raise InvalidParams("--fork", "that is not a URL.", hint="Give an RPC's https:// address.")
+    if guarded and not ready:
+        raise InvalidParams("--guarded", "it goes with --ready.", hint="Give both.")
     if ctx.invoked_subcommand is None:
-        asyncio.run(_until_signalled(load_settings(), ready, fork))
+        asyncio.run(_until_signalled(_run(load_settings(), ready, guarded, fork)))
 
 
 @command.command()
@@ -148,8 +152,8 @@ async def _ask(settings: Settings, change: dict[str, Any]) -> Any:
             ) from None
 
 
-async def _until_signalled(settings: Settings, ready: bool, fork: str | None) -> None:
-    loop, running = asyncio.get_running_loop(), asyncio.create_task(_run(settings, ready, fork))
+async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    loop, running = asyncio.get_running_loop(), asyncio.create_task(work)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(running.cancel))
     await asyncio.wait([running])
@@ -157,7 +161,7 @@ async def _until_signalled(settings: Settings, ready: bool, fork: str | None) ->
         running.result()
 
 
-async def _run(settings: Settings, ready: bool, fork: str | None) -> None:
+async def _run(settings: Settings, ready: bool, guarded: bool, fork: str | None) -> None:
     # The other commands of this group start quickly without the chain libraries.
     from boros_mcp.sandbox.actors import OWNER, private_key
     from boros_mcp.sandbox.controls import controls
@@ -172,7 +176,7 @@ async def _run(settings: Settings, ready: bool, fork: str | None) -> None:
         ):
             env = sandbox.env(Path(home))
             if ready:
-                await make_ready(sandbox, env | {"BOROS_PROFILE": settings.profile})
+                await make_ready(sandbox, env | {"BOROS_PROFILE": settings.profile}, guarded)
             if wants_json():
                 facts = {"owner": OWNER, "ownerKey": private_key(OWNER)}
                 click.echo(json.dumps({"env": env, **facts, "router": sandbox.ctx.network.router}))

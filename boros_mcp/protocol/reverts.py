@@ -2,7 +2,7 @@
 
 import re
 
-from boros_mcp.protocol.abi import ERRORS
+from boros_mcp.protocol.abi import ERRORS, GUARD
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 
@@ -11,6 +11,7 @@ _DEPTH = "Reduce the size, use timeInForce IOC, or widen slippage within the own
 _RENEW = "Call setup_agent with force to approve a new agent."
 _ORDERS = "List the open orders with get_orders."
 _AGAIN = "Preview the action again."
+_WIDEN = "Only the owner can change the guard's limits, with a transaction of the Safe."
 _NO_REASON = (
     "EXECUTION_REVERTED",
     "The call stopped without a reason, which usually means that it ran out of gas. "
@@ -118,6 +119,40 @@ _EXPLANATIONS = {
         "The account holds fewer LP tokens than that.",
         "See its holding with get_vault_info.",
     ),
+    "GuardNotKey": ("AGENT_EXPIRED", "The guard's key was revoked or replaced.", _RENEW),
+    "GuardKeyExpired": ("AGENT_EXPIRED", "The guard's key has expired.", _RENEW),
+    "GuardDeadlinePassed": ("EXECUTION_REVERTED", "The transaction came too late.", _AGAIN),
+    "GuardCallNotAllowed": (
+        "GUARD_REFUSED",
+        "A guarded account's key can only place and cancel orders, and enter and leave markets.",
+        "The owner can do the rest through the Safe.",
+    ),
+    "GuardCashMoveNotAllowed": (
+        "GUARD_REFUSED",
+        "A guarded account's key cannot move cash between margin accounts.",
+        "The owner can deposit straight into the isolated market.",
+    ),
+    "GuardMarketNotAllowed": ("GUARD_REFUSED", "The guard does not list this market.", _WIDEN),
+    "GuardMarginModeNotAllowed": (
+        "GUARD_REFUSED",
+        "marginMode: the guard lists this market under the other margin mode.",
+        "Use the other marginMode.",
+    ),
+    "GuardOutsideCorridor": (
+        "GUARD_REFUSED",
+        "The order's limit rate is outside the guard's corridor.",
+        f"Give a limit inside it, or less slippage. {_WIDEN}",
+    ),
+    "GuardAllowanceExceeded": (
+        "GUARD_REFUSED",
+        "The order is larger than what is left of the guard's daily size.",
+        f"Reduce the size, or wait: the allowance refills evenly over a day. {_WIDEN}",
+    ),
+    "GuardCapExceeded": (
+        "GUARD_REFUSED",
+        "The position and the resting orders on this side would exceed the guard's cap.",
+        f"Reduce the size, or cancel resting orders on this side. {_WIDEN}",
+    ),
 }
 
 
@@ -133,7 +168,7 @@ class Revert(BorosError):
 
     @classmethod
     def from_data(cls, data: bytes) -> "Revert":
-        entry = ERRORS.by_selector.get(data[:4])
+        entry = ERRORS.by_selector.get(data[:4]) or GUARD.by_selector.get(data[:4])
         return cls(entry.name if entry else to_hex(data[:4]))
 
     @classmethod

@@ -1,15 +1,25 @@
-"""Compiles the sandbox's contracts. Run `python -m tests.support.compile` after a change."""
+"""Compiles our contracts. Run `python -m tests.support.compile` after a change."""
 
 import json
 import subprocess
 from typing import Any
 
+from boros_mcp.assets import ABI_DIR
+from boros_mcp.protocol.guard import CODE_FILE
 from boros_mcp.sandbox.deploy import BYTECODE_FILE
 from boros_mcp.sandbox.npm import npm_package
 
 SOLC_PACKAGE = "solc@0.8.28"
 SOURCE_DIR = BYTECODE_FILE.parent
+GUARD_SOURCE = ABI_DIR.parent / "contracts" / "BorosGuard.sol"
+GUARD_ABI_FILE = ABI_DIR / "guard.json"
 
+_SETTINGS = {
+    "evmVersion": "cancun",
+    "optimizer": {"enabled": True, "runs": 10_000},
+    # Without the sources' hash, a changed comment does not change the bytecode.
+    "metadata": {"appendCBOR": False},
+}
 _DEPLOYED = ("Amm", "Explorer", "Market", "MarketFactory", "MarketHub", "Router", "Token")
 _RUN_SOLC = """
 const input = require("fs").readFileSync(0, "utf8");
@@ -39,10 +49,7 @@ def compile_contracts() -> dict[str, str]:
     compiled = run_solc(
         {name: {"content": path.read_text("utf-8")} for name, path in paths.items()},
         {
-            "evmVersion": "cancun",
-            "optimizer": {"enabled": True, "runs": 10_000},
-            # Without the sources' hash, a changed comment does not change the bytecode.
-            "metadata": {"appendCBOR": False},
+            **_SETTINGS,
             "outputSelection": {name: {c: ["evm.bytecode.object"]} for name, c in wanted.items()},
         },
     )
@@ -52,5 +59,20 @@ def compile_contracts() -> dict[str, str]:
     }
 
 
+def compile_guard(source: str | None = None) -> tuple[str, str]:
+    """The text of the guard's ABI file and of its code file. `source` replaces the guard's own."""
+    texts = {path.name: path.read_text("utf-8") for path in GUARD_SOURCE.parent.glob("*.sol")}
+    name, contract = GUARD_SOURCE.name, GUARD_SOURCE.stem
+    texts[name] = source or texts[name]
+    compiled = run_solc(
+        {file: {"content": text} for file, text in texts.items()},
+        {**_SETTINGS, "outputSelection": {name: {contract: ["abi", "evm.bytecode.object"]}}},
+    )[name][contract]
+    rows = [json.dumps(row, separators=(",", ":")) for row in compiled["abi"] if "name" in row]
+    return "[\n" + ",\n".join(rows) + "\n]\n", compiled["evm"]["bytecode"]["object"] + "\n"
+
+
 if __name__ == "__main__":
+    for file, text in zip((GUARD_ABI_FILE, CODE_FILE), compile_guard(), strict=True):
+        file.write_text(text)
     BYTECODE_FILE.write_text(json.dumps(compile_contracts(), indent=0, sort_keys=True) + "\n")
