@@ -68,7 +68,9 @@ class GuardedMarket:
         # The thief finds a full allowance, and a position and orders up to the cap on each side.
         opened = limit.daily_size + ceil_div(limit.daily_size * seconds, DAY) + 2 * limit.cap
         distance = max(rates.high - rates.close_low, rates.close_high - rates.low)
-        traded = opened * (distance + 2 * market.config.taker_fee) + limit.cap * beyond
+        # That position may start at the far edge of the closing corridor.
+        further = rates.close_high - rates.close_low - distance + beyond
+        traded = opened * (distance + 2 * market.config.taker_fee) + limit.cap * further
         held = limit.cap * self.settlement_fee * seconds
         lost = ceil_div(traded * market.time_to_maturity + held, WAD * YEAR)
         return Cash(lost + self.entrance_fee)
