@@ -10,6 +10,9 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.approval import Approval, NeedsApproval
+from boros_mcp.execution.calls.route import CallRoute
+from boros_mcp.execution.calls.sender import GIVE_UP_SECONDS
+from boros_mcp.execution.calls.submitter import Draft
 from boros_mcp.execution.follow_up import FollowUp
 from boros_mcp.execution.gas import GasReserve
 from boros_mcp.execution.orphans.tidying import Tidying
@@ -23,9 +26,7 @@ from boros_mcp.execution.records import (
     RouteName,
     new_id,
 )
-from boros_mcp.execution.relay.route import RelayRoute
-from boros_mcp.execution.relay.sender import GIVE_UP_SECONDS
-from boros_mcp.execution.relay.submitter import Draft
+from boros_mcp.execution.relay.submitter import RelaySubmitter
 from boros_mcp.execution.repeats import Repeats
 from boros_mcp.execution.reports import audit_of, outcome_of, summary_of
 from boros_mcp.execution.route import AgentRoute, Ask, Proposal, Route, WalletRoute, WalletStep
@@ -77,9 +78,10 @@ class Engine(Generic[P, W, S]):
         relay, shield = Relay(profile.venue.api), self._shield_from_cancel
         gas = GasReserve(self._log, simulator, relay)
         self._signer = Signer(profile, simulator, gas)
-        self._relay = RelayRoute(profile, self._signer, simulator, relay, gas, shield)
+        relayed = RelaySubmitter(profile, self._signer, simulator, relay, gas, shield)
+        self._calls = CallRoute(profile, self._signer, relayed)
         self._routes: dict[RouteName, AgentRoute] = {
-            "relay": self._relay,
+            "relay": self._calls,
             "stops": StopRoute(stops, self._signer, shield),
         }
         self._readings = Readings(profile)
@@ -177,7 +179,7 @@ class Engine(Generic[P, W, S]):
 
     async def probe(self) -> Outcome:
         """Sends a fence for its own sake, to see that the relay lands our calls."""
-        return outcome_of(await self._in_turn(self._relay.probe, urgent=False))
+        return outcome_of(await self._in_turn(self._calls.probe, urgent=False))
 
     def _route(self, name: RouteName) -> Route[Previewed | P, object]:
         return self._wallet() if name == "wallet" else self._routes[name]

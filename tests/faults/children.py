@@ -30,7 +30,7 @@ STEPS = {
     "receipt": "execution.relay.sender:RelaySender.deliver",
 }
 _SHORT_WAITS = {
-    "execution.relay.sender:PAUSES": (0.0,) * 6,
+    "execution.calls.sender:PAUSES": (0.0,) * 6,
     "venue.chain:LAG_PAUSES": (0.0,),
     "execution.follow_up:IN_DOUBT_SECONDS": 0.5,
     "execution.follow_up:_WAITING_SECONDS": 0.05,

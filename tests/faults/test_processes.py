@@ -8,7 +8,7 @@ import pytest
 
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.keystore import Keystore
-from boros_mcp.execution.relay import sender
+from boros_mcp.execution.calls import sender
 from boros_mcp.store import lock
 from boros_mcp.tools.framework.catalog import catalog
 from tests.faults.audit import check_everything, journal_path, query
@@ -85,7 +85,7 @@ async def test_behind_a_paused_holder_a_waiter_is_told_the_way_out(children, san
 @pytest.mark.fault("F14")
 async def test_a_holder_that_wakes_late_resends_nothing_and_frees_the_lock(children, sandbox):
     assert (sender.GIVE_UP_SECONDS, lock.WAIT_SECONDS) == (25, 30)
-    holder = await children.start({"execution.relay.sender:GIVE_UP_SECONDS": 0.2})
+    holder = await children.start({"execution.calls.sender:GIVE_UP_SECONDS": 0.2})
     waiter = await children.start()
     assert (await waiter.call("place_order", limit()))["ok"]
     sandbox.relay.drop_next_request()

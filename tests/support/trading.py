@@ -3,7 +3,7 @@
 import pytest
 
 from boros_mcp.execution import follow_up
-from boros_mcp.execution.relay import sender
+from boros_mcp.execution.calls import sender
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import to_raw

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.calls.submitter import Draft
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.orphan_log import OrphanLog
 from boros_mcp.execution.orphans.canceller import Canceller
@@ -14,7 +15,6 @@ from boros_mcp.execution.outcomes import Tidied
 from boros_mcp.execution.plan import markets_of
 from boros_mcp.execution.position_history import Seen
 from boros_mcp.execution.records import Action, Preview, Request, RouteName
-from boros_mcp.execution.relay.submitter import Draft
 from boros_mcp.execution.route import AgentRoute, Proposal
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import CancelRequest

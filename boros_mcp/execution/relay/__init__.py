@@ -1,1 +1,1 @@
-"""The route of calls that the agent signs and Boros's relay lands."""
+"""Delivers an agent's signed calls through Boros's relay."""

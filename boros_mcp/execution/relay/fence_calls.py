@@ -3,47 +3,32 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.simulator import LIKELY_TOKENS, Simulator
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import lp_holder, sweep
-from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.execution.steps.fence import Fence, NoFence
+from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.abi import Call
-from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.venue.chain import Chain
 
 _POOLS_PER_TOKEN = 2
 
 
-class NoFence(BorosError):
-    def __init__(self) -> None:
-        super().__init__(
-            "NOTHING_TO_DO",
-            "No call was found that would leave this account unchanged.",
-            hint="Any other call that lands does as well, such as pay_gas.",
-        )
-
-
 @dataclass(frozen=True)
-class _Fence(Step):
+class _InMarket(Fence):
     market_id: int
 
     @property
     def markets(self) -> Sequence[int]:
         return [self.market_id]
 
-    def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
-        return []
-
-    def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
-        return Forecast(line="Send a call that changes nothing")
-
 
 @dataclass(frozen=True)
-class SweepNothing(_Fence, kind="SweepNothing"):
+class SweepNothing(_InMarket, kind="SweepNothing"):
     """The last call of a liquidity removal, for a sub-account that holds no cash.
 
     It needs no entered market, and stays harmless however late it lands.
@@ -64,7 +49,7 @@ class SweepNothing(_Fence, kind="SweepNothing"):
 
 
 @dataclass(frozen=True)
-class CancelNothing(_Fence, kind="CancelNothing"):
+class CancelNothing(_InMarket, kind="CancelNothing"):
     """Cancels all orders in an entered market that has none."""
 
     cross: bool

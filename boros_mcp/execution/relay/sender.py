@@ -1,23 +1,16 @@
 """Hands journalled calls to the relay and follows them to a result. It never signs."""
 
 import asyncio
-from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from boros_mcp.execution.expectation import account_after
+from boros_mcp.execution.calls.sender import MAX_RESENDS, Patience, Sender
 from boros_mcp.execution.records import Action
-from boros_mcp.execution.relay.proof import Prover
+from boros_mcp.execution.relay.proof import RelayProver
 from boros_mcp.execution.simulator import Simulation, Simulator
-from boros_mcp.execution.snapshot import Facts, Unread
-from boros_mcp.execution.steps.step import After
-from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.venue.relay import Claim, Relay
 
-GIVE_UP_SECONDS = 25.0
-PAUSES = (0.0, 0.2, 0.5, 1.0, 2.0, 3.0)  # Before each look at the chain.
-_MAX_RESENDS = 2
 _FIRST_TRACE = 1  # The chain is free to ask, and a trace costs as much as an order.
 
 
@@ -26,11 +19,10 @@ class Delivered(NamedTuple):
     lacks_gas: Problem | None = None  # A resent copy's refusal, while none of its calls has landed.
 
 
-class RelaySender:
-    def __init__(self, relay: Relay, prover: Prover, simulator: Simulator) -> None:
+class RelaySender(Sender[RelayProver]):
+    def __init__(self, relay: Relay, prover: RelayProver, simulator: Simulator) -> None:
+        super().__init__(prover, simulator)
         self._relay = relay
-        self._prover = prover
-        self._simulator = simulator
 
     async def deliver(
         self, action: Action, simulation: Simulation, refused: Problem | None = None
@@ -40,27 +32,27 @@ class RelaySender:
         `refused` is what the relay said of these calls before, which stands if it has spent
         their nonces.
         """
-        started, now = Moment.now(), action.at
+        patience, now = Patience(), action.at
         claim = await self._send(action)
         _believe_failures(action, claim.errors, claim.refusal)
         if refused and claim.nonce_is_spent:
             _let_stand(action, refused)
         hashes, resends, lacks_gas = claim.tx_hashes, 0, None
-        for look, pause in enumerate(PAUSES):
+        for look, pause in enumerate(patience.pauses):
             await asyncio.sleep(pause)
             with suppress(BorosError):
                 now = await self._look(action, hashes, simulation)
-            if action.status != "unknown" or lacks_gas or started.age > GIVE_UP_SECONDS:
+            if action.status != "unknown" or lacks_gas or patience.is_over:
                 break
             # A named transaction gets time to appear before the relay is asked again.
-            if look < _FIRST_TRACE or (hashes and look != len(PAUSES) - 2):
+            if look < _FIRST_TRACE or (hashes and look != len(patience.pauses) - 2):
                 continue
             traced = await self._relay.trace(action.agent, action.calls[0].nonce)
             hashes = list(dict.fromkeys(hashes + traced.tx_hashes))
             if refused and traced.refusal:
                 _let_stand(action, refused)
             _believe_failures(action, {}, traced.refusal)
-            if not traced.in_hand and resends < _MAX_RESENDS and started.age < GIVE_UP_SECONDS:
+            if not traced.in_hand and resends < MAX_RESENDS and not patience.is_over:
                 resends += 1
                 await self._relay.reserve(urgent=True)
                 # A refusal of this copy says nothing about the first.
@@ -77,35 +69,10 @@ class RelaySender:
 
     async def _look(self, action: Action, hashes: list[str], simulation: Simulation) -> int:
         """The same request reads the facts again, so the next order starts warm."""
-        old = simulation.snapshot
-        keys: list[Hashable] = list(old.asked)
-        head, results = await self._prover.examine(action, hashes, list(old.asked.values()))
-        accounts: After = {}
-        if results is not None:
-            facts: Facts = dict(zip(keys, results, strict=True))
-            self._simulator.remember(facts)
-            snapshot = self._simulator.snapshot(old.owner, old.limits, facts)
-            with suppress(Unread):
-                accounts = {acc: snapshot.account(acc) for acc in simulation.plan.accs}
-                action.after = account_after(snapshot, action.legs, accounts)
-                for leg in action.legs:
-                    if leg.closing and action.calls[leg.call].proof:
-                        account = accounts[snapshot.acc(leg.market_id, leg.cross)]
-                        leg.position_after = account.position(leg.market_id).size
-        if action.stage == "open" and all(call.status == "succeeded" for call in action.calls):
-            # Accounts that are as previewed prove that nothing filled in between.
-            if _holdings(accounts) == _holdings(simulation.trial.after):
-                action.stage = "final"
-            else:
-                await self._prover.finalize(action)
+        reads = list(simulation.snapshot.asked.values())
+        head, results = await self._prover.examine(action, hashes, reads)
+        await self._conclude(action, simulation, results)
         return head.time
-
-
-def _holdings(accounts: After) -> list[object]:
-    return [
-        (account.cash, {market_id: held.size for market_id, held in account.positions.items()})
-        for account in accounts.values()
-    ]
 
 
 def _let_stand(action: Action, refused: Problem) -> None:

@@ -1,4 +1,4 @@
-"""The route of calls that the agent signs and Boros's relay sends."""
+"""The route of Router calls: each is kept clear of the earlier ones, and then submitted."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -8,45 +8,28 @@ from typing import TypeVar
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.calls.reconciliation import Reconciler
+from boros_mcp.execution.calls.submitter import Draft, Submitter
 from boros_mcp.execution.expectation import plain_lines
-from boros_mcp.execution.gas import GasReserve, needs_signing_again
 from boros_mcp.execution.outcomes import Previewed
 from boros_mcp.execution.records import Action, Preview, Request
-from boros_mcp.execution.relay.proof import Prover
-from boros_mcp.execution.relay.reconciliation import Reconciler
-from boros_mcp.execution.relay.sender import RelaySender
-from boros_mcp.execution.relay.submitter import Draft, Submitter
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.signer import Signer, warn_if_lapsed
-from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.venue.relay import Relay
 
 T = TypeVar("T")
 
 
-class RelayRoute:
+class CallRoute:
     preview_prefix = "p"
 
-    def __init__(
-        self,
-        profile: Profile,
-        signer: Signer,
-        simulator: Simulator,
-        relay: Relay,
-        gas: GasReserve,
-        shield_from_cancel: Callable[[], None],
-    ) -> None:
+    def __init__(self, profile: Profile, signer: Signer, submitter: Submitter) -> None:
         self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
-        prover = Prover(self._chain)
-        sender = RelaySender(relay, prover, simulator)
-        self._submitter = Submitter(profile, signer, relay, sender, gas, shield_from_cancel)
-        self._reconciler = Reconciler(
-            self._chain, self._log, signer, simulator, prover, self._submitter
-        )
+        self._submitter = submitter
+        self._reconciler = Reconciler(self._log, signer, submitter)
 
     def steps_of(self, request: Request) -> list[Step]:
         return [Step.from_json(stored) for stored in request.steps]
@@ -98,7 +81,7 @@ class RelayRoute:
         for warning in draft.expected.warnings:
             warn(warning)
         action = await self._submitter.submit(draft, preview_id, buys_gas=draft.is_way_out)
-        if not needs_signing_again(action):
+        if not self._submitter.needs_signing_again(action):
             return action
         with suppress(BorosError):
             return await self._deliver_again(action, draft, preview)

@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 
 from boros_mcp.execution.action_log import ActionLog
-from boros_mcp.execution.gas import needs_signing_again, refused_for_gas
+from boros_mcp.execution.calls.submitter import Submitter
+from boros_mcp.execution.gas import refused_for_gas
 from boros_mcp.execution.records import FENCE, Action, Json, Request
-from boros_mcp.execution.relay import fence_calls
-from boros_mcp.execution.relay.proof import Prover
-from boros_mcp.execution.relay.submitter import Submitter
 from boros_mcp.execution.reports import outcome_of
 from boros_mcp.execution.signer import Signer
-from boros_mcp.execution.simulator import Simulator
+from boros_mcp.execution.steps.fence import NoFence
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.protocol.errors import RETRYABLE, BorosError
-from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.lanes import way_out
 
 FENCE_AFTER_SECONDS = 30
@@ -22,21 +19,9 @@ FENCE_AFTER_SECONDS = 30
 class Reconciler:
     """The caller holds the trading lock. Nothing here resends an old call."""
 
-    def __init__(
-        self,
-        chain: Chain,
-        log: ActionLog,
-        signer: Signer,
-        simulator: Simulator,
-        prover: Prover,
-        submitter: Submitter,
-    ) -> None:
-        self._chain = chain
-        self._simulator = simulator
-        self._log = log
-        self._signer = signer
-        self._prover = prover
-        self._submitter = submitter
+    def __init__(self, log: ActionLog, signer: Signer, submitter: Submitter) -> None:
+        self._log, self._signer = log, signer
+        self._submitter, self._prover = submitter, submitter.prover
 
     async def settle(self, *, unasked: bool = False) -> None:
         """Also fences what has been unknown for too long, unless the key cannot be had."""
@@ -73,19 +58,17 @@ class Reconciler:
         return failure
 
     async def send_fence(self, arguments: Json, *, buys_gas: bool) -> Action:
-        """If the relay refuses the first kind of fence, or none can be had, there is a second."""
+        """If one kind of fence is refused, or none of it can be had, the next is tried."""
         owner = self._signer.identity().owner
         request = Request(owner=owner, tool=FENCE, arguments=arguments, by="engine")
-        first = await self._send_one_of(
-            await fence_calls.sweeps(self._simulator), request, buys_gas
-        )
-        if first and (first.status != "failed" or refused_for_gas(first)):
-            return first
-        pending = [action for action in self._log.in_stage("open") if action.can_still_land]
-        steps = await fence_calls.cancels(self._chain, request.owner, pending)
-        if fence := await self._send_one_of(steps, request, buys_gas) or first:
-            return fence
-        raise fence_calls.NoFence
+        fence = None
+        async for steps in self._submitter.fences(owner):
+            fence = await self._send_one_of(steps, request, buys_gas) or fence
+            if fence and (fence.status != "failed" or refused_for_gas(fence)):
+                break
+        if fence is None:
+            raise NoFence
+        return fence
 
     async def recheck(self, only: Action | None = None) -> None:
         """Looks for a reorganisation under actions whose blocks are not yet finalized."""
@@ -115,7 +98,7 @@ class Reconciler:
                     raise
                 continue
             fence = await self._submitter.submit(draft, buys_gas=buys_gas)
-            if needs_signing_again(fence):
+            if self._submitter.needs_signing_again(fence):
                 return await self._submitter.submit(draft, buys_gas=buys_gas)
             return fence
         return None

@@ -1,0 +1,1 @@
+"""The route of Router calls, with all that is the same whoever delivers them."""
