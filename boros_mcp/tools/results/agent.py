@@ -66,7 +66,7 @@ class AgentStatus(Result):
         missing = next((item for item in items if item.ok is False), None)
         module = profile.keystore.module()
         ready = all(item.ok is not False for item in items[:3]) and not read_only
-        fields = {
+        fields: dict[str, object] = {
             "mode": "guarded" if module else "local",
             "ready": ready,
             "message": missing.detail if missing else "Ready to trade." if ready else "Read-only.",
