@@ -112,7 +112,7 @@ class App:
     def wallet_route(self) -> "WalletRoute":
         from boros_mcp.wallet.route import WalletRoute
 
-        return WalletRoute(self.profile, self.stop_reader, self.wallet)
+        return WalletRoute(self.profile, self.stop_reader, self.wallet, self.engine.move_stops)
 
     @cached_property
     def simulator(self) -> "Simulator":

@@ -33,6 +33,7 @@ from boros_mcp.execution.route import AgentRoute, Ask, Proposal, Route, WalletRo
 from boros_mcp.execution.signer import Signer
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.step import Step
+from boros_mcp.execution.stop_mover import StopMover
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import StopStep
 from boros_mcp.execution.stops.route import StopRoute
@@ -85,7 +86,10 @@ class Engine(Generic[P, W, S]):
             "stops": StopRoute(stops, self._signer, shield),
         }
         self._readings = Readings(profile)
-        self._follow_up = FollowUp(self._log, self._lock, self._routes, self._cancel_orphans)
+        self._follow_up = FollowUp(self._log, self._lock, self._routes, self._patrol)
+        self._mover = StopMover(
+            profile, stops, self.execute, partial(self._follow_up.latest, wait=0)
+        )
         self._repeats = Repeats(profile.venue.chain, self._log, stops)
         self._deliveries: set[asyncio.Task[object]] = set()  # Tasks that are past their commit.
 
@@ -181,6 +185,11 @@ class Engine(Generic[P, W, S]):
         """Sends a fence for its own sake, to see that the relay lands our calls."""
         return outcome_of(await self._in_turn(self._calls.probe, urgent=False))
 
+    async def move_stops(self) -> bool:
+        """Finishes a renewal's work on the stop orders, and tells whether nothing is left of it."""
+        with overheard():
+            return not self._may_sign or await self._mover.run()
+
     def _route(self, name: RouteName) -> Route[Previewed | P, object]:
         return self._wallet() if name == "wallet" else self._routes[name]
 
@@ -211,6 +220,9 @@ class Engine(Generic[P, W, S]):
         if not request.way_out:
             await tidying.learn()
         return tidying
+
+    async def _patrol(self) -> bool:
+        return all([await self.move_stops(), await self._cancel_orphans()])
 
     async def _cancel_orphans(self) -> bool:
         if not (owner := self._profile.keystore.owner()):

@@ -8,6 +8,7 @@ from boros_mcp.execution.legs import Leg, fills
 from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After
+from boros_mcp.protocol.ids import TimeInForce
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.units import POINT, WAD, Rate, Size, amount_text, percent_text
@@ -15,6 +16,14 @@ from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 
 _SCENARIO_STEP = 5 * POINT
 _TOO_SMALL = "An order is worth under $10, which is Boros's minimum, so expect it to be refused."
+
+_IN_FORCE = {
+    TimeInForce.GTC: "resting until it fills or is cancelled",
+    TimeInForce.IOC: "as much as fills at once",
+    TimeInForce.FOK: "all at once or not at all",
+    TimeInForce.ALO: "only as a resting order",
+    TimeInForce.SOFT_ALO: "only as a resting order",
+}
 
 
 def expected_of(simulation: Simulation, assessment: Assessment) -> Expected:
@@ -50,7 +59,7 @@ def plain_lines(assessment: Assessment) -> list[str]:
     """What the owner reads, and signs, when approving one action."""
     return [
         f"{leg.side.word.capitalize()} {amount_text(leg.size)} YU ({leg.collateral}) in "
-        f"{leg.symbol} (market {leg.market_id}), {leg.tif.name}, at no "
+        f"{leg.symbol} (market {leg.market_id}), {_IN_FORCE[leg.tif]}, at no "
         f"{'more' if leg.side.sign > 0 else 'less'} than {percent_text(leg.furthest_rate)}"
         for leg in assessment.legs
     ] + assessment.lines

@@ -30,10 +30,10 @@ class FollowUp:
         log: ActionLog,
         lock: TradingLock,
         routes: Mapping[RouteName, AgentRoute],
-        cancel_orphans: Callable[[], Awaitable[bool]],
+        patrol: Callable[[], Awaitable[bool]],
     ) -> None:
-        """`cancel_orphans` tells whether none is left."""
-        self._cancel_orphans = cancel_orphans
+        """`patrol` moves stop orders and cancels orphans, and tells whether none is left."""
+        self._patrol_once = patrol
         self._log = log
         self._lock = lock
         self._routes = routes
@@ -98,8 +98,8 @@ class FollowUp:
         while True:
             await asyncio.sleep(pause)
             is_clear = False
-            with _logged("Cancelling orphans"):
-                is_clear = not self._log.journal.path.exists() or await self._cancel_orphans()
+            with _logged("Looking after stop orders"):
+                is_clear = not self._log.journal.path.exists() or await self._patrol_once()
             longer = min(_MOST_PATROL_SECONDS, max(PATROL_SECONDS, 2 * pause))
             pause = PATROL_SECONDS if is_clear else longer
 

@@ -55,6 +55,20 @@ class Open(BaseModel, frozen=True):
     open_orders: int
 
 
+class InVault(BaseModel, frozen=True):
+    market_id: int
+    collateral: str
+    value: Cash
+
+
+class Funds(BaseModel, frozen=True):
+    token_id: int
+    symbol: str
+    amount: Cash
+    market_id: int | None = None  # Of isolated margin.
+    available_at: int | None = None  # Of a withdrawal.
+
+
 class PlannedCall(BaseModel, frozen=True):
     call: Literal["revoke", "cancel", "close"]
     held: Open | None
@@ -101,9 +115,14 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     is_current_mcp_agent: bool | None = None
     local_key_cleared: bool | None = None
     remaining: tuple[Open, ...] | None = None
+    remaining_vaults: tuple[InVault, ...] | None = None
+    remaining_collateral: tuple[Funds, ...] | None = None
+    pending_withdrawals: tuple[Funds, ...] | None = None
     remaining_agents: tuple[str, ...] | None = None
     all_agents_found: bool | None = None
     stops_ended: tuple[StopFacts, ...] | None = None  # Given as None if they could not be read.
+    stops_moved: tuple[StopFacts, ...] | None = None  # As placed again.
+    stops_not_moved: tuple[StopFacts, ...] | None = None
     api_key_revoked: bool | None = None
     # Limits, by the names of their rules
     tightened: Mapping[str, int] | None = None

@@ -4,7 +4,7 @@ It keeps its own files and its own clock, so the emergency exit needs no key, lo
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 from pydantic import Discriminator, TypeAdapter
@@ -31,8 +31,15 @@ _Proposal = Proposal[tuple[Task, Facts]]
 class WalletRoute:
     preview_prefix = "wp"
 
-    def __init__(self, profile: Profile, stops: StopReader, service: WalletService) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        stops: StopReader,
+        service: WalletService,
+        move_stops: Callable[[], Awaitable[bool]],
+    ) -> None:
         self._profile, self._stops, self._service = profile, stops, service
+        self._move_stops = move_stops
         self.log = service.log
 
     def steps_of(self, request: Request) -> list[AnyStep]:
@@ -43,6 +50,7 @@ class WalletRoute:
     ) -> _Proposal:
         (step,) = steps
         task = await step.task(self._profile, self._stops)
+        task.move_stops = self._move_stops
         try:
             facts = task.facts if to_run else task.facts_so_far | await task.preview()
         finally:

@@ -46,6 +46,13 @@ class Fieldset(NamedTuple):
     folded: bool = False
 
 
+class NetworkFee(NamedTuple):
+    """Of the next transaction, in wei, and what the wallet holds. None where it is not known."""
+
+    wei: int | None = None
+    balance: int = 0
+
+
 @dataclass(frozen=True)
 class Screen:
     lead: str = ""
@@ -57,6 +64,7 @@ class Screen:
     steps: Sequence[str] = ()
     # Why the action cannot go ahead as things stand.
     obstacle: str | None = None
+    fee: NetworkFee | None = None  # None if the wallet only signs a message.
 
 
 class Milestone(NamedTuple):
@@ -73,3 +81,8 @@ class Guidance:
     lead: str
     fields: Sequence[Field] = ()
     example: str = ""
+    has_next: bool = False  # The page leads on, though there is nothing to fill in.
+
+    @property
+    def leads_on(self) -> bool:
+        return bool(self.fields) or self.has_next

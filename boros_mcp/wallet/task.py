@@ -83,6 +83,8 @@ class Task:
     """The link sets it while an earlier request for the last transaction may still land."""
     guide: Guide | None = None
     wallet_rpc: WalletRpc | None = None
+    move_stops: Callable[[], Awaitable[bool]] | None = None
+    """The route sets it. It is the engine's."""
 
     def __init__(self, chain: Chain, owner: str | None, facts: Facts | None = None) -> None:
         """Without an owner, the wallet that signs first is the owner.

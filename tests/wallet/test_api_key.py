@@ -198,7 +198,7 @@ async def test_an_expired_agent_is_told_so_and_not_about_the_key(client, sandbox
 async def test_revoking_takes_one_prompt_lists_the_stops_and_frees_the_key(client, sandbox, stop):
     started = await client.call("revoke_agent")
     async with visit(started["url"]) as page:
-        assert "stop-loss at 7% in market 1" in str(await page.state())
+        assert "stop-loss at 7% on your long in BINANCE-ETH" in str(await page.state())
         request = await page.next()
         assert request["method"] == "eth_sendTransaction"
         await page.answer(await page.ask_wallet(request))
@@ -240,15 +240,12 @@ async def test_a_renewal_lists_the_stops_that_it_ends_and_replaces_the_key(clien
     preview = await client.call("setup_agent", {"force": True, "mode": "simulate"})
     renewed = await done(client, "setup_agent", {"force": True})
     (new,) = keys_at_boros(sandbox)
-    again = await client.call("place_stop_order", STOP)
+    (moved,) = renewed["stopsMoved"]
     listed = (await client.call("get_orders"))["items"]
     await sandbox.move_rate(1, "0.069")
 
     assert [row["orderId"] for row in renewed["stopsEnded"]] == [stop]
     assert preview["stopsEnded"] == renewed["stopsEnded"]
-    assert {r["orderId"]: r["status"] for r in listed} == {
-        stop: "void",
-        again["orderId"]: "pending",
-    }
+    assert {r["orderId"]: r["status"] for r in listed} == {moved["orderId"]: "pending"}
     assert keys_at_boros(sandbox) == [new] != [old]
     assert await sandbox.position(1) == 0

@@ -103,3 +103,21 @@ async def test_a_command_gives_no_unlock_link_that_would_die_with_it(sandbox):
             process.kill()
 
     assert "type it at the terminal's prompt, or set BOROS_KEY_PASSWORD" in answer["message"]
+
+
+async def test_a_result_survives_a_reload_after_its_command_has_ended(sandbox, browser, wallet):
+    process = await spawn(sandbox.env, "withdraw", "--token-id", "2", "--human-amount", "1.25")
+    try:
+        tab = await browser.open(await first_line(process, "http"), wallet)
+        await tab.connect()
+        await tab.click("Request withdrawal")
+        await tab.shows("Withdrawal requested")
+        assert await asyncio.wait_for(process.wait(), 60) == 0
+    finally:
+        if process.returncode is None:
+            process.kill()
+
+    for _ in range(2):
+        await tab.page.reload()
+        await tab.shows("Withdrawal requested", "Boros sends 1.25 WETH", "has ended")
+    await tab.inspect("result-after-the-command")

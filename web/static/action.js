@@ -1,5 +1,6 @@
 // Carries requests from the server to the wallet and its answers back. The server decides all else.
 
+import { keepResult } from "./keep-result.js";
 import { Gone, Problem, call, pause, post, show, showProblem } from "./page.js";
 import { WalletPicker } from "./wallet-picker.js";
 import { accountOf, builtInWallet, chainOf, ensureChain, isRejection } from "./wallets.js";
@@ -89,6 +90,7 @@ function render(fresh) {
     byId("summary").focus();
     scrollTo(0, 0);
   }
+  if (isOver()) keepResult();
   renderControls();
   onState();
   if (form.querySelector("[data-edited]")) explain().catch(report);

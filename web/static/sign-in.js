@@ -2,13 +2,14 @@
 
 import { Problem, showProblem } from "./page.js";
 import { WalletPicker } from "./wallet-picker.js";
-import { ensureChain, isRejection } from "./wallets.js";
+import { builtInWallet, ensureChain, isRejection } from "./wallets.js";
 
 const setup = JSON.parse(document.querySelector("main").dataset.setup);
 const [form, go, decline, problem, wallets] = ["form", "go", "decline", "problem", "wallets"].map(
   (id) => document.getElementById(id),
 );
-const picker = new WalletPicker(wallets, [], () => (go.disabled = !picker.account), report);
+const extraWallets = setup.builtInWallet ? [builtInWallet(setup.builtInWallet)] : [];
+const picker = new WalletPicker(wallets, extraWallets, () => (go.disabled = !picker.account), report);
 
 function report(error) {
   const said = isRejection(error) ? "You declined in the wallet." : `That failed: ${error?.message}`;

@@ -141,8 +141,9 @@ class AddLiquidity(_Liquidity, kind="AddLiquidity"):
             output_share=(self.minimum or 0) * WAD // max(1, minted),
         )
         line = (
-            f"Add {amount_text(self.amount)} {details.collateral} to the AMM of market "
-            f"{self.market_id}, for at least {amount_text(details.min_lp_out)} LP tokens"
+            f"Add {amount_text(self.amount)} {details.collateral} to the AMM of "
+            f"{snapshot.labels.named(self.market_id)}, "
+            f"for at least {amount_text(details.min_lp_out)} LP tokens"
         )
         return Forecast([], [commitment], details, line)
 
@@ -199,6 +200,7 @@ class RemoveLiquidity(_Liquidity, kind="RemoveLiquidity"):
             allowance=allowance(swap.market, swap.side, swap.size, fee),
         )
         line = (
-            f"Remove {amount_text(self.amount)} LP tokens from the AMM of market {self.market_id}"
+            f"Remove {amount_text(self.amount)} LP tokens from the AMM of "
+            f"{snapshot.labels.named(self.market_id)}"
         )
         return Forecast([], [commitment], details, line)

@@ -61,4 +61,6 @@ class Cancel(Step, kind="Cancel"):
             is_spread_market=snapshot.labels.is_spread(self.market_id),
             skipped_stale_ids=self.not_open,
         )
-        return Forecast(details=details, line=f"Cancel orders in market {self.market_id}")
+        return Forecast(
+            details=details, line=f"Cancel orders in {snapshot.labels.named(self.market_id)}"
+        )

@@ -48,7 +48,8 @@ class Transfer(Step, kind="Transfer"):
         )
         line = (
             f"Move {amount_text(move.amount)} {move.collateral} "
-            f"{'into' if self.amount > 0 else 'out of'} isolated margin of market {self.market_id}"
+            f"{'into' if self.amount > 0 else 'out of'} isolated margin of "
+            f"{snapshot.labels.named(self.market_id)}"
         )
         return Forecast(details=move, line=line)
 

@@ -63,7 +63,8 @@ class MarketEntry(Step, kind="Membership"):
             if self.enter
             else (),
         )
-        line = f"{'Enter' if self.enter else 'Leave'} markets {list(self.market_ids)}"
+        names = ", ".join(map(snapshot.labels.named, self.market_ids)) or "no market"
+        line = f"{'Enter' if self.enter else 'Leave'} {names}"
         return Forecast([], fees, details if self.market_ids else None, line)
 
 

@@ -7,6 +7,7 @@ from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.figures import StopListed
 from boros_mcp.execution.known_stops import KnownStops, LiveStop
 from boros_mcp.execution.records import Action
+from boros_mcp.execution.stops.move_log import MoveLog
 from boros_mcp.store.journal import Journal
 
 _EMPTY_CANCEL = "lastEmptyStopCancel"
@@ -16,7 +17,7 @@ _EMPTY_CANCEL_SECONDS = 60
 class StopLog:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.actions = journal, ActionLog(journal)
-        self.known = KnownStops(journal)
+        self.known, self.moves = KnownStops(journal), MoveLog(journal)
 
     def save(self, action: Action, placed: LiveStop | None = None) -> None:
         """A stop order counts as live from before it is sent."""
@@ -25,12 +26,21 @@ class StopLog:
         with self._journal.transaction(durable=True):
             self.actions.save(action)
             self._journal.set_fact(_EMPTY_CANCEL, None)
-            self.known.note_live([placed] if placed else ())
-            self.known.note_ended(stop.acknowledged)
+            if placed:
+                self.known.note_live([placed])
+                self.moves.note_placed(action.agent, placed)
+            ended = stop.acknowledged
             # One that Boros stored wrongly and would not cancel has failed, and is live.
             listed = stop.result.order_status if isinstance(stop.result, StopListed) else None
             if stop.places and stop.status == "failed" and not (listed and listed.is_active):
-                self.known.note_ended(stop.order_ids)
+                ended = stop.order_ids
+            self.known.note_ended(ended)
+            self.moves.note_ended(ended)
+
+    def expect_renewal(self, owner: str, old: str, new: str) -> None:
+        placings = ((s, self.actions.placing(s.order_id)) for s in self.known.listed(owner))
+        with self._journal.transaction(durable=True):
+            self.moves.expect(old, new, [s for s, by in placings if by and by.agent == old])
 
     def note_empty_cancel(self, market_id: int | None, live_ids: list[str]) -> None:
         self._journal.set_fact(_EMPTY_CANCEL, [time.time(), market_id, live_ids])

@@ -87,6 +87,8 @@ class _OfAgent(WalletResult):
     expiry_date: _Expiry = None
     all_agents_found: bool | None = None
     stops_ended: IfGiven[tuple[StopOrder, ...]] = None  # Null where they could not be read.
+    stops_moved: tuple[StopOrder, ...] | None = None
+    stops_not_moved: tuple[StopOrder, ...] | None = None
 
 
 class AgentSetup(_OfAgent):
@@ -117,7 +119,28 @@ class ExitCall(OpenInMarket):
     refusal: str | None = None
 
 
-class Exit(WalletResult):
+class InVault(Part):
+    market_id: int
+    collateral: str
+    value: Amount
+
+
+class Funds(Part):
+    token_id: int
+    symbol: str
+    amount: Amount
+    market_id: int | None = None
+    available_at: Time | None = None
+
+
+class _Remains(WalletResult):
+    remaining_vaults: tuple[InVault, ...] | None = None
+    remaining_collateral: tuple[Funds, ...] | None = None
+    pending_withdrawals: tuple[Funds, ...] | None = None
+
+
+class Exit(_Remains):
+    stops_ended: IfGiven[tuple[StopOrder, ...]] = None
     calls: (
         tuple[Annotated[ExitCall, BeforeValidator(lambda c: ExitCall.of(c, c.held))], ...] | None
     ) = None
@@ -142,7 +165,7 @@ class TrailEntry(Part):
     event: str
 
 
-class Action(_Transfer, _OfAgent, LimitChange, AgentAction):
+class Action(_Transfer, _OfAgent, _Remains, LimitChange, AgentAction):
     """Any action, of the agent or of the wallet. A trade that the owner approved is both."""
 
     collateral_balance: Amount | None = None

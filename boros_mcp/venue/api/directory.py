@@ -169,6 +169,10 @@ class Labels:
         found = self.markets.get(market_id)
         return found.symbol if found else f"market {market_id}"
 
+    def named(self, market_id: int) -> str:
+        found = self.markets.get(market_id)
+        return f"{found.symbol} (market {market_id})" if found else f"market {market_id}"
+
     def token(self, token_id: int) -> str:
         return asset.symbol if (asset := self.assets.get(token_id)) else f"token {token_id}"
 

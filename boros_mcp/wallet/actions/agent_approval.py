@@ -10,21 +10,23 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.key_errors import PasswordRequired
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
-from boros_mcp.protocol.abi import ROUTER
+from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.signing import approve_agent_message, next_nonce, recover_signer
 from boros_mcp.protocol.units import DAY, WAD, date_text
 from boros_mcp.risk.limits import Limits
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.relay import relay_approval
 from boros_mcp.wallet import failures
-from boros_mcp.wallet.actions import limits_form, revocation
+from boros_mcp.wallet.actions import limits_form, revocation, stop_sections
 from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Signature, Task, Transaction, WalletStep
@@ -38,7 +40,7 @@ _SEND_APPROVAL = "Send the approval"
 _POWERS = Section(
     "What the agent can do",
     points=[
-        "It can trade, provide liquidity, pay for gas and move margin between your Boros accounts.",
+        "It can trade, use vaults, fill the gas balance and move your collateral within Boros.",
         "It cannot withdraw, and cannot touch the tokens in your wallet.",
         "You can revoke it at any time.",
     ],
@@ -46,6 +48,11 @@ _POWERS = Section(
 _RISK = (
     "The limits are kept by this program, not by the chain. Someone who steals the key from this "
     "computer could trade away what you deposit, so deposit only what you can afford to lose."
+)
+_MOVING = "These move to the new agent"
+_GAP = (
+    "Revoking the old agent ends its stop orders, and the new one then places them again. That "
+    "takes up to half a minute, in which they cannot fire. This page tells you how it went."
 )
 _EACH_COMMAND = (
     "The key's password is needed by each command that trades: type it at the terminal's prompt, "
@@ -93,7 +100,7 @@ class ApproveAgent(Task):
 
     async def preview(self) -> Facts:
         facts = Facts(replaces=self._old, offer=await self._offer(self.owner).shown())
-        return facts | revocation.stops_ended(await self._old_stops()) if self._old else facts
+        return facts | stop_sections.stops_ended(await self._old_stops()) if self._old else facts
 
     async def screen(self, account: str | None) -> Screen:
         offer = self._offer(account)
@@ -114,14 +121,16 @@ class ApproveAgent(Task):
             ]
             note = "There is no keychain here, so a password encrypts the key. Tell no one."
             form.append(Fieldset("Protect the key", fields, note))
-        stops = await self._old_stops() if old else []
+        stops = await self._old_stops() if self._old else []
+        moving = await stop_sections.listed(self._profile.venue, self.owner or "", _MOVING, stops)
         return Screen(
-            "Your wallet approves a new agent: a key that stays encrypted on this computer, and "
-            "signs your assistant's trades on Boros.",
-            sections=[_POWERS, *revocation.stops_section("Revoking the old agent ends", stops)],
-            warnings=[*offer.warnings, _RISK],
+            "Boros is an exchange for trading funding rates. Here your wallet approves a new "
+            "agent: a key that stays encrypted on this computer and signs your assistant's trades.",
+            sections=[_POWERS, *moving],
+            warnings=[*offer.warnings, *([_GAP] if moving else []), _RISK],
             form=form,
             consequence=await self.consequence(account, {}),
+            fee=await network_fee(self.chain, self.owner, await self._renewal()) if old else None,
         )
 
     async def consequence(self, account: str | None, form: Form) -> str:
@@ -158,6 +167,9 @@ class ApproveAgent(Task):
                 hint="Make room on the disk, then try again.",
             ) from None
         self._staged[agent] = (key, terms)
+        if self._old:
+            with suppress(JournalUnavailable):
+                self._reader.log.expect_renewal(account, self._old, agent)
         self._tries += 1
         self._first_block = snapshot.head.number + 1
         if not (choices.revokes_old or self._relayed or await self._cannot_sign(account)):
@@ -216,15 +228,24 @@ class ApproveAgent(Task):
             rows.append(Row("Old agent, still approved", self._old))
         elif self._old:
             facts |= Facts(revoked=(self._old,), message="The old agent's stop orders have ended.")
-            facts |= revocation.stops_ended(stops)
+            facts |= stop_sections.stops_ended(stops)
             await revocation.forget(self._profile.keystore, account, [self._old])
+        moved, shown = await stop_sections.move(self, self._reader, account, agent, is_new=True)
         text = "Your assistant can now trade for you, within your limits."
-        return Ending("Agent approved", text, facts, [Section("", rows)])
+        return Ending("Agent approved", text, facts | moved, [Section("", rows), *shown])
 
     async def abandon(self) -> None:
         if not self._relayed:
             for agent in self._staged:
                 await self._profile.keystore.unstage(agent)
+
+    async def _renewal(self) -> Call:
+        """For its fee, which is the same with any key."""
+        assert self.owner and self._old
+        router, expiry = self.chain.contracts.router, (await self.chain.head()).time + DAY
+        revoke, _ = revocation.revoking(self.chain, self.owner, [self._old])
+        approve = router("approveAgent", (self.owner, MAIN_ACCOUNT, self.owner, expiry))
+        return router("tryAggregate", True, [revoke.data, approve.data])
 
     def _proof(self, account: str) -> ExpectedEvent:
         proof = ExpectedEvent.of(
@@ -255,7 +276,7 @@ class ApproveAgent(Task):
 
     async def _old_stops(self) -> list[Stop] | None:
         assert self.owner and self._old
-        return await revocation.stops_of(self._reader, self.owner, [self._old])
+        return await stop_sections.stops_of(self._reader, self.owner, [self._old])
 
     async def _old_approval(self) -> int | None:
         if not (self._old and self.owner):
@@ -319,10 +340,18 @@ async def unlock(profile: Profile, password: str) -> None:
 class AlreadySetUp(Task):
     tool = "setup_agent"
 
+    def __init__(self, reader: StopReader, owner: str, facts: Facts) -> None:
+        super().__init__(reader.venue.chain, owner, facts)
+        self._reader = reader
+
     async def begin(self) -> Ending:
+        """A renewal that was cut short may have left stop orders to move."""
+        agent = self.facts.agent_address
+        assert self.owner and agent
+        moved, _ = await stop_sections.move(self, self._reader, self.owner, agent)
         advice = "An approved agent is already in use. To replace it, pass force=true."
         advice = f"{advice} {self.facts.message or ''}".strip()
-        return Ending("", facts=Facts(message=advice, next_tool="agent_status"))
+        return Ending("", facts=moved | Facts(message=advice, next_tool="agent_status"))
 
 
 class SetupStep(WalletStep, frozen=True):
@@ -331,11 +360,11 @@ class SetupStep(WalletStep, frozen=True):
     force: bool
 
     async def task(self, profile: Profile, stops: StopReader) -> Task:
-        instead = None if self.force else await _instead_of_a_new_agent(profile)
+        instead = None if self.force else await _instead_of_a_new_agent(profile, stops)
         return instead or ApproveAgent(profile, stops, self.days)
 
 
-async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
+async def _instead_of_a_new_agent(profile: Profile, stops: StopReader) -> Task | None:
     if await enrolment.recover(profile):
         return Unlock(profile)
     if not (current := profile.keystore.identity()):
@@ -352,4 +381,4 @@ async def _instead_of_a_new_agent(profile: Profile) -> Task | None:
         if not profile.is_for_one_command:
             return Unlock(profile)
         facts |= Facts(message=f"{error.message} {_EACH_COMMAND}")
-    return AlreadySetUp(chain, owner, facts)
+    return AlreadySetUp(stops, owner, facts)

@@ -2,22 +2,29 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.known_stops import LiveStop
+from boros_mcp.execution.picture_reader import PictureReader
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.portfolio.picture import KnownStop
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
-from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import Size, about, rate_text
+from boros_mcp.protocol.ids import Side, to_hex
+from boros_mcp.protocol.units import Rate, Size, about, rate_text
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.rpc import RpcUnavailable
-from boros_mcp.wallet.actions import exit_plan, revocation
+from boros_mcp.wallet.actions import exit_plan, revocation, stop_sections
 from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.actions.exit_plan import ExitCall, OpenMarket
+from boros_mcp.wallet.actions.remains import Remains
+from boros_mcp.wallet.actions.vault_exit import VaultExit
 from boros_mcp.wallet.facts import Facts, Open, PlannedCall
-from boros_mcp.wallet.screen import Row, Screen, Section
+from boros_mcp.wallet.network_fee import network_fee
+from boros_mcp.wallet.screen import Guidance, NetworkFee, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 from boros_mcp.wallet.wallet_rpc import WalletRpc
 
@@ -27,7 +34,12 @@ _LEAD = (
     "One transaction from your wallet revokes every agent, cancels every order and closes every "
     "position. It does not use Boros's servers. Your funds stay on Boros until you withdraw them."
 )
-_LIQUIDITY = "AMM liquidity is not removed. Only a new agent can do that."
+_VAULTS = "Your wallet cannot take money out of a vault by itself. The next page does that."
+_VAULTS_HINT = (
+    "See data.remainingVaults. The owner takes it out from the page's result, with Continue. "
+    "emergency_exit gives that page again."
+)
+_WITHDRAW = "To get your collateral back into your wallet, ask your assistant to withdraw it."
 _OTHER_RPC = "The configured RPC is not usable, so this page reads the chain through your wallet."
 
 
@@ -77,40 +89,73 @@ def _planned(call: ExitCall) -> PlannedCall:
     )
 
 
+def _useful(calls: Sequence[ExitCall]) -> list[ExitCall]:
+    return [c for c in calls if not c.refusal and (c.kind != "close" or c.fill.size)]
+
+
+def _as_live(stop: KnownStop) -> LiveStop:
+    where = (to_hex(stop.acc), stop.market_id, stop.side)
+    return LiveStop(stop.order_id, *where, stop.size, stop.kind, stop.trigger or Rate(0), 0)
+
+
+def _stops_ended(stops: Sequence[LiveStop] | None) -> Facts:
+    return stop_sections.stops_ended(None if stops is None else (s.as_listed() for s in stops))
+
+
+def _unprotected(each: OpenMarket, ended: Sequence[LiveStop] | None) -> str:
+    book = (each.account.acc, each.market.market_id)
+    had_one = any((stop.acc, stop.market_id) == book for stop in ended or ())
+    cause = "Its stop order has ended" if had_one else "No stop order can work"
+    return (
+        f"Nothing protects your {Side.of(each.position.size).word} in {each.name}. {cause}, "
+        "because no agent is approved."
+    )
+
+
+def _filled(*sections: Section) -> list[Section]:
+    return [section for section in sections if section.rows or section.points]
+
+
 class ExitStep(WalletStep, frozen=True):
     kind: Literal["emergency_exit"] = "emergency_exit"
     owner: str | None = None
 
     async def task(self, profile: Profile, stops: StopReader) -> Task:
-        return EmergencyExit(profile, self.owner or profile.keystore.owner())
+        return EmergencyExit(profile, stops, self.owner or profile.keystore.owner())
 
 
 class EmergencyExit(SearchingTask):
     tool, title, button = "emergency_exit", "Emergency exit", "Exit everything"
     dangerous = True
 
-    def __init__(self, profile: Profile, owner: str | None) -> None:
+    def __init__(self, profile: Profile, stops: StopReader, owner: str | None) -> None:
         super().__init__(profile, owner)
         self.wallet_rpc: WalletRpc = WalletRpc()
         self._holdings = profile.venue.holdings
         self._asked: Sequence[str] = ()
+        self._profile, self._reader = profile, stops
+        self._stops: dict[str, list[LiveStop]] = {}
+        self._pictures = PictureReader(profile.venue, stops)
+        self._has_vaults = False
+        self.guide = self
 
     async def preview(self) -> Facts:
         if not self.owner:
             return Facts(message="The page finds all that the connected wallet has open.")
         await (search := self.search(self.owner)).catch_up()
-        is_complete, (agents, calls) = search.is_complete, await self._plan(self.owner)
+        is_complete, (agents, calls, remains) = search.is_complete, await self._plan(self.owner)
         planned = tuple(map(_planned, calls))
-        return Facts(calls=planned, agents=tuple(agents), all_agents_found=is_complete)
+        facts = Facts(calls=planned, agents=tuple(agents), all_agents_found=is_complete)
+        return facts | remains.facts | _stops_ended(await self._read_stops(self.owner))
 
     async def screen(self, account: str | None) -> Screen:
         await self._choose_node()
         warnings = [_OTHER_RPC] if self.chain.rpc is self.wallet_rpc else []
         if account is None or (warnings and not self.wallet_rpc.is_attended):
-            return Screen(_LEAD, warnings=warnings)
+            return Screen(_LEAD, warnings=warnings, fee=NetworkFee())
         doubts = self.search(account).warnings  # Before the agents, which may grow meanwhile.
         try:
-            agents, calls = await self._plan(account)
+            agents, calls, remains = await self._plan(account)
         except RpcUnavailable:
             if warnings:
                 raise
@@ -127,19 +172,27 @@ class EmergencyExit(SearchingTask):
         nothing = Section(
             "", points=[found if doubts else "This account has no agent, order or position."]
         )
+        stops, useful = await self._read_stops(account), _useful(calls)
+        staying = _filled(
+            remains.stops("Stop orders that end with their agent", stops or ()),
+            Section("Vaults, which take one more step", remains.vaults),
+            Section("Stays on Boros, and stays yours", remains.funds),
+        )
+        call = exit_plan.aggregate(self.chain, useful, all_or_nothing=True) if useful else None
         return Screen(
             _LEAD,
-            sections=[section for section in sections if section.rows] or [nothing],
-            warnings=[*warnings, *doubts, _LIQUIDITY],
+            sections=[*(_filled(*sections) or [nothing]), *staying],
+            warnings=[*warnings, *doubts, *([_VAULTS] if remains.vaults else [])],
             steps=[_STEP] if calls else [],
+            fee=await network_fee(self.chain, account, call) if call else None,
         )
 
     async def next(self, account: str, form: Form) -> Transaction | Ending:
         await self._choose_node()
         await self.search(account).catch_up()
-        self._asked, calls = await self._plan(account)
-        useful = [c for c in calls if not c.refusal and (c.kind != "close" or c.fill.size)]
-        if not useful:
+        self._asked, calls, _ = await self._plan(account)
+        await self._read_stops(account)
+        if not (useful := _useful(calls)):
             return await self._ending(account)
         gas = await exit_plan.gas_for(self.chain, account, useful)
         return Transaction(_STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas)
@@ -147,6 +200,26 @@ class EmergencyExit(SearchingTask):
     async def proved(self, account: str, event: Event) -> Ending:
         await self.search(account).catch_up()
         return await self._ending(account, event.block)
+
+    async def guidance(self, owner: str | None) -> Guidance:
+        if not self._has_vaults:
+            return Guidance((), "", "")
+        lead = "It takes one more transaction, and Boros's servers. You see the amounts first."
+        return Guidance((), "Next: take your money out of vaults", lead, has_next=True)
+
+    async def follow(self, owner: str, form: Form) -> Task:
+        task = VaultExit(self._profile, owner)
+        task.guide = _BackToExit(self._profile, self._reader)
+        return task
+
+    async def _read_stops(self, account: str) -> list[LiveStop] | None:
+        """As last known, since the exit waits for nothing but the chain. None if unknown."""
+        if self._stops.get(account) is None and self.chain.rpc is not self.wallet_rpc:
+            with suppress(BorosError, OSError):
+                picture = await self._pictures.read(account, ask_boros=False)
+                if picture.stops is not None:
+                    self._stops[account] = [_as_live(stop) for stop in picture.stops]
+        return self._stops.get(account)
 
     async def _choose_node(self) -> None:
         if self.chain.rpc is self.wallet_rpc:
@@ -165,9 +238,10 @@ class EmergencyExit(SearchingTask):
         self.release()
         self._searches.clear()
 
-    async def _plan(self, account: str) -> tuple[list[str], list[ExitCall]]:
+    async def _plan(self, account: str) -> tuple[list[str], list[ExitCall], Remains]:
         agents, held = await asyncio.gather(self.approved(account), self._holdings.read(account))
-        return list(agents), await exit_plan.plan(self.chain, account, list(agents), held)
+        calls = await exit_plan.plan(self.chain, account, list(agents), held)
+        return list(agents), calls, Remains(held, self._profile.venue.directory)
 
     async def _ending(self, account: str, block: int = 0) -> Ending:
         """Reports what the chain shows now, not what was planned."""
@@ -177,24 +251,53 @@ class EmergencyExit(SearchingTask):
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
         left = exit_plan.open_markets(held)
-        facts = Facts(
+        remains, stops = Remains(held, self._profile.venue.directory), self._stops.get(account)
+        self._has_vaults = any(share.lp for share in held.amms.values())
+        facts = remains.facts | Facts(
             revoked=tuple(revoked),
             local_key_cleared=await revocation.forget(self._keystore, account, revoked),
             remaining=tuple(map(_open, left)),
             remaining_agents=tuple(agents),
             all_agents_found=not doubt,
-            message=_LIQUIDITY + doubt,
+            message=(_WITHDRAW if remains.funds else "") + doubt or None,
         )
-        if not agents and not left:
-            text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
-            return Ending("You are out", text, facts)
+        ended = stops if revoked else []
+        facts |= _stops_ended(ended)
+        bare = [each for each in left if each.position.size and not agents]
+        facts |= Facts(warnings=tuple(_unprotected(each, ended) for each in bare))
         rows = [Row("Agent", agent) for agent in agents]
         rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
         rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
-        text = "Not all could be closed" + (
-            "." if agents or doubt else ", but no agent remains approved."
+        sections = _filled(
+            Section("Still open", rows),
+            Section("Still in vaults", remains.vaults),
+            remains.stops("Stop orders that have ended", ended or ()),
+            Section("Still yours on Boros", remains.funds, [_WITHDRAW] if remains.funds else []),
         )
-        text += f"{doubt} The exit can be run again."
-        hint = "See data.remaining. Call emergency_exit again once the market can take it."
-        error = Problem("PARTIAL", text, hint)
-        return Ending("Some of it remains", text, facts, [Section("Still open", rows)], error)
+        if rows:
+            text = "Not all could be closed"
+            text += "." if agents or doubt else ", but no agent remains approved."
+            text += f"{doubt} The exit can be run again."
+            hint = "See data.remaining. Call emergency_exit again once the market can take it."
+            error = Problem("PARTIAL", text, f"{hint} {_VAULTS_HINT}" if remains.vaults else hint)
+            return Ending("Some of it remains", text, facts, sections, error)
+        text = f"No {'known ' if doubt else ''}agent, order or position remains.{doubt}"
+        if not remains.vaults:
+            return Ending("You are out", text, facts, sections)
+        text += " Your money in vaults is still at risk there."
+        error = Problem("PARTIAL", text, _VAULTS_HINT)
+        return Ending("Money remains in vaults", text, facts, sections, error)
+
+
+class _BackToExit:
+    """The exit revokes the one-time agent, and says what is left."""
+
+    def __init__(self, profile: Profile, stops: StopReader) -> None:
+        self._profile, self._stops = profile, stops
+
+    async def guidance(self, owner: str | None) -> Guidance:
+        lead = "It revokes the one-time agent, if you approved it, and shows what is left."
+        return Guidance((), "Next: finish the exit", lead, has_next=True)
+
+    async def follow(self, owner: str, form: Form) -> Task:
+        return EmergencyExit(self._profile, self._stops, owner)

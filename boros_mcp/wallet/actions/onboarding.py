@@ -72,8 +72,11 @@ class Onboarding:
         token_id = limits_form.number(form, names.token, "Token") // WAD
         if not (amount := limits_form.number(form, names.amount, "Amount")):
             raise limits_form.invalid("Amount", "to be above 0")
-        if token_id not in await self._venue.directory.collaterals():
+        if not (asset := (await self._venue.directory.collaterals()).get(token_id)):
             raise limits_form.invalid("Token", "one of the tokens in the list")
+        if amount * 10**asset.decimals % WAD:
+            wanted = f"at most {asset.decimals} decimals for {asset.symbol}"
+            raise limits_form.invalid("Amount", wanted)
         step = TransferStep(
             kind="vault_pay_treasury" if is_gas else "deposit",
             token_id=token_id,

@@ -12,15 +12,17 @@ from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
-from boros_mcp.protocol.units import date_text, percent_text, to_wad
+from boros_mcp.protocol.units import date_text
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
-from boros_mcp.venue.lanes import way_out
+from boros_mcp.wallet.actions import stop_sections
 from boros_mcp.wallet.actions.agent_search import SearchingTask
-from boros_mcp.wallet.facts import Facts, StopFacts
+from boros_mcp.wallet.actions.stop_sections import stops_ended, stops_of
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Row, Screen, Section
+from boros_mcp.wallet.screen import NetworkFee, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
 
 
@@ -44,29 +46,6 @@ async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
     return before is not None and keystore.identity() is None
 
 
-async def stops_of(reader: StopReader, owner: str, agents: Collection[str]) -> list[Stop] | None:
-    """The live stop orders that these agents signed here. None if they cannot be read."""
-    if not reader.keys.key_id(owner):
-        return []
-    with way_out():
-        stops = await if_available(reader.active_now(owner))
-    if stops is None:
-        return None
-    signers = reader.signers(stops)
-    return [stop for stop in stops if signers.get(stop.order_id) in agents]
-
-
-def stops_section(title: str, stops: list[Stop] | None) -> list[Section]:
-    points = [
-        f"The {stop.order_type.in_words} at {percent_text(to_wad(stop.stop_apr))} "
-        f"in market {stop.market_id}"
-        for stop in stops or ()
-    ]
-    if stops is None:
-        points = ["Any stop-loss or take-profit that it placed. They cannot be listed just now."]
-    return [Section(title, points=points)] if points else []
-
-
 def _agents_section(title: str, approved: Mapping[str, int], after: str | None = None) -> Section:
     rows = [
         row
@@ -84,10 +63,6 @@ def _others_section(others: Mapping[str, int]) -> list[Section]:
 
 def _others_text(others: Collection[str]) -> str:
     return f" Still approved: {', '.join(others)}." if others else ""
-
-
-def stops_ended(stops: list[Stop] | None) -> Facts:
-    return Facts(stops_ended=None if stops is None else tuple(map(StopFacts.of, stops)))
 
 
 class RevokeStep(WalletStep, frozen=True):
@@ -142,15 +117,18 @@ class Revoke(SearchingTask):
             ],
         )
         if account is None:
-            return Screen(lead, sections=[effects])
+            return Screen(lead, sections=[effects], fee=NetworkFee())
         search = self.search(account)
         warnings, may_find_more = search.warnings, search.is_running and not self._agent
         if not (approved := await self._targets(account)) and not may_find_more:
             return Screen(lead, obstacle=(await self._nothing(account)).message)
-        stops = stops_section("This ends", await self._read_stops(account, approved))
+        ending = await self._read_stops(account, approved)
+        stops = await stop_sections.listed(self._reader.venue, account, "This ends", ending)
         others = _others_section(await self._others(account, approved))
         sections = [_agents_section("", approved, "Revoked"), effects, *stops, *others]
-        return Screen(lead, None, sections, warnings, steps=[self.title])
+        call = revoking(self.chain, account, approved)[0] if approved else None
+        fee = await network_fee(self.chain, account, call)
+        return Screen(lead, None, sections, warnings, steps=[self.title], fee=fee)
 
     async def next(self, account: str, form: Form) -> Transaction:
         self._asked = await self._to_revoke(account)
@@ -184,6 +162,13 @@ class Revoke(SearchingTask):
         if facts.api_key_revoked:
             with suppress(OSError):
                 self._reader.keys.forget()
+        sections = _others_section(others)
+        if working := self._keystore.identity():  # A renewal may have left the old agent approved.
+            moved, shown = await stop_sections.move(self, self._reader, account, working.agent)
+            facts, sections = facts | moved, [*shown, *sections]
+        else:
+            title, venue = "No longer protecting your positions", self._reader.venue
+            sections += await stop_sections.listed(venue, account, title, self._stops)
         if left:
             text = (
                 f"Another agent was found after the wallet was asked, and is still approved.{doubt}"
@@ -192,7 +177,7 @@ class Revoke(SearchingTask):
             still = _agents_section("Still approved", others)
             return Ending("An agent remains", text, facts, [still], error)
         text = "The agent can no longer act for you. Your positions and resting orders remain."
-        return Ending("Revoked", text + doubt, facts, _others_section(others))
+        return Ending("Revoked", text + doubt, facts, sections)
 
     def _key_id(self, owner: str) -> str | None:
         working = self._keystore.identity()

@@ -1,12 +1,12 @@
 """The page on which the owner approves one previewed action that is beyond the limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from boros_mcp.execution.approval import Approval, NeedsApproval
 from boros_mcp.execution.engine import Engine
-from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal, Expected
+from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal, Expected, Fill
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import about, health_text, rate_text, usd_text
@@ -83,10 +83,13 @@ def _figures(title: str, trade: Expected | Outcome) -> list[Section]:
     paying = trade.details if isinstance(trade.details, AmmDeposit | AmmWithdrawal) else leg
 
     def cash(amount: int) -> str:
-        return about(amount, paying.collateral if paying else "")
+        text = about(amount, paying.collateral if paying else "")
+        if leg and leg.size_usd and leg.size:
+            return f"{text} ({usd_text(amount * leg.size_usd // leg.size)})"
+        return text
 
     figures: list[tuple[str, int | None, Callable[[int], str]]] = [
-        ("Size", leg.size_usd if leg else None, usd_text),
+        ("Size, in dollars of notional", leg.size_usd if leg else None, usd_text),
         ("Filled at once", (leg.filled_size or None) if leg else None, cash),
         ("Left on the book", (leg.resting_size or None) if leg else None, cash),
         ("Average rate", leg.average_apr if leg else None, rate_text),
@@ -97,4 +100,22 @@ def _figures(title: str, trade: Expected | Outcome) -> list[Section]:
         ("Liquidation rate", after.liquidation_apr if after else None, rate_text),
     ]
     rows = [Row(label, text(figure)) for label, figure, text in figures if figure is not None]
+    rows = [*_batch_rows(trade.legs), *rows]
     return [Section(title, rows)] if rows else []
+
+
+def _batch_rows(legs: Sequence[Fill]) -> list[Row]:
+    if len(legs) < 2:
+        return []
+    rows = [
+        Row(
+            f"{leg.side.word.capitalize()} in {leg.symbol}",
+            about(leg.size, leg.collateral) if leg.size_usd is None else usd_text(leg.size_usd),
+            note=f"Filled at once: {about(leg.filled_size, leg.collateral)}. "
+            f"Fee: {about(leg.fee, leg.collateral)}.",
+        )
+        for leg in legs
+    ]
+    if all(leg.size_usd is not None for leg in legs):
+        rows.append(Row("Notional in all", usd_text(sum(leg.size_usd or 0 for leg in legs))))
+    return rows

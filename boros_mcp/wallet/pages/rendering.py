@@ -14,6 +14,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
+from boros_mcp.wallet.pages.glossary import terms_in
 from boros_mcp.wallet.pages.site import Site
 from boros_mcp.wallet.screen import Guidance
 
@@ -66,7 +67,12 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
     shown, guidance = await link.screen(account), await guidance_of(link)
     owner, guided = link.task.owner, guidance if link.leads_on else None
     context = {"link": link, "screen": shown, "guidance": guidance, "account": owner or account}
-    parts = ("milestones", "summary", "fields", "progress")
+    parts = {
+        name: render(f"parts/{name}.html", site.network, eth_price=site.eth_price, **context)
+        for name in ("milestones", "summary", "fields", "progress")
+    }
+    terms = terms_in(parts["summary"] + parts["fields"])
+    parts["glossary"] = render("parts/glossary.html", site.network, terms=terms)
     return {
         "version": version,
         "phase": link.phase,
@@ -77,10 +83,10 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "mayLand": link.may_land,
         "requests": link.requests,
         "hasNote": bool(link.note),
-        "guiding": bool(guided and guided.fields),
-        "keepsChanging": link.may_change or bool(guided and (guided.fields or guided.example)),
+        "guiding": bool(guided and guided.leads_on),
+        "keepsChanging": link.may_change or bool(guided and (guided.leads_on or guided.example)),
         "secondsLeft": max(0, int(LIFETIME_SECONDS - link.opened.age)),
-        "parts": {name: render(f"parts/{name}.html", site.network, **context) for name in parts},
+        "parts": parts,
     }
 
 

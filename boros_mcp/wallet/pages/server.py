@@ -84,6 +84,10 @@ async def _body(request: web.Request, link: Link) -> bytes:
     return await request.clone(client_max_size=limit).read()
 
 
+async def _last_result(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(WEB_DIR / "static" / "last-result.js")
+
+
 @web.middleware
 async def _show_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A refusal is an ordinary answer here: the page shows it, and the link stays open."""
@@ -130,6 +134,8 @@ class Pages:
                 web.post("/w/{token}/decline", self._decline),
                 web.post("/w/{token}/wallet", self._built_in_wallet),
                 web.post("/r/{token}/reads", self._reads),
+                # A service worker answers only for the folder that it is served from.
+                web.get("/r/last-result.js", _last_result),
                 web.get("/r/{token}", self._page),
                 web.get("/r/{token}/state", self._state),
                 web.post("/r/{token}/continue", self._continue),

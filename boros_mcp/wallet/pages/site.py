@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 
 from boros_mcp.protocol.network import Network
 from boros_mcp.settings import Settings
+from boros_mcp.venue.api.directory import Directory
 from boros_mcp.venue.http import Http
 from boros_mcp.venue.venue import Venue
 from boros_mcp.wallet.task import Task
@@ -22,6 +23,13 @@ class Site:
     launches_browser: bool
     public_origin: str | None
     built_in_wallet: str | None = field(repr=False)
+    directory: Directory = field(repr=False)
+
+    @property
+    def eth_price(self) -> int:
+        """As last seen, or 0. The emergency exit must not wait for the API."""
+        assets = self.directory.known.assets.values()
+        return next((asset.price for asset in assets if asset.symbol == "WETH"), 0)
 
     @classmethod
     def of(cls, settings: Settings, venue: Venue, public_origin: str | None) -> Self:
@@ -30,7 +38,15 @@ class Site:
         public_rpc = Settings.model_fields["rpc_url"].default if venue.network.is_live else None
         rpc_url = urljoin(built_in, "rpc") if built_in else public_rpc
         launches_browser = not (settings.no_browser or public_origin)
-        return cls(venue.network, venue.http, rpc_url, launches_browser, public_origin, built_in)
+        return cls(
+            venue.network,
+            venue.http,
+            rpc_url,
+            launches_browser,
+            public_origin,
+            built_in,
+            venue.directory,
+        )
 
 
 @dataclass(frozen=True)

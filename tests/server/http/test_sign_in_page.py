@@ -6,10 +6,11 @@ from decimal import Decimal
 
 import pytest
 from mcp.client.oauth import BrowserAuth
+from playwright.async_api import expect
 
-from boros_mcp.sandbox.actors import OTHER
+from boros_mcp.sandbox.actors import OTHER, OWNER, private_key
 from tests.server.http.connector import Connector, query_of
-from tests.server.http.served import ORDER, tool_names
+from tests.server.http.served import ORDER, envelope, tool_names
 from tests.support.browser import REJECTED
 
 SIGN = "eth_signTypedData_v4"
@@ -108,4 +109,40 @@ async def test_declining_returns_to_the_client_without_a_code(serve, browser):
     assert query_of(tab.page.url)["error"] == "access_denied"
     assert "code" not in query_of(tab.page.url)
     assert (await served.http.get(page)).status_code == 404
+    browser.excuse("404")
+
+
+async def test_the_sandboxs_wallet_signs_in_and_signs_nothing_else(serve, browser):
+    served = await serve()
+    connector, back = Connector(served, None), f"{served.origin}/healthz"
+    await connector.register(redirect_uris=[back])
+    page = (await connector.authorize(redirect_uri=back)).headers["Location"]
+    tab = await browser.open(page)
+    await tab.shows("Sandbox wallet")
+    await tab.inspect("sign-in-sandbox")
+    path, own = page.replace("?", "/wallet?"), {"Origin": served.origin}
+    for method in (SIGN, "eth_sendTransaction"):
+        call = {"method": method, "params": ["0x", "{}"]}
+        assert (await served.http.post(path, json=call, headers=own)).status_code == 400
+
+    await tab.click("Sign in")
+
+    await tab.page.wait_for_url("**/healthz?*")
+    assert query_of(tab.page.url)["code"]
+    browser.excuse("404")
+
+
+async def test_an_open_dashboard_ends_when_its_client_is_signed_out(serve, browser, cli):
+    served = await serve()
+    connector = Connector(served, private_key(OWNER))
+    await connector.register()
+    reply = await served.call("open_dashboard", {}, (await connector.sign_in())["access_token"])
+    tab = await browser.open(envelope(reply)["data"]["url"])
+    await tab.shows("$150,000.00")
+
+    await cli("serve", "sign-out", "all")
+    await tab.page.reload()
+
+    await expect(tab.page.locator("h1")).to_have_text("This link is not open")
+    await tab.inspect("link-closed")
     browser.excuse("404")

@@ -4,9 +4,12 @@ Anyone can open one, so it shows nothing of the owner, and only the browser that
 owner's signature learns the code.
 """
 
+import json
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import Request
@@ -21,6 +24,8 @@ from boros_mcp.protocol.units import DAY
 from boros_mcp.server.http.access import READ, SCOPES
 from boros_mcp.server.http.oauth.provider import GRANT_SECONDS, Asking, Provider
 from boros_mcp.server.http.oauth.store import TokenStore
+from boros_mcp.server.http.settings import is_loopback
+from boros_mcp.venue.http import NoReply
 from boros_mcp.wallet.pages.guard import HEADERS
 from boros_mcp.wallet.pages.rendering import render
 from boros_mcp.wiring import App
@@ -52,6 +57,11 @@ class _Answer(BaseModel):
     signed: _Signed | None = None
 
 
+class _WalletCall(BaseModel):
+    method: Literal["eth_accounts", "eth_requestAccounts", "eth_chainId", "eth_signTypedData_v4"]
+    params: list[str] = []
+
+
 @dataclass(frozen=True)
 class _Waiting:
     asking: Asking
@@ -66,9 +76,17 @@ class SignIn:
         self._owner = owner
         self._origin = origin
         self._waiting: dict[str, _Waiting] = {}
+        # It signs for whoever asks, so only a server for this computer alone offers it.
+        is_local = is_loopback(urlsplit(origin).hostname)
+        is_offered = is_local and not app.venue.network.is_live
+        self._built_in_wallet = app.settings.sandbox_wallet if is_offered else None
 
     def routes(self) -> list[Route]:
-        return [Route(PATH, self._page), Route(PATH, self._answer, methods=["POST"])]
+        return [
+            Route(PATH, self._page),
+            Route(PATH, self._answer, methods=["POST"]),
+            Route(f"{PATH}/wallet", self._wallet, methods=["POST"]),
+        ]
 
     def _ask(self, asking: Asking) -> str:
         values = {
@@ -109,6 +127,7 @@ class SignIn:
             days=_DAYS,
             setup={
                 "request": key,
+                "builtInWallet": self._built_in_wallet and f"{PATH}/wallet?request={key}",
                 "chain": {"chainId": hex(network.chain_id), "chainName": network.name},
                 "messages": {level: each.to_json() for level, each in waiting.messages.items()},
             },
@@ -134,6 +153,21 @@ class SignIn:
         else:
             redirect = self.provider.decline(waiting.asking)
         return JSONResponse({"redirect": redirect}, headers=HEADERS)
+
+    async def _wallet(self, request: Request) -> Response:
+        """The sandbox's wallet, which signs nothing here but this sign-in's own messages."""
+        waiting = self._find(request.query_params.get("request", ""))
+        is_own = request.headers.getlist("origin") == [self._origin]
+        if not (self._built_in_wallet and waiting and is_own):
+            return _refusal(404, _GONE)
+        with suppress(ValueError, IndexError, NoReply):
+            call = _WalletCall.model_validate_json(await request.body())
+            own = [message.to_json() for message in waiting.messages.values()]
+            if call.method != "eth_signTypedData_v4" or json.loads(call.params[1]) in own:
+                http, body = self._app.venue.http, call.model_dump()
+                reply = await http.request("POST", self._built_in_wallet, json=body)
+                return JSONResponse(reply.json(), headers=HEADERS)
+        return _refusal(400, "The sandbox's wallet did not take the request.")
 
     async def _check(self, waiting: _Waiting, signed: _Signed) -> Response | None:
         if not (message := waiting.messages.get(signed.level)):

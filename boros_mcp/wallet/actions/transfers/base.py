@@ -12,8 +12,9 @@ from boros_mcp.protocol.units import WAD, Cash, Usd, about, health_text, usd_tex
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import BalanceChange, Balances, Facts
+from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Figure, Row, Screen, Section
+from boros_mcp.wallet.screen import Figure, NetworkFee, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction
 
 
@@ -64,13 +65,19 @@ class TransferTask(Task):
     def after(self, now: Funds) -> Funds:
         raise NotImplementedError
 
-    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
+    def call(self) -> Call:
+        raise NotImplementedError
+
+    def proof(self, account: str, now: Funds) -> ExpectedEvent:
         raise NotImplementedError
 
     def ending(self, now: Funds, event: Event) -> Ending:
         raise NotImplementedError
 
     def warnings(self, now: Funds) -> Sequence[str]:
+        return ()
+
+    async def more_rows(self, account: str, *, is_refused: bool) -> Sequence[Row]:
         return ()
 
     def shown_amount(self, now: Funds | None) -> int:
@@ -108,10 +115,14 @@ class TransferTask(Task):
         ]
         details = Section("Contracts", contracts, folded=True)
         lead = self.lead.format(margin=self._margin_name)
-        if now is None:
-            return Screen(lead, figure, [details])
+        if not (account and now):
+            return Screen(lead, figure, [details], fee=NetworkFee())
         refusal = self.refusal(now)
-        changes = Section("Balances", self._rows(now, None if refusal else self.after(now)))
+        rows = self._rows(now, None if refusal else self.after(now))
+        changes = Section(
+            "Balances", [*rows, *await self.more_rows(account, is_refused=bool(refusal))]
+        )
+        call = self._allowance() if self._must_allow(now) else self.call()
         return Screen(
             lead,
             figure,
@@ -119,22 +130,25 @@ class TransferTask(Task):
             self.warnings(now),
             steps=[*([self._allowing] if self._must_allow(now) else []), self._step],
             obstacle=refusal.message if refusal else None,
+            fee=await network_fee(self.chain, account, None if refusal else call),
         )
 
     async def next(self, account: str, form: Form) -> Transaction:
         now = await self._checked(account)
         if not self._must_allow(now):
-            return Transaction(self._step, *self.call(account, now))
+            return Transaction(self._step, self.call(), self.proof(account, now))
 
         async def allowed() -> bool:
             return not self._must_allow(await self._funds(account))
 
-        call = TOKEN.call(self.token.address, "approve", self.chain.network.router, self.amount)
-        return Transaction(self._allowing, call, until=allowed)
+        return Transaction(self._allowing, self._allowance(), until=allowed)
 
     async def proved(self, account: str, event: Event) -> Ending:
         now, self.is_proved = await self._funds(account), True
         return replace(self.ending(now, event), sections=[Section("Balances now", self._rows(now))])
+
+    def _allowance(self) -> Call:
+        return TOKEN.call(self.token.address, "approve", self.chain.network.router, self.amount)
 
     def _usd(self, amount: int) -> Usd:
         return Usd(self.token.cash(amount) * (self._price or 0) // WAD)

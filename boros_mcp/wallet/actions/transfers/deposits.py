@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
-from boros_mcp.protocol.units import WAD, usd_text
+from boros_mcp.protocol.units import WAD, cents_text, usd_text
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.client import Api
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.screen import Row
 from boros_mcp.wallet.task import Ending, Stray
 
 _AMPLE_GAS_USD = 100 * WAD
@@ -27,11 +31,13 @@ class Deposit(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount, margin=self.amount)
 
-    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
-        call = self.chain.contracts.router(
+    def call(self) -> Call:
+        return self.chain.contracts.router(
             "vaultDeposit", MAIN_ACCOUNT, self.token.token_id, self.market_id, self.amount
         )
-        return call, self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
+
+    def proof(self, account: str, now: Funds) -> ExpectedEvent:
+        return self._proof("VaultDeposit", acc=self._acc(account), unscaledAmount=self.amount)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         text = f"{self.token.text(self.amount)} is in your {self._margin_name}."
@@ -50,6 +56,7 @@ class PayTreasury(TransferTask):
     touches_margin = False
     takes_from_wallet = True
     verb = "Pay"
+    api: Api
     lead = (
         "Boros sends your assistant's trades to the chain, and charges their gas to a dollar "
         "balance. This pays into that balance from your wallet."
@@ -61,13 +68,22 @@ class PayTreasury(TransferTask):
             return [f"{usd_text(usd)} is far more than gas needs. Is the amount right?", final]
         return [final]
 
+    async def more_rows(self, account: str, *, is_refused: bool) -> Sequence[Row]:
+        usd = await if_available(indexer.gas_balance(self.api, account))
+        if usd is None:
+            return [Row("Gas balance", "Unknown: Boros does not answer")]
+        more = 0 if is_refused else self._usd(self.amount)
+        return [Row("Gas balance", cents_text(usd), cents_text(usd + more) if more else None)]
+
     def after(self, now: Funds) -> Funds:
         return self._moved(now, wallet=-self.amount)
 
-    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
-        call = self.chain.contracts.router("vaultPayTreasury", self.token.token_id, self.amount)
+    def call(self) -> Call:
+        return self.chain.contracts.router("vaultPayTreasury", self.token.token_id, self.amount)
+
+    def proof(self, account: str, now: Funds) -> ExpectedEvent:
         scaled = self.amount * self.token.scale
-        return call, self._proof("PayTreasury", user=self._acc(account), amount=scaled)
+        return self._proof("PayTreasury", user=self._acc(account), amount=scaled)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."

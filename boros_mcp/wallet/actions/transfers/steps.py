@@ -64,6 +64,8 @@ class TransferStep(WalletStep, frozen=True):
         task = _TASKS[self.kind](chain, profile.keystore.owner(), token, amount, price, market)
         if isinstance(task, CancelWithdraw):
             task.force = self.force
+        elif isinstance(task, PayTreasury):
+            task.api = profile.venue.api
         elif isinstance(task, Deposit):
             market_id = market[0] if market else None
             task.facts |= Facts(margin_type="isolated" if market else "cross", market_id=market_id)

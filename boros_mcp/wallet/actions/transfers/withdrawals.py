@@ -55,14 +55,17 @@ class Withdraw(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=-self.amount, pending=self.amount)
 
-    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
+    def call(self) -> Call:
         token_id = self.token.token_id
-        call = self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
+        return self.chain.contracts.router("requestVaultWithdrawal", token_id, self.amount)
+
+    def proof(self, account: str, now: Funds) -> ExpectedEvent:
+        token_id = self.token.token_id
         # The event gives the total, and an earlier request may be paid out meanwhile.
         # Any request that the wallet still holds may come first, too.
         self._totals |= {self.amount + before for before in (0, now.pending, *self._totals)}
         totals = sorted(self._totals)
-        return call, self._proof(
+        return self._proof(
             "VaultWithdrawalRequested", root=account, tokenId=token_id, totalUnscaledAmount=totals
         )
 
@@ -104,10 +107,12 @@ class CancelWithdraw(TransferTask):
     def after(self, now: Funds) -> Funds:
         return self._moved(now, margin=now.pending, pending=-now.pending)
 
-    def call(self, account: str, now: Funds) -> tuple[Call, ExpectedEvent]:
+    def call(self) -> Call:
+        return self.chain.contracts.router("cancelVaultWithdrawal", self.token.token_id)
+
+    def proof(self, account: str, now: Funds) -> ExpectedEvent:
         token_id = self.token.token_id
-        call = self.chain.contracts.router("cancelVaultWithdrawal", token_id)
-        return call, self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
+        return self._proof("VaultWithdrawalCanceled", root=account, tokenId=token_id)
 
     def ending(self, now: Funds, event: Event) -> Ending:
         amount = event.args["totalUnscaledAmount"]

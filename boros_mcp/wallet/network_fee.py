@@ -1,0 +1,22 @@
+"""What the next transaction of a page would cost the owner's wallet."""
+
+from contextlib import suppress
+
+from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.errors import BorosError
+from boros_mcp.venue.chain import Chain
+from boros_mcp.wallet.pending_tx import sent_by
+from boros_mcp.wallet.screen import NetworkFee
+
+
+async def network_fee(chain: Chain, account: str | None, call: Call | None) -> NetworkFee:
+    """Without figures if it cannot be estimated, which never stands in the way of the page."""
+    if account and call:
+        with suppress(BorosError):
+            _, (gas, price, balance) = await chain.ask(
+                ("eth_estimateGas", [sent_by(account, call)]),
+                ("eth_gasPrice", []),
+                ("eth_getBalance", [account, "latest"]),
+            )
+            return NetworkFee(gas * price, balance)
+    return NetworkFee()

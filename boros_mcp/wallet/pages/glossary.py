@@ -1,0 +1,61 @@
+"""Boros's words in plain ones. A page explains those that it uses, whoever wrote its text."""
+
+import re
+
+# By the pattern that finds it: the term, and its meaning.
+_TERMS = {
+    "agents?": (
+        "Agent",
+        "A key on this computer that your wallet allows to trade on Boros. It cannot withdraw.",
+    ),
+    "longs?|shorts?|positions?": (
+        "Position",
+        "A bet on the funding rate of a perpetual future. A long pays a fixed rate and receives "
+        "that funding until the market's end date. A short does the opposite.",
+    ),
+    "YU": (
+        "YU",
+        "Yield unit, the size of a position: the funding on one token of the market's collateral.",
+    ),
+    "notional": (
+        "Notional",
+        "The dollar amount on which a position earns or pays funding. You put up far less.",
+    ),
+    "exposure": ("Exposure", "The notional of all that is open, and of all that orders may open."),
+    "margin|collateral": (
+        "Margin, collateral",
+        "Collateral is what you deposit on Boros. Margin is the part that backs what is open.",
+    ),
+    "cross": (
+        "Cross margin",
+        "Your main balance of one token on Boros. It backs all positions in that token together.",
+    ),
+    "isolated": ("Isolated margin", "A balance that is set aside to back one market alone."),
+    "health|liquidat\\w+": (
+        "Health, liquidation",
+        "Health is your collateral's value divided by the least that Boros requires. Below 1, "
+        "Boros closes your positions at a penalty, which is a liquidation.",
+    ),
+    "mark": ("Mark rate", "The market's recent average rate, at which Boros values positions."),
+    "slippage": ("Slippage", "How much worse than expected the rate of a trade may be."),
+    "stop orders?|stop-loss|take-profit": (
+        "Stop order",
+        "A stop-loss or take-profit. It closes a position once the rate reaches a set level.",
+    ),
+    "resting|book": ("Resting order", "One that waits on the order book until somebody takes it."),
+    "vaults?|AMM|LP": (
+        "Vault (AMM)",
+        "A pool that trades with anyone in one market. LP tokens are your share of it.",
+    ),
+    "gas balance|gas top-ups?|add gas": (
+        "Gas balance",
+        "Dollars prepaid to Boros, which sends the agent's trades to the chain. It is apart from "
+        "the ETH in your wallet.",
+    ),
+    "RPC": ("RPC", "The service through which this program reads the chain."),
+}
+
+
+def terms_in(html: str) -> list[tuple[str, str]]:
+    text = re.sub("<[^>]*>", " ", html)
+    return [entry for word, entry in _TERMS.items() if re.search(rf"\b({word})\b", text, re.I)]
