@@ -14,6 +14,8 @@ from boros_mcp.store.migrations import limits_v2
 from boros_mcp.store.versioned import Versioned
 from boros_mcp.venue.chain import Chain
 
+_AWAITS_SIGNERS_SECONDS = 14 * DAY
+
 
 class Terms(Versioned, frozen=True):
     """What the owner agreed to on the page. It is staged with the key."""
@@ -96,7 +98,7 @@ async def recover(profile: Profile, password: str | None = None) -> AgentIdentit
         return None
     for staged in profile.keystore.staged():
         if not await approvals(profile.venue.chain, staged.owner, [staged.agent]):
-            if profile.keystore.staged_age(staged.agent) > DAY:
+            if profile.keystore.staged_age(staged.agent) > _AWAITS_SIGNERS_SECONDS:
                 await profile.keystore.unstage(staged.agent)
             continue
         try:

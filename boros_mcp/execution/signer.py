@@ -45,6 +45,7 @@ from boros_mcp.risk.waivers import covers
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.safes import is_authorised_by
 
 _FREE_STOP = (
     "Once this stop had fired, the orders on its side of the market would open the opposite "
@@ -177,7 +178,7 @@ class Signer:
         digest = approval_message(self._chain.network, preview, approval.breaches).digest
         is_same = tuple(map(Step.from_json, preview.request.steps)) == signable.steps
         owner = signable.key.identity.owner
-        if not (is_same and await self._chain.is_signed_by(owner, digest, signature)):
+        if not (is_same and await is_authorised_by(self._chain, owner, digest, signature)):
             raise BorosError(
                 "INVALID_SIGNATURE",
                 "The approval is not the owner's signature of this action. Nothing was signed.",

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from eth_abi.abi import encode
 from eth_abi.packed import encode_packed
 from eth_hash.auto import keccak
 
@@ -13,6 +14,11 @@ from boros_mcp.protocol.ids import ZERO_ADDRESS, from_hex, to_hex
 
 SAFE = Abi("safe")
 CALL, DELEGATE_CALL = 0, 1
+_DOMAIN = b"EIP712Domain(uint256 chainId,address verifyingContract)"
+_SAFE_TX = (
+    b"SafeTx(address to,uint256 value,bytes data,uint8 operation,uint256 safeTxGas,"
+    b"uint256 baseGas,uint256 gasPrice,address gasToken,address refundReceiver,uint256 nonce)"
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,15 @@ def _terms(transaction: Transaction) -> tuple[object, ...]:
 def transaction_hash(safe: str, transaction: Transaction, nonce: int) -> Call:
     """Reads the safeTxHash, which is what the Safe's owners sign."""
     return SAFE.call(safe, "getTransactionHash", *_terms(transaction), nonce)
+
+
+def proposal_hash(chain_id: int, safe: str, proposed: Transaction, gas: int, nonce: int) -> str:
+    """The same without a node, for a transaction with a `safeTxGas`."""
+    domain = encode(["bytes32", "uint256", "address"], [keccak(_DOMAIN), chain_id, safe])
+    what = [keccak(_SAFE_TX), proposed.to, proposed.value, keccak(proposed.data)]
+    numbers = [proposed.operation, gas, 0, 0, 0, 0, nonce]
+    struct = encode(["bytes32", "address", "uint256", "bytes32", *["uint256"] * 7], what + numbers)
+    return to_hex(keccak(b"\x19\x01" + keccak(domain) + keccak(struct)))
 
 
 def execution(safe: str, transaction: Transaction, signatures: bytes) -> Call:

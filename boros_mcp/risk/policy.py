@@ -32,6 +32,7 @@ from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.best_effort import if_available, or_warning
 from boros_mcp.venue.chain import succeeded
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.safes import is_authorised_by
 from boros_mcp.venue.venue import Venue
 
 
@@ -314,7 +315,7 @@ class LimitPolicy:
             return False
         digest, proof = signed.message(self._chain.network).digest, from_hex(signed.proof)
         if signed.granted_by == "owner":
-            authentic = await self._chain.is_signed_by(signed.owner, digest, proof)
+            authentic = await is_authorised_by(self._chain, signed.owner, digest, proof)
         elif key is None:
             return True
         else:

@@ -33,8 +33,8 @@ def new_id() -> str:
 
 
 class StoredAction(Versioned, frozen=True):
-    upgrades = (wallet_v2.action,)
-    version: Literal[2] = 2
+    upgrades = (wallet_v2.action, dict)  # Version 3 only adds fields.
+    version: Literal[3] = 3
     id: str
     tool: str
     status: Status
@@ -47,6 +47,7 @@ class StoredAction(Versioned, frozen=True):
     proof: ExpectedEvent | None = None  # Of a request that may still land.
     landing: Landing | None = None  # Of one that succeeded, to notice a reorganisation.
     repeats: Repeats | None = None
+    lifetime: int = 600  # Of its link, in seconds.
 
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)

@@ -12,7 +12,7 @@ from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.action_log import StoredAction
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
+from boros_mcp.wallet.link import Link
 from boros_mcp.wallet.outcomes import WAITING, TrailEntry, WalletOutcome
 from boros_mcp.wallet.proof import Landing
 from boros_mcp.wallet.task import Ending
@@ -29,6 +29,7 @@ def as_it_stands(record: StoredAction, link: Link) -> StoredAction:
         proof=link.pending.proof if link.pending and link.may_land else None,
         landing=None if error else link.landing,
         repeats=link.repeats,
+        lifetime=link.lifetime,
     )
 
 
@@ -50,13 +51,13 @@ def outcome_of(record: StoredAction, link: Link | None) -> WalletOutcome:
     if link is None:
         progress = "Another process holds the link. If that has stopped, ask anew."
         return replace(outcome, progress=progress)
-    progress, expiry = f"{link.progress} {link.note}".strip(), record.created + LIFETIME_SECONDS
+    progress, expiry = f"{link.progress} {link.note}".strip(), record.created + record.lifetime
     return replace(outcome, url=link.url, expires_at=expiry, progress=progress)
 
 
 def lapse(record: StoredAction) -> StoredAction:
     """Ends an action whose process died without ending it."""
-    if record.status == WAITING and time.time() - record.created > LIFETIME_SECONDS:
+    if record.status == WAITING and time.time() - record.created > record.lifetime:
         ending = failures.UNKNOWN if record.proof else failures.EXPIRED
         return record.changed(status=ending.status, error=ending.error)
     return record

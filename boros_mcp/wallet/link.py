@@ -14,7 +14,9 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
+from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.lanes import way_out
+from boros_mcp.venue.safes import is_authorised_by
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
@@ -22,9 +24,12 @@ from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
 from boros_mcp.wallet.repeats import Repeats
 from boros_mcp.wallet.screen import Screen
+from boros_mcp.wallet.signatory import NeedsMoreSigners, Signatory, not_the_owner
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
 LIFETIME_SECONDS = 600
+_SAFE_LIFETIME_SECONDS = DAY
+_SIGNING_ON_CHAIN = "The Safe signs on the chain. This goes on once its signers have done that."
 Phase = Literal["ready", "asked", "confirming", "over"]
 
 
@@ -42,6 +47,10 @@ class Link:
         self.watch_token = secrets.token_urlsafe(32)
         self.url = f"{origin}/w/{self.token}"
         self.opened = Moment.now()
+        self.lifetime = LIFETIME_SECONDS
+        self.signatory: Signatory | None = None
+        self.wallet_problem = ""
+        """Why one of a Safe's owners cannot act for it."""
         self.pending: PendingTx | None = None
         self.landing: Landing | None = None
         self.repeats: Repeats | None = None
@@ -57,6 +66,7 @@ class Link:
         self._claim = claim
         self._on_change = on_change
         self._signature: Signature | None = None
+        self._signs_on_chain = False
         self.own_ending: Ending | None = None
         """How the action ended, apart from any repeats."""
         # The numbers of the requests for the last transaction that the wallet has not turned down.
@@ -83,7 +93,7 @@ class Link:
 
     @property
     def is_open(self) -> bool:
-        return self.ending is None and self.opened.age < LIFETIME_SECONDS
+        return self.ending is None and self.opened.age < self.lifetime
 
     @property
     def may_land(self) -> bool:
@@ -123,6 +133,8 @@ class Link:
             try:
                 with way_out(self.task.is_way_out):
                     fresh = await self.task.screen(self.task.owner or account)
+                    if await self._meets_signer(account):
+                        fresh = await self.task.screen(self.task.owner)
             except BorosError as error:
                 return replace(self._screen, obstacle=error.message)
             if self.phase == "ready":
@@ -140,14 +152,22 @@ class Link:
                 await asyncio.wait_for(self._changed.wait(), wait)
 
     async def next(
-        self, account: str, chain_id: int, form: Form, seen: int | None = None
+        self,
+        account: str,
+        chain_id: int,
+        form: Form,
+        seen: int | None = None,
+        *,
+        batches: bool = False,
     ) -> dict[str, Any] | None:
         """The wallet's next request, or None if there is nothing to ask it now.
 
         `seen` is how many requests the tab knew of. One that has missed any has not warned of it.
+        `batches` is whether the wallet takes several calls as one transaction.
         """
         async with self._busy:
-            self._check_wallet(account, chain_id)
+            with way_out(self.task.is_way_out):
+                await self._check_wallet(account, chain_id)
             await self._look()
             if self.phase in ("confirming", "over"):
                 return None
@@ -156,24 +176,33 @@ class Link:
                 return None
             self.task.is_in_doubt = self.may_land
             with way_out(self.task.is_way_out):
-                asked = await self.task.next(account, form)
-            if isinstance(asked, Ending):
-                await self._end(asked)
-                return None
+                asked = await self.task.next(self.task.owner or account, form)
+                if isinstance(asked, Ending):
+                    await self._end(asked)
+                    return None
+                signatory = await self._admit(account)
             if isinstance(asked, Signature):
-                self._signature = asked
+                self._signature, self._signs_on_chain = asked, False
                 self.requests += 1
                 typed = json.dumps(asked.message.to_json())
                 request = {"method": "eth_signTypedData_v4", "params": [account, typed]}
             else:
-                pending = await PendingTx.prepare(self.task.chain, account, asked)
+                prompt = signatory.prompt(asked, batches=batches)
+                pending = await PendingTx.prepare(self.task.chain, signatory, prompt)
+                assert pending.prompt
+                asked = pending.prompt.transaction
+                together = {each.step for each in asked.after} - {asked.step}
+                steps = [step for step in self._screen.steps if step not in together]
+                self._screen = replace(self._screen, steps=steps)
                 # With the earlier request's nonce, a wallet that heeds it can send only one.
                 is_repeat = self.may_land and self.task.adds_up and pending.is_last
                 nonce = self.pending.nonce if self.pending and is_repeat else None
                 self.requests += 1
                 self._follow(pending)
-                request = pending.request(chain_id, nonce)
-            self.task.owner, self.step, self.note = account, asked.step, ""
+                request = pending.prompt.request(chain_id, nonce)
+            self.task.owner, self.step, self.note = signatory.account, asked.step, ""
+            if signatory.is_safe:
+                self.lifetime = _SAFE_LIFETIME_SECONDS
             self._move("asked", f"Asked the wallet: {asked.step}")
             return request
 
@@ -182,7 +211,10 @@ class Link:
         async with self._busy:
             if self.phase != "asked" or (self._signature and not self.is_open):
                 return
-            if request := self._signature:
+            if self._signature and result == "0x" and self.signatory and self.signatory.is_safe:
+                self._signs_on_chain, self.note = True, _SIGNING_ON_CHAIN
+                self._move("asked", self.note)
+            elif request := self._signature:
                 self._signature = None
                 await self._take_signature(request, result)
             elif self.pending and self._is_current(number):
@@ -218,20 +250,60 @@ class Link:
     async def look(self) -> None:
         async with self._busy:
             with contextlib.suppress(BorosError):
+                await self._look_for_signature()
                 await self._look()
             if not self.is_open:
                 await self._close(failures.EXPIRED)
 
-    def _check_wallet(self, account: str, chain_id: int) -> None:
+    async def _check_wallet(self, account: str, chain_id: int) -> None:
         network, owner = self.task.chain.network, self.task.owner
         if not self.task.needs_wallet:
             return
         if chain_id != network.chain_id:
             message = f"The wallet is on chain {chain_id}, not on {network.name}."
             raise BorosError("WRONG_CHAIN", message, hint="Switch it, then try again.")
-        if not account or (owner and account != owner):
-            message = "This is not the owner's wallet."
-            raise BorosError("WRONG_ACCOUNT", message, hint="Switch accounts, then try again.")
+        if not account:
+            raise not_the_owner()
+        if owner and account != owner:
+            await self._admit(account)
+        elif self.signatory:
+            self.task.signer = None
+
+    async def _admit(self, wallet: str) -> Signatory:
+        task = self.task
+        found = self.signatory = await Signatory.read(task.chain, wallet, task.owner or wallet)
+        task.signer = wallet if found.is_signer else None
+        return found
+
+    async def _meets_signer(self, wallet: str | None) -> bool:
+        """Whether a newly connected wallet acts for the owner's Safe. It is asked again to act."""
+        task, known = self.task, self.signatory and self.signatory.wallet
+        is_deaf = task.chain.rpc is task.wallet_rpc and not task.wallet_rpc.is_attended
+        self.wallet_problem = ""
+        if not (wallet and task.owner) or wallet in (task.owner, known) or is_deaf:
+            return False
+        try:
+            await self._admit(wallet)
+        except BorosError as error:
+            if error.code != "WRONG_ACCOUNT":
+                raise
+            if isinstance(error, NeedsMoreSigners):
+                self.wallet_problem = f"{error.message} {error.hint}"
+            return False
+        return True
+
+    async def _look_for_signature(self) -> None:
+        """A message that a Safe has signed on the chain is valid with an empty signature."""
+        request, task = self._signature, self.task
+        if not (request and self._signs_on_chain and task.owner and self.is_open):
+            return
+        if await task.chain.is_signed_by(task.owner, request.message.digest, b""):
+            self._signature, self.note = None, ""
+            try:
+                await self._take_signature(request, "0x")
+            except BorosError as error:
+                self.note = error.message
+                self.refresh()
 
     def _is_current(self, number: int | None) -> bool:
         """Another tab's answer counts too, if it was asked for the same transaction."""
@@ -268,7 +340,7 @@ class Link:
         assert account
         signature = from_hex(text) if re.fullmatch("0x([0-9a-fA-F]{2})*", text) else b""
         try:
-            if not await task.chain.is_signed_by(account, request.message.digest, signature):
+            if not await is_authorised_by(task.chain, account, request.message.digest, signature):
                 raise BorosError(
                     "INVALID_SIGNATURE",
                     "That is not this account's signature on what the page shows.",
@@ -302,7 +374,7 @@ class Link:
         elif self.ending and not self.ending.unknown:
             return
         elif isinstance(seen, Prepared):
-            earlier = replace(pending, transaction=None, nonce=None, tx_hash=None)
+            earlier = replace(pending, prompt=None, nonce=None, tx_hash=None)
             self.pending = earlier if self.may_land else None
             self.steps_done.append(pending.step)
             self._move("ready", f"Confirmed: {pending.step}")
@@ -338,7 +410,7 @@ class Link:
         """One transaction came to nothing, which says nothing of the other requests."""
         if pending.is_last and self._standing:
             self._strike(max(self._standing))
-        self.pending = replace(pending, transaction=None, tx_hash=None) if self.may_land else None
+        self.pending = replace(pending, prompt=None, tx_hash=None) if self.may_land else None
         await self._end(failures.UNKNOWN if self.may_land else ending)
 
     async def _explain(self, pending: PendingTx, mined: Mined) -> None:

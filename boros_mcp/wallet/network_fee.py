@@ -5,8 +5,8 @@ from contextlib import suppress
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.venue.chain import Chain
-from boros_mcp.wallet.pending_tx import sent_by
 from boros_mcp.wallet.screen import NetworkFee
+from boros_mcp.wallet.signatory import sent_by
 
 
 async def network_fee(chain: Chain, account: str | None, call: Call | None) -> NetworkFee:

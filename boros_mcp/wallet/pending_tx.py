@@ -2,28 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from boros_mcp.protocol import rpc_results
-from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event, decode_logs
-from boros_mcp.protocol.ids import from_hex, to_hex
+from boros_mcp.protocol.ids import from_hex
+from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import about
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request
+from boros_mcp.venue.safes import SafeState, read_safe, sends_itself
 from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.signatory import Prompt, Signatory, sent_by
 from boros_mcp.wallet.task import Transaction
 
 RELAY_SECONDS = 30
 # Behind a load balancer, the nonce can come from a later block than the logs.
 _LOGS_LAG_SECONDS = 3
-_DELEGATED = "0xef0100"  # EIP-7702: an ordinary account that has code.
-
-
-def sent_by(account: str, call: Call) -> dict[str, str]:
-    return {"from": account, "to": call.target, "data": to_hex(call.data)}
 
 
 class Mined(NamedTuple):
@@ -48,41 +45,54 @@ class PendingTx:
     step: str
     proof: ExpectedEvent | None
     first_block: int
-    transaction: Transaction | None = None
+    prompt: Prompt | None = None
     # None for a contract wallet or the relay, whose transactions another account sends.
     nonce: int | None = None
     tx_hash: str | None = None
     began: Moment = field(default_factory=Moment.now)
+    safe: SafeState | None = None  # As it was, if the wallet is a Safe.
     _nonce_spent: Moment | None = None
 
     @classmethod
-    async def prepare(cls, chain: Chain, account: str, transaction: Transaction) -> Self:
+    async def prepare(cls, chain: Chain, signatory: Signatory, prompt: Prompt) -> Self:
         """Raises if the transaction would revert, or the wallet cannot pay for it."""
-        head, (code, nonce, balance, price, gas) = await chain.ask(
-            ("eth_getCode", [account, "latest"]),
-            ("eth_getTransactionCount", [account, "pending"]),
-            ("eth_getBalance", [account, "latest"]),
+        sender, transaction = prompt.sender, prompt.transaction
+        reads: list[Request] = [
+            ("eth_getCode", [sender, "latest"]),
+            ("eth_getTransactionCount", [sender, "pending"]),
+            ("eth_getBalance", [sender, "latest"]),
             ("eth_gasPrice", []),
-            ("eth_estimateGas", [sent_by(account, transaction.call)]),
-        )
-        fee = gas * price
+        ]
+        if value := sum(call.value for call in prompt.calls):
+            # A node that is asked to estimate this would only refuse.
+            _require_ether(chain, "This sends", value, (await chain.ask(reads[2]))[1][0])
+        try:
+            estimate = ("eth_estimateGas", [sent_by(sender, prompt.calls[0])])
+            head, (code, nonce, balance, price, gas) = await chain.ask(*reads, estimate)
+        except Revert:
+            if prompt.is_wrapped and not transaction.after:  # A Safe hides Boros's reason.
+                await chain.ask(("eth_estimateGas", [sent_by(signatory.account, transaction.call)]))
+            raise
         # An account with code may have its gas paid by someone else.
-        if code == "0x" and balance < fee:
-            raise BorosError(
-                "INSUFFICIENT_GAS",
-                f"The network fee is about {about(fee, 'ETH')}, and this wallet holds "
-                f"{about(balance, 'ETH')} on {chain.network.name}.",
-                hint="Send it a little ETH, then try again.",
-            )
-        sends_itself = code == "0x" or code.startswith(_DELEGATED)
-        own_nonce = nonce if sends_itself else None
-        proof = transaction.proof
-        if proof:
+        if code == "0x":
+            cost = "With the network fee, this takes" if value else "The network fee is"
+            _require_ether(chain, cost, gas * price + value, balance)
+        if proof := transaction.proof:
             proof.from_block = head.number + 1
-        if sends_itself and not transaction.gas:
+        if sends_itself(code) and (prompt.is_wrapped or not transaction.gas):
             # Some wallets use the bare estimate, which falls short once the state has moved.
-            transaction = replace(transaction, gas=gas * 3 // 2)
-        return cls(account, transaction.step, proof, head.number + 1, transaction, own_nonce)
+            gas = gas * 3 // 2 + (transaction.gas or 0)
+            prompt = replace(prompt, transaction=replace(transaction, gas=gas))
+        own_nonce = nonce if sends_itself(code) else None
+        pending = cls(
+            signatory.account, transaction.step, proof, head.number + 1, prompt, own_nonce
+        )
+        pending.safe = signatory.safe if signatory.is_safe else None
+        return pending
+
+    @property
+    def transaction(self) -> Transaction | None:
+        return self.prompt.transaction if self.prompt else None
 
     @property
     def is_proposal(self) -> bool:
@@ -97,21 +107,12 @@ class PendingTx:
     def is_overdue(self) -> bool:
         return self.transaction is None and self.began.age > RELAY_SECONDS
 
-    def request(self, chain_id: int, nonce: int | None) -> dict[str, Any]:
-        assert self.transaction
-        fields = sent_by(self.account, self.transaction.call)
-        fields |= {"value": "0x0", "chainId": hex(chain_id)}
-        if gas := self.transaction.gas:
-            fields["gas"] = hex(gas)
-        if nonce is not None:
-            fields["nonce"] = hex(nonce)
-        return {"method": "eth_sendTransaction", "params": [fields]}
-
     async def look(
         self, chain: Chain, claim: Callable[[Event], bool]
     ) -> Event | Prepared | Mined | Replaced | None:
         """`claim` takes an event for this action alone, or says that another has it."""
-        requests: list[Request] = [("eth_getTransactionCount", [self.account, "latest"])]
+        sender = self.prompt.sender if self.prompt else self.account
+        requests: list[Request] = [("eth_getTransactionCount", [sender, "latest"])]
         if self.tx_hash:
             requests += [
                 ("eth_getTransactionByHash", [self.tx_hash]),
@@ -134,7 +135,7 @@ class PendingTx:
             return Mined(is_new and is_ours, not receipt.succeeded, events)
         if sent and is_ours and self.nonce is not None:
             self.nonce = sent.nonce
-        if not self.tx_hash or self.nonce is None or count <= self.nonce:
+        if not await self._has_lost_its_turn(chain, count):
             self._nonce_spent = None
         elif self._nonce_spent is None:
             self._nonce_spent = Moment.now()
@@ -142,7 +143,30 @@ class PendingTx:
             return Replaced()
         return None
 
+    async def _has_lost_its_turn(self, chain: Chain, count: int) -> bool:
+        """A Safe's signers reject a proposal by carrying out another with its nonce."""
+        if not (self.tx_hash and self.prompt):
+            return False
+        if self.safe is None:
+            return self.nonce is not None and count > self.nonce
+        now = await read_safe(chain, self.account)
+        if now is None or now.nonce == self.safe.nonce:
+            return False
+        turn = self.prompt.place_in_queue(chain.network.chain_id, self.tx_hash, self.safe.nonce)
+        return turn is not None and now.nonce > turn
+
     def _is_ours(self, sent: rpc_results.Transaction) -> bool:
-        call = self.transaction.call if self.transaction else None
-        found = (sent.sender, sent.to, from_hex(sent.input))
-        return call is not None and found == (self.account, call.target, call.data)
+        if self.prompt is None:
+            return False
+        call, found = self.prompt.calls[0], (sent.sender, sent.to, from_hex(sent.input))
+        return found == (self.prompt.sender, call.to, call.data)
+
+
+def _require_ether(chain: Chain, cost: str, needed: int, balance: int) -> None:
+    if balance < needed:
+        raise BorosError(
+            "INSUFFICIENT_GAS",
+            f"{cost} about {about(needed, 'ETH')}, and this wallet holds "
+            f"{about(balance, 'ETH')} on {chain.network.name}.",
+            hint="Send it a little ETH, then try again.",
+        )

@@ -156,7 +156,7 @@ class WalletService:
 
     async def _watch(self, link: Link) -> None:
         tabs, seen = (await self._server()).tabs, Moment.now()
-        while link.opened.age < _KEPT_SECONDS or seen.age < _TAB_GONE_SECONDS * 2:
+        while link.is_open or link.opened.age < _KEPT_SECONDS or seen.age < _TAB_GONE_SECONDS * 2:
             if link in tabs.attended:
                 seen = Moment.now()
             waited = link.pending.began.age if link.pending else LIFETIME_SECONDS

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import route
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.protocol import safe
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.events import Event
@@ -29,10 +30,18 @@ class Transaction:
     """With a `proof` it ends the task. With `until` it only prepares for the next request."""
 
     step: str
-    call: Call
+    call: Call | safe.Transaction
     proof: ExpectedEvent | None = None
     until: Callable[[], Awaitable[bool]] | None = None
     gas: int | None = None
+    after: Sequence["Transaction"] = ()
+    """The preparations that remain. A Safe makes them in the same transaction where it can."""
+    is_wallets_own: bool = False
+    """The wallet sends it as itself, even where it acts for a Safe."""
+
+    @property
+    def plain(self) -> safe.Transaction:
+        return safe.Transaction.of(self.call) if isinstance(self.call, Call) else self.call
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,8 @@ class Task:
     """Sent twice, its transaction moves funds twice."""
     is_in_doubt = False
     """The link sets it while an earlier request for the last transaction may still land."""
+    signer: str | None = None
+    """The link sets it to the connected wallet, while that acts for a Safe which it owns."""
     guide: Guide | None = None
     wallet_rpc: WalletRpc | None = None
     move_stops: Callable[[], Awaitable[bool]] | None = None

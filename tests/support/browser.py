@@ -18,6 +18,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -82,6 +83,8 @@ class WalletHost:
 
 class Wallet:
     """`hooks[method](request, proceed)` stands between the page and the wallet."""
+
+    script = None  # Of a wallet that brings its own provider.
 
     def __init__(self, host: WalletHost, rpc_url: str, name: str, announces: bool):
         self.id, self.name, self.announces = uuid.uuid4().hex, name, announces
@@ -193,8 +196,11 @@ class Browser:
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
         page.on("console", lambda m: m.type == "error" and self.complaints.append(m.text))
         await page.expose_function("askTestWallet", lambda id_, asked: by_id[id_].request(asked))
-        described = [{"id": w.id, "name": w.name, "announces": w.announces} for w in wallets]
+        plain = [wallet for wallet in wallets if not wallet.script]
+        described = [{"id": w.id, "name": w.name, "announces": w.announces} for w in plain]
         await page.add_init_script(f"{_PROVIDERS}({json.dumps(described)})")
+        for script in filter(None, (wallet.script for wallet in wallets)):
+            await page.add_init_script(script)
         await page.goto(url)
         return Tab(page, self._axe)
 
@@ -219,10 +225,10 @@ async def _chromium():
         await chromium.close()
 
 
-@pytest.fixture(scope="session")
-async def _wallet_host(_chromium):
-    package = await asyncio.to_thread(npm_package, WALLET_PACKAGE)
-    script, pipe = Path(__file__).with_name("headless_wallet.cjs"), asyncio.subprocess.PIPE
+@asynccontextmanager
+async def wallet_host(script_name: str, spec: str):
+    package = await asyncio.to_thread(npm_package, spec)
+    script, pipe = Path(__file__).with_name(script_name), asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         "node", script, package, stdin=pipe, stdout=pipe, limit=2**24
     )
@@ -230,6 +236,12 @@ async def _wallet_host(_chromium):
     yield host
     process.stdin.close()
     await asyncio.gather(process.wait(), host.reader)
+
+
+@pytest.fixture(scope="session")
+async def _wallet_host(_chromium):
+    async with wallet_host("headless_wallet.cjs", WALLET_PACKAGE) as host:
+        yield host
 
 
 @pytest.fixture

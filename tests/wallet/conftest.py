@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.browser import _chromium, _wallet_host, browser  # noqa: F401
+from tests.support.real_wallets import _metamask_host, metamask  # noqa: F401
 
 
 @pytest.fixture

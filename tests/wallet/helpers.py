@@ -32,7 +32,7 @@ async def opened(client, browser, wallet, tool: str, arguments: dict | None = No
     """The tool's reply, and its page with the wallet connected."""
     started = await client.call(tool, arguments)
     tab = await browser.open(started["url"], wallet)
-    await tab.connect()
+    await tab.connect(wallet.name)
     return started, tab
 
 

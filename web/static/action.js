@@ -3,7 +3,7 @@
 import { keepResult } from "./keep-result.js";
 import { Gone, Problem, call, pause, post, show, showProblem } from "./page.js";
 import { WalletPicker } from "./wallet-picker.js";
-import { accountOf, builtInWallet, chainOf, ensureChain, isRejection } from "./wallets.js";
+import { accountOf, builtInWallet, canBatch, chainOf, ensureChain, isRejection } from "./wallets.js";
 
 const setup = JSON.parse(document.querySelector("main").dataset.setup);
 const byId = (id) => document.getElementById(id);
@@ -12,8 +12,9 @@ const [form, go, problem] = ["form", "go", "problem"].map(byId);
 class WrongAccount extends Problem {
   constructor(found) {
     super(
-      `This is for the account ${state.owner}, but your wallet is on ${found ?? "none"}. ` +
-        "Switch it back to go on.",
+      state.walletProblem ||
+        `This is for the account ${state.owner}, but your wallet is on ${found ?? "none"}. ` +
+          "Switch it back to go on.",
     );
   }
 }
@@ -33,7 +34,8 @@ const picker =
     : null;
 
 const isOver = () => state?.phase === "over";
-const isOwner = (account) => account && (!state.owner || account === state.owner.toLowerCase());
+const isOwner = (account) =>
+  account && (!state.owner || [state.owner.toLowerCase(), state.signer].includes(account));
 
 function report(error) {
   gone ||= error instanceof Gone;
@@ -56,12 +58,19 @@ function renderControls() {
   if (!state) return;
   const connected = !picker || picker.account;
   const mismatch = picker?.account && !isOwner(picker.account) && !isOver();
-  if (mismatch) showProblem(problem, new WrongAccount(picker.account).message);
+  // Only the server knows who may act for a Safe.
+  if (mismatch && state.account === picker.account) {
+    showProblem(problem, new WrongAccount(picker.account).message);
+  }
+  // A Safe's signers can take days, and the owner may stop waiting for them.
+  const isWaiting = state.phase === "confirming";
+  go.hidden = isWaiting;
   byId("wallets").hidden = isOver() || gone;
   byId("wallets").inert = running;
   byId("fields").inert = running;
-  byId("buttons").hidden = gone || (isOver() ? !state.guiding : state.phase === "confirming");
+  byId("buttons").hidden = gone || (isOver() ? !state.guiding : isWaiting && !state.isProposal);
   byId("decline").hidden = isOver();
+  byId("decline").textContent = isWaiting ? "Stop waiting" : "Decline";
   go.disabled = running || (!isOver() && (!connected || mismatch || state.blocked));
   const again = state.mayLand || state.phase === "asked";
   go.textContent = isOver() ? "Continue" : again && !running ? "Ask the wallet again" : setup.button;
@@ -75,8 +84,9 @@ function renderControls() {
     showProblem(byId("caution"), asksAgain && caution);
   }
   const minutes = Math.ceil(state.secondsLeft / 60);
+  const [count, unit] = minutes > 90 ? [Math.round(minutes / 60), "hour"] : [minutes, "minute"];
   byId("expiry").textContent =
-    isOver() || gone ? "" : `This link closes in ${minutes} minute${minutes === 1 ? "" : "s"}.`;
+    isOver() || gone ? "" : `This link closes in ${count} ${unit}${count === 1 ? "" : "s"}.`;
 }
 
 function render(fresh) {
@@ -93,6 +103,7 @@ function render(fresh) {
   if (isOver()) keepResult();
   renderControls();
   onState();
+  if (resumes && !isOver() && state.signer && state.signer === picker?.account) act(run);
   if (form.querySelector("[data-edited]")) explain().catch(report);
 }
 
@@ -157,7 +168,7 @@ async function askWallet({ request, number }, account) {
     if (isRejection(error)) return answered;
     throw error;
   }
-  return answer({ result: typeof result === "string" ? result : "" });
+  return answer({ result: [result, result?.id].find((each) => typeof each === "string") ?? "" });
 }
 
 function typed() {
@@ -172,7 +183,8 @@ async function run() {
   do {
     const account = picker ? await checkWallet({ ask: true }) : null;
     const chainId = picker ? await chainOf(picker.provider) : 0;
-    const next = await post(`${setup.act}/next`, { account, chainId, form: typed(), seen });
+    const batches = Boolean(picker) && (await canBatch(picker.provider, setup.chain));
+    const next = await post(`${setup.act}/next`, { account, chainId, form: typed(), seen, batches });
     await settled((next.request ? await askWallet(next, account) : next).version);
     if (!next.request) return;
     seen = next.number;

@@ -1,6 +1,6 @@
 // Finds the browser's wallets, and makes sure of their chain and account.
 
-import { Problem, post } from "./page.js";
+import { Problem, pause, post } from "./page.js";
 
 /** Calls back with every wallet so far, as `{id, name, icon, provider}`, whenever one appears. */
 export function discover(onChange) {
@@ -44,6 +44,18 @@ export const chainOf = async (provider) => Number(await provider.request({ metho
 export async function accountOf(provider, { ask = false } = {}) {
   const accounts = await provider.request({ method: ask ? "eth_requestAccounts" : "eth_accounts" });
   return accounts?.[0]?.toLowerCase() ?? null;
+}
+
+/** Whether the wallet makes several calls in one transaction (EIP-5792). Not all will say. */
+export async function canBatch(provider, chain) {
+  const ask = async () => {
+    // Safe's app knows its address only as it gives it, with the checksum.
+    const [account] = await provider.request({ method: "eth_accounts" });
+    const all = await provider.request({ method: "wallet_getCapabilities", params: [account] });
+    const { atomic, atomicBatch } = all[chain.chainId];
+    return atomic?.status === "supported" || atomicBatch?.supported === true;
+  };
+  return Promise.race([ask().catch(() => false), pause(2).then(() => false)]);
 }
 
 async function requestSwitch(provider, chain) {

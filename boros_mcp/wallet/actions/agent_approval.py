@@ -21,6 +21,7 @@ from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.relay import relay_approval
+from boros_mcp.venue.safes import read_safe
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form, revocation, stop_sections
 from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
@@ -258,7 +259,9 @@ class ApproveAgent(Task):
         return proof
 
     async def _cannot_sign(self, account: str) -> bool:
-        """A Safe can answer "0x" and sign later, which the relay cannot wait for."""
+        """The relay cannot wait for a multisig's signers, but a transaction can."""
+        if await read_safe(self.chain, account):
+            return True
         if self._tries < 2:
             return False
         _, (code,) = await self.chain.ask(("eth_getCode", [account, "latest"]))

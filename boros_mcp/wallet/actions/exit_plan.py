@@ -15,8 +15,8 @@ from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.wallet.actions.revocation import revoking
-from boros_mcp.wallet.pending_tx import sent_by
 from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.signatory import sent_by
 
 _NO_AVERAGE_LIMIT = 2**127 - 1  # The tick is the limit.
 

@@ -13,7 +13,7 @@ from boros_mcp.protocol import units
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.text import clean
-from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
+from boros_mcp.wallet.link import Link
 from boros_mcp.wallet.pages.glossary import terms_in
 from boros_mcp.wallet.pages.site import Site
 from boros_mcp.wallet.screen import Guidance
@@ -79,13 +79,17 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "status": link.status,
         "error": link.error.error().to_json() if link.error else None,
         "owner": to_checksum_address(owner) if owner else None,
+        "account": account,
+        "signer": link.task.signer,
+        "walletProblem": link.wallet_problem,
+        "isProposal": bool(link.pending and link.pending.is_proposal),
         "blocked": shown.obstacle is not None,
         "mayLand": link.may_land,
         "requests": link.requests,
         "hasNote": bool(link.note),
         "guiding": bool(guided and guided.leads_on),
         "keepsChanging": link.may_change or bool(guided and (guided.leads_on or guided.example)),
-        "secondsLeft": max(0, int(LIFETIME_SECONDS - link.opened.age)),
+        "secondsLeft": max(0, int(link.lifetime - link.opened.age)),
         "parts": parts,
     }
 

@@ -39,6 +39,7 @@ class _Next(BaseModel):
     chain_id: Annotated[int, Field(alias="chainId")] = 0
     form: dict[str, str] = Field({}, repr=False)
     seen: int | None = None
+    batches: bool = False
 
 
 class _Answer(BaseModel):
@@ -198,7 +199,9 @@ class Pages:
 
     async def _next(self, request: web.Request) -> web.Response:
         link, body = self._link(request), _parsed(_Next, await request.read())
-        asked = await link.next(body.account or "", body.chain_id, body.form, body.seen)
+        asked = await link.next(
+            body.account or "", body.chain_id, body.form, body.seen, batches=body.batches
+        )
         reply = {"request": asked, "number": link.requests, "version": link.version}
         return web.json_response(reply)
 

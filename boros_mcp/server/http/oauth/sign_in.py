@@ -26,6 +26,7 @@ from boros_mcp.server.http.oauth.provider import GRANT_SECONDS, Asking, Provider
 from boros_mcp.server.http.oauth.store import TokenStore
 from boros_mcp.server.http.settings import is_loopback
 from boros_mcp.venue.http import NoReply
+from boros_mcp.venue.safes import is_authorised_by
 from boros_mcp.wallet.pages.guard import HEADERS
 from boros_mcp.wallet.pages.rendering import render
 from boros_mcp.wiring import App
@@ -174,7 +175,9 @@ class SignIn:
             return _refusal(400, "This client asked only to read.")
         try:
             signature = from_hex(signed.signature)
-            if await self._app.venue.chain.is_signed_by(self._owner, message.digest, signature):
+            if await is_authorised_by(
+                self._app.venue.chain, self._owner, message.digest, signature
+            ):
                 return None
         except BorosError:
             return _refusal(503, "The chain could not be asked about this wallet. Try again.")

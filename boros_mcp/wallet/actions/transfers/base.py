@@ -135,13 +135,13 @@ class TransferTask(Task):
 
     async def next(self, account: str, form: Form) -> Transaction:
         now = await self._checked(account)
-        if not self._must_allow(now):
-            return Transaction(self._step, self.call(), self.proof(account, now))
 
         async def allowed() -> bool:
             return not self._must_allow(await self._funds(account))
 
-        return Transaction(self._allowing, self._allowance(), until=allowed)
+        allowing = Transaction(self._allowing, self._allowance(), until=allowed)
+        first = [allowing] if self._must_allow(now) else []
+        return Transaction(self._step, self.call(), self.proof(account, now), after=first)
 
     async def proved(self, account: str, event: Event) -> Ending:
         now, self.is_proved = await self._funds(account), True
