@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from boros_mcp.tools.framework.results import Result
     from boros_mcp.tools.results.account import (
         EnteredMarkets,
-        MarginAccount,
+        MarginAccounts,
         PortfolioSummary,
-        Position,
         PositionPnl,
+        Positions,
     )
-    from boros_mcp.tools.results.account_orders import Order
+    from boros_mcp.tools.results.account_orders import Orders
     from boros_mcp.tools.results.actions import Quote, StopAction, Trade
     from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits
     from boros_mcp.tools.results.arbitrage import ArbitragePlan
@@ -414,7 +414,7 @@ class ToolMethods:
         filter: Sequence[Mapping[str, object]] | None = None,
         sort: Mapping[str, object] | None = None,
         resume_token: str | None = None,
-    ) -> Page[MarginAccount]:
+    ) -> MarginAccounts:
         """Exact cash and margin of each margin account, from the chain.
 
         netBalance is the balance. totalCash is not, as a long pays its fixed leg up front.
@@ -476,7 +476,7 @@ class ToolMethods:
         resume_token: str | None = None,
         include: Sequence[str] | None = None,
         market: str | None = None,
-    ) -> Page[Order]:
+    ) -> Orders:
         """Open orders as the chain has them now, with stop orders; or past ones. Newest first.
 
         size is as placed and unfilled is what still rests. Pass orderId on as a string.
@@ -532,11 +532,11 @@ class ToolMethods:
     async def get_portfolio_summary(
         self, *, user_address: str | None = None, account_id: int = 0, include_pnl: bool = False
     ) -> PortfolioSummary:
-        """Balances, health, positions with liquidation rates, and the gas balance. Start here.
+        """Balances, health, positions, vaults, stops, gas, and what needs attention. Start here.
 
         Each collateral's cross account and each isolated account stands alone, and is
-        liquidated below health 1. Amounts are in the row's collateral. AMM liquidity is in
-        get_vault_info.
+        liquidated below health 1. Amounts are in the row's collateral. Net balances include
+        vaults.
 
         user_address: Default: the owner
         """
@@ -551,10 +551,10 @@ class ToolMethods:
         filter: Sequence[Mapping[str, object]] | None = None,
         sort: Mapping[str, object] | None = None,
         resume_token: str | None = None,
-    ) -> Page[Position]:
+    ) -> Positions:
         """Positions as the chain has them now. A long pays fixedApr and receives funding.
 
-        liquidationApr is the mark that would liquidate the account; null if none would.
+        liquidationApr is the mark that would liquidate the account; null if none is in reach.
         cumulativePnl is from trades alone: explain_pnl has the whole. A matured position is
         settled.
 

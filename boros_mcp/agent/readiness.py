@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from boros_mcp.portfolio.attention import NOTICE_SECONDS
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
-from boros_mcp.protocol.units import DAY, Usd
+from boros_mcp.protocol.units import Usd
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
-
-_RENEW_WITHIN = 3 * DAY
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Approval:
 
     @property
     def needs_renewal(self) -> bool:
-        return self.seconds_remaining <= _RENEW_WITHIN
+        return self.seconds_remaining <= NOTICE_SECONDS
 
 
 async def approval(

@@ -1,17 +1,16 @@
 """A profile's key, approval and funds, read together."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from boros_mcp.agent import enrolment
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
-from boros_mcp.agent.readiness import Approval, approval, has_collateral
+from boros_mcp.agent.readiness import Approval, approval
+from boros_mcp.portfolio.positions import Portfolio
 from boros_mcp.protocol.errors import BorosError, Problem
-from boros_mcp.protocol.units import Usd
-from boros_mcp.venue.api import indexer
-from boros_mcp.venue.best_effort import if_available
 
 
 @dataclass(frozen=True)
@@ -28,20 +27,15 @@ class Readiness:
     owner: str | None
     agent: AgentState
     awaits_password: bool  # A new agent is approved, and its key is still staged.
-    has_collateral: bool
-    gas_usd: Usd | None  # None where Boros's API gave no answer.
+    portfolio: Portfolio | None  # None with no owner.
 
 
-async def status(profile: Profile) -> Readiness:
+async def status(profile: Profile, read: Callable[[str], Awaitable[Portfolio]]) -> Readiness:
     waiting = await enrolment.recover(profile)
     if not (owner := profile.keystore.owner()):
-        return Readiness(None, await _agent(profile), bool(waiting), False, Usd(0))
-    agent, held, gas = await asyncio.gather(
-        _agent(profile),
-        profile.venue.holdings.read(owner),
-        if_available(indexer.gas_balance(profile.venue.api, owner)),
-    )
-    return Readiness(owner, agent, bool(waiting), has_collateral(held), gas)
+        return Readiness(None, await _agent(profile), bool(waiting), None)
+    agent, portfolio = await asyncio.gather(_agent(profile), read(owner))
+    return Readiness(owner, agent, bool(waiting), portfolio)
 
 
 async def _agent(profile: Profile) -> AgentState:

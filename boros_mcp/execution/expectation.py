@@ -1,6 +1,10 @@
 """The figures of a simulated action, and the words in which its owner would approve it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pydantic import ConfigDict, Field, InstanceOf
 
 from boros_mcp.execution.assessment import Assessment
 from boros_mcp.execution.figures import AccountAfter, Expected, Payoff, Scenario
@@ -8,11 +12,17 @@ from boros_mcp.execution.legs import Leg, fills
 from boros_mcp.execution.simulator import Simulation
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After
-from boros_mcp.protocol.ids import TimeInForce
+from boros_mcp.portfolio.positions import total_or_none
+from boros_mcp.portfolio.worst_case import Book, Filled, if_filled
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, TimeInForce
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.payoff import accrued, break_even
-from boros_mcp.protocol.units import POINT, WAD, Rate, Size, amount_text, percent_text
+from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, amount_text, percent_text, to_wad
+from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.venue import Venue
 
 _SCENARIO_STEP = 5 * POINT
 _TOO_SMALL = "An order is worth under $10, which is Boros's minimum, so expect it to be refused."
@@ -26,10 +36,33 @@ _IN_FORCE = {
 }
 
 
+class Reduction(NamedTuple):
+    """The part of a position that a leg closes."""
+
+    acc: MarketAcc
+    market: MarketState
+    held: Size  # Both are signed as the position is.
+    closed: Size
+    rate: Rate
+
+
+class ExpectedNow(Expected):
+    """With what only a preview shows, and the journal does not store."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    if_filled: InstanceOf[tuple[Filled, ...]] = Field((), exclude=True)
+    reductions: InstanceOf[tuple[Reduction, ...]] = Field((), exclude=True)
+
+
 def expected_of(simulation: Simulation, assessment: Assessment) -> Expected:
     snapshot, legs = simulation.snapshot, assessment.legs
     too_small = any(leg.is_below(MIN_ORDER_USD) for leg in legs)
-    return Expected(
+    after = assessment.exposure.after
+    resting = {(leg.acc(snapshot.owner), leg.market_id) for leg in legs if leg.resting}
+    return ExpectedNow(
+        if_filled=tuple(if_filled(after, resting)) if after and resting else (),
+        reductions=tuple(_reductions(snapshot, legs)),
         legs=fills(legs, proved=False),
         details=assessment.details,
         payoff=_payoff(snapshot, legs[0]) if len(legs) == 1 and not legs[0].closing else None,
@@ -37,6 +70,34 @@ def expected_of(simulation: Simulation, assessment: Assessment) -> Expected:
         left_out=simulation.left_out,
         after=account_after(snapshot, legs, simulation.trial.after),
         warnings=assessment.warnings + [_TOO_SMALL] * too_small,
+    )
+
+
+def _reductions(snapshot: ChainSnapshot, legs: Sequence[Leg]) -> Iterator[Reduction]:
+    """By what fills at once, and by what rests of a close."""
+    taken = Counter[Book]()
+    for leg in legs:
+        book = acc, market_id = leg.acc(snapshot.owner), leg.market_id
+        held = snapshot.account(acc).position(market_id).size
+        resting = sum(leg.resting.values()) if leg.closing else 0
+        for size, rate in ((abs(leg.filled.size), leg.filled.rate), (resting, leg.furthest_rate)):
+            if (size := min(size, -held * leg.side.sign - taken[book])) > 0 and rate is not None:
+                taken[book] += size
+                closed = Size(-size * leg.side.sign)
+                yield Reduction(acc, snapshot.market(market_id), held, closed, rate)
+
+
+async def realised_pnl(venue: Venue, reductions: Sequence[Reduction]) -> Cash | None:
+    """Against entry and before fees. Only Boros's index knows an entry rate, so it may be None."""
+    asked = indexer.active_positions(venue.api, reductions[0].acc.root, MAIN_ACCOUNT)
+    page = await if_available(asked, "the PnL that this realises is unknown")
+    rows = page.results if page else ()
+    entries = {(r.market_acc, r.market_id, r.signed_size): to_wad(r.fixed_apr) for r in rows}
+    return total_or_none(
+        None
+        if (entry := entries.get((acc, market.market_id, held))) is None
+        else market.value(closed, Rate(rate - entry))
+        for acc, market, held, closed, rate in reductions
     )
 
 

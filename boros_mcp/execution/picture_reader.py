@@ -19,6 +19,8 @@ from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.venue import Venue
 
+_ROUGH_GAS_SECONDS = 60
+
 
 class PictureReader:
     def __init__(self, venue: Venue, own: StopReader | None) -> None:
@@ -56,8 +58,10 @@ class PictureReader:
             known = own.log.known.live(owner)
             balance = KnownBalance(own.profile.journal, owner)
             known_gas, is_gas_old = balance.usd, balance.is_old
-        lists = ask_boros and own.keys.key_id(owner) is not None
+        lists = ask_boros and bool(listing or own.keys.key_id(owner))
         may_be_low = lists or is_gas_old or (known_gas or 0) < indexer.LOW_GAS_USD
+        if not (exact_gas or lists):
+            gas_max_age = _ROUGH_GAS_SECONDS
         last_seen = [stop.as_listed() for stop in known or ()]
         agents = {*own.signers(last_seen).values(), *([identity.agent] if identity else ())}
         held, gas, listed, expiries = await asyncio.gather(
@@ -68,26 +72,33 @@ class PictureReader:
         )
         is_unread = listed is None and (lists or known is None)
         stops = last_seen if listed is None else listed
-        signers = own.signers(stops)
-        expiries |= await self._expiries(owner, set(signers.values()) - agents)
-
-        def judged(stop: Stop) -> KnownStop:
-            state: StopState = "unknown" if is_unread else "live"
-            # The Router refuses a revoked agent's order, but still runs an expired one's.
-            if stop.order_id in signers and not expiries[signers[stop.order_id]]:
-                state = "void"
-            elif gas is not None and gas < CENT:
-                state = "no_gas"
-            return KnownStop.of(stop, state)
-
-        shown = tuple(map(judged, stops))
+        states = await self._states(owner, stops, gas, expiries)
+        shown = tuple(
+            KnownStop.of(stop, "unknown" if is_unread and state == "live" else state)
+            for stop, state in zip(stops, states.values(), strict=True)
+        )
         return Picture(
             held,
             stops=None if is_unread else shown,
             gas=gas,
-            agent_expiry=expiries[identity.agent] if identity else None,
+            agent_expiry=expiries[identity.agent] if identity else 0,
             stops_last_seen=shown if is_unread else None,
         )
+
+    async def states(self, owner: str, active: Sequence[Stop]) -> dict[str, StopState]:
+        """By order id, for a caller that has listed some of the owner's stop orders itself."""
+        gas = await self._gas(owner, None, bool(active), 0)
+        return await self._states(owner, active, gas, {})
+
+    async def _states(
+        self, owner: str, active: Sequence[Stop], gas: Usd | None, expiries: dict[str, int]
+    ) -> dict[str, StopState]:
+        signers = self._own.signers(active) if self._own else {}
+        expiries = expiries | await self._expiries(owner, set(signers.values()) - expiries.keys())
+        # The Router refuses a revoked agent's order, but still runs an expired one's.
+        void = {order_id for order_id, agent in signers.items() if not expiries[agent]}
+        usual: StopState = "no_gas" if gas is not None and gas < CENT else "live"
+        return {stop.order_id: "void" if stop.order_id in void else usual for stop in active}
 
     async def _gas(self, owner: str, known: Usd | None, asks: bool, max_age: float) -> Usd | None:
         if not asks:

@@ -22,9 +22,11 @@ from boros_mcp.protocol.units import (
     Cash,
     Rate,
     Size,
+    about,
     amount_text,
     floored_text,
     rate_number,
+    to_raw,
 )
 from boros_mcp.risk.close_cost import UNFILLED_CLOSE
 from boros_mcp.risk.limits import Limits
@@ -229,9 +231,23 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
     elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":
         revert.message = "The pool trades too far from the mark rate at present."
         revert.hint = "Wait for it to return, or have the owner widen rateBand with change_limits."
+    if revert.code == "INSUFFICIENT_MARGIN":
+        _name_the_collateral(simulation.snapshot, step, revert)
     where = f"Entry {index + 1} would fail. " if len(simulation.plan.steps) > 1 else ""
     message = f"{where}{revert.message} Nothing was signed{' for it' if where else ''}."
     return BorosError(revert.code, message, hint=revert.hint, **revert.details)
+
+
+def _name_the_collateral(snapshot: ChainSnapshot, step: Step, revert: Revert) -> None:
+    """Each token has its own accounts, so a deposit of another one would not help."""
+    token_ids = {snapshot.market(market_id).token_id for market_id in step.markets}
+    if len(token_ids) != 1:
+        return
+    token = revert.details["collateral"] = snapshot.labels.token(token_ids.pop())
+    revert.message += f" The market's collateral is {token}, and no other token counts."
+    if needed := revert.details.get("marginRequired"):
+        free = revert.details["freeMargin"]
+        revert.message += f" The order needs {about(to_raw(needed), token)}, and {free} is free."
 
 
 def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Cash:

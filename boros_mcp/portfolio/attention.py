@@ -6,7 +6,16 @@ from typing import Literal, NamedTuple
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.worst_case import health_if_filled
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
-from boros_mcp.protocol.units import DAY, WAD, about, cents_text, date_text, health_text, span_text
+from boros_mcp.protocol.units import (
+    DAY,
+    WAD,
+    about,
+    cents_text,
+    date_text,
+    floored_text,
+    health_text,
+    span_text,
+)
 from boros_mcp.venue.api.indexer import LOW_GAS_USD
 
 LOW_HEALTH = 3 * WAD // 2
@@ -66,11 +75,11 @@ def _health(picture: Picture) -> Iterator[Attention]:
         acc, health = account.acc, account.health
         name, where = _account(picture, acc), (to_hex(acc), None if acc.is_cross else acc.market_id)
         if health is not None and health < LOW_HEALTH:
-            fate = "Boros can liquidate it now" if health < WAD else "below 1 Boros liquidates it"
+            fate = "Boros can now liquidate it" if health < WAD else "Below 1, Boros liquidates it"
             yield Attention(
                 "low_health",
                 "urgent",
-                f"In {name}, health is {health_text(health)}, and {fate}: its positions are "
+                f"In {name}, health is {floored_text(health, 2)}. {fate}: its positions are "
                 "closed by force, at a penalty.",
                 "Add collateral to it, or close part of a position.",
                 "assess_risk",

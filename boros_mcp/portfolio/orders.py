@@ -1,11 +1,11 @@
 """An account's orders. Open ones come from the chain, and finished ones from Boros's indexer."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from typing import NamedTuple
 
 from boros_mcp.portfolio.history.lists import Listed, named
-from boros_mcp.portfolio.positions import HeldIn, priced
+from boros_mcp.portfolio.positions import HeldIn, Portfolio
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.units import Cash
@@ -33,14 +33,16 @@ class RestingOrder(NamedTuple):
     indexed: PastOrder | None
 
 
-async def resting(venue: Venue, query: OrderQuery) -> list[RestingOrder]:
+async def resting(
+    venue: Venue, query: OrderQuery, reading: Awaitable[Portfolio]
+) -> tuple[Portfolio, list[RestingOrder]]:
     """Newest first."""
     if OrderType.LIMIT not in query.kinds:
-        return []
+        return await reading, []
     feed = indexer.orders(query.owner, query.account_id)
     feed = feed.where(marketId=query.market_id, isActive=True)
     now, listed = await asyncio.gather(
-        priced(venue, venue.holdings.read(query.owner, query.account_id)),
+        reading,
         if_available(feed.read(venue.api, records.ROWS_PER_UNIT), _UNLISTED),
     )
     found = [
@@ -67,7 +69,7 @@ async def resting(venue: Venue, query: OrderQuery) -> list[RestingOrder]:
             index = past.placed_event_index if query.by_placement else past.event_index
         return -index, order.held_in.market_id, str(order.state.id)
 
-    return sorted(orders, key=age)
+    return now, sorted(orders, key=age)
 
 
 async def past(venue: Venue, query: OrderQuery, limit: int, token: str | None) -> Listed[PastOrder]:

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar, cast
 
+from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.worst_case import Filled, health_if_filled, if_filled
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.state import AccountState, MarketState, Position
-from boros_mcp.protocol.units import WAD, Cash, Rate, Usd, floored_text, to_wad
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api import indexer, records
 from boros_mcp.venue.api.directory import Asset, Labels
 from boros_mcp.venue.api.kinds import kind_of_symbol
@@ -20,7 +22,6 @@ from boros_mcp.venue.venue import Venue
 _Money = TypeVar("_Money", Cash, Usd)
 
 _PRICE_SECONDS = 600
-_LOW_HEALTH = 3 * WAD // 2
 _NOT_INDEXED = (
     "Boros's indexer has not seen the latest trade yet, so its entry rate and PnL are "
     "null for some seconds. Sizes and margins are current."
@@ -99,15 +100,29 @@ class Balance(NamedTuple):
     available_margin: Cash
     unrealised_pnl: Cash | None
     withdrawal: Withdrawal | None
+    in_vaults: Cash  # Beside `net_balance`.
+
+
+class HeldVault(NamedTuple):
+    market_id: int
+    market_symbol: str
+    collateral: str
+    value: Cash
+    value_usd: Usd | None
+    size: Size
 
 
 @dataclass(frozen=True)
 class Portfolio:
-    """An account at one block. A part that could not be read is None, never empty."""
+    """A picture with the API's prices and entry rates."""
 
-    held: Holdings
+    picture: Picture
     assets: Mapping[int, Asset]
     indexed: records.Page[indexer.ActivePosition] | None = None
+
+    @property
+    def held(self) -> Holdings:
+        return self.picture.held
 
     def token(self, token_id: int) -> str:
         if asset := self.assets.get(token_id):
@@ -153,11 +168,47 @@ class Portfolio:
 
     @property
     def net_balance_usd(self) -> Usd | None:
-        return total_or_none(self.usd(a.acc.token_id, a.equity) for a in self.accounts)
+        """With the vaults, and without what is being withdrawn."""
+        accounts = (self.usd(account.acc.token_id, account.equity) for account in self.accounts)
+        return total_or_none([*accounts, self.vaults_usd])
+
+    @property
+    def vaults(self) -> list[HeldVault]:
+        return [
+            HeldVault(
+                market_id,
+                self.held.names[market_id].symbol,
+                self.token(share.token_id),
+                share.value,
+                self.usd(share.token_id, share.value),
+                share.size,
+            )
+            for market_id, share in sorted(self.held.amms.items())
+        ]
+
+    @property
+    def vaults_usd(self) -> Usd | None:
+        return total_or_none(vault.value_usd for vault in self.vaults)
+
+    @cached_property
+    def if_filled(self) -> list[Filled]:
+        return if_filled(self.picture)
+
+    def health_if_filled(self, account: AccountState) -> int | None:
+        """None where it has no open orders."""
+        has_orders = any(position.orders for position in account.positions.values())
+        return health_if_filled(self.picture, account.acc) if has_orders else None
+
+    @property
+    def lowest_health_if_filled(self) -> int | None:
+        """None where there are no open orders."""
+        healths = (health_if_filled(self.picture, acc) for acc in self.held.accounts)
+        has_orders = any(each.state.orders and not each.is_matured for each in self.entered)
+        return min((h for h in healths if h is not None), default=None) if has_orders else None
 
     @property
     def token_ids(self) -> list[int]:
-        return sorted({*(acc.token_id for acc in self.held.accounts), *self.held.withdrawals})
+        return sorted(self.held.value)
 
     def balance(self, token_id: int) -> Balance:
         accounts = [a for a in self.held.accounts.values() if a.acc.token_id == token_id]
@@ -169,6 +220,7 @@ class Portfolio:
             Cash(sum(account.free_margin for account in accounts)),
             total_or_none(p.unrealised_pnl for p in self.entered if p.market.token_id == token_id),
             self.held.withdrawals.get(token_id),
+            Cash(sum(s.value for s in self.held.amms.values() if s.token_id == token_id)),
         )
 
     @property
@@ -181,39 +233,22 @@ async def collaterals(venue: Venue) -> Mapping[int, Asset]:
     return await if_available(venue.directory.collaterals(_PRICE_SECONDS)) or {}
 
 
-async def priced(venue: Venue, reading: Awaitable[Holdings]) -> Portfolio:
+async def priced(venue: Venue, reading: Awaitable[Holdings | Picture]) -> Portfolio:
     """Without entry rates, which cost a compute unit."""
-    return Portfolio(*await asyncio.gather(reading, collaterals(venue)))
+    read, assets = await asyncio.gather(reading, collaterals(venue))
+    return Portfolio(read if isinstance(read, Picture) else Picture(read), assets)
 
 
-async def load(venue: Venue, owner: str, account_id: int = MAIN_ACCOUNT) -> Portfolio:
+async def load(
+    venue: Venue,
+    owner: str,
+    account_id: int = MAIN_ACCOUNT,
+    picture: Awaitable[Picture] | None = None,
+) -> Portfolio:
+    """Without a `picture`, it has only what the chain holds."""
     indexed = indexer.active_positions(venue.api, owner, account_id)
-    return Portfolio(
-        *await asyncio.gather(
-            venue.holdings.read(owner, account_id),
-            collaterals(venue),
-            if_available(indexed, "entry rates and PnL are unknown"),
-        )
+    now, rows = await asyncio.gather(
+        priced(venue, picture or venue.holdings.read(owner, account_id)),
+        if_available(indexed, "entry rates and PnL are unknown"),
     )
-
-
-class Summary(NamedTuple):
-    """An account with its gas balance, and what in either needs attention."""
-
-    portfolio: Portfolio
-    gas_balance_usd: Usd | None
-    warnings: tuple[str, ...]
-
-
-async def summarise(venue: Venue, owner: str, account_id: int) -> Summary:
-    portfolio, gas = await asyncio.gather(
-        load(venue, owner, account_id),
-        if_available(indexer.gas_balance(venue.api, owner), "the gas balance is unknown"),
-    )
-    warnings = [*portfolio.warnings]
-    if (lowest := portfolio.lowest_health) is not None and lowest < _LOW_HEALTH:
-        low = floored_text(lowest, 2)
-        warnings.append(f"An account's health is {low}; liquidation is below 1. See assess_risk.")
-    if gas is not None and gas < indexer.LOW_GAS_USD and any(p.is_open for p in portfolio.entered):
-        warnings.append("The gas balance is low, and closing a position needs it. See pay_gas.")
-    return Summary(portfolio, gas, tuple(warnings))
+    return replace(now, indexed=rows)

@@ -1,14 +1,16 @@
 """How far an account can go with no further action, in any order of fills and firings."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from boros_mcp.portfolio.picture import KnownStop, Picture, UnlandedOrder
 from boros_mcp.protocol.ids import MarketAcc, Side
-from boros_mcp.protocol.margin import as_charged, maintenance_margin
+from boros_mcp.protocol.margin import as_charged, liquidation_rate, maintenance_margin
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.units import WAD, Rate, Size
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size
 
 Book = tuple[MarketAcc, int]
 
@@ -101,6 +103,56 @@ def health_if_filled(picture: Picture, acc: MarketAcc) -> int | None:
             if (beyond_mark := (order.rate - market.mark) * order.side.sign) > 0:
                 equity -= market.value(order.size, Rate(beyond_mark))
     return equity * WAD // required if required else None
+
+
+class Filled(NamedTuple):
+    """A position once all the orders on one side of its market have filled."""
+
+    acc: MarketAcc
+    market_id: int
+    side: Side
+    size: Size  # Signed.
+    health: int | None  # By `health_if_filled`.
+    liquidation_apr: Rate | None
+
+
+def if_filled(picture: Picture, only: Collection[Book] | None = None) -> list[Filled]:
+    """For each market with orders, the side that brings liquidation nearer. The weakest first."""
+    books = [
+        book
+        for book in _books(picture)
+        if (only is None or book in only) and picture.position(*book).orders
+    ]
+    health = {acc: health_if_filled(picture, acc) for acc in {acc for acc, _ in books}}
+    found = []
+    for book in books:
+        mark = picture.held.markets[book[1]].mark
+        sides = sorted({order.side for order in picture.position(*book).orders})
+        ranked = (
+            (math.inf if rate is None else abs(rate - mark), -abs(size), side, size, rate)
+            for side in sides
+            for size, rate in [_after_fills(picture, book, side)]
+        )
+        *_, side, size, rate = min(ranked)
+        found.append(Filled(*book, side, size, health[book[0]], rate))
+    return sorted(found, key=lambda each: (each.health is None, each.health))
+
+
+def _after_fills(picture: Picture, book: Book, side: Side) -> tuple[Size, Rate | None]:
+    """The signed position and its liquidation rate, with each order filled at its own rate."""
+    account, position = picture.held.accounts[book[0]], picture.position(*book)
+    market = as_charged(picture.held.markets[book[1]], position)
+    fills = [(Size(side.sign * o.size), o.rate) for o in position.orders if o.side is side]
+    size = Size(position.size + sum(size for size, _ in fills))
+    after = replace(
+        position,
+        size=size,
+        value=market.value(size, market.mark),
+        maintenance_margin=maintenance_margin(market, size),
+    )
+    cash = Cash(account.cash - sum(market.value(*fill) for fill in fills))
+    filled = replace(account, cash=cash, positions={**account.positions, book[1]: after})
+    return size, liquidation_rate(filled, market)
 
 
 def _reach(picture: Picture, book: Book) -> Reach:

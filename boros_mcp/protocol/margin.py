@@ -10,6 +10,9 @@ from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.ticks import MAX_TICK, tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, ceil_div
 
+# Ticks go beyond 2,000%, but a liquidation rate further than this from the mark tells nothing.
+IN_REACH = 10 * WAD
+
 
 class Order(Protocol):
     @property
@@ -25,6 +28,10 @@ class LiquidationRates(NamedTuple):
 
     below: Rate | None
     above: Rate | None
+
+    def in_reach(self, mark: Rate) -> "LiquidationRates":
+        near = (None if root is None or abs(root - mark) > IN_REACH else root for root in self)
+        return LiquidationRates(*near)
 
     def nearest(self, mark: Rate) -> Rate | None:
         roots = [root for root in self if root is not None]
@@ -126,8 +133,8 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
 
 
 def liquidation_rate(account: AccountState, market: MarketState) -> Rate | None:
-    """The nearest mark beyond which the account can be liquidated."""
-    return liquidation_rates(account, market).nearest(market.mark)
+    """The nearest mark beyond which the account can be liquidated, if one is in reach."""
+    return liquidation_rates(account, market).in_reach(market.mark).nearest(market.mark)
 
 
 def _last(holds: Callable[[int], bool], inside: int, outside: int) -> Rate | None:

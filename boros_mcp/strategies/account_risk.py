@@ -1,21 +1,20 @@
 """How near each margin account is to liquidation, and what would put that right."""
 
-import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from boros_mcp.agent.readiness import Approval, approval
+from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.positions import Portfolio, priced
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import tick_to_rate
-from boros_mcp.protocol.units import WAD, Cash, Rate, Usd
+from boros_mcp.protocol.units import WAD, Cash, Rate
 from boros_mcp.strategies import stress
 from boros_mcp.strategies.markets import rate_of, reported
 from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
-from boros_mcp.venue.api.indexer import gas_balance
 from boros_mcp.venue.api.kinds import Outright, Unknown, kind_of_symbol
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.holdings import Holdings
@@ -63,28 +62,16 @@ class AccountRisk:
 
 class StressTest(NamedTuple):
     accounts: Sequence[AccountRisk]  # The weakest first.
-    has_resting_orders: bool
-    gas_balance: Usd | None
-    approval: Approval | None
-    as_of: int
+    portfolio: Portfolio
 
 
 async def stress_test(
-    venue: Venue, owner: str, account_id: int, scenario: Scenario, target: int, agent: str | None
+    venue: Venue, reading: Awaitable[Picture], scenario: Scenario, target: int
 ) -> StressTest:
-    """A rescue needs gas and the approval of `agent`, so those are read too."""
-
-    async def read() -> tuple[Holdings, Mapping[int, Listing]]:
-        held = await venue.holdings.read(owner, account_id)
-        # The chain alone gives health and liquidation rates, so the API may fail.
-        return held, await if_available(venue.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
-
-    async def approved() -> Approval | None:
-        return await approval(venue.chain, owner, agent) if agent else None
-
-    (held, listings), gas, found = await asyncio.gather(
-        read(), if_available(gas_balance(venue.api, owner)), approved()
-    )
+    now = await priced(venue, reading)
+    held = now.held
+    # The chain alone gives health and liquidation rates, so the API may fail.
+    listings = await if_available(venue.directory.by_ids(held.markets, LIVE_SECONDS)) or {}
     accounts = []
     for acc, state in held.accounts.items():
         if positions := list(_positions(state, held, listings)):
@@ -92,8 +79,7 @@ async def stress_test(
             projection = Projection(state.cash, [each.held for each in positions], held.head.time)
             accounts.append(AccountRisk(state, symbol, positions, projection, scenario, target))
     accounts.sort(key=lambda account: account.state.health or 0)
-    resting = any(position.orders for _, position in held.entered())
-    return StressTest(accounts, resting, gas, found, held.head.time)
+    return StressTest(accounts, now)
 
 
 def _positions(
@@ -116,7 +102,7 @@ def _liquidation(
     account: AccountState, held: StressedPosition, listing: Listing | None
 ) -> Liquidation | None:
     market = held.market
-    roots = margin.liquidation_rates(account, market)
+    roots = margin.liquidation_rates(account, market).in_reach(market.mark)
     if (nearest := roots.nearest(market.mark)) is None:
         return None
     health = min(account.health or 0, WAD)

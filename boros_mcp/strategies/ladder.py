@@ -1,8 +1,8 @@
 """Post-only orders spread through the range in which Boros pays makers."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from boros_mcp.protocol.units import (
 )
 from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
-from boros_mcp.strategies.markets import Market, rate_of, read_markets, reported, tidy_size
+from boros_mcp.strategies.markets import Market, read_markets, tidy_size
 from boros_mcp.strategies.references import order_gas_usd
 from boros_mcp.strategies.steps import funding
 from boros_mcp.strategies.stress import Standing
@@ -67,9 +67,9 @@ class Campaign(NamedTuple):
         return self.epoch_reward * size // (self.epoch_volume + size)
 
 
-async def read_campaign(api: Api, market_id: int) -> Campaign | None:
+async def read_campaign(api: Api, market_id: int, version: Hashable = None) -> Campaign | None:
     try:
-        terms = await maker_incentives(api, market_id, max_age=_CAMPAIGN_SECONDS)
+        terms = await maker_incentives(api, market_id, max_age=_CAMPAIGN_SECONDS, version=version)
     except BorosError:
         return None
 
@@ -111,12 +111,13 @@ class Ladder:
 
     @cached_property
     def mid_apr(self) -> Rate:
-        """The one that Boros reports, because the range is measured from it."""
-        state = self.market.state
-        if (mid := rate_of(reported(self.market.listing).mid_apr)) is not None:
-            return mid
-        is_two_sided = state.bids and state.asks
-        return Rate((state.bids[0].rate + state.asks[0].rate) // 2) if is_two_sided else state.mark
+        """From the same block as the book, by Boros's rule: the AMM's rate if inside the spread."""
+        state, amm = self.market.state, self.market.amm
+        pool = Rate(amm.sign * amm.fixed * WAD // amm.floating) if amm else None
+        if not (state.bids and state.asks):
+            return state.mark if pool is None else pool
+        bid, ask = state.bids[0].rate, state.asks[0].rate
+        return pool if pool is not None and bid <= pool <= ask else Rate((bid + ask) // 2)
 
     @cached_property
     def rungs(self) -> list[Rung]:
@@ -284,6 +285,12 @@ async def plan_ladder(
         raise BorosError("MARKET_CLOSED", closed, hint="Choose another from get_markets.")
     ladders.sort(key=lambda ladder: (not ladder.rungs, -(ladder.pendle_per_day or 0)))
     best, *others = ladders
+    pays = best.pendle_per_day
+    if best.campaign:
+        # Terms of a minute ago rank the markets. But the liquidity in range, which the reward
+        # hangs on, changes with the mid rate and with the trader's own orders.
+        since = (best.mid_apr, best.market.position.orders)
+        best = replace(best, campaign=await read_campaign(venue.api, best.market.id, since))
     if not best.rungs:
         taken = f"the position takes {rounded_text(best.held_margin)}, so " * bool(best.held_margin)
         raise InvalidParams(
@@ -291,7 +298,7 @@ async def plan_ladder(
             f"{taken}each order would be under Boros's $10.",
             hint="Give more, or fewer levels.",
         )
-    if others and not best.pendle_per_day:
+    if others and not pays:
         raise InvalidParams(
             "marketId",
             "no market is known to pay makers now, so there is none to prefer.",
@@ -299,7 +306,9 @@ async def plan_ladder(
         )
     prices = (a.price for a in await venue.directory.all_assets() if a.symbol.upper() == "PENDLE")
     pendle, is_partial = next(filter(None, prices), None), len(asked) < len(listings)
-    return PlannedLadder(ladders, quoting(best), pendle, gas, request.requotes_per_day, is_partial)
+    return PlannedLadder(
+        [best, *others], quoting(best), pendle, gas, request.requotes_per_day, is_partial
+    )
 
 
 def quoting(ladder: Ladder) -> list[Step]:

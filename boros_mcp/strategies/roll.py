@@ -10,6 +10,8 @@ from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.step import Step
+from boros_mcp.portfolio.attention import needs_attention
+from boros_mcp.portfolio.picture import Picture
 from boros_mcp.protocol.errors import InvalidParams, Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
@@ -153,11 +155,12 @@ async def plan_roll(
     return PlannedRoll(near, far, roll, [m for m in later if m.market_id != far.id], steps)
 
 
-async def first_to_mature(venue: Venue, trader: str | None, within: Markets = None) -> int:
+def first_to_mature(picture: Picture | None, within: Markets = None) -> int:
     """A position that has matured is not revived unless it is named."""
-    live = {}
-    if trader:
-        held = await venue.holdings.read(trader)
+    live, ended = {}, ""
+    if picture:
+        held = picture.held
+        ended = "".join(f" {a.message}" for a in needs_attention(picture) if a.kind == "matured")
         own = (p.market_id for _, p in held.positions() if allows(within, p.market_id))
         markets = (held.markets[market_id] for market_id in own)
         live = {market.market_id: market.maturity for market in markets if market.time_to_maturity}
@@ -166,7 +169,9 @@ async def first_to_mature(venue: Venue, trader: str | None, within: Markets = No
         return first[0]
     raise InvalidParams(
         "marketId",
-        f"markets {first} mature together." if first else "no live position is there to roll.",
+        f"markets {first} mature together."
+        if first
+        else f"no live position is there to roll.{ended}",
         hint="Give the marketId. get_positions lists what is held.",
     )
 

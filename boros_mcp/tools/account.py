@@ -9,7 +9,7 @@ from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.listing import Columns, Filter, Include, Sort, arranged
-from boros_mcp.tools.framework.paging import Page, ResumeToken
+from boros_mcp.tools.framework.paging import ResumeToken
 from boros_mcp.tools.framework.params import (
     AccountId,
     MarketAccParam,
@@ -22,11 +22,14 @@ from boros_mcp.tools.results.account import (
     EnteredMarket,
     EnteredMarkets,
     MarginAccount,
+    MarginAccounts,
     PortfolioSummary,
     Position,
     PositionPnl,
+    Positions,
     account_key,
 )
+from boros_mcp.tools.results.standing import standing
 from boros_mcp.wiring import App
 
 
@@ -41,14 +44,15 @@ class GetPortfolioSummary(OfAccount):
 
 @tool("account", core=True, public=True, example={})
 async def get_portfolio_summary(app: App, args: GetPortfolioSummary) -> PortfolioSummary:
-    """Balances, health, positions with liquidation rates, and the gas balance. Start here.
+    """Balances, health, positions, vaults, stops, gas, and what needs attention. Start here.
 
     Each collateral's cross account and each isolated account stands alone, and is liquidated
-    below health 1. Amounts are in the row's collateral. AMM liquidity is in get_vault_info.
+    below health 1. Amounts are in the row's collateral. Net balances include vaults.
     """
     owner = app.owner(args.user_address)
-    summary = await positions.summarise(app.venue, owner, args.account_id)
-    return PortfolioSummary.read(summary, owner, args.account_id, args.include_pnl)
+    picture = app.pictures.read(owner, args.account_id)
+    now = await positions.load(app.venue, owner, args.account_id, picture)
+    return PortfolioSummary.read(now, owner, args.account_id, args.include_pnl)
 
 
 POSITIONS = Columns(
@@ -68,21 +72,25 @@ class GetPositions(OfAccount):
 
 
 @tool("account", core=True, public=True, example={})
-async def get_positions(app: App, args: GetPositions) -> Page[Position]:
+async def get_positions(app: App, args: GetPositions) -> Positions:
     """Positions as the chain has them now. A long pays fixedApr and receives funding.
 
-    liquidationApr is the mark that would liquidate the account; null if none would.
+    liquidationApr is the mark that would liquidate the account; null if none is in reach.
     cumulativePnl is from trades alone: explain_pnl has the whole. A matured position is settled.
     """
-    now = await positions.load(app.venue, app.owner(args.user_address), args.account_id)
+    owner = app.owner(args.user_address)
+    picture = app.pictures.read(owner, args.account_id, exact_gas=False)
+    now = await positions.load(app.venue, owner, args.account_id, picture)
     rows = arranged((Position.read(now, each) for each in now.positions), args.filter, args.sort)
     shown = POSITIONS.narrow(rows, args.include)
-    return Page[Position].cut(shown, 30, args.resume_token, warnings=now.warnings)
+    more = {} if args.resume_token else standing(now)
+    return Positions.cut(shown, 30, args.resume_token, warnings=now.warnings, **more)
 
 
 _AMOUNTS = "netBalance totalCash availableInitialMargin availableMaintMargin initialMargin"
 ACCOUNTS = Columns(
-    shown=f"marketAcc collateral tokenId isCross marketId health {_AMOUNTS} maintMargin positions",
+    shown=f"marketAcc collateral tokenId isCross marketId health healthIfFilled {_AMOUNTS} "
+    "maintMargin positions",
     unlisted="marketAccDecoded",
     aliases={f"{name}Formatted": name for name in _AMOUNTS.split()},
 )
@@ -98,20 +106,21 @@ class GetCollateral(OfAccount):
 
 
 @tool("account", public=True, example={})
-async def get_collateral(app: App, args: GetCollateral) -> Page[MarginAccount]:
+async def get_collateral(app: App, args: GetCollateral) -> MarginAccounts:
     """Exact cash and margin of each margin account, from the chain.
 
     netBalance is the balance. totalCash is not, as a long pays its fixed leg up front.
     availableInitialMargin is the most that can be withdrawn or moved.
     """
     if args.market_accs:
-        reading = app.venue.holdings.read_only(args.market_accs)
+        now = await positions.priced(app.venue, app.venue.holdings.read_only(args.market_accs))
     else:
-        reading = app.venue.holdings.read(app.owner(args.user_address), args.account_id)
-    now = await positions.priced(app.venue, reading)
+        picture = app.pictures.read(app.owner(args.user_address), args.account_id, exact_gas=False)
+        now = await positions.priced(app.venue, picture)
     rows = (MarginAccount.read(now, account) for account in now.held.accounts.values())
     shown = ACCOUNTS.narrow(arranged(rows, args.filter, args.sort))
-    return Page[MarginAccount].cut(shown, 20, args.resume_token)
+    more = {} if args.resume_token or args.market_accs else standing(now)
+    return MarginAccounts.cut(shown, 20, args.resume_token, **more)
 
 
 PNL = Columns(

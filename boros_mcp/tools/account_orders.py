@@ -1,28 +1,32 @@
 """get_orders. Open orders come from the chain, and finished ones from Boros's indexer."""
 
 import asyncio
-from typing import Annotated, Literal
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from boros_mcp.notices import warn
 from boros_mcp.portfolio import orders
-from boros_mcp.portfolio.positions import HeldIn
+from boros_mcp.portfolio.picture import StopState
+from boros_mcp.portfolio.positions import HeldIn, priced
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.listing import Columns, Include
-from boros_mcp.tools.framework.paging import Limit, Page, ResumeToken, first_row, leading, page_size
+from boros_mcp.tools.framework.paging import Limit, ResumeToken, first_row, leading, page_size
 from boros_mcp.tools.framework.params import MarketId
-from boros_mcp.tools.results.account_orders import Order
+from boros_mcp.tools.results.account_orders import Order, Orders
+from boros_mcp.tools.results.standing import standing
 from boros_mcp.venue.api.records import bulk_limit
+from boros_mcp.venue.api.stops import Stop
 from boros_mcp.wiring import App
 
 ORDERS = Columns(
     shown="orderId marketId marketSymbol isSpreadMarket side size unfilled collateral limitApr "
-    "stopApr orderType status",
+    "stopApr orderType status state",
     optional="isCross placedAt updatedAt placedTxHash marginRequired tick",
     unlisted="marketName marketAcc marketAccDecoded root placedTimestamp blockTimestamp eventIndex "
     "placedEventIndex metadata",
@@ -37,6 +41,7 @@ ORDERS = Columns(
         "marginRequiredFormatted": "marginRequired",
     },
 )
+_T = TypeVar("_T")
 _STOPS = "stops:"
 _MOST_STOPS = 200  # In one of Boros's pages.
 
@@ -64,7 +69,7 @@ class GetOrders(OfAccount):
 
 
 @tool("account", core=True, public=True, example={"marketId": 1})
-async def get_orders(app: App, args: GetOrders) -> Page[Order]:
+async def get_orders(app: App, args: GetOrders) -> Orders:
     """Open orders as the chain has them now, with stop orders; or past ones. Newest first.
 
     size is as placed and unfilled is what still rests. Pass orderId on as a string.
@@ -75,15 +80,7 @@ async def get_orders(app: App, args: GetOrders) -> Page[Order]:
         owner, args.account_id, args.market_id, args.kinds, args.asked_state, placed
     )
     if query.is_active:
-        (stops, _), resting = await asyncio.gather(
-            _stops(app, owner, args), orders.resting(app.venue, query)
-        )
-        listed: list[Order | orders.RestingOrder] = [*stops, *resting]
-        first = first_row(token)
-        chosen = listed[first : first + page_size(args.limit, len(listed))]
-        built = (each if isinstance(each, Order) else Order.resting(each) for each in chosen)
-        items = leading(ORDERS.narrow(built, args.include), args.limit)
-        return Page[Order].at(items, first, len(listed))
+        return await _open(app, args, query)
     # Boros pages stop orders apart, so they follow the last of the others.
     limit, rows = page_size(args.limit, bulk_limit(token)), []
     if not (token or "").startswith(_STOPS):
@@ -91,10 +88,38 @@ async def get_orders(app: App, args: GetOrders) -> Page[Order]:
         rows = [Order.past(*each) for each in found.rows]
         token = found.resume_token or (_STOPS if _lists_stops(app, owner, args) else None)
     if token and token.startswith(_STOPS) and len(rows) < limit:
-        rest = token.removeprefix(_STOPS) or None
-        stops, token = await _stops(app, owner, args, min(limit - len(rows), _MOST_STOPS), rest)
-        rows, token = rows + stops, _STOPS + token if token else None
-    return Page[Order].of(items=ORDERS.narrow(rows, args.include), resume_token=token)
+        rest, most = token.removeprefix(_STOPS) or None, min(limit - len(rows), _MOST_STOPS)
+        page, token = None, None
+        if _lists_stops(app, owner, args):
+            asked = app.stop_reader.page(owner, most, rest, args.market_id, args.asked_state)
+            page = await _unless_unread(asked, args)
+        if page:
+            active = [stop for stop in page.results if stop.status.is_active]
+            states = await app.pictures.states(owner, active)
+            rows += await _stop_rows(app, args, page.results, states)
+            token = _STOPS + page.resume_token if page.resume_token else None
+    return Orders.of(items=ORDERS.narrow(rows, args.include), resume_token=token)
+
+
+async def _open(app: App, args: GetOrders, query: orders.OrderQuery) -> Orders:
+    owner, stops, listing = query.owner, list[Stop](), None
+    if _lists_stops(app, owner, args):  # This is the call that waits for a new API key.
+        listing = asyncio.ensure_future(_unless_unread(app.stop_reader.active(owner), args))
+    picture = app.pictures.read(owner, args.account_id, exact_gas=False, listing=listing)
+    now, resting = await orders.resting(app.venue, query, priced(app.venue, picture))
+    if listing:
+        stops = await listing or []
+    states = {stop.order_id: stop.state for stop in now.picture.stops or ()}
+    listed: list[Order | orders.RestingOrder]
+    listed = [*await _stop_rows(app, args, stops, states), *resting]
+    first = first_row(args.resume_token)
+    chosen = listed[first : first + page_size(args.limit, len(listed))]
+    built = (each if isinstance(each, Order) else Order.resting(each) for each in chosen)
+    items = leading(ORDERS.narrow(built, args.include), args.limit)
+    more = {} if first else standing(now, None if args.market_id is None else [args.market_id])
+    if now.picture.stops is not None:  # They are among the items.
+        more.pop("stops", None)
+    return Orders.at(items, first, len(listed), **more)
 
 
 def _lists_stops(app: App, owner: str, args: GetOrders) -> bool:
@@ -107,31 +132,28 @@ def _lists_stops(app: App, owner: str, args: GetOrders) -> bool:
     return False
 
 
-async def _stops(
-    app: App, owner: str, args: GetOrders, limit: int | None = None, token: str | None = None
-) -> tuple[list[Order], str | None]:
-    """All that are active, or with a `limit` one page and the token of the next."""
-    if not _lists_stops(app, owner, args):
-        return [], None
+async def _unless_unread(listing: Awaitable[_T], args: GetOrders) -> _T | None:
     try:
-        if limit is None:
-            stops = await app.stop_reader.active(owner, args.market_id)
-        else:
-            page = await app.stop_reader.page(owner, limit, token, args.market_id, args.asked_state)
-            stops, token = page.results, page.resume_token
-        chosen = [stop for stop in stops if stop.order_type in args.kinds]
-        labels, void = await asyncio.gather(
-            app.venue.directory.labels({stop.market_id for stop in chosen}),
-            app.stop_reader.voided(owner, chosen),
-        )
+        return await listing
     except BorosError as error:
         if all(kind.is_stop for kind in args.kinds):
             raise
         warn(f"Stop orders are not listed, although there may be some. {error.message}")
-        return [], None
-    if void:
+        return None
+
+
+async def _stop_rows(
+    app: App, args: GetOrders, stops: Sequence[Stop], states: Mapping[str, StopState]
+) -> list[Order]:
+    chosen = [
+        s for s in stops if s.order_type in args.kinds and args.market_id in (None, s.market_id)
+    ]
+    if not chosen:
+        return []
+    labels = await app.venue.directory.labels({stop.market_id for stop in chosen})
+    if any(states.get(stop.order_id) == "void" for stop in chosen):
         warn("A void stop order's agent was revoked, so it protects nothing. Place it again.")
     return [
-        Order.stop(HeldIn.listed(labels, s.market_acc, s.market_id), s, is_void=s.order_id in void)
+        Order.stop(HeldIn.listed(labels, s.market_acc, s.market_id), s, states.get(s.order_id))
         for s in chosen
-    ], token
+    ]

@@ -124,7 +124,8 @@ class SimulatePlaceOrder(_Terms):
 async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Quote:
     """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even."""
     (order,) = await app.amounts.sized(args.order(args.order_type, args.side), args.size)
-    return Quote.of_expected(await quote(app.simulator, order, args.user_address))
+    expected = await quote(app.simulator, app.venue.holdings, order, args.user_address)
+    return Quote.of_expected(expected)
 
 
 class CancelOrders(Write, InMarginAccount):

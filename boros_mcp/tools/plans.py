@@ -7,6 +7,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 
 from boros_mcp.execution.route import Ask
 from boros_mcp.notices import asked
+from boros_mcp.portfolio.positions import Portfolio, priced
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.strategies.arbitrage import OutsideCosts, plan_arbitrage
@@ -17,7 +18,7 @@ from boros_mcp.strategies.hedge.perp_file.table import MAX_ROWS, read_text
 from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, perp_of, plan_hedges
 from boros_mcp.strategies.hedge.position import Perp
 from boros_mcp.strategies.ladder import LadderRequest, plan_ladder
-from boros_mcp.strategies.roll import first_to_mature, plan_roll
+from boros_mcp.strategies.roll import PlannedRoll, first_to_mature, plan_roll
 from boros_mcp.strategies.steps import Steps
 from boros_mcp.strategies.stress import USUAL_MOVE
 from boros_mcp.tools.framework.definition import tool
@@ -127,8 +128,15 @@ async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
     perps = await _perps(app, args)
     request = HedgeRequest(perps, args.until, args.market_id, move, args.count_held, carry)
     within = app.markets_to_plan_in(args.market_id)
-    plan = await plan_hedges(app.venue, app.known_owner(), request, within)
-    return hedge_plan(plan, await _offer(app, plan.steps))
+    trader = app.known_owner()
+    plan, now = await asyncio.gather(
+        plan_hedges(app.venue, trader, request, within), _portfolio(app, trader)
+    )
+    return hedge_plan(plan, await _offer(app, plan.steps), now)
+
+
+async def _portfolio(app: App, trader: str | None) -> Portfolio | None:
+    return await priced(app.venue, app.pictures.read(trader, exact_gas=False)) if trader else None
 
 
 async def _perps(app: App, args: PlanHedge) -> DescribedPerp | list[Perp]:
@@ -196,12 +204,18 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
     trader = app.known_owner(args.user_address)
     own = trader == app.known_owner()
     within = app.markets_to_plan_in(args.market_id, args.to_market_id) if own else None
-    near = args.market_id or await first_to_mature(app.venue, trader, within)
-    size = await app.amounts.size(near, args.size) if args.size else None
-    plan = await plan_roll(
-        app.venue, trader, near, args.to_market_id, args.side, size, is_own=own, within=within
-    )
-    return roll_plan(plan, await _offer(app, plan.steps))
+
+    async def planned(near: int) -> PlannedRoll:
+        size = await app.amounts.size(near, args.size) if args.size else None
+        terms = near, args.to_market_id, args.side, size
+        return await plan_roll(app.venue, trader, *terms, is_own=own, within=within)
+
+    if args.market_id:
+        plan, now = await asyncio.gather(planned(args.market_id), _portfolio(app, trader))
+    else:
+        now = await _portfolio(app, trader)
+        plan = await planned(first_to_mature(now.picture if now else None, within))
+    return roll_plan(plan, await _offer(app, plan.steps), now, was_named=bool(args.market_id))
 
 
 async def _offer(app: App, steps: Steps) -> Offer:

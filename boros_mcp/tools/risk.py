@@ -34,11 +34,9 @@ async def assess_risk(app: App, args: AssessRisk) -> RiskAssessment:
     Worst account first: health (liquidated below 1), liquidation rates, days that current
     funding allows, health after rate moves, and the top-up or size cut for a scenario.
     """
-    owner = app.owner(args.user_address)
-    identity = None if app.public else app.profile.keystore.identity()
-    agent = identity.agent if identity and identity.owner == owner else None
     move = USUAL_MOVE if args.rate_move is None else args.rate_move
     scenario = Scenario(move, args.rate_move is None, args.funding_apr, round(args.days * DAY))
     target = args.target_health or WAD * 3 // 2
-    test = await stress_test(app.venue, owner, args.account_id, scenario, target, agent)
+    picture = app.pictures.read(app.owner(args.user_address), args.account_id)
+    test = await stress_test(app.venue, picture, scenario, target)
     return await risk_assessment(test, chart=args.chart)

@@ -8,6 +8,7 @@ from boros_mcp.agent import readiness
 from boros_mcp.agent.status import status
 from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.positions import priced
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.risk.worst_cost import read_cost_terms, worst_cost_sentence, worst_daily_cost
 from boros_mcp.tools.framework.definition import tool
@@ -37,7 +38,8 @@ async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
             "it is needed to look up another wallet's agent.",
             hint="Give agentAddress too, or leave out userAddress for the local agent.",
         )
-    return AgentStatus.of_profile(app.profile, await status(app.profile))
+    state = await status(app.profile, lambda owner: priced(app.venue, app.pictures.read(owner)))
+    return AgentStatus.of_profile(app.profile, state)
 
 
 @tool("wallet", core=True)

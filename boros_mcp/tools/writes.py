@@ -7,10 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from boros_mcp.execution.engine import AgentSteps, Resolve
+from boros_mcp.execution.expectation import ExpectedNow, realised_pnl
 from boros_mcp.execution.outcomes import Outcome, Previewed
 from boros_mcp.execution.route import Ask
 from boros_mcp.notices import asked
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import Cash
 from boros_mcp.tools.framework.arguments import parse_arguments
 from boros_mcp.tools.framework.params import MarginMode, Mode, Params
 from boros_mcp.tools.results.actions import Trade
@@ -96,4 +98,14 @@ async def act(
 
 
 async def run(app: App, args: Write, steps: AgentSteps | Resolve, *, atomic: bool = True) -> Trade:
-    return Trade.of_action(await act(app, args, steps, atomic=atomic))
+    action = await act(app, args, steps, atomic=atomic)
+    return Trade.of_action(action, **await _realised(app, action))
+
+
+async def _realised(app: App, action: Previewed | Outcome) -> dict[str, Cash | None]:
+    """For a preview that closes something in one collateral. An execution never waits for it."""
+    expected = action.expected if isinstance(action, Previewed) else None
+    closes = expected.reductions if isinstance(expected, ExpectedNow) else ()
+    if len({each.acc.token_id for each in closes}) != 1:
+        return {}
+    return {"realised_pnl": await realised_pnl(app.venue, closes)}

@@ -89,6 +89,7 @@ async def test_the_portfolio_keeps_tokens_apart(client, sandbox, trading, mine):
     assert close_to(tokens["USDT0"]["netBalance"], cross[USDT].equity + isolated.equity)
     assert tokens["WBTC"]["netBalance"] == "0.5"
     assert float(data["summary"].pop("netBalanceUsd")) == pytest.approx(150_150, abs=30)
+    assert 1 < data["summary"].pop("lowestHealthIfFilled") <= data["summary"]["lowestHealth"]
     assert data["summary"] == {
         "lowestHealth": pytest.approx(isolated.health / WAD, rel=1e-3),
         "openPositionCount": 3,

@@ -23,6 +23,7 @@ DEARER = {
     "get_transaction_history": (2, 3),
     "explain_pnl": (4, 7),
     "find_arbitrage": (2, 0),
+    "plan_hedge": (2, 0),  # The account holds more than this perp needs, so a trim is previewed.
     "quote_ladder": (2, 0),
     "roll_position": (2, 0),
 }

@@ -1,23 +1,29 @@
 // Keeps the dashboard current while its tab is in view.
 
-import { Gone, call, post, show, showProblem } from "./page.js";
+import { Gone, Unanswered, call, post, show, showProblem } from "./page.js";
 
 const REFRESH_SECONDS = 15;
+const RETRY_SECONDS = 3;
+const PATIENCE_SECONDS = 60;
+const NO_ANSWER = "The program behind it did not answer. The page keeps trying.";
 const [board, problem, exit] = ["board", "problem", "exit"].map((id) => document.getElementById(id));
 let timer;
 
 async function refresh() {
   clearTimeout(timer);
   if (document.hidden) return;
+  let seconds = REFRESH_SECONDS;
   try {
-    show(board, (await call(`${location.pathname}/content`)).html);
+    const signal = AbortSignal.timeout(PATIENCE_SECONDS * 1000);
+    show(board, (await call(`${location.pathname}/content`, { signal })).html);
     showProblem(problem, "");
   } catch (error) {
-    showProblem(problem, `This page is out of date. ${error.message}`);
-    if (error instanceof Gone) return;
+    showProblem(problem, `This page is out of date. ${error instanceof Unanswered ? NO_ANSWER : error.message}`);
+    if (error instanceof Unanswered) seconds = RETRY_SECONDS;
+    else if (error instanceof Gone) return;
   }
   clearTimeout(timer);
-  timer = setTimeout(refresh, REFRESH_SECONDS * 1000);
+  timer = setTimeout(refresh, seconds * 1000);
 }
 
 exit?.addEventListener("click", async () => {

@@ -6,13 +6,16 @@ export class Problem extends Error {}
 /** The server no longer knows this page, or is no longer there. */
 export class Gone extends Problem {}
 
+/** One request got no answer, which does not show that the server has gone for good. */
+export class Unanswered extends Gone {}
+
 export async function call(path, options = {}) {
   let reply;
   try {
     reply = await fetch(path, options);
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Gone("The program behind this page has stopped. Your assistant can tell you how things stand.");
+    throw new Unanswered("The program behind this page has stopped. Your assistant can tell you how things stand.");
   }
   if (reply.status === 404) throw new Gone("This link is no longer open.");
   if (!reply.ok) throw new Problem(`Something went wrong (HTTP ${reply.status}). Try again.`);

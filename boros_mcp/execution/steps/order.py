@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from boros_mcp.execution.figures import MarketChanges
 from boros_mcp.execution.legs import Leg, LimitOrder
+from boros_mcp.execution.no_position import no_position
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.bounds import (
     InstantFill,
@@ -204,7 +205,7 @@ class Order(Step, kind="Order"):
         position = self._position(snapshot)
         held = Size(-position.size * self.side.sign)
         if held <= 0:
-            raise self._nothing_to_close(snapshot, position)
+            raise self._nothing_to_close(snapshot)
         resting = sum(order.size for order in position.orders if order.side is self.side)
         size = held if self.size is None else self.size
         if size <= held - resting:
@@ -221,21 +222,12 @@ class Order(Step, kind="Order"):
             closable=free,
         )
 
-    def _nothing_to_close(self, snapshot: ChainSnapshot, position: Position) -> BorosError:
+    def _nothing_to_close(self, snapshot: ChainSnapshot) -> BorosError:
         acc = snapshot.acc(self.market_id, self.cross)
         other = MarketAcc.of(snapshot.owner, acc.token_id, self.market_id)
         other = other if acc.is_cross else snapshot.cross_acc(self.market_id)
-        hint = "See get_positions."
-        if position.size:
-            hint = f"The position is {self.side.word}: give that as side."
-        elif snapshot.account(other).position(self.market_id).size:
-            hint = f"Use marginMode {'cross' if other.is_cross else 'isolated'}."
-        return BorosError(
-            "NO_POSITION",
-            f"There is no {self.side.opposite.word} position in market {self.market_id} under "
-            f"{'cross' if acc.is_cross else 'isolated'} margin. Nothing was signed.",
-            hint=hint,
-        )
+        accounts = map(snapshot.account, (acc, other))
+        return no_position(accounts, self.market_id, self.side.opposite, acc.is_cross)
 
 
 def _order_call(returns: Sequence[Any]) -> int:

@@ -1,4 +1,4 @@
-"""Reads the owner's stop orders, and tells which of them no longer protect anything."""
+"""Reads the owner's stop orders, and tells which agent signed each."""
 
 import time
 from collections.abc import Iterable
@@ -54,13 +54,3 @@ class StopReader:
             placings = {stop.order_id: self.log.actions.placing(stop.order_id) for stop in stops}
             return {order_id: action.agent for order_id, action in placings.items() if action}
         return {}
-
-    async def voided(self, owner: str, stops: Iterable[Stop]) -> set[str]:
-        """Boros goes on listing an order whose agent was revoked, but the chain will refuse it."""
-        signers = self.signers(stop for stop in stops if stop.status.is_active)
-        if not (agents := sorted(set(signers.values()))):
-            return set()
-        reads = (self.venue.chain.contracts.agent_expiry(owner, agent) for agent in agents)
-        expiries = await self.venue.chain.read(*reads)
-        revoked = {agent for agent, expiry in zip(agents, expiries, strict=True) if not expiry}
-        return {order_id for order_id, agent in signers.items() if agent in revoked}

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from boros_mcp.execution.figures import StopTerms
 from boros_mcp.execution.known_stops import LiveStop
+from boros_mcp.execution.no_position import no_position
 from boros_mcp.execution.outcomes import RestingClose
 from boros_mcp.execution.records import Json, Request
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
@@ -138,11 +139,8 @@ def find_position(request: StopRequest, held: Holdings) -> tuple[AccountState, M
         and request.side is not Side.of(position.size)
     ]
     if not accounts:
-        raise BorosError(
-            "NO_POSITION",
-            "There is no such position for the stop order to close. Nothing was signed.",
-            hint="See get_positions, and leave marginMode out to have the position found.",
-        )
+        sought = None if request.side is None else request.side.opposite
+        raise no_position(held.accounts.values(), request.market_id, sought, request.cross)
     if len(accounts) > 1:
         raise InvalidParams(
             "marginMode",
@@ -182,7 +180,7 @@ def plan_stop(
             f"must lie {direction} the mark, {percent_text(market.mark)}.",
             hint="Move the trigger, or use close_position to close now.",
         )
-    roots = liquidation_rates(account, market)
+    roots = liquidation_rates(account, market).in_reach(market.mark)
     liquidation = roots.above if above else roots.below
     guards = kind is OrderType.STOP_LOSS
     if guards and liquidation is not None and is_met(kind, side, liquidation, trigger):

@@ -20,7 +20,7 @@ from boros_mcp.strategies.hedge.horizon import Month
 from boros_mcp.strategies.hedge.position import FAR_APART, Hedge, Perp, apart, choose, same_feed
 from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.references import MeanFunding, mean_funding
-from boros_mcp.strategies.steps import THIN_BOOK, Steps, opening
+from boros_mcp.strategies.steps import THIN_BOOK, Steps, fill_or_kill, opening
 from boros_mcp.strategies.stress import USUAL_MOVE
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.kinds import Spread
@@ -107,6 +107,9 @@ async def plan_hedges(
         carry = compare(request.carry, market, size, mean)
     wanted = [(hedge.market, hedge.quote) for hedge in hedges if hedge.quote]
     steps = [s for leg in wanted if leg[1].complete for s in opening(*leg, move=request.move)]
+    if not wanted:  # What is held may cover other perps, so no close rides along with an opening.
+        wanted = [trim for hedge in hedges if hedge.target for trim in hedge.trims]
+        steps = [fill_or_kill(*trim, closing=True) for trim in wanted if trim[1].complete]
     return PlannedHedges(
         request,
         perps,

@@ -106,6 +106,36 @@ class Hedge:
         is_rough = self.by_spread or (self.held and any(other.held for other in self.others))
         return self.market.quote(self.side, tidy_size(self.gap) if is_rough else self.gap)
 
+    @property
+    def covering(self) -> list[Market]:
+        """The live markets in which something is held and counted, the first to mature first."""
+        held = (m for m in (self.market, *self.others) if self.counts_held and m.held and m.seconds)
+        return sorted(held, key=lambda market: market.state.maturity)
+
+    @property
+    def cover_ends(self) -> int:
+        """When the first part of it does."""
+        markets = [*self.covering, *([self.market] if self.quote else ())] or [self.market]
+        return min(market.state.maturity for market in markets)
+
+    @cached_property
+    def trims(self) -> list[tuple[Market, Quote]]:
+        """The closes that take off what is held beyond the perps, from the first to mature."""
+        excess, trims = self.held + self.by_spread - self.target, []
+        side = Side.of(excess)
+        for market in () if self.quote else self.covering:
+            left = converted(Size(side.sign * excess), self.market, market)
+            size = Size(
+                min(
+                    left if market is self.market else tidy_size(max(0, left)),
+                    side.sign * market.position.size,
+                )
+            )
+            if market.usd(size) >= MIN_ORDER_USD:
+                trims.append((market, market.quote(side.opposite, size)))
+                excess -= side.sign * converted(size, market, self.market)
+        return trims
+
     def funding_paid(self, quote: Quote, rate: Rate) -> Cash:
         """By the hedged size until maturity. Negative is received."""
         return accrued(quote.signed_size, rate, self.market.seconds)

@@ -37,6 +37,7 @@ TERMS = {
     "marginFloor": "The lowest rate that margin is worked out on, however near zero the mark is.",
     "health": "Net balance over maintenance margin, for one margin account. Liquidation is "
     "below 1. Boros's web app shows 1 - 1/health instead, which liquidates at 0.",
+    "healthIfFilled": "The lowest health that fills of the resting orders can leave.",
     "liquidationImpliedApr": "The mark at which health reaches 1 if nothing else moves. "
     "Settlements alone can also liquidate.",
     "cross": "A wallet's margin account for one token, shared by up to 10 entered markets.",

@@ -4,10 +4,11 @@ from functools import lru_cache
 from typing import Self
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.portfolio.positions import HeldPosition, Portfolio, Summary
+from boros_mcp.portfolio.positions import HeldPosition, Portfolio
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.tools.framework.listing import Columns
+from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
     Amount,
     Apr,
@@ -21,6 +22,7 @@ from boros_mcp.tools.framework.results import (
     SideWord,
     Time,
 )
+from boros_mcp.tools.results.standing import Standing, standing
 
 FineRatio = Apr
 
@@ -101,6 +103,10 @@ class Position(InMarket):
         )
 
 
+class Positions(Standing, Page[Position]):
+    pass
+
+
 class MarginAccount(Part):
     """Exact, since people withdraw and transfer these amounts."""
 
@@ -110,6 +116,7 @@ class MarginAccount(Part):
     is_cross: bool
     market_id: int | None = None
     health: FineRatio | None
+    health_if_filled: FineRatio | None = None
     net_balance: Amount
     total_cash: Amount
     available_initial_margin: Amount
@@ -128,6 +135,7 @@ class MarginAccount(Part):
             *sources,
             collateral=portfolio.token(account.acc.token_id),
             net_balance=account.equity,
+            health_if_filled=portfolio.health_if_filled(account),
             total_cash=account.cash,
             available_initial_margin=account.free_margin,
             available_maint_margin=account.equity - account.maintenance_margin,
@@ -136,9 +144,15 @@ class MarginAccount(Part):
         )
 
 
+class MarginAccounts(Standing, Page[MarginAccount]):
+    pass
+
+
 class AccountTotals(Part):
     net_balance_usd: Dollars | None
+    in_vaults_usd: IfGiven[Dollars] = None
     lowest_health: FineRatio | None
+    lowest_health_if_filled: FineRatio | None = None
     open_position_count: int
     open_order_count: int
     gas_balance_usd: Dollars | None
@@ -148,6 +162,7 @@ class TokenBalance(Part):
     collateral: str
     token_id: int
     net_balance: Estimate
+    in_vaults: Estimate | None = None  # Part of the net balance.
     initial_margin: Estimate
     available_margin: Available
     unrealized_pnl: IfGiven[Estimate] = None
@@ -159,7 +174,14 @@ class TokenBalance(Part):
         balance = portfolio.balance(token_id)
         amount, ready_at = balance.withdrawal or (None, None)
         pnl = {"unrealized_pnl": balance.unrealised_pnl} if with_pnl else {}
-        return cls.of(balance, pending_withdrawal=amount, withdrawal_ready_at=ready_at, **pnl)
+        return cls.of(
+            balance,
+            net_balance=balance.net_balance + balance.in_vaults,
+            in_vaults=balance.in_vaults or None,
+            pending_withdrawal=amount,
+            withdrawal_ready_at=ready_at,
+            **pnl,
+        )
 
 
 class AccountBalance(Part):
@@ -169,6 +191,7 @@ class AccountBalance(Part):
     net_balance: Estimate
     available_margin: Available
     health: FineRatio | None
+    health_if_filled: FineRatio | None = None
 
     @classmethod
     def read(cls, portfolio: Portfolio, account: AccountState) -> Self:
@@ -179,6 +202,7 @@ class AccountBalance(Part):
             market_id=None if account.acc.is_cross else account.acc.market_id,
             net_balance=account.equity,
             available_margin=account.free_margin,
+            health_if_filled=portfolio.health_if_filled(account),
         )
 
 
@@ -188,7 +212,7 @@ class OmittedHoldings(Part):
     hint: str
 
 
-class PortfolioSummary(Result):
+class PortfolioSummary(Standing, Result):
     """Accounts and positions come with the least healthy first."""
 
     user_address: str
@@ -201,26 +225,32 @@ class PortfolioSummary(Result):
     omitted: OmittedHoldings | None = None
 
     @classmethod
-    def read(cls, summary: Summary, owner: str, account_id: int, with_pnl: bool) -> Self:
-        now, accounts = summary.portfolio, summary.portfolio.accounts
+    def read(cls, now: Portfolio, owner: str, account_id: int, with_pnl: bool) -> Self:
+        accounts = now.accounts
         live = [each for account in accounts for each in now.entered_by(account) if each.is_open]
         orders = sum(len(each.state.orders) for each in now.entered if not each.is_matured)
         most = len(accounts) + len(live) if wants_whole() else _MOST_ROWS
         hint = "The totals cover them. get_collateral and get_positions list them all."
         left = OmittedHoldings(accounts=len(accounts[most:]), positions=len(live[most:]), hint=hint)
         pnl = ("cumulativePnl", "settlementPnl") if with_pnl else ()
+        vaults = {"in_vaults_usd": now.vaults_usd} if now.held.amms else {}
         return cls.of(
-            summary,
+            warnings=now.warnings,
             user_address=owner,
             account_id=account_id,
             as_of=now.held.head.time,
             summary=AccountTotals.of(
-                summary, now, open_position_count=len(live), open_order_count=orders
+                now,
+                open_position_count=len(live),
+                open_order_count=orders,
+                gas_balance_usd=now.picture.gas,
+                **vaults,
             ),
             summary_by_token=[TokenBalance.read(now, i, with_pnl) for i in now.token_ids],
             accounts=[AccountBalance.read(now, account) for account in accounts[:most]],
             positions=_IN_SUMMARY.narrow((Position.read(now, each) for each in live[:most]), pnl),
             omitted=left if left.accounts or left.positions else None,
+            **standing(now),
         )
 
 

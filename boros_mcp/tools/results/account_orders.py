@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from boros_mcp.portfolio.orders import RestingOrder
+from boros_mcp.portfolio.picture import StopState
 from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.ids import order_tick
+from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
     Amount,
     Apr,
@@ -20,6 +22,7 @@ from boros_mcp.tools.framework.results import (
     Word,
 )
 from boros_mcp.tools.results.account import DecodedAccount, account_key
+from boros_mcp.tools.results.standing import Standing
 from boros_mcp.venue.api.indexer import PastOrder
 from boros_mcp.venue.api.stops import Stop
 
@@ -39,6 +42,7 @@ class Order(Part):
     stop_apr: Apr | None = None
     order_type: Named[Literal["limit", "market", "take_profit", "stop_loss"]]
     status: Word
+    state: StopState | None = None  # Of an active stop order: whether it can fire.
     is_cross: bool
     placed_at: Time | None = None
     updated_at: Time | None = None
@@ -88,12 +92,17 @@ class Order(Part):
         )
 
     @classmethod
-    def stop(cls, held_in: HeldIn, stop: Stop, *, is_void: bool) -> Self:
+    def stop(cls, held_in: HeldIn, stop: Stop, state: StopState | None) -> Self:
         sources = (held_in, account_key(held_in.market_acc), stop)
         return cls.of(
             *sources,
             size="all" if stop.is_close_position else stop.placed_size,
-            status="void" if is_void else stop.status,
+            status="void" if state == "void" else stop.status,
+            state=state,
             updated_at=stop.block_timestamp,
             block_timestamp=None,
         )
+
+
+class Orders(Standing, Page[Order]):
+    pass

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator
 
 from boros_mcp.execution import outcomes
+from boros_mcp.execution.expectation import ExpectedNow
 from boros_mcp.execution.figures import Expected, Figures, MarginMode, StopTerms
 from boros_mcp.execution.outcomes import Outcome, Previewed, Status
 from boros_mcp.protocol.units import amount_text
@@ -111,6 +112,9 @@ class TradeFigures(StepDetails, Leg):
     free_margin_after: Available | None = None
     position_after: Amount | None = None
     liquidation_apr: IfGiven[Apr] = None
+    health_if_filled: IfGiven[Health] = None  # In the preview of orders that would rest.
+    liquidation_apr_if_filled: IfGiven[Apr] = None
+    realised_pnl: IfGiven[Estimate] = None  # In the preview of a close, before its fee.
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
@@ -328,7 +332,12 @@ def _flat(action: Expected | Outcome, *more: Figures | None) -> dict[str, Any]:
 def _expected(expected: Expected) -> dict[str, Any]:
     left_out = [LeftOut.of(entry=i + 1, error=error) for i, error in expected.left_out.items()]
     counts = _given(would_cancel=expected.would_cancel, left_out=left_out)
-    return _flat(expected, expected.payoff) | counts
+    fields = _flat(expected, expected.payoff) | counts
+    if isinstance(expected, ExpectedNow) and (filled := expected.if_filled):
+        fields["health_if_filled"] = filled[0].health
+        if len(filled) == 1:
+            fields["liquidation_apr_if_filled"] = filled[0].liquidation_apr
+    return fields
 
 
 def _previewed(preview: Previewed) -> dict[str, Any]:

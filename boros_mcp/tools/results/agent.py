@@ -1,17 +1,18 @@
 """What agent_status and get_limits return."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator
 
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
-from boros_mcp.agent.readiness import Approval, gas_level
+from boros_mcp.agent.readiness import Approval, gas_level, has_collateral
 from boros_mcp.agent.status import Readiness
 from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
 from boros_mcp.risk.limits import Unit
 from boros_mcp.risk.signed_limits import Grantor
 from boros_mcp.tools.framework.results import Amount, Dollars, Failure, IfGiven, Part, Result, Time
+from boros_mcp.tools.results.standing import Standing, standing
 
 _UNPROTECTED = (
     "The original server's agent.enc has no password, so whoever can read it has the key. "
@@ -25,7 +26,7 @@ class Check(Part):
     detail: str
 
 
-class AgentStatus(Result):
+class AgentStatus(Standing, Result):
     """A lookup has only the approval. The local agent also has the checklist, in order."""
 
     mode: Literal["local", "guarded", "lookup"]
@@ -62,11 +63,13 @@ class AgentStatus(Result):
     @classmethod
     def of_profile(cls, profile: Profile, state: Readiness) -> Self:
         agent, read_only = state.agent, profile.settings.read_only
-        items = [_agent(state), _collateral(state), _gas(state.gas_usd), _expiry(agent.approval)]
+        now = state.portfolio
+        gas = now.picture.gas if now else Usd(0)
+        items = [_agent(state), _collateral(state), _gas(gas), _expiry(agent.approval)]
         missing = next((item for item in items if item.ok is False), None)
         module = profile.keystore.module()
         ready = all(item.ok is not False for item in items[:3]) and not read_only
-        fields: dict[str, object] = {
+        fields: dict[str, Any] = {
             "mode": "guarded" if module else "local",
             "ready": ready,
             "message": missing.detail if missing else "Ready to trade." if ready else "Read-only.",
@@ -79,6 +82,11 @@ class AgentStatus(Result):
             "root_address": state.owner,
             "module_address": module,
         }
+        fields |= standing(now) if now else {}
+        urgent = (each for each in fields.get("attention", ()) if each.urgency == "urgent")
+        if not missing and (first := next(urgent, None)):
+            fields["message"] += f" {first.message} {first.next_step}"
+            fields["next_tool"] = first.next_tool
         if not agent.approval:
             return cls.of(**fields)
         if agent.has_unprotected_original:
@@ -140,7 +148,9 @@ def _agent(state: Readiness) -> _Item:
     if state.awaits_password:
         detail = "A new agent is approved, and needs its password to finish the set-up."
     elif approval and not approval.is_approved:
-        expired = "has expired, but its stop orders are live"
+        stops = state.portfolio.picture.stops_to_show if state.portfolio else ()
+        live = any(stop.state == "live" for stop in stops)
+        expired = "has expired" + ", but its stop orders are live" * live
         detail = f"The agent {expired if approval.is_expired else 'is revoked'}. Approve a new one."
     elif problem and problem.code != "AGENT_NOT_SETUP":
         detail = f"{problem.message} {problem.hint}"
@@ -154,7 +164,7 @@ def _agent(state: Readiness) -> _Item:
 
 
 def _collateral(state: Readiness) -> _Item:
-    if state.has_collateral:
+    if state.portfolio and has_collateral(state.portfolio.held):
         return _Item("collateral", True, "There is collateral on Boros.")
     return _Item("collateral", False, "There is no collateral on Boros yet.", "deposit")
 

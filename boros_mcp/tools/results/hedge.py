@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from boros_mcp.notices import wants_whole
+from boros_mcp.portfolio.attention import NOTICE_SECONDS, needs_attention
+from boros_mcp.portfolio.positions import Portfolio
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import (
     DAY,
     amount_text,
     percent_text,
     rounded_text,
+    span_text,
     time_text,
     usd_text,
 )
@@ -38,6 +41,16 @@ from boros_mcp.tools.results.cash_and_carry import (
     verdict,
 )
 from boros_mcp.tools.results.offers import Offer, Proposal, boros_leg, thin_book
+from boros_mcp.tools.results.standing import Standing, standing
+
+
+class Trim(Part):
+    """The arguments of close_position."""
+
+    market_id: int
+    side: SideWord
+    size: Amount
+    margin_mode: Literal["cross", "isolated"]
 
 
 class HedgeLeg(InMarket):
@@ -62,7 +75,8 @@ class HedgeLeg(InMarket):
     floating_cost_at30d_mean: Annotated[OrUnknown[Estimate], SHOWN_IF_GIVEN] = None
     floating_income_at30d_mean: Annotated[OrUnknown[Estimate], SHOWN_IF_GIVEN] = None
     collateral_to_survive_move: Estimate | None = None
-    cover_ends: Time
+    trim: tuple[Trim, ...] = ()
+    cover_ends: Time  # The first part of it.
     uncovered_days: float | None = None
     close_early_by_days: float | None = None
     break_even_exit_apr: RoughApr | None = None
@@ -97,7 +111,7 @@ class UnhedgedPerp(Part):
     reason: str
 
 
-class HedgePlan(Proposal):
+class HedgePlan(Standing, Proposal):
     items: tuple[HedgeLeg, ...]
     perps: tuple[PerpRead, ...] = ()
     covers: tuple[PairCover, ...] = ()
@@ -105,8 +119,10 @@ class HedgePlan(Proposal):
     cash_and_carry: CarryComparison | None = None
 
 
-def hedge_plan(plan: PlannedHedges, offer: Offer) -> HedgePlan:
-    decision = " ".join(map(_in_words, plan.hedges)) or "None of these perps can be hedged."
+def hedge_plan(plan: PlannedHedges, offer: Offer, now: Portfolio | None) -> HedgePlan:
+    said = (_in_words(hedge) + _ending(hedge, plan.as_of, now) for hedge in plan.hedges)
+    decision = " ".join(said) or "None of these perps can be hedged."
+    markets = {market.id for hedge in plan.hedges for market in (hedge.market, *hedge.others)}
     decision += "".join(map(_why, plan.comparisons)) + (verdict(plan.carry) if plan.carry else "")
     is_one_perp = isinstance(plan.request.perps, DescribedPerp)
     shown = None if wants_whole() else MOST_SHOWN
@@ -125,13 +141,18 @@ def hedge_plan(plan: PlannedHedges, offer: Offer) -> HedgePlan:
         cash_and_carry=plan.carry and carry_comparison(plan.carry),
         assumptions=_assumptions(plan),
         gaps=_gaps(plan),
+        **(standing(now, markets) if now else {}),
     )
 
 
 def _row(hedge: Hedge, plan: PlannedHedges) -> HedgeLeg:
     market, quote, means = hedge.market, hedge.quote, plan.means_of(hedge)
     more: dict[str, Any] = {} if quote else {"size": 0}
-    left = 0 if plan.until is None else plan.until - market.state.maturity
+    left = (
+        0
+        if plan.until is None
+        else plan.until - (market.state.maturity if quote else hedge.cover_ends)
+    )
     if abs(left) >= DAY:
         more["uncovered_days" if left > 0 else "close_early_by_days"] = days(abs(left))
     if quote and quote.size:
@@ -155,7 +176,16 @@ def _row(hedge: Hedge, plan: PlannedHedges) -> HedgeLeg:
         perp_in_yu=hedge.target,
         already_held=hedge.held,
         spread_cover_yu=hedge.by_spread or None,
-        cover_ends=market.state.maturity,
+        trim=[
+            Trim.of(
+                market_id=m.id,
+                side=q.side.opposite,
+                size=q.wanted,
+                margin_mode="cross" if m.is_cross else "isolated",
+            )
+            for m, q in hedge.trims
+        ],
+        cover_ends=hedge.cover_ends,
         other_markets=", ".join(
             f"{m.id} ({m.collateral.symbol}, {time_text(m.state.maturity)[:10]})"
             for m in hedge.others
@@ -202,7 +232,11 @@ def _in_words(hedge: Hedge) -> str:
     if quote is None:
         excess = -hedge.gap
         advice = f", and {rounded_text(excess)} YU too many are held" if excess > 0 else ""
-        return f"Nothing to add in {name}: under $10 is uncovered{advice}."
+        closes = (f"{amount_text(q.wanted)} YU of market {m.id}" for m, q in hedge.trims)
+        trim = f" Unless they cover something else, close {' and '.join(closes)}."
+        return (
+            f"Nothing to add in {name}: under $10 is uncovered{advice}.{trim * bool(hedge.trims)}"
+        )
     if not quote.size:
         return f"There is no hedge in {name} now: its book is empty."
     paid = quote.side.sign * market.all_in(quote)
@@ -216,11 +250,36 @@ def _in_words(hedge: Hedge) -> str:
     )
 
 
+def _ending(hedge: Hedge, as_of: int, now: Portfolio | None) -> str:
+    """Cover that is about to end, or lately has."""
+    words = "".join(
+        f" The cover held in market {market.id} ends in {span_text(max(0, left))}: "
+        f"use roll_position with marketId {market.id}."
+        for market in hedge.covering
+        if (left := market.state.maturity - as_of) <= NOTICE_SECONDS
+    )
+    if now and hedge.counts_held:
+        # A market that has matured is listed no more, and its symbol differs only by the date.
+        feed = hedge.market.listing.symbol.rpartition("-")[0]
+        for each in needs_attention(now.picture):
+            if each.kind == "matured" and (market_id := each.market_id):
+                is_same = now.held.names[market_id].symbol.rpartition("-")[0] == feed
+                words += f" The cover held in market {market_id} has lapsed." * is_same
+    return words
+
+
 def _gaps(plan: PlannedHedges) -> Iterator[str]:
     for hedge in plan.hedges:
         market, quote = hedge.market, hedge.quote
         if quote and not quote.complete:
             yield f"{thin_book(market, quote)} It is not in the preview."
+        if quote and hedge.counts_held:
+            for each in (market, *hedge.others):
+                if resting := sum(o.size for o in each.position.orders if o.side is quote.side):
+                    yield (
+                        f"{amount_text(resting)} YU rest as {quote.side.word} orders in market "
+                        f"{each.id}, and are not counted. If they fill too, too much is held."
+                    )
         if len(plan.means_of(hedge).known) < 2:
             yield f"Mean funding is missing, in whole or part, for market {market.id}."
         for other in hedge.others if hedge.held else ():

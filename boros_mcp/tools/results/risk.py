@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from boros_mcp.agent.readiness import gas_level
+from boros_mcp.portfolio.attention import needs_attention
+from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.positions import Portfolio
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import (
     DAY,
@@ -14,8 +16,7 @@ from boros_mcp.protocol.units import (
     amount_text,
     health_number,
     percent_text,
-    rounded_text,
-    time_text,
+    rate_text,
 )
 from boros_mcp.strategies.account_risk import AccountRisk, PositionRisk, StressTest
 from boros_mcp.strategies.stress import Scenario
@@ -34,6 +35,7 @@ from boros_mcp.tools.framework.results import (
     as_number,
 )
 from boros_mcp.tools.results.answers import Answer, days
+from boros_mcp.tools.results.standing import Standing, standing
 
 _TABLE_POINTS = (-10, -5, -2, 2, 5, 10)
 _CHART_STEPS = 60
@@ -74,6 +76,7 @@ class AccountAtRisk(Part):
     account: str
     collateral: str
     health: Health | None
+    health_if_filled: Health | None = None
     equity: Estimate
     maintenance_margin: Estimate
     days_to_liquidation: float | Literal["unknown"] | None  # None is never.
@@ -83,27 +86,37 @@ class AccountAtRisk(Part):
     stress: tuple[AfterMove, ...]
 
 
-class RiskAssessment(Answer):
+class RiskAssessment(Standing, Answer):
     worst_health: Health | None
+    worst_health_if_filled: Health | None = None
     rescue_blockers: tuple[str, ...] = ()
     items: tuple[AccountAtRisk, ...]
 
 
 async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
+    now = test.portfolio
+    shared = standing(now) | {
+        "as_of": now.held.head.time,
+        "worst_health_if_filled": now.lowest_health_if_filled,
+    }
     if not (accounts := test.accounts):
-        nothing = "No account holds a live position, so nothing can be liquidated."
-        return RiskAssessment.of(test, decision=nothing, worst_health=None, items=())
+        nothing = "No account holds a live position" + (
+            " yet." if now.if_filled else ", so nothing can be liquidated."
+        )
+        return RiskAssessment.of(
+            decision=nothing + _beyond_positions(now), worst_health=None, items=(), **shared
+        )
     worst = accounts[0]
     if chart:
         await charts.attach("stress", _stress_curve(accounts, worst.scenario))
-    rows = leading([_account_row(account) for account in accounts], len(accounts))
+    rows = leading([_account_row(account, now) for account in accounts], len(accounts))
     held = [position.held for account in accounts for position in account.positions]
     unknown = sorted({each.market.market_id for each in held if each.funding is None})
     return RiskAssessment.of(
-        test,
-        decision=_decision(accounts, rows[0].positions),
+        **shared,
+        decision=_decision(accounts, rows[0].positions) + _beyond_positions(now),
         worst_health=worst.state.health or 0,
-        rescue_blockers=_rescue_blockers(test),
+        rescue_blockers=_rescue_blockers(now.picture),
         items=rows,
         assumptions=[
             "Health is equity over maintenance margin; Boros's app shows 1 - 1/health instead. "
@@ -118,8 +131,9 @@ async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
             "move, and the scenario's funding, with the sign that hurts its position.",
             "Carry is funding less the mark, before settlement fees. daysToLiquidation keeps "
             "marks and funding as now; null is never.",
-            test.has_resting_orders
-            and "Resting orders are left out. Boros may cancel them before it liquidates.",
+            now.if_filled
+            and "Resting orders are left out, except in the figures named ifFilled. Boros may "
+            "cancel them before it liquidates.",
         ],
         gaps=[
             unknown
@@ -130,14 +144,23 @@ async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
     )
 
 
-def _rescue_blockers(test: StressTest) -> Iterator[str]:
-    if (gas := test.gas_balance) is None:
+def _rescue_blockers(picture: Picture) -> Iterator[str]:
+    if picture.gas is None:
         yield "The gas balance is unknown. Without Boros's API, only emergency_exit closes."
-    elif gas_level(gas) != "enough":
-        yield f"The gas balance is ${rounded_text(gas, 2)}. Top it up with pay_gas."
-    if (approval := test.approval) and approval.needs_renewal:
-        when = f"ends at {time_text(approval.expiry_time)}" if approval.is_approved else "has ended"
-        yield f"The agent's approval {when}. Renew it with setup_agent."
+    blocking = ("low_gas", "agent_ending", "agent_ended")
+    yield from (each.text for each in needs_attention(picture) if each.kind in blocking)
+
+
+def _beyond_positions(now: Portfolio) -> str:
+    """What can lose money although it is no position today."""
+    words = ""
+    if (first := next(iter(now.if_filled), None)) and first.health is not None:
+        words = f" If resting orders fill, health can be {health_number(first.health)}"
+        rate, where = first.liquidation_apr, f"market {first.market_id}"
+        words += "." if rate is None else f", with liquidation at {rate_text(rate)} in {where}."
+    if now.held.amms:
+        words += " What is in vaults moves with their rates, and is no margin for any position."
+    return words
 
 
 def _name(account: AccountRisk) -> str:
@@ -145,7 +168,7 @@ def _name(account: AccountRisk) -> str:
     return f"{account.collateral} {'cross' if acc.is_cross else f'isolated #{acc.market_id}'}"
 
 
-def _account_row(account: AccountRisk) -> AccountAtRisk:
+def _account_row(account: AccountRisk, now: Portfolio) -> AccountAtRisk:
     projection, scenario = account.projection, account.scenario
     equity, cut = projection.after(scenario).equity, projection.size_cut(scenario, account.target)
     seconds = projection.seconds_to_liquidation(Scenario())
@@ -155,6 +178,7 @@ def _account_row(account: AccountRisk) -> AccountAtRisk:
         account,
         account.state,
         account=_name(account),
+        health_if_filled=now.health_if_filled(account.state),
         days_to_liquidation=(seconds and days(seconds)) if is_known else "unknown",
         scenario=InScenario.of(account, equity_after=equity, size_cut_fraction=cut),
         positions=map(_position_row, account.positions),
@@ -192,7 +216,7 @@ def _funding_in_words(scenario: Scenario) -> str:
 
 def _nearest_liquidation(positions: Sequence[PositionAtRisk]) -> str:
     if not (exposed := [row for row in positions if row.liquidation_apr is not None]):
-        return ", and no one mark can liquidate it."
+        return ", and no one mark in reach can liquidate it."
     row = min(exposed, key=lambda row: row.distance_points or 0)
     return (
         f", and is liquidated if market {row.market_id}'s mark moves "

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from boros_mcp.portfolio.positions import Portfolio
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import amount_text, percent_text, rounded_text, time_text
 from boros_mcp.strategies.roll import PlannedRoll, Roll
 from boros_mcp.tools.framework.results import Dollars, Estimate, Part, Ratio, RoughApr, Time
 from boros_mcp.tools.results.answers import days
 from boros_mcp.tools.results.offers import BorosLeg, Offer, Proposal, boros_leg, thin_book
+from boros_mcp.tools.results.standing import Standing, standing
 
 
 class RollingNow(Part):
@@ -35,9 +37,10 @@ class LaterMarket(Part):
     maturity: Time
 
 
-class RollPlan(Proposal):
+class RollPlan(Standing, Proposal):
     """Where there is no market to roll to, it holds only the position's `maturity`."""
 
+    market_id: int  # Of the position.
     maturity: Time | None = None
     boros_legs: tuple[BorosLeg, ...] = ()
     near_ends: Time | None = None
@@ -49,21 +52,36 @@ class RollPlan(Proposal):
     other_maturities: tuple[LaterMarket, ...] = ()
 
 
-def roll_plan(plan: PlannedRoll, offer: Offer) -> RollPlan:
+def roll_plan(
+    plan: PlannedRoll, offer: Offer, now: Portfolio | None, *, was_named: bool
+) -> RollPlan:
     near, far, roll = plan.near, plan.far, plan.roll
     ends, as_of = near.state.maturity, near.read_at
+    shared = standing(now, [near.id]) if now else {}
+    shared |= {"market_id": near.id, "as_of": as_of}
+    name = f"{near.listing.symbol} (market {near.id})"
+    lapsed = "".join(
+        f" {each.message} To reopen it, give marketId {each.market_id}."
+        for each in shared.get("attention", ())
+        if each.kind == "matured" and not was_named
+    )
     if roll is None:
         reason = f"market {far.id} is {far.closed}" if far else "no later market is listed yet"
-        decision = f"It cannot be rolled: {reason}. The position ends at {time_text(ends)}."
-        return RollPlan.of(decision=decision, maturity=ends, as_of=as_of)
-    legs = {"boros_legs": [boros_leg(*leg) for leg in roll.legs], "near_ends": ends, "as_of": as_of}
+        verb = "ends" if near.seconds else "ended"
+        decision = f"The position in {name} cannot be rolled: {reason}. It {verb} at "
+        return RollPlan.of(
+            decision=f"{decision}{time_text(ends)}.{lapsed}", maturity=ends, **shared
+        )
+    legs = {"boros_legs": [boros_leg(*leg) for leg in roll.legs], "near_ends": ends, **shared}
     if thin := [thin_book(*leg) for leg in roll.legs if not leg[1].complete]:
-        decision = "The books are too thin to roll this size. Roll less, or let it mature."
-        return RollPlan.offering(offer, decision, **legs, gaps=thin)
+        decision = (
+            f"The books are too thin to roll this size of {name}. Roll less, or let it mature."
+        )
+        return RollPlan.offering(offer, decision + lapsed, **legs, gaps=thin)
     far = roll.far
     return RollPlan.offering(
         offer,
-        _decision(roll),
+        _decision(roll, name) + lapsed,
         **legs,
         far_ends=far.state.maturity,
         collateral=far.collateral.symbol,
@@ -85,7 +103,7 @@ def _waiting(roll: Roll) -> Waiting:
     return Waiting.of(roll, days=left, estimated_cost=cost, break_even_move_points=points)
 
 
-def _decision(roll: Roll) -> str:
+def _decision(roll: Roll, name: str) -> str:
     far, token = roll.far, roll.far.collateral.symbol
     verb = "pays" if roll.side is Side.LONG else "receives"
     terms = (
@@ -95,9 +113,9 @@ def _decision(roll: Roll) -> str:
         f"{token} in fees and impact"
     )
     if not roll.near.seconds:
-        return f"The position has matured, so nothing is covered. Reopening {terms}."
+        return f"The position in {name} has matured, so nothing is covered. Reopening {terms}."
     return (
-        f"Rolling {roll.near.listing.symbol} now to {terms}. "
+        f"Rolling {name} now to {terms}. "
         f"Waiting saves about {rounded_text(roll.saving)} {token}, but leaves that rate open."
     )
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -119,6 +119,7 @@ class Api:
         *,
         cost: int = 1,
         max_age: float = 0,
+        version: Hashable = None,
         body: Any = None,
         headers: Headers | None = None,
         parse: Parser = _plain_json,
@@ -126,10 +127,11 @@ class Api:
         """Reads `/v1/{path}`, by POST if there is a body. Do not change the shared result.
 
         In the query, None is left out and a list is joined with commas. `headers` is called
-        for each attempt, because a token may be used only once.
+        for each attempt, because a token may be used only once. A kept answer serves only
+        callers who give the same `version`.
         """
         params = {k: _query_text(v) for k, v in (query or {}).items() if v is not None}
-        key = (path, json.dumps([params, body], sort_keys=True), headers is None, parse)
+        key = (path, json.dumps([params, body], sort_keys=True), headers is None, parse, version)
         # What we have done since makes a figure about the account old, even one still in flight.
         is_own = headers or path.startswith("accounts/") or not max_age
         receipt_block = self._last_receipt.block

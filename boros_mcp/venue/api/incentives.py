@@ -1,5 +1,7 @@
 """What Boros pays to makers and to providers of liquidity."""
 
+from collections.abc import Hashable
+
 from pydantic import AliasPath, Field
 
 from boros_mcp.venue.api.client import Api
@@ -37,11 +39,13 @@ class MakerIncentives(Record):
 
 
 async def maker_incentives(
-    api: Api, market_id: int, maker: str | None = None, max_age: float = 0
+    api: Api, market_id: int, maker: str | None = None, max_age: float = 0, version: Hashable = None
 ) -> MakerIncentives:
     """A maker's own figures are 0 when none is named."""
     path = f"incentives/maker-incentives/campaigns/{market_id}"
-    answer = await api.get(path, {"maker": maker}, cost=2 if maker else 1, max_age=max_age)
+    answer = await api.get(
+        path, {"maker": maker}, cost=2 if maker else 1, max_age=max_age, version=version
+    )
     return parsed(MakerIncentives, answer)
 
 

@@ -4,19 +4,19 @@ import asyncio
 from functools import partial
 from typing import Any, NamedTuple
 
-from boros_mcp.agent import readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.engine import Engine
 from boros_mcp.execution.last_known import LastKnown
+from boros_mcp.execution.picture_reader import PictureReader
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.notices import Asked, collecting, warn
 from boros_mcp.portfolio import positions
+from boros_mcp.portfolio.attention import needs_attention
+from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.positions import Portfolio, total_or_none
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import DAY, Rate, Size, to_wad
+from boros_mcp.protocol.units import Rate, Size, span_text
 from boros_mcp.risk.report import LimitUse
-from boros_mcp.venue.api import indexer
-from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available, or_warning
 from boros_mcp.venue.cache import Cache
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
@@ -36,30 +36,33 @@ class _Order(NamedTuple):
     market_id: int
     side: Side
     size: Size | None  # None for the whole position.
-    rate: Rate
+    rate: Rate | None
+    state: str
 
 
-def _orders(now: Portfolio, stops: list[Stop]) -> list[_Order]:
+def _orders(now: Portfolio) -> list[_Order]:
     return [
-        _Order(
-            stop.order_type.word.replace("_", "-"),
-            stop.market_id,
-            stop.side,
-            None if stop.is_close_position else Size(stop.placed_size),
-            Rate(to_wad(stop.stop_apr)),
-        )
-        for stop in stops
+        _Order(s.kind.word.replace("_", "-"), s.market_id, s.side, s.size, s.trigger, s.state)
+        for s in now.picture.stops_to_show
     ] + [
-        _Order("limit", position.market.market_id, order.side, order.size, order.rate)
+        _Order("limit", position.market.market_id, order.side, order.size, order.rate, "resting")
         for position in now.entered
         if not position.is_matured
         for order in position.state.orders
     ]
 
 
+def _agent(picture: Picture) -> str:
+    if not (expiry := picture.agent_expiry):
+        return "None"
+    left = expiry - picture.head.time
+    return f"{span_text(left)} left" if left > 0 else "Expired"
+
+
 class Dashboard:
     def __init__(self, profile: Profile, stops: StopReader, engine: Engine[Any, Any, Any]) -> None:
         self._profile, self._stops, self._engine = profile, stops, engine
+        self._pictures = PictureReader(profile.venue, stops)
         self._slow = Cache[Any]()
 
     def board(self) -> Board:
@@ -69,21 +72,15 @@ class Dashboard:
     async def html(self) -> str:
         profile, venue, owner = self._profile, self._profile.venue, self._profile.owner()
         with collecting(Asked("open_dashboard", {})) as notices:
-            balance = self._slow.get(
-                ("gas", owner, venue.chain.last_receipt.block),
-                _SLOW_SECONDS,
-                partial(indexer.gas_balance, venue.api, owner),
-            )
+            picture = self._pictures.read(owner, gas_max_age=_SLOW_SECONDS)
             load_chart = partial(pnl_curve.load, profile, owner)
-            now, gas, stops, (agent, budgets), chart = await asyncio.gather(
-                positions.load(venue, owner),
-                if_available(balance, "the gas balance is unknown"),
-                or_warning(self._active_stops(owner), "Stop orders"),
-                self._agent(),
+            now, budgets, chart = await asyncio.gather(
+                positions.load(venue, owner, picture=picture),
+                self._budgets(),
                 if_available(self._slow.get(("curve", owner), _CURVE_SECONDS, load_chart)),
             )
             actions = self._engine.recent(_ACTIONS)
-        orders = _orders(now, stops or [])
+        orders = _orders(now)
         gains = (now.usd(p.market.token_id, p.unrealised_pnl) for p in now.entered if p.is_open)
         return render(
             "parts/board.html",
@@ -91,8 +88,8 @@ class Dashboard:
             owner=owner,
             now=now,
             unrealised=total_or_none(gains),
-            gas=gas,
-            agent=agent,
+            attention=needs_attention(now.picture),
+            agent=_agent(now.picture),
             orders=orders[:_MOST_ORDERS],
             more_orders=len(orders[_MOST_ORDERS:]),
             chart=chart,
@@ -101,24 +98,12 @@ class Dashboard:
             warnings=[*notices.warnings, *now.warnings],
         )
 
-    async def _active_stops(self, owner: str) -> list[Stop]:
-        return await self._stops.active(owner) if self._stops.keys.key_id(owner) else []
-
-    async def _agent(self) -> tuple[str, list[LimitUse]]:
-        """The agent's state in a word, and the budgets."""
-        if not (identity := self._profile.keystore.identity()):
-            return "None", []
-        approval, report = await asyncio.gather(
-            readiness.approval(self._profile.venue.chain, identity.owner, identity.agent),
-            or_warning(
-                self._profile.policy.report(LastKnown(self._profile.journal).picture), "The limits"
-            ),
-        )
-        if report and report.reduce_only:
+    async def _budgets(self) -> list[LimitUse]:
+        if not self._profile.keystore.identity():
+            return []
+        reading = self._profile.policy.report(LastKnown(self._profile.journal).picture)
+        if not (report := await or_warning(reading, "The limits")):
+            return []
+        if report.reduce_only:
             warn(report.reduce_only.message)
-        rows = report.items if report else ()
-        budgets = [row for row in rows if row.used is not None and row.unit == "usd"]
-        if not approval.is_approved:
-            return "Expired" if approval.is_expired else "Revoked", budgets
-        days = round(approval.seconds_remaining / DAY)
-        return f"{days} days left" if days > 1 else "Ends soon", budgets
+        return [row for row in report.items if row.used is not None and row.unit == "usd"]
