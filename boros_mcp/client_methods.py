@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation
     from boros_mcp.tools.results.risk import RiskAssessment
     from boros_mcp.tools.results.roll import RollPlan
+    from boros_mcp.tools.results.rules import ChangedRules, RuleAction, RuleList
     from boros_mcp.tools.results.screen import MarketScreen
     from boros_mcp.tools.results.vaults import AmmInfo, AmmRewards, VaultInfo
     from boros_mcp.tools.results.wallet import (
@@ -564,6 +565,17 @@ class ToolMethods:
         """
 
     @_tool
+    async def get_rules(
+        self,
+        *,
+        rule_id: str | None = None,
+        include_ended: bool = True,
+        limit: int = 20,
+        resume_token: str | None = None,
+    ) -> RuleList:
+        """The rules that act unattended, their progress, and whether anything is running them."""
+
+    @_tool
     async def get_transaction_history(
         self,
         *,
@@ -652,6 +664,15 @@ class ToolMethods:
         margin_mode: Left out: isolated where cross is barred
         order_ids: Or cancelAll
         market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def cancel_rules(
+        self, *, rule_ids: Sequence[str] = (), cancel_all: bool = False
+    ) -> ChangedRules:
+        """End rules, and cancel their resting orders. Positions and stop orders stay.
+
+        rule_ids: Or cancelAll
         """
 
     @_tool
@@ -866,6 +887,38 @@ class ToolMethods:
         all: Or all that the account holds
         lp_amount: The same as an 18-decimal integer
         min_cash_out: 18-decimal integer. Default: 99% of the preview
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
+    async def resume_rules(self, *, rule_ids: Sequence[str]) -> ChangedRules:
+        """Let rules that a refusal has paused go on, within their first terms."""
+
+    @_tool
+    async def set_alert(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "execute",
+        market_id: int | str | None = None,
+        mark_above: Number | None = None,
+        mark_below: Number | None = None,
+        funding_above: Number | None = None,
+        funding_below: Number | None = None,
+        other_market_id: int | str | None = None,
+        spread_above: Number | None = None,
+        spread_below: Number | None = None,
+        health_below: Number | None = None,
+        room_above: Number | None = None,
+        note: str | None = None,
+        days: Number = 90,
+        market: str | None = None,
+    ) -> RuleAction:
+        """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level.
+
+        mark_above: 0.08 is 8%
+        spread_above: marketId's mark less otherMarketId's
+        room_above: In the vault, in its collateral
+        note: Goes in the message
         market: Instead of marketId: words, 'ETH Binance March'
         """
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from boros_mcp.execution.simulator import Simulator
     from boros_mcp.execution.stops.api_key import ApiKeys
     from boros_mcp.execution.stops.listing import StopReader
+    from boros_mcp.rules.service import Rules
     from boros_mcp.strategies.backtest.jobs import Jobs
     from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview
     from boros_mcp.wallet.route import WalletRoute
@@ -169,6 +170,14 @@ class App:
 
         return PictureReader(self.venue, None if self.public else self.stop_reader)
 
+    @cached_property
+    def rules(self) -> "Rules":
+        from boros_mcp.rules.service import Rules
+
+        rules = Rules(self.profile, self.stop_reader, self.simulator, self.engine)
+        self.cleanup.push_async_callback(rules.duty.stop)
+        return rules
+
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""
         if self.serves_remotely:
@@ -178,10 +187,14 @@ class App:
                 hint=f"Leave out {field}, or run this tool on the command line of that machine.",
             )
 
-    async def warm_up(self) -> None:
-        """Called once by a long-running server, so that no tool call pays for loading."""
+    async def warm_up(self, *, stays: bool = False) -> None:
+        """Called once by a long-running process, so that no tool call pays for loading.
+
+        One that `stays` does not end with a chat, and neither does one that serves over HTTP.
+        """
         if not (self.public or self.settings.read_only):
             self.engine.start()
+            self.rules.duty.start(stays=stays or self.serves_remotely)
             _ = self.amounts
 
     async def preload(self) -> None:

@@ -15,6 +15,7 @@ client      The SDK's client on the real server, in memory: `.call` gives data, 
             `.envelope` the whole, and `await client.backend.app()` the App.
 connect     More of them: `await connect(BOROS_READ_ONLY="1")`. None unsets a variable.
             `await connect.close(client)` ends one early, as for a restart.
+runner      Drives `client`'s rules by hand; `await by_hand(other)` another's (support/rules.py).
 stdio       The same with a real child process: `await stdio("--read-only", NAME="value")`.
             Its stderr is in `stdio.log`.
 cli         `await cli("get-markets", "--json", NAME="value")` gives .code, .stdout, .stderr, .json.
@@ -93,6 +94,18 @@ def connect(sandbox, _holder):
 @pytest.fixture
 async def client(connect):
     return await connect()
+
+
+@pytest.fixture
+def by_hand(sandbox):
+    from tests.support.rules import driver_of
+
+    return lambda client: driver_of(client, sandbox)
+
+
+@pytest.fixture
+async def runner(client, by_hand):
+    return await by_hand(client)
 
 
 @pytest.fixture

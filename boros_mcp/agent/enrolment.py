@@ -6,10 +6,12 @@ from typing import Literal
 
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.agent.profile import Profile
+from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.units import DAY
 from boros_mcp.risk.limits import Limits
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.store.migrations import limits_v2
 from boros_mcp.store.versioned import Versioned
 from boros_mcp.venue.chain import Chain
@@ -36,6 +38,22 @@ async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str
     return {agent: expiry for agent, expiry in zip(asked, expiries, strict=True) if expiry}
 
 
+async def expiries(chain: Chain, keys: Iterable[AgentIdentity]) -> list[int]:
+    reads = [*map(chain.contracts.key_expiry, keys)]
+    return await chain.read(*reads) if reads else []
+
+
+async def _end_revoked_rules(profile: Profile, owner: str) -> None:
+    """Once a new agent is approved, an earlier revocation would look like part of the renewal."""
+    with suppress(JournalUnavailable):
+        log, module = RuleLog(profile.journal), profile.keystore.module()
+        rules = [rule for rule in log.open(owner) if rule.is_live]
+        keys = list({AgentIdentity(owner, rule.agent, module) for rule in rules if rule.agent})
+        found = zip(keys, await expiries(profile.venue.chain, keys), strict=True)
+        if revoked := {key.agent for key, expiry in found if not expiry}:
+            log.end(owner, "revoked", [rule.id for rule in rules if rule.agent in revoked])
+
+
 async def stage(
     profile: Profile,
     key: AgentKey,
@@ -44,6 +62,7 @@ async def stage(
     limits_signature: str | None = None,
     serial: int | None = None,
 ) -> Terms:
+    await _end_revoked_rules(profile, key.identity.owner)
     current = profile.keystore.identity()
     terms = Terms(
         limits=limits,

@@ -25,6 +25,7 @@ COMMANDS = {
     "demo": ("demo:command", "Trade from start to end on a throw-away sandbox."),
     "sandbox": ("sandbox:command", "Run or steer a local Boros for paper trading."),
     "serve": ("serve:command", "Serve the tools over Streamable HTTP."),
+    "run": ("run:command", "Run the rules and send notifications, with no client."),
     "skill": ("skill:command", "Teach an agent without MCP to use these commands."),
     "completion": ("completion:command", "Print the script that completes commands in a shell."),
 }

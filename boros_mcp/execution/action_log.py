@@ -70,6 +70,16 @@ class ActionLog:
         condition = f"{latest} AND fingerprint NOT LIKE ? ORDER BY number DESC"
         return self._select(condition, among, f"{prefix}%")
 
+    def latest_number(self) -> int:
+        with self.journal.database.reading() as db:
+            query = "SELECT coalesce(max(number), 0) FROM action_records"
+            return int(db.execute(query).fetchone()[0])
+
+    def of_rule(self, rule_id: str, after: int) -> Action | None:
+        """The latest one since the action of that number."""
+        found = self._select("number > ? AND instr(record, ?) ORDER BY number DESC", after, rule_id)
+        return next((action for action in found if action.request.rule == rule_id), None)
+
     def placing(self, stop_order_id: str) -> Action | None:
         return self._latest("stop_order_id = ?", stop_order_id)
 
@@ -80,8 +90,7 @@ class ActionLog:
 
     def closes_after(self, number: int) -> tuple[int, list[Action]]:
         """The latest action's number, and those since `number` that may hold a close."""
-        with self.journal.database.reading() as db:
-            (latest,) = db.execute("SELECT coalesce(max(number), 0) FROM action_records").fetchone()
+        latest = self.latest_number()
         closing = """record LIKE '%"closing":true%' OR record LIKE '%"closing": true%'"""
         condition = f"number > ? AND number <= ? AND ({closing}) ORDER BY number"
         return latest, self._select(condition, number, latest)

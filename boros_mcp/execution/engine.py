@@ -190,6 +190,10 @@ class Engine(Generic[P, W, S]):
         with overheard():
             return not self._may_sign or await self._mover.run()
 
+    async def fence(self, action: Action) -> None:
+        """Tries to end, for good, an action that has failed and could still land."""
+        await self._in_turn(partial(self._calls.fence, action.id), urgent=action.request.way_out)
+
     def _route(self, name: RouteName) -> Route[Previewed | P, object]:
         return self._wallet() if name == "wallet" else self._routes[name]
 
@@ -200,6 +204,7 @@ class Engine(Generic[P, W, S]):
             tool=ask.tool,
             arguments=dict(ask.arguments),
             by=ask.by,
+            rule=ask.rule,
             way_out=ask.way_out,
             route=route,
             atomic=ask.atomic,

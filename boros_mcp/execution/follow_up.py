@@ -98,7 +98,7 @@ class FollowUp:
         while True:
             await asyncio.sleep(pause)
             is_clear = False
-            with _logged("Looking after stop orders"):
+            with logged("Looking after stop orders"):
                 is_clear = not self._log.journal.path.exists() or await self._patrol_once()
             longer = min(_MOST_PATROL_SECONDS, max(PATROL_SECONDS, 2 * pause))
             pause = PATROL_SECONDS if is_clear else longer
@@ -106,7 +106,7 @@ class FollowUp:
     async def _pass(self, name: RouteName, recheck: bool, is_first: bool) -> bool:
         """Whether any of the route's actions was in doubt."""
         in_doubt = False
-        with _logged("Settling open actions"):
+        with logged("Settling open actions"):
             if self._log.journal.path.exists():
                 in_doubt = bool(self._log.in_doubt(name))
                 if in_doubt or recheck or is_first:
@@ -115,7 +115,7 @@ class FollowUp:
 
 
 @contextmanager
-def _logged(work: str) -> Iterator[None]:
+def logged(work: str) -> Iterator[None]:
     try:
         yield
     except BorosError as error:

@@ -97,6 +97,7 @@ class Outcome:
     remaining_size: Size | None = None  # What a close left open.
     reversed_to: Size | None = None  # The position, if a close left it on the other side.
     calls: tuple[CallOutcome, ...] = ()  # Unless it succeeded.
+    rule_id: str | None = None
     duplicate: bool = False
     ran_at: int | None = None  # Of a duplicate, whose figures are from then.
     position_now: Size | None = None

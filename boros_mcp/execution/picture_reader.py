@@ -22,6 +22,13 @@ from boros_mcp.venue.venue import Venue
 _ROUGH_GAS_SECONDS = 60
 
 
+def stop_state(signers_expiry: int | None, gas: Usd | None) -> StopState:
+    """The Router refuses a revoked agent's order, but still runs an expired one's."""
+    if signers_expiry == 0:
+        return "void"
+    return "no_gas" if gas is not None and gas < CENT else "live"
+
+
 class PictureReader:
     def __init__(self, venue: Venue, own: StopReader | None) -> None:
         """`own` reads the profile's stop orders. A public server has no profile."""

@@ -25,7 +25,8 @@ RouteName = Literal["relay", "stops", "wallet"]
 # "open" is still followed and "closed" never changes. A "final" call changes only through a
 # reorganisation, and a "final" stop order, which is unknown, only when somebody asks about it.
 Stage = Literal["open", "final", "closed"]
-Asker = Literal["caller", "engine"]  # The engine itself asks for fences, and cancels orphans.
+# The engine itself asks for fences, and cancels orphans.
+Asker = Literal["caller", "engine", "rule"]
 Json = dict[str, Any]
 FENCE = "fence"
 PREVIEW_SECONDS = 600
@@ -43,6 +44,7 @@ class Request(BaseModel):
     tool: str
     arguments: Json
     by: Asker = "caller"
+    rule: str | None = None  # The one that asks, or that starts with the caller's order.
     way_out: bool = False
     route: RouteName = "relay"
     steps: list[Json] = []

@@ -59,6 +59,7 @@ def outcome_of(action: Action) -> Outcome:
             LateFill(_order_id(key), Size(size)) for key, size in action.late_fills.items()
         ),
         after=action.after,
+        rule_id=action.request.rule,
         remaining_size=next((Size(abs(size)) for size, past in left if size and not past), None),
         reversed_to=reversed_to,
         calls=() if status == "succeeded" else _calls(action),

@@ -21,6 +21,7 @@ class Ask:
     tool: str
     arguments: Mapping[str, object]  # As they were given, for the audit trail.
     by: Asker = "caller"
+    rule: str | None = None
     way_out: bool = False  # It ends or protects a position, so it goes ahead of other actions.
     atomic: bool = True
     client_order_id: str | None = None

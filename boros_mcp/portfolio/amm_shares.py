@@ -14,6 +14,10 @@ from boros_mcp.venue.chain import Chain
 _NO_COST = "Boros has no record yet of what a holding cost, so its return is unknown."
 
 
+def room_in(supply_cap: int, total_lp: int, total_value: Cash) -> Cash:
+    return Cash(max(0, supply_cap - total_lp) * total_value // total_lp)
+
+
 class Returns(NamedTuple):
     average_lp_price: float
     paid: Cash
@@ -62,7 +66,7 @@ class Vault:
 
     @property
     def room(self) -> Cash:
-        return Cash(max(0, self.supply_cap - self.total_lp) * self.total_value // self.total_lp)
+        return room_in(self.supply_cap, self.total_lp, self.total_value)
 
     @property
     def sensitivity(self) -> int:

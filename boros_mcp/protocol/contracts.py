@@ -9,6 +9,7 @@ from eth_hash.auto import keccak
 from boros_mcp.protocol.abi import EXPLORER, MARKET, MARKET_HUB, ROUTER, Call
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
+from boros_mcp.protocol.signing import AgentIdentity
 
 
 @lru_cache(maxsize=1024)
@@ -34,6 +35,9 @@ class Contracts:
 
     def agent_expiry(self, owner: str, agent: str, account_id: int = MAIN_ACCOUNT) -> Call:
         return self.router("agentExpiry", pack_account(owner, account_id), agent)
+
+    def key_expiry(self, identity: AgentIdentity) -> Call:
+        return self.agent_expiry(identity.owner, identity.agent)
 
     def agent_reads(self, owner: str, agent: str) -> list[Call]:
         """The agent's last nonce and its expiry."""

@@ -3,11 +3,14 @@
 from pydantic import Field
 
 from boros_mcp.execution.approval import NeedsApproval
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.rules.service import PREVIEW_PREFIX
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.results.wallet import Action, RecentActions
+from boros_mcp.tools.rules import made_rule, rule_of
 from boros_mcp.tools.writes import offering_unlock
 from boros_mcp.wallet.actions.trade_approval import ApproveTrade
 from boros_mcp.wallet.outcomes import WalletOutcome
@@ -27,9 +30,14 @@ async def confirm_action(app: App, args: ConfirmAction) -> Action:
 
     Beyond the owner's limits it returns a link on which the owner approves that one action.
     """
+    if (preview_id := args.preview_id.lower()).startswith(PREVIEW_PREFIX):
+        return Action.of(made_rule(app, await app.rules.confirm(preview_id)))
     async with offering_unlock(app):
         try:
-            return Action.of_any(await app.engine.confirm(args.preview_id.lower()))
+            done = await app.engine.confirm(preview_id)
+            if isinstance(done, Outcome) and done.rule_id:
+                return Action.of_action(done, rule=await rule_of(app, done))
+            return Action.of_any(done)
         except NeedsApproval as needed:
             approval = ApproveTrade(app.venue.chain, app.engine, needed)
             return Action.of_any(await app.wallet.open(approval))

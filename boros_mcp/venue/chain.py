@@ -147,6 +147,11 @@ class Chain:
         self._is_right_chain = False
         self._along_failed: Moment | None = None
 
+    @property
+    def time(self) -> int:
+        """That of the latest block that this process has read, or 0."""
+        return self._newest_time
+
     def _encode_group(self, group: _Group) -> Call:
         calls = [(call.account, call.target, call.data) for call in group]
         return self.contracts.router("batchSimulate", calls)

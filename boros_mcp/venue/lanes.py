@@ -22,6 +22,7 @@ class Errand:
 
 
 _current: ContextVar[Errand | None] = ContextVar("errand", default=None)
+_spares_reserve: ContextVar[bool] = ContextVar("spares reserve", default=False)
 _under_way: set[Errand] = set()
 
 
@@ -45,6 +46,20 @@ def way_out(applies: bool = True) -> Iterator[None]:
         return
     with in_lane(Lane.WAY_OUT):
         yield
+
+
+@contextmanager
+def sparing_reserve(applies: bool = True) -> Iterator[None]:
+    """For routine work, whose cancels and closes must leave the budget's reserve to real need."""
+    token = _spares_reserve.set(applies)
+    try:
+        yield
+    finally:
+        _spares_reserve.reset(token)
+
+
+def spares_reserve() -> bool:
+    return _spares_reserve.get()
 
 
 def errand() -> Errand:

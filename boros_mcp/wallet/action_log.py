@@ -54,8 +54,8 @@ class StoredAction(Versioned, frozen=True):
 
 
 class _StoredPreview(Versioned, frozen=True):
-    upgrades = (wallet_v2.preview,)
-    version: Literal[2] = 2
+    upgrades = (wallet_v2.preview, dict)  # Version 3 only adds fields.
+    version: Literal[3] = 3
     preview: Preview
     confirmed_as: str | None
 

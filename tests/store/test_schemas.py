@@ -10,6 +10,7 @@ from pydantic import BaseModel, create_model
 
 import boros_mcp
 from boros_mcp.execution.records import Action, Preview
+from boros_mcp.portfolio.rule import Rule
 from boros_mcp.store.migrations import MIGRATIONS
 from boros_mcp.store.versioned import Versioned
 
@@ -28,6 +29,8 @@ SCHEMAS = {
     ("_StoredPreview", 2): "c3ff744bdaf1",
     ("journal", 4): "251c16cce996",
     ("journal", 5): "251c16cce996",
+    ("journal", 6): "ef696de029db",
+    ("_StoredPreview", 3): "a1336321bf6c",
 }
 _WORDING = {"title", "description", "discriminator", "$defs"}
 
@@ -65,7 +68,7 @@ def versioned_files():
 
 
 def test_no_record_changes_without_a_new_version():
-    found = {("journal", len(MIGRATIONS)): digest(Action, Preview)}
+    found = {("journal", len(MIGRATIONS)): digest(Action, Preview, Rule)}
     for model in versioned_files():
         version = model.model_fields["version"].default
         assert len(model.upgrades) == version - 1, f"{model.__name__} lacks an upgrade"

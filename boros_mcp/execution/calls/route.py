@@ -95,6 +95,11 @@ class CallRoute:
     async def probe(self) -> Action:
         return await self._reconciler.send_fence({}, buys_gas=False)
 
+    async def fence(self, action_id: str) -> None:
+        await self.settle()
+        if (action := self._log.action(action_id)) and action.can_still_land:
+            await self._reconciler.fence(action, buys_gas=action.request.way_out)
+
     async def _clear_draft(self, request: Request, steps: Sequence[Step]) -> Draft:
         """Keeps a new action clear of earlier calls that could still land, by a fence if need be.
 

@@ -11,6 +11,7 @@ from boros_mcp.store.migrations import (
     v3_exact_figures,
     v4_one_action_table,
     v5_events,
+    v6_rules,
 )
 
 MIGRATIONS = (
@@ -19,4 +20,5 @@ MIGRATIONS = (
     v3_exact_figures.migrate,
     v4_one_action_table.migrate,
     v5_events.migrate,
+    v6_rules.migrate,
 )

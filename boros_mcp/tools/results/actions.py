@@ -26,6 +26,7 @@ from boros_mcp.tools.framework.results import (
     Time,
     Word,
 )
+from boros_mcp.tools.results.rules import NewRule
 from boros_mcp.venue.api.stops import Stop
 
 _MAX_IDS = 200
@@ -244,6 +245,7 @@ class Trade(_Tidied, TradePreview):
     remaining_size: Amount | None = None
     position_now: Amount | None = None
     calls: tuple[CallOutcome, ...] = ()
+    rule: NewRule | None = None
 
 
 class StopAction(_Tidied, Judgement, _InMarket, AgentResult):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.database import Database, Format
+from boros_mcp.venue.lanes import spares_reserve
 
 WINDOW_SECONDS = 60
 REJOIN_SECONDS = 1.0
@@ -84,7 +85,8 @@ class LocalBudget:
         self._shared_from = 0.0
 
     async def take(self, units: int, *, urgent: bool = False) -> None:
-        self._count(_Entry(time.time() + WINDOW_SECONDS, units, units), checked=not urgent)
+        entry = _Entry(time.time() + WINDOW_SECONDS, units, units)
+        self._count(entry, checked=not urgent or spares_reserve())
 
     async def block(self, seconds: float) -> None:
         until = time.time() + min(seconds, WINDOW_SECONDS)

@@ -250,6 +250,7 @@ class EmergencyExit(SearchingTask):
         if held.head.number < block:
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
+        revocation.end_rules(self._profile, account)
         left = exit_plan.open_markets(held)
         remains, stops = Remains(held, self._profile.venue.directory), self._stops.get(account)
         self._has_vaults = any(share.lp for share in held.amms.values())

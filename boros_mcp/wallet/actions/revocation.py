@@ -8,11 +8,13 @@ from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.abi import ROUTER, Call
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, pack_account
 from boros_mcp.protocol.units import date_text
+from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain
@@ -44,6 +46,12 @@ async def forget(keystore: Keystore, owner: str, agents: Iterable[str]) -> bool:
                 for staged in keystore.staged():
                     await keystore.unstage(staged.agent)
     return before is not None and keystore.identity() is None
+
+
+def end_rules(profile: Profile, owner: str) -> None:
+    """Without a journal there is no rule that could act."""
+    with suppress(JournalUnavailable):
+        RuleLog(profile.journal).end(owner, "revoked")
 
 
 def _agents_section(title: str, approved: Mapping[str, int], after: str | None = None) -> Section:
@@ -84,7 +92,7 @@ class Revoke(SearchingTask):
         """
         facts = Facts(agent_address=agent) if agent else None
         super().__init__(profile, profile.keystore.owner(), facts)
-        self._reader = reader
+        self._profile, self._reader = profile, reader
         self._agent = agent
         working = profile.keystore.identity()
         self._is_working = bool(working and working.agent == agent)
@@ -112,7 +120,7 @@ class Revoke(SearchingTask):
         effects = Section(
             "What it changes",
             points=[
-                "The agent's stop orders end, and its key is deleted from this computer.",
+                "The agent's stop orders and rules end, and its key is deleted from this computer.",
                 "Your funds, positions and resting orders stay as they are.",
             ],
         )
@@ -146,6 +154,8 @@ class Revoke(SearchingTask):
         left = [agent for agent in await self._targets(account) if agent not in self._asked]
         others = await self._others(account, self._asked)
         cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
+        if cleared:
+            end_rules(self._profile, account)
         facts = Facts(
             revoked=self._asked,
             is_current_mcp_agent=cleared,

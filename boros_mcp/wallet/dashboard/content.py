@@ -20,7 +20,7 @@ from boros_mcp.risk.report import LimitUse
 from boros_mcp.venue.best_effort import if_available, or_warning
 from boros_mcp.venue.cache import Cache
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
-from boros_mcp.wallet.dashboard import pnl_curve
+from boros_mcp.wallet.dashboard import pnl_curve, rules
 from boros_mcp.wallet.pages.rendering import render
 from boros_mcp.wallet.pages.site import Board
 
@@ -95,6 +95,7 @@ class Dashboard:
             chart=chart,
             budgets=budgets,
             actions=actions,
+            rules=rules.load(profile, owner),
             warnings=[*notices.warnings, *now.warnings],
         )
 

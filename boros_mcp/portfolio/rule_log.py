@@ -1,0 +1,74 @@
+"""The journal's table of rules. Each write joins the caller's transaction, if there is one."""
+
+from collections.abc import Collection
+
+from boros_mcp.portfolio.rule import Rule, Status
+from boros_mcp.store.journal import Journal
+
+
+class RuleLog:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._parsed: dict[str, Rule] = {}
+
+    def save(self, rule: Rule) -> Rule | None:
+        """None, and no change, if another process has changed the rule since it was read."""
+        saved = rule.changed(revision=rule.revision + 1)
+        stage = "draft" if rule.status == "draft" else "closed" if rule.is_closed else "open"
+        row = (stage, saved.revision, saved.model_dump_json(), rule.id)
+        with self.journal.transaction() as db:
+            if not rule.revision:
+                db.execute("INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?)", (*row, rule.owner))
+                return saved
+            update = "UPDATE rules SET stage = ?, revision = ?, record = ? WHERE id = ?"
+            changed = db.execute(f"{update} AND revision = ?", (*row, rule.revision)).rowcount
+        return saved if changed else None
+
+    def discard(self, draft: Rule) -> None:
+        with self.journal.transaction() as db:
+            db.execute("DELETE FROM rules WHERE id = ? AND stage = 'draft'", (draft.id,))
+
+    def get(self, owner: str, rule_id: str) -> Rule | None:
+        return next(iter(self._select(owner, "id = ?", rule_id)), None)
+
+    def drafts(self, owner: str) -> list[Rule]:
+        return self._select(owner, "stage = 'draft'")
+
+    def open(self, owner: str) -> list[Rule]:
+        """All that the runner has to look at, the oldest first. Only changed ones are parsed."""
+        if not self.journal.path.exists():
+            return []
+        query = "SELECT id, revision FROM rules WHERE owner = ? AND stage = 'open' ORDER BY number"
+        with self.journal.database.reading() as db:
+            revisions = db.execute(query, (owner,)).fetchall()
+        found = (
+            known
+            if (known := self._parsed.get(id_)) and known.revision == revision
+            else self.get(owner, id_)
+            for id_, revision in revisions
+        )
+        self._parsed = {rule.id: rule for rule in found if rule}
+        return list(self._parsed.values())
+
+    def closed(self, owner: str, limit: int) -> list[Rule]:
+        """The newest first."""
+        return self._select(owner, "stage = 'closed' ORDER BY number DESC LIMIT ?", limit)
+
+    def end(self, owner: str, status: Status, ids: Collection[str] | None = None) -> list[Rule]:
+        """Without ids, every rule, and every preview of one. Gives those that were live."""
+        if not self.journal.path.exists():
+            return []
+        with self.journal.transaction(durable=True):
+            for draft in self.drafts(owner):
+                if ids is None or draft.id in ids:
+                    self.discard(draft)
+            live = [r for r in self.open(owner) if r.is_live and (ids is None or r.id in ids)]
+            for rule in live:
+                self.save(rule.changed(status=status, problem=None, failures=0, not_before=0))
+        return live
+
+    def _select(self, owner: str, condition: str, *values: str | int) -> list[Rule]:
+        if not self.journal.path.exists():
+            return []
+        query = f"SELECT record FROM rules WHERE owner = ? AND {condition}"
+        return self.journal.read(Rule.model_validate_json, query, owner, *values)

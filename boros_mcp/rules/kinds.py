@@ -1,0 +1,18 @@
+"""Every kind of rule, by its stored name."""
+
+from typing import Any
+
+from boros_mcp.portfolio.rule import Rule
+from boros_mcp.rules.alert import Alert
+from boros_mcp.rules.kind import Kind
+
+_ALL: list[type[Kind[Any]]] = [
+    Alert,
+]
+KINDS = {kind.name: kind for kind in _ALL}
+
+
+def parsed(rule: Rule) -> tuple[Kind[Any], Any]:
+    """Its terms and its state."""
+    kind = KINDS[rule.kind]
+    return kind.model_validate(rule.terms), kind.State.model_validate(rule.state)
