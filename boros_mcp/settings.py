@@ -98,13 +98,9 @@ class Settings(BaseModel):
     @classmethod
     def _absolute(cls, value: Path) -> Path:
         try:
-            home = value.expanduser().absolute()
+            return value.expanduser().absolute()
         except RuntimeError:
             raise ValueError("it starts with ~, but names no user's home folder") from None
-        for path in (home, *home.parents):
-            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where it may not look)
-                raise ValueError(f"it must name a folder, but {path} is a file")
-        return home
 
     @property
     def network_dir(self) -> Path:

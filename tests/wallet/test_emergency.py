@@ -33,8 +33,8 @@ async def test_the_exit_needs_no_api_key_or_journal(connect, sandbox):
     await owner.order(1, "short", "1", "0.1")
     await owner.order(4, "long", "1", "0.05")
     await sandbox.advance(200)
-    shutil.rmtree(folder := next(sandbox.home.glob("chain-*")))
-    folder.write_text("Not even a folder.")
+    shutil.rmtree(sandbox.home)
+    sandbox.home.write_text("Not even a folder.")
 
     ended = await done(await connect(BOROS_API_URL=NOWHERE), "emergency_exit")
 
