@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         SettlementSummary,
         Strategy,
     )
-    from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation
+    from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation, Statement
     from boros_mcp.tools.results.risk import RiskAssessment
     from boros_mcp.tools.results.roll import RollPlan
     from boros_mcp.tools.results.rules import ChangedRules, RuleAction, RuleList
@@ -1156,18 +1156,19 @@ class ToolMethods:
         user_address: str | None = None,
         account_id: int = 0,
         since: When | None = None,
+        before: When | None = None,
         market_id: int | str | None = None,
         market: str | None = None,
     ) -> PnlExplanation:
         """Why the account is up or down, by token and by market, closed positions included.
 
         totalPnl = carry (funding less the fixed rate) + unrealisedPnl (the mark's move) +
-        realisedTrades + entranceFees. With transfers, gasTopUps and remainder it comes to
-        netBalance + pendingWithdrawal. marketId narrows byMarket only. Never add different
-        tokens.
+        realisedTrades + entranceFees + vaultPnl. With openingBalance, transfers, gasTopUps and
+        remainder it comes to closingBalance. marketId narrows byMarket only. Never add tokens.
 
         user_address: Default: the owner
         since: Such as 2027-03-26
+        before: Such as 2027-03-26
         market: Instead of marketId: words, 'ETH Binance March'
         """
 
@@ -1214,6 +1215,27 @@ class ToolMethods:
         perp_fee: Per perp trade: 0.0005 is 5 bp
         perp_slippage: Per perp trade
         leverage: On each perp
+        """
+
+    @_tool
+    async def get_statement(
+        self,
+        *,
+        user_address: str | None = None,
+        account_id: int = 0,
+        since: When | None = None,
+        before: When | None = None,
+        month: str | None = None,
+    ) -> Statement:
+        """A month's opening value, transfers, PnL, fees and closing value, by token and in
+        dollars.
+
+        Also writes it as a CSV file for an accountant. Give month, or since and before, in UTC.
+
+        user_address: Default: the owner
+        since: Such as 2027-03-26
+        before: Such as 2027-03-26
+        month: Such as 2027-01, 'last month', 2027 or 2027-01..2027-03
         """
 
     @_tool

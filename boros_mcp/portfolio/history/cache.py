@@ -108,13 +108,16 @@ class HistoryCache:
         nearby = self._runs(stream, since, before)
         return (entry for entry in nearby if since <= entry.time < before)
 
-    def sums(self, stream: str, split_at: int) -> Iterator[tuple[Entry, int]]:
-        """Entries of one kind and place as one, with their number. No sum spans `split_at`."""
+    def sums(self, stream: str, since: int, before: int = NEVER) -> Iterator[tuple[Entry, int]]:
+        """All entries, those of one kind and place as one with their number. No sum spans an end
+        of the period.
+        """
         query = """
-            SELECT sums, CASE WHEN first < ?2 AND last >= ?2 THEN entries END
+            SELECT sums, CASE WHEN first < ?2 AND last >= ?2 OR first < ?3 AND last >= ?3
+                THEN entries END
             FROM runs WHERE stream = ?1
         """
-        for sums, split_run in self._rows(query, stream, split_at):
+        for sums, split_run in self._rows(query, stream, since, before):
             if split_run:
                 yield from ((entry, 1) for entry in _parsed(split_run))
             else:

@@ -2,20 +2,31 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from boros_mcp.portfolio.history.cache import Entry
+from boros_mcp.portfolio.history.cache import Entry, Mark
+from boros_mcp.portfolio.history.sync import Stream, at_once
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.rpc_results import Receipt
 from boros_mcp.protocol.units import Cash, to_wad
-from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer
+from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer, fills
 from boros_mcp.venue.chain import Chain
 
 DOLLARS = 0
 _RECEIPTS_AT_ONCE = 50
 _SECONDS_UNTIL_MINED = 3600
+
+
+def fills_stream(acc: MarketAcc, market_id: int, maturity: int) -> Stream:
+    return Stream(
+        f"fills {to_hex(acc)} {market_id} {maturity}",
+        fills(acc, market_id),
+        lambda row: Mark(row.timestamp, row.id),
+        at_once(partial(map, of_fill)),
+        ends_at=maturity,
+    )
 
 
 def of_fill(fill: Fill) -> Entry:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from boros_mcp.files import replacing
 from boros_mcp.portfolio.history.cache import Entry
 from boros_mcp.portfolio.history.entries import DOLLARS
-from boros_mcp.portfolio.history.ledger import open_ledger
+from boros_mcp.portfolio.history.ledger import Ledger, open_ledger, wait_for_indexer
 from boros_mcp.portfolio.history.prices import DailyPrices, collateral_prices
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import DAY, amount_text, time_text
@@ -41,7 +41,7 @@ COLUMNS = (
     "tx_hash",
     "event_id",
 )
-_MARGIN = {None: "", True: "cross", False: "isolated"}
+MARGIN = {None: "", True: "cross", False: "isolated"}
 _HEX = re.compile("0x[0-9a-fA-F]{64}[0-9a-fx-]*")
 
 
@@ -56,16 +56,11 @@ class Export(NamedTuple):
 async def export(
     venue: Venue, settings: Settings, owner: str, account_id: int, since: int, before: int
 ) -> Export:
+    head = await wait_for_indexer(venue, owner, before)
     async with open_ledger(venue, settings, owner, account_id, since) as ledger:
-        # A file must not carry stand-ins for names, so these may fail the export.
-        labels = Labels(
-            *await asyncio.gather(
-                venue.directory.by_ids(id_ for _, id_ in ledger.markets),
-                venue.directory.collaterals(),
-            )
-        )
+        labels = await exact_labels(venue, ledger)
         first = next(ledger.entries(since, before), None)
-        end = min(before, ledger.now)
+        end = min(before, ledger.now, ledger.warn_if_behind(head, before))
         prices = await collateral_prices(venue, labels, first.time, end) if first else {}
         counts, unpriced = Counter[str](), set[int]()
 
@@ -76,11 +71,22 @@ async def export(
                     unpriced.add(entry.token_id)
                 yield entry
 
-        name = f"boros-{owner[:8]}-{time_text(ledger.now)[:10]}-{secrets.token_hex(5)}.csv"
-        path = settings.home / "exports" / name
-        await asyncio.to_thread(_write_csv, path, _lines(counted(), labels, prices))
+        path = new_path(settings, f"{owner[:8]}-{time_text(ledger.now)[:10]}")
+        await asyncio.to_thread(write_csv, path, COLUMNS, _lines(counted(), labels, prices))
     tokens = tuple(labels.token(i) for i in sorted(unpriced - {DOLLARS}))
     return Export(path, counts, first.time if first else None, end, tokens)
+
+
+async def exact_labels(venue: Venue, ledger: Ledger) -> Labels:
+    """A file must not carry stand-ins for names, so these may fail."""
+    directory = venue.directory
+    return Labels(
+        *await asyncio.gather(directory.by_ids(ledger.market_ids), directory.collaterals())
+    )
+
+
+def new_path(settings: Settings, name: str) -> Path:
+    return settings.home / "exports" / f"boros-{name}-{secrets.token_hex(5)}.csv"
 
 
 def text_cell(text: str) -> str:
@@ -89,32 +95,32 @@ def text_cell(text: str) -> str:
     return text if not text or text[0].isalpha() else f"'{text}"
 
 
-def _quoted(*cells: object) -> str:
+def quoted(*cells: object) -> str:
     csv.writer(line := io.StringIO()).writerow(cells)
     return line.getvalue().removesuffix("\r\n")
 
 
-def _id_cell(text: str | None) -> str:
+def id_cell(text: str | None) -> str:
     if not text:
         return ""
-    return text if _HEX.fullmatch(text) else _quoted(text_cell(text))
+    return text if _HEX.fullmatch(text) else quoted(text_cell(text))
 
 
-def _time_cell(seconds: int) -> str:
+def time_cell(seconds: int) -> str:
     """Spreadsheets take ISO 8601 for a time only without its T and zone."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(" ")[:19]
 
 
-def _number_cell(number: float | None) -> str:
+def number_cell(number: float | None) -> str:
     text = "" if number is None else repr(number)
     return f"{Decimal(text):f}" if "e" in text else text
 
 
-def _write_csv(path: Path, lines: Iterable[str]) -> None:
+def write_csv(path: Path, columns: Iterable[str], lines: Iterable[str]) -> None:
     """The file appears only once it is whole."""
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
     with replacing(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
-        file.write(f"{_quoted(*COLUMNS)}\r\n")
+        file.write(f"{quoted(*columns)}\r\n")
         file.writelines(lines)
 
 
@@ -129,24 +135,24 @@ def _lines(
     @recent
     def what(kind: str, token_id: int) -> str:
         token = "USD" if token_id == DOLLARS else labels.token(token_id)
-        return _quoted(text_cell(kind), text_cell(token))
+        return quoted(text_cell(kind), text_cell(token))
 
     @recent
     def where(fee: int, market_id: int | None, cross: bool | None, size: int | None) -> str:
         market = text_cell(labels.market(market_id) if market_id else "")
         held = "" if size is None else amount_text(size)
-        return _quoted(amount_text(fee), market_id, market, _MARGIN[cross], held)
+        return quoted(amount_text(fee), market_id, market, MARGIN[cross], held)
 
     @recent
     def priced(status: str | None, token_id: int, day: int) -> str:
         daily = prices.get(token_id)
         price = daily.by_day.get(day) if daily else None
-        return _quoted(status, _number_cell(price), daily.source if daily and price else "")
+        return quoted(status, number_cell(price), daily.source if daily and price else "")
 
-    moment = recent(_time_cell)
+    moment = recent(time_cell)
     for time, kind, token_id, amount, fee, market_id, cross, size, rate, status, tx, id_ in entries:
         yield (
             f"{moment(time)},{what(kind, token_id)},{amount_text(amount)},"
-            f"{where(fee, market_id, cross, size)},{_number_cell(rate)},"
-            f"{priced(status, token_id, time // DAY)},{_id_cell(tx)},{_id_cell(id_)}\r\n"
+            f"{where(fee, market_id, cross, size)},{number_cell(rate)},"
+            f"{priced(status, token_id, time // DAY)},{id_cell(tx)},{id_cell(id_)}\r\n"
         )

@@ -1,112 +1,128 @@
 """All of one sub-account's entries, from Boros's lists and the chain."""
 
+import asyncio
 import heapq
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
+from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import entries
 from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache, Mark
-from boros_mcp.portfolio.history.sync import Stream, Syncer
+from boros_mcp.portfolio.history.sync import Stream, Syncer, at_once
+from boros_mcp.portfolio.history.vaults import MOVES, VaultBooks
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import MarketAcc, pack_account, to_hex
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, pack_account, to_hex
+from boros_mcp.protocol.units import HOUR, time_text
 from boros_mcp.settings import Settings
 from boros_mcp.venue.api import indexer
-from boros_mcp.venue.chain import Chain
-from boros_mcp.venue.holdings import HoldingsReader
+from boros_mcp.venue.chain import Head
 from boros_mcp.venue.venue import Venue
 
+INDEXER_PAUSES = (0.5, 1, 1.5, 2, 3)  # Each look costs a compute unit.
 _time = attrgetter("time")
 
 
-def _at_once(
-    convert: Callable[[Sequence[Any]], Iterable[Entry]],
-) -> Callable[[Sequence[Any]], Awaitable[list[Entry]]]:
-    """For rows that need no word from the chain."""
-
-    async def convert_all(rows: Sequence[Any]) -> list[Entry]:
-        return list(convert(rows))
-
-    return convert_all
-
-
 class Ledger:
-    def __init__(self, chain: Chain, cache: HistoryCache, owner: str, account_id: int) -> None:
+    def __init__(
+        self, venue: Venue, cache: HistoryCache, syncer: Syncer, owner: str, account_id: int
+    ) -> None:
         self.markets: list[tuple[MarketAcc, int]] = []
         """Every margin account and market that was ever entered."""
         self.now = 0
-        self._chain = chain
-        self._cache = cache
-        self._owner, self._account_id = owner, account_id
+        self.cache = cache
+        self.owner, self.account_id = owner, account_id
+        self.vaults = VaultBooks(venue, cache, syncer, owner)
+        self._chain, self._holdings, self._syncer = venue.chain, venue.holdings, syncer
         self._account = pack_account(owner, account_id)
         self._streams: list[Stream] = []
+        self._fills: dict[tuple[MarketAcc, int], Stream] = {}
+        self._transfers: list[Entry] = []
         self._entrances: list[Entry] = []
 
-    async def update(self, holdings: HoldingsReader, syncer: Syncer, since: int = 0) -> None:
+    async def update(self, since: int = 0) -> None:
         """Afterwards the entries from `since` on are complete."""
-        self.markets = await holdings.ever_entered(self._owner, self._account_id)
-        token_ids = sorted({acc.token_id for acc, _ in self.markets})
+        holdings = self._holdings
+        self.markets = await holdings.ever_entered(self.owner, self.account_id)
+        token_ids = sorted({market.token_id for market in holdings.markets.values()})
         fees = [self._chain.contracts.hub("getCashFeeData", token_id) for token_id in token_ids]
         state = await self._chain.snapshot(extra=fees)
         self.now = state.head.time
-        fills = [
-            self._fills(acc, market_id, holdings.markets[market_id].maturity)
-            for acc, market_id in self.markets
-        ]
-        self._streams = [*self._whole_account(since), *fills]
-        await syncer.update(self._streams)
+        self._fills = {
+            (acc, id_): entries.fills_stream(acc, id_, holdings.markets[id_].maturity)
+            for acc, id_ in self.markets
+        }
+        transfers, *others = self._whole_account(since)
+        self._streams = [*others, *self._fills.values()]
+        await self._syncer.update([transfers, *self._streams])
 
         # Boros lists no entrance fees. Each is put at today's size, and at the first trade.
         entrance = dict(zip(token_ids, (d["marketEntranceFee"] for d in state.extra), strict=True))
-        for (acc, market_id), stream in zip(self.markets, fills, strict=True):
-            first = next(iter(self._cache.entries(stream.name)), None)
+        for (acc, market_id), stream in self._fills.items():
+            first = next(self.trades(acc, market_id), None)
             time = first.time if first else min(self.now, stream.ends_at)
             if fee := entrance[acc.token_id]:
                 paid = Entry(time, "entrance_fee", acc.token_id, -fee, fee, market_id, acc.is_cross)
                 self._entrances.append(paid._replace(status="estimated"))
+        self._entrances.sort(key=_time)
+        self._transfers = list(self.cache.entries(transfers.name))
+        if self.account_id == MAIN_ACCOUNT:
+            self._transfers = await self.vaults.book(self._transfers, entrance)
+        else:  # Only the main account holds vaults. To any other, such a move is a transfer.
+            self._transfers = [
+                entry._replace(kind="amm_transfer") if entry.kind in MOVES else entry
+                for entry in self._transfers
+            ]
+
+    @property
+    def market_ids(self) -> set[int]:
+        return {market_id for _, market_id in self.markets} | self.vaults.tokens.keys()
+
+    def complete_before(self, head: Head) -> int:
+        """The first second whose entries may be missing, as seen from `head`."""
+        indexed = self._syncer.indexed
+        return indexed.timestamp + 1 if indexed and indexed.block_number < head.number else NEVER
+
+    def warn_if_behind(self, head: Head, before: int) -> int:
+        if (reached := self.complete_before(head)) < before:
+            warn(
+                f"Boros's history reaches only to {time_text(reached - 1)}, so any later trade, "
+                "settlement or transfer is missing. Ask again shortly."
+            )
+        return reached
 
     def entries(self, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
         """Oldest first, without holding them all."""
-        entrances = [entry for entry in self._entrances if since <= entry.time < before]
-        transfers, *others = (self._cache.entries(s.name, since, before) for s in self._streams)
-        parts = (transfers, sorted(entrances, key=_time), *others)
-        return heapq.merge(*parts, key=_time)
+        kept = (self._transfers, self._entrances)
+        few = ([entry for entry in each if since <= entry.time < before] for each in kept)
+        many = (self.cache.entries(stream.name, since, before) for stream in self._streams)
+        return heapq.merge(*few, *many, key=_time)
 
-    def sums(self, split_at: int) -> Iterator[tuple[Entry, int]]:
-        """Like entries as one, with their number. No sum spans `split_at`."""
-        yield from ((entry, 1) for entry in self._entrances)
+    def trades(self, acc: MarketAcc, market_id: int, before: int = NEVER) -> Iterator[Entry]:
+        return self.cache.entries(self._fills[acc, market_id].name, 0, before)
+
+    def sums(self, since: int, before: int) -> Iterator[tuple[Entry, int]]:
+        """All entries, like ones as one with their number. No sum spans an end of the period."""
+        yield from ((entry, 1) for entry in (*self._transfers, *self._entrances))
         for stream in self._streams:
-            yield from self._cache.sums(stream.name, split_at)
-
-    def _fills(self, acc: MarketAcc, market_id: int, maturity: int) -> Stream:
-        return Stream(
-            f"fills {to_hex(acc)} {market_id} {maturity}",
-            indexer.fills(acc, market_id),
-            lambda row: Mark(row.timestamp, row.id),
-            _at_once(partial(map, entries.of_fill)),
-            ends_at=maturity,
-        )
+            yield from self.cache.sums(stream.name, since, before)
 
     def _whole_account(self, since: int) -> list[Stream]:
-        owner, account_id, account = self._owner, self._account_id, to_hex(self._account)
+        owner, account_id, account = self.owner, self.account_id, to_hex(self._account)
         return [
             Stream(
                 f"transfers {account}",
                 indexer.transfers(owner, account_id),
                 lambda row: Mark(row.block_timestamp, row.transfer_log_id),
-                _at_once(
-                    lambda rows: (e for r in rows for e in entries.of_transfer(r, account_id))
-                ),
-                since,
+                at_once(lambda rows: (e for r in rows for e in entries.of_transfer(r, account_id))),
             ),
             Stream(
                 f"settlements {account}",
                 indexer.payments(owner, account_id),
                 lambda row: Mark(row.timestamp, row.id),
-                _at_once(partial(map, entries.of_settlement)),
+                at_once(partial(map, entries.of_settlement)),
                 since,
             ),
             Stream(
@@ -119,6 +135,17 @@ class Ledger:
         ]
 
 
+async def wait_for_indexer(venue: Venue, owner: str, before: int) -> Head:
+    """Gives Boros some seconds to list all that the chain has now, if the period needs it."""
+    head = await venue.chain.head()
+    for pause in (0, *INDEXER_PAUSES) if before > head.time - HOUR else ():
+        await asyncio.sleep(pause)
+        sync = (await indexer.transfers(owner, MAIN_ACCOUNT).read(venue.api, 1)).sync_status
+        if not sync or sync.block_number >= head.number or sync.timestamp >= before:
+            break
+    return head
+
+
 @asynccontextmanager
 async def open_ledger(
     venue: Venue, settings: Settings, owner: str, account_id: int, since: int = 0
@@ -126,9 +153,9 @@ async def open_ledger(
     folder = settings.network_dir / "cache"
     try:
         with closing(HistoryCache(folder)) as cache:
-            ledger = Ledger(venue.chain, cache, owner, account_id)
             syncer = Syncer(venue.api, cache, units=settings.cu_per_minute // 2)
-            await ledger.update(venue.holdings, syncer, since)
+            ledger = Ledger(venue, cache, syncer, owner, account_id)
+            await ledger.update(since)
             yield ledger
     except (OSError, sqlite3.Error) as error:
         raise BorosError(

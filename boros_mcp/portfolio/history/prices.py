@@ -7,9 +7,9 @@ from typing import NamedTuple
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import DAY
+from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.venue.api.client import Api
-from boros_mcp.venue.api.directory import NAMES_SECONDS, Labels, Listing
+from boros_mcp.venue.api.directory import NAMES_SECONDS, Asset, Labels, Listing
 from boros_mcp.venue.api.series import Window, indicators
 from boros_mcp.venue.venue import Venue
 
@@ -33,6 +33,13 @@ async def _daily_prices(
     return DailyPrices(f"Boros indicator ap, daily, market {market_id}", by_day)
 
 
+def at_par(asset: Asset, first: int, last: int) -> DailyPrices | None:
+    """Boros has no past price of a stablecoin. One that holds its peg today counts as a dollar."""
+    if "USD" not in asset.symbol.upper() or abs(asset.price - WAD) > WAD // 100:
+        return None
+    return DailyPrices("at par", dict.fromkeys(range(first // DAY, last // DAY + 1), 1.0))
+
+
 async def collateral_prices(
     venue: Venue, labels: Labels, first: int, last: int
 ) -> dict[int, DailyPrices]:
@@ -43,6 +50,6 @@ async def collateral_prices(
             *(_daily_prices(venue.api, symbol, listings, first, last) for symbol in symbols)
         )
     except BorosError:
-        warn("Boros's API gave no past prices, so usd_price is empty. Export again to fill it.")
+        warn("Boros's API gave no past prices, so usd_price is empty. Ask again to fill it.")
         return {}
     return {id_: prices for id_, prices in zip(labels.assets, found, strict=True) if prices}

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from boros_mcp.notices import report_progress
 from boros_mcp.portfolio.history.cache import NEVER, Entry, Gap, HistoryCache, Mark, Progress
@@ -12,21 +12,35 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import DAY
 from boros_mcp.venue.api.budget import WINDOW_SECONDS, RateLimited
 from boros_mcp.venue.api.client import Api, ApiRefused, ApiUnavailable
-from boros_mcp.venue.api.indexer import Feed
-from boros_mcp.venue.api.records import LARGEST_PAGE, Page, bulk_limit, cost_of
+from boros_mcp.venue.api.records import LARGEST_PAGE, Page, Sync, bulk_limit, cost_of
 
 _MOST_SECONDS = 25  # One more request can take 10, and a call must end within 45.
 _STREAMS_AT_ONCE = 16
 
 
+class Pages(Protocol):
+    async def read(self, api: Api, limit: int, token: str | None = None) -> Page[Any]: ...
+
+
 @dataclass(frozen=True)
 class Stream:
     name: str
-    feed: Feed[Any]
+    feed: Pages
     mark: Callable[[Any], Mark]
     entries: Callable[[Sequence[Any]], Awaitable[list[Entry]]]
     since: int = 0  # Older rows are not needed this time.
     ends_at: int = NEVER  # A market's maturity: it has no rows from long after that.
+
+
+def at_once(
+    convert: Callable[[Sequence[Any]], Iterable[Entry]],
+) -> Callable[[Sequence[Any]], Awaitable[list[Entry]]]:
+    """For rows that need no word from the chain."""
+
+    async def convert_all(rows: Sequence[Any]) -> list[Entry]:
+        return list(convert(rows))
+
+    return convert_all
 
 
 class _Paused(Exception):
@@ -44,6 +58,8 @@ class Syncer:
         self._deadline = time.monotonic() + _MOST_SECONDS
         self._slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
         self._rows = 0
+        self.indexed: Sync | None = None
+        """The earliest block that any list was complete to."""
 
     async def update(self, streams: Sequence[Stream]) -> None:
         outcomes = await asyncio.gather(*map(self._update, streams), return_exceptions=True)
@@ -84,6 +100,9 @@ class Syncer:
                 has_newest, restarted, tokens_used = False, True, set()
                 continue
             new, rows = step
+            sync = page.sync_status
+            if sync and (not self.indexed or sync.block_number < self.indexed.block_number):
+                self.indexed = sync
             if cache.extend(name, old, new, await stream.entries(rows)):
                 if gaps[0].token in tokens_used:
                     cache.forget(name)

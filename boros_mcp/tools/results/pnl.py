@@ -1,11 +1,12 @@
-"""Why an account is up or down, and the export of its history."""
+"""Why an account is up or down, its statements, and the export of its history."""
 
 from collections.abc import Mapping
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Annotated, Self
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.portfolio.history import pnl
+from boros_mcp.portfolio.history import pnl, statement
 from boros_mcp.portfolio.history.export import COLUMNS, Export
 from boros_mcp.tools.framework.results import (
     Amount,
@@ -22,10 +23,14 @@ from boros_mcp.tools.results.account import InMarket
 
 _MOST_MARKETS = 15
 _ASSUMPTIONS = (
-    "carry and realisedTrades are net of their fees, which are repeated for information.",
+    "carry, realisedTrades and vaultPnl are net of their fees, which are repeated for information.",
     "Entrance fees are counted at today's fee. Rewards are outside margin, and unknown.",
 )
-_AT_COST = "openingBalance is at cost, so unrealisedPnl runs from each entry."
+_IN_PERIOD = "Holdings are valued at the mark at both ends, and unrealisedPnl is the change."
+_IN_DOLLARS = (
+    "Each entry is in dollars at its day's price. priceChange is what the collateral's own price "
+    "added. relayGasUsd was paid from the gas balance, outside these values. This is no tax advice."
+)
 
 
 class Pnl(Part):
@@ -39,23 +44,34 @@ class Pnl(Part):
     trading_fees: Estimate
     settlements: int
     trades: int
+    vault_pnl: Estimate | None
+    vault_fees: Estimate
 
 
 class TokenPnl(Pnl):
     total_pnl_usd: Dollars | None
-    opening_balance: Estimate | None = None
+    opening_balance: IfGiven[Estimate] = None
     deposits: Estimate
     withdrawals: Estimate
     other_transfers: Estimate
     gas_top_ups: Estimate
     remainder: Estimate
-    net_balance: Estimate
+    closing_balance: Estimate | None
+    net_balance: Estimate | None
     pending_withdrawal: Estimate
+
+    @classmethod
+    def read(cls, token: pnl.TokenPnl, *, has_opening: bool) -> Self:
+        figures = token._asdict()
+        if not has_opening:
+            del figures["opening_balance"]
+        return cls.of(SimpleNamespace(**figures), token.pnl)
 
 
 class _Held(InMarket):
     collateral: str
     is_cross: bool
+    is_vault: bool = False
     signed_size: Amount | None = None
     fixed_apr: IfGiven[Apr] = None
     mark_apr: Apr | None = None
@@ -66,9 +82,9 @@ class MarketPnl(Pnl, _Held):
 
     @classmethod
     def read(cls, market: pnl.MarketPnl) -> Self:
-        held_in, figures, held = market
+        held_in, figures, held, is_vault = market
         live = {"signed_size": held.state.size, "mark_apr": held.market.mark} if held else {}
-        return cls.of(figures, held_in, held_in.market_acc, held, **live)
+        return cls.of(figures, held_in, held_in.market_acc, held, is_vault=is_vault, **live)
 
 
 class OmittedMarkets(Part):
@@ -79,6 +95,7 @@ class OmittedMarkets(Part):
 class PnlExplanation(Result):
     user_address: str
     since: Time | None
+    before: Time | None = None
     as_of: Time
     by_token: tuple[TokenPnl, ...]
     by_market: tuple[MarketPnl, ...]
@@ -88,7 +105,9 @@ class PnlExplanation(Result):
     omitted: OmittedMarkets | None = None
 
     @classmethod
-    def read(cls, found: pnl.Explanation, owner: str, since: int | None, only: int | None) -> Self:
+    def read(
+        cls, found: pnl.Explanation, owner: str, since: int, before: int, only: int | None
+    ) -> Self:
         markets = [each for each in found.by_market if only in (None, each.held_in.market_id)]
         most = len(markets) if wants_whole() else _MOST_MARKETS
         hint = "byToken covers them. Pass marketId for one."
@@ -96,15 +115,78 @@ class PnlExplanation(Result):
         return cls.of(
             found,
             user_address=owner,
-            since=since,
-            by_token=[
-                TokenPnl.of(each, each.pnl, opening_balance=since and each.opening_balance)
-                for each in found.by_token
-            ],
+            since=since or None,
+            before=before if found.is_over else None,
+            by_token=[TokenPnl.read(each, has_opening=bool(since)) for each in found.by_token],
             by_market=[MarketPnl.read(each) for each in markets[:most]],
             rewards=None,
-            assumptions=(*_ASSUMPTIONS, _AT_COST) if since else _ASSUMPTIONS,
+            assumptions=(*_ASSUMPTIONS, _IN_PERIOD) if since or found.is_over else _ASSUMPTIONS,
             omitted=left if left.markets else None,
+        )
+
+
+class InDollars(Part):
+    opening_value: Dollars | None
+    deposits: Dollars | None
+    withdrawals: Dollars | None
+    other_transfers: Dollars | None
+    gas_top_ups: Dollars | None
+    total_pnl: Dollars | None
+    remainder: Dollars | None
+    price_change: Dollars | None
+    closing_value: Dollars | None
+    carry: Dollars | None
+    realised_trades: Dollars | None
+    unrealised_pnl: Dollars | None
+    vault_pnl: Dollars | None
+    entrance_fees: Dollars | None
+    trading_fees: Dollars | None
+    settlement_fees: Dollars | None
+    vault_fees: Dollars | None
+
+
+class _Flows(Part):
+    collateral: str
+    opening_value: Estimate | None
+    deposits: Estimate
+    withdrawals: Estimate
+    other_transfers: Estimate
+    gas_top_ups: Estimate
+    remainder: Estimate
+    closing_value: Estimate | None
+
+
+class TokenStatement(Pnl, _Flows):
+    usd: InDollars
+    price_source: str | None
+
+    @classmethod
+    def read(cls, token: statement.TokenStatement) -> Self:
+        books = token.books
+        ends = {"opening_value": books.opening_balance, "closing_value": books.closing_balance}
+        return cls.of(token, books, books.pnl, **ends)
+
+
+class Statement(Result):
+    user_address: str
+    since: Time
+    before: Time
+    is_over: bool
+    by_token: tuple[TokenStatement, ...]
+    total_usd: InDollars
+    relay_gas_usd: Annotated[Decimal, *as_text(4)]
+    path: str
+    assumptions: tuple[str, ...]
+
+    @classmethod
+    def read(cls, found: statement.Statement, owner: str) -> Self:
+        return cls.of(
+            found,
+            found.explanation,
+            user_address=owner,
+            by_token=[TokenStatement.read(each) for each in found.by_token],
+            path=str(found.path),
+            assumptions=(*_ASSUMPTIONS, _IN_PERIOD, _IN_DOLLARS),
         )
 
 

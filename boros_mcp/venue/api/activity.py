@@ -26,6 +26,8 @@ class MarketSettlement(Record):
     total_notional_size: Number
     total_settled_value: Number
     total_fee: Number
+    block_timestamp: Time = 0
+    event_index: Index = 0  # The block times a million, plus the log's index.
 
 
 class SettlementQuery(NamedTuple):

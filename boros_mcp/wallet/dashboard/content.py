@@ -17,8 +17,7 @@ from boros_mcp.portfolio.positions import Portfolio, total_or_none
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import Rate, Size, span_text
 from boros_mcp.risk.report import LimitUse
-from boros_mcp.venue.best_effort import if_available, or_warning
-from boros_mcp.venue.cache import Cache
+from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
 from boros_mcp.wallet.dashboard import pnl_curve, rules
 from boros_mcp.wallet.pages.rendering import render
@@ -26,7 +25,6 @@ from boros_mcp.wallet.pages.site import Board
 
 # An open tab must leave the API's budget to trading.
 _SLOW_SECONDS = 60
-_CURVE_SECONDS = 600
 _ACTIONS = 15
 _MOST_ORDERS = 100
 
@@ -63,21 +61,19 @@ class Dashboard:
     def __init__(self, profile: Profile, stops: StopReader, engine: Engine[Any, Any, Any]) -> None:
         self._profile, self._stops, self._engine = profile, stops, engine
         self._pictures = PictureReader(profile.venue, stops)
-        self._slow = Cache[Any]()
+        self._charts = pnl_curve.Charts(profile)
 
     def board(self) -> Board:
         way_out = partial(ExitStep().task, self._profile, self._stops)
         return Board(self.html, None if self._profile.settings.read_only else way_out)
 
     async def html(self) -> str:
-        profile, venue, owner = self._profile, self._profile.venue, self._profile.owner()
+        venue, owner = self._profile.venue, self._profile.owner()
         with collecting(Asked("open_dashboard", {})) as notices:
             picture = self._pictures.read(owner, gas_max_age=_SLOW_SECONDS)
-            load_chart = partial(pnl_curve.load, profile, owner)
-            now, budgets, chart = await asyncio.gather(
+            now, budgets = await asyncio.gather(
                 positions.load(venue, owner, picture=picture),
                 self._budgets(),
-                if_available(self._slow.get(("curve", owner), _CURVE_SECONDS, load_chart)),
             )
             actions = self._engine.recent(_ACTIONS)
         orders = _orders(now)
@@ -92,7 +88,7 @@ class Dashboard:
             agent=_agent(now.picture),
             orders=orders[:_MOST_ORDERS],
             more_orders=len(orders[_MOST_ORDERS:]),
-            chart=chart,
+            chart=await self._charts.of(owner, now.held),
             budgets=budgets,
             actions=actions,
             rules=rules.load(profile, owner),
