@@ -16,7 +16,7 @@ Prepare = Callable[[Server, Random], Awaitable[dict]]
 _EXECUTE = {"mode": "execute"}
 _CANCEL_ALL = {"marketId": 1, "cancelAll": True}
 _CHARTS = ("get_orderbook", "get_market_indicators", "assess_risk", "screen_markets", "backtest")
-_BULK_WORK = ("export_history", "backtest")
+_BULK_WORK = ("export_history", "get_statement", "backtest")
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ PROMPTS = [
         "Split profit and loss into its causes.",
         {},
         "Explain my PnL on Boros with explain_pnl: carry, rate moves, trades and fees, for each "
-        "token. Then offer me a file from export_history.",
+        "token. Then offer me a month's file from get_statement.",
     ),
     Prompt(
         "roll_a_position",
