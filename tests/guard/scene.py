@@ -32,7 +32,7 @@ POOLED_LIMIT = GuardLimit(POOLED, True, 945, 995, 1095, 1145, daily_size=100 * W
 def refused(error):
     with pytest.raises(Revert) as raised:
         yield
-    assert raised.value.name == error
+    assert raised.value.name == error, f"{raised.value.name} in place of {error}"
 
 
 class Scene:

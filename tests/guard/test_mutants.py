@@ -67,7 +67,7 @@ async def first_failure(sandbox):
         try:
             await test(scene)
         except (AssertionError, Revert, pytest.fail.Exception) as failure:
-            return f"{test.__name__}: {str(failure).splitlines()[0]}"
+            return f"{test.__name__}: {failure}"
         await sandbox.revert(start)
     return None
 

@@ -1,4 +1,4 @@
-"""The stated figure and the proposed limits, in worked examples. test_theft.py tries them on chain."""
+"""Worked examples of the stated figure and the proposed limits. test_theft.py is on chain."""
 
 import random
 from dataclasses import replace

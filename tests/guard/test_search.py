@@ -15,6 +15,7 @@ from boros_mcp.protocol.abi import GUARD, ROUTER
 from boros_mcp.protocol.guard_risk import safe_collateral
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import DAY, HOUR, WAD, amount_text
 from boros_mcp.sandbox.actors import OTHER
 from boros_mcp.sandbox.keeper import Keeper
@@ -22,17 +23,17 @@ from tests.guard.books import Books
 from tests.guard.scene import FOK, GTC, IOC, KEY, LIMIT, POOLED, POOLED_LIMIT, UNLISTED
 from tests.guard.test_functions import calls_of, functions, safes_functions
 
-TRANSACTIONS = int(os.environ.get("BOROS_TEST_THEFT", "150"))
+TRANSACTIONS = int(os.environ.get("BOROS_TEST_THEFT", "300"))
 SEED = int(os.environ.get("BOROS_TEST_SEED", "0"))
-MOVES_IN_A_GAME = 80
-LONGEST_GAME = 5 * DAY
+MOVES_IN_A_GAME = 50
+LONGEST_GAME = 20 * DAY
 
 
 class Thief:
     """Leans towards the edges of the limits, and steps just over them."""
 
-    def __init__(self, scene, limits, rng, tally):
-        self.scene, self.limits, self.rng, self.tally = scene, limits, rng, tally
+    def __init__(self, scene, limits, rng):
+        self.scene, self.limits, self.rng, self.books = scene, limits, rng, Books(scene)
         self.account, self.waited = None, 0
         self.surfaces = [
             (scene.sandbox.network.router, functions(ROUTER)),
@@ -42,27 +43,21 @@ class Thief:
 
     async def move(self):
         weights = {
-            self.deal: 10,
+            self.deal: 8,
+            self.drain: 1,
+            self.raid: 1,
             self.rest_and_fill: 3,
             self.batch: 4,
             self.use_pool: 2,
             self.move_mark: 2,
             self.any_function: 2,
-            self.wait: 1,
+            self.wait: 3,
             self.liquidate: 1,
         }
         (move,) = self.rng.choices(list(weights), list(weights.values()))
         limit = self.rng.choice(self.limits)
         with suppress(Revert):
             await move(limit)
-
-    async def run(self, *calls):
-        try:
-            await self.scene.run(*calls)
-        except Revert as refusal:
-            self.tally[refusal.name if refusal.name.startswith("Guard") else "Boros refused"] += 1
-            raise
-        self.tally["passed"] += 1
 
     def terms(self, limit):
         """A side, a size and a tick."""
@@ -79,17 +74,65 @@ class Thief:
         (side, size, tick), market = self.terms(limit), limit.market_id
         await self.scene.offer(side, size, tick, market)
         try:
-            await self.run(
+            await self.scene.run(
                 self.scene.order(side, size, tick, self.rng.choice([FOK, IOC, GTC]), market)
             )
         except Revert:
             await self.scene.maker.cancel_all(market)
 
+    async def raid(self, _):
+        """Steals the key at the best moment: with orders on the book and a full allowance."""
+        for limit in self.limits:
+            await self.scene.maker.cancel_all(limit.market_id)
+            await self.pass_time(DAY)
+            await self.stock_up(limit)
+        await self.pass_time(DAY)
+        await self.books.steal()
+        for limit in self.limits:
+            with suppress(Revert):
+                await self.drain(limit)
+
+    async def stock_up(self, limit):
+        """Leaves as much on the book as a thief could find there."""
+        market, scene = limit.market_id, self.scene
+        await self.scene.run(scene.cancel(market))
+        await scene.move_mark(limit.high - 20, market)
+        standing = (await scene.status()).markets[market]
+        for side, room in zip(Side, (standing.long_room, standing.short_room), strict=True):
+            if size := min(room, standing.allowance // 2) // WAD:
+                tick = limit.high - (side is Side.LONG)
+                await self.scene.run(scene.order(side, size, tick, GTC, market))
+
+    async def drain(self, limit):
+        """Fills what rests, then makes the dearest round trips until the guard stops them."""
+        market, scene, middle = limit.market_id, self.scene, (limit.low + limit.high) // 2
+
+        async def close():
+            if held := (await scene.account()).position(market).size:
+                side = Side.of(-held)
+                await scene.trade(
+                    side, abs(held) // WAD, limit.worst_tick(side, closes=True), market
+                )
+
+        for order in (await scene.account()).position(market).orders:
+            with suppress(Revert):
+                tick = limit_tick(order.rate, order.side, 2)
+                await scene.take(order.side, order.size / WAD, tick, market)
+                await close()
+        await self.scene.run(scene.cancel(market))
+        await scene.maker.cancel_all(market)
+        await scene.move_mark(middle, market)
+        side, size = self.rng.choice(list(Side)), min(limit.cap, limit.daily_size // 2) // WAD
+        # The bound on trips only matters to a guard that has lost its allowance.
+        for _ in range(limit.daily_size // WAD // size + 8):
+            await close()
+            await scene.trade(side, size, limit.worst_tick(side, closes=False), market)
+
     async def rest_and_fill(self, limit):
         """Boros lets an order rest only near the mark."""
         (side, size, tick), market = self.terms(limit), limit.market_id
         await self.scene.step_mark(tick - side.sign * 20, market)
-        await self.run(self.scene.order(side, size, tick, GTC, market))
+        await self.scene.run(self.scene.order(side, size, tick, GTC, market))
         if self.rng.random() < 0.7:
             await self.scene.take(side, self.rng.choice([size, size / 2]), tick, market)
 
@@ -112,9 +155,9 @@ class Thief:
                 scene.bulks((market, side, ladder), (market, side.opposite, back), tif=IOC),
             ]
             calls.append(rng.choice(choices))
-        await self.run(*calls)
+        await self.scene.run(*calls)
         if limit.market_id not in (await scene.account()).positions:
-            await self.run(scene.enter(limit.market_id))
+            await self.scene.run(scene.enter(limit.market_id))
 
     async def use_pool(self, _):
         """Sandwiches the key's order."""
@@ -122,24 +165,26 @@ class Thief:
         push = side.sign * self.rng.choice([10, 40, 200]) * WAD
         await taker.send(taker.swap_call(POOLED, POOLED * 10, push))
         with suppress(Revert):
-            await self.run(self.scene.order(side, size, tick, IOC, POOLED, amm=POOLED * 10))
+            await self.scene.run(self.scene.order(side, size, tick, IOC, POOLED, amm=POOLED * 10))
         await taker.send(taker.swap_call(POOLED, POOLED * 10, -push))
 
     async def move_mark(self, limit):
         middle = (limit.low + limit.high) // 2
         tick = self.rng.choice([middle] * 4 + [limit.close_low, limit.close_high, 400, 1400])
-        await self.run(self.scene.cancel(limit.market_id))
+        await self.scene.run(self.scene.cancel(limit.market_id))
         await self.scene.step_mark(tick, limit.market_id)
 
     async def any_function(self, _):
         (target, entries), sender = self.rng.choice(self.surfaces), self.rng.choice([KEY, OTHER])
         (call,) = calls_of(target, [self.rng.choice(entries)], self.scene, sender)
         await self.scene.node.submit(sender, call)
-        await self.run(call)
+        await self.scene.run(call)
 
     async def wait(self, _):
+        await self.pass_time(self.rng.choice([HOUR, 6 * HOUR, DAY]))
+
+    async def pass_time(self, seconds):
         """Funding is paid meanwhile, at an edge of the closing corridor."""
-        seconds = self.rng.choice([HOUR, 6 * HOUR, DAY])
         if self.waited + seconds < LONGEST_GAME:
             self.waited += seconds
             await self.scene.wait(seconds)
@@ -158,22 +203,24 @@ def random_limits(rng):
             low=middle - reach,
             high=middle + reach,
             close_high=middle + reach + rng.choice([0, more]),
-            daily_size=rng.choice([20, 100, 400]) * WAD,
-            cap=rng.choice([10, 50, 100]) * WAD,
+            daily_size=rng.choice([20, 100, 200]) * WAD,
+            cap=rng.choice([20, 50, 100]) * WAD,
         )
 
 
-async def play(scene, rng, tally, is_over):
+async def play(scene, rng, is_over):
     limits = list(random_limits(rng))
     await scene.set_limits(*limits)
     markets = await scene.guarded_markets()
     # Enough that the figure is never simply the whole collateral.
-    await scene.deposit(safe_collateral(markets, LONGEST_GAME + DAY) // WAD + 1)
+    await scene.deposit(safe_collateral(markets, LONGEST_GAME + 2 * DAY) // WAD + 1)
     for each in markets:
         funding = rng.choice([each.corridor.close_low, each.corridor.close_high])
         await scene.sandbox.set_funding(each.limit.market_id, amount_text(funding))
-    books, thief = Books(scene), Thief(scene, limits, rng, tally)
-    thief.account = await scene.account()
+    thief = Thief(scene, limits, rng)
+    books = thief.books
+    await thief.raid(None)
+    _, thief.account = await books.check()
     for number in range(MOVES_IN_A_GAME):
         if number % 10 == 0:
             await books.steal()
@@ -193,7 +240,16 @@ async def play(scene, rng, tally, is_over):
 
 @pytest.mark.newcomer
 async def test_no_sequence_of_moves_loses_more_than_was_stated(scene, monkeypatch):
-    rng, tally, nearest, mined = random.Random(SEED), Counter(), [], scene.node.mined
+    rng, tally, nearest = random.Random(SEED), Counter(), []
+    mined, run = scene.node.mined, scene.run
+
+    async def tallied(*calls):
+        try:
+            await run(*calls)
+        except Revert as refusal:
+            tally[refusal.name if refusal.name.startswith("Guard") else "Boros refused"] += 1
+            raise
+        tally["passed"] += 1
 
     async def counted(tx_hash):
         tally["transactions"] += 1
@@ -203,10 +259,11 @@ async def test_no_sequence_of_moves_loses_more_than_was_stated(scene, monkeypatc
         return tally["transactions"] >= TRANSACTIONS
 
     monkeypatch.setattr(scene.node, "mined", counted)
+    monkeypatch.setattr(scene, "run", tallied)
     while not is_over():
         start = await scene.sandbox.snapshot()
-        nearest.append(await play(scene, rng, tally, is_over))
+        nearest.append(await play(scene, rng, is_over))
         await scene.sandbox.revert(start)
 
     print(f"{len(nearest)} games, at most {max(nearest):.0%} of the figure lost: {dict(tally)}")
-    assert max(nearest) > 0.2, "The thief is too feeble to show anything."
+    assert max(nearest) > 0.3, "The thief is too feeble to show anything."
