@@ -26,7 +26,7 @@ from boros_mcp.agent.key_errors import (
 )
 from boros_mcp.agent.key_file import Account, Box, KeyFile, Scrypt
 from boros_mcp.agent.key_import import OriginalKey
-from boros_mcp.files import write_atomically
+from boros_mcp.files import private_directory, write_atomically
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.store.versioned import NewerFormat
@@ -206,11 +206,17 @@ class Keystore:
     def known_agents(self) -> set[str]:
         """Every agent of which this profile has or had a key."""
         paths = [*self._folder.glob("staged/0x*.key"), *self._folder.glob("replaced/0x*.key")]
+        paths += self._folder.glob("one-time/0x*")
         current = self.identity()
         return {path.name[:42] for path in paths} | ({current.agent} if current else set())
 
+    def note_one_time(self, agent: str) -> None:
+        """Its key is not kept, but a revocation must end it too."""
+        (private_directory(self._folder / "one-time") / agent).touch()
+
     async def forget(self, agent: str) -> None:
         """Destroys every copy of a key that the chain has revoked."""
+        (self._folder / "one-time" / agent).unlink(missing_ok=True)
         if (identity := self.identity()) and identity.agent == agent:
             self._remember(identity)
             with contextlib.suppress(NewerFormat):

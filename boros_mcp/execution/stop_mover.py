@@ -6,11 +6,13 @@ both fire. Every step is taken from the journal, so any process can finish what 
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from boros_mcp.agent import enrolment
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.figures import StopListed
 from boros_mcp.execution.known_stops import LiveStop
+from boros_mcp.execution.new_agent import once_accepted
 from boros_mcp.execution.orphan_log import OrphanLog
 from boros_mcp.execution.orphans.lookout import Lookout
 from boros_mcp.execution.outcomes import Outcome
@@ -56,10 +58,8 @@ class StopMover:
             return True
         with way_out():
             for move in await self._void(identity):
-                try:
-                    await self._move(identity, move)
-                except BorosError as error:
-                    self._fail(move, error.problem)
+                if problem := await once_accepted(partial(self._move, identity, move)):
+                    self._fail(move, problem)
             await self._cancel_replaced()
         return not any(move.state == "due" for move in self._log.inherited(identity.agent))
 
@@ -77,18 +77,19 @@ class StopMover:
                 self._note(move, "due", "It is being placed again.")
         return void
 
-    async def _move(self, identity: AgentIdentity, move: Move) -> None:
+    async def _move(self, identity: AgentIdentity, move: Move) -> Problem | None:
         old, venue = move.stop, self._profile.venue
         earlier = self._attempt(identity, old)
         if earlier and earlier.status == "unknown":
             earlier = await self._prove(earlier)
         if earlier and self._is_concluded(move, earlier):
-            return
+            return None
         held = await venue.holdings.read(identity.owner, market_ids=[old.market_id])
         size = await self._size_to_protect(old, held)
-        if not size or (not earlier and self._is_superseded(identity, old)):
+        in_doubt = earlier if earlier and earlier.status == "unknown" else None
+        if not size or (not in_doubt and self._is_superseded(identity, old)):
             self._note(move, "needless")
-            return
+            return None
         step: StopStep = StopRequest(
             market_id=old.market_id,
             kind=old.kind,
@@ -97,14 +98,13 @@ class StopMover:
             cross=old.acc.is_cross,
             side=old.side,
         )
-        if earlier and earlier.status == "unknown":  # The route then sends the same bytes again.
-            step = plans.step_of(earlier.request)
+        if in_doubt:  # The route then sends the same bytes again.
+            step = plans.step_of(in_doubt.request)
         terms = [_TOOL, old.order_id]
         ask = Ask(_TOOL, {"replaces": old.order_id}, by="engine", way_out=True, terms=terms)
         outcome = await self._execute([step], ask)
         action = self._reader.log.actions.action(outcome.action_id)
-        if not (action and self._is_concluded(move, action)) and outcome.error:
-            self._fail(move, outcome.error)
+        return None if action and self._is_concluded(move, action) else outcome.error
 
     def _attempt(self, identity: AgentIdentity, old: LiveStop) -> Action | None:
         placings = self._reader.log.actions.placings(_SEARCHED_PLACINGS)

@@ -1,5 +1,6 @@
 """The emergency exit names all that it leaves, and leads the owner out of vaults."""
 
+import re
 import shutil
 from decimal import Decimal
 
@@ -50,13 +51,14 @@ async def test_the_exit_leads_out_of_vaults(plain, sandbox, browser, wallet, inv
     assert await sandbox.cash(WETH) - before[0] > Decimal("0.39")
     assert await sandbox.cash(USDT) - before[1] > 980
     assert (await plain.fail("place_order", ORDER))["code"] == "AGENT_NOT_SETUP"
+    one_time = (await sandbox.events("AgentApproved"))[-1].args["agent"]
+    assert (await plain.backend.app()).profile.keystore.known_agents() == {one_time}
 
     await tab.click("Continue")
     await tab.click("Exit everything")
     await tab.shows("You are out", "Still yours on Boros")
-    await expect(tab.page.locator("main")).not_to_contain_text("vault")
+    await expect(tab.page.locator("main")).not_to_contain_text(re.compile("vault|stop-loss"))
     await tab.inspect("exit-finished")
-    one_time = (await sandbox.events("AgentApproved"))[-1].args["agent"]
     assert one_time != sandbox.agent and await sandbox.agent_expiry(one_time) == 0
 
 
@@ -89,6 +91,6 @@ async def test_vaults_are_named_with_no_key_journal_or_api(
     assert len(data["remainingVaults"]) == 2 and data["stopsEnded"] is None
     await tab.click("Continue")
     await tab.shows("Take your money out of vaults")
-    await expect(tab.page.locator(".notice.bad")).to_contain_text("Boros")
+    await expect(tab.page.locator(".notice.bad")).to_contain_text("The money stays yours")
     await expect(tab.button("Take it out")).to_be_disabled()
     await tab.inspect("vault-exit-api-down")

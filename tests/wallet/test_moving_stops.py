@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.owner import visit
 from tests.support.stops import stops_at_boros
 from tests.wallet.helpers import ORDER, done, opened, outcome, succeeded
@@ -49,7 +50,7 @@ async def test_a_stop_that_cannot_move_is_reported_and_moves_later(
 
     await tab.click("Approve the agent")
 
-    await tab.shows("Agent approved", "is not in place", "tries again")
+    await tab.shows("a stop order is missing", "is not in place", "tries again")
     await tab.inspect("renew-stop-not-moved")
     ended = await outcome(plain, started)
     assert [(s["orderId"], s["status"]) for s in ended["data"]["stopsNotMoved"]] == [(stop, "void")]
@@ -57,6 +58,28 @@ async def test_a_stop_that_cannot_move_is_reported_and_moves_later(
     sandbox.clear_faults()
     assert (await plain.call("setup_agent"))["stopsNotMoved"] == []
     assert await left_after_a_fall(sandbox) == 6
+
+
+async def test_a_move_waits_until_boros_knows_the_new_agent(client, sandbox, stop, monkeypatch):
+    monkeypatch.setattr("boros_mcp.execution.new_agent.PAUSES", (0.01,) * 3)
+    refusal = ApiError("INVALID_AGENT", "Invalid agent").body
+    sandbox.api.fail("/v1/stop-orders/place", 400, refusal, times=2)
+
+    renewed = await done(client, "setup_agent", RENEW)
+
+    assert len(renewed["stopsMoved"]) == 1
+    assert await left_after_a_fall(sandbox) == 6
+
+
+async def test_a_stop_does_not_move_to_a_later_position(client, sandbox, stop):
+    started = await client.call("setup_agent", RENEW)
+    async with visit(started["url"]) as page:
+        request = await page.next()
+        await sandbox.owner.order(1, "short", "10")
+        await sandbox.owner.order(1, "long", "10")
+        await page.answer(await page.ask_wallet(request))
+
+    assert await left_after_a_fall(sandbox) == 10
 
 
 async def test_a_trigger_that_is_passed_in_the_gap_is_reported(client, sandbox, stop):

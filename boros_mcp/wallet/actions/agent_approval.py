@@ -233,7 +233,8 @@ class ApproveAgent(Task):
             await revocation.forget(self._profile.keystore, account, [self._old])
         moved, shown = await stop_sections.move(self, self._reader, account, agent, is_new=True)
         text = "Your assistant can now trade for you, within your limits."
-        return Ending("Agent approved", text, facts | moved, [Section("", rows), *shown])
+        headline = "Agent approved" + (", but a stop order is missing" if moved.warnings else "")
+        return Ending(headline, text, facts | moved, [Section("", rows), *shown])
 
     async def abandon(self) -> None:
         if not self._relayed:
@@ -324,6 +325,9 @@ class Unlock(Task):
         if not (password := form.get("password")):
             raise limits_form.invalid("Password", "to be filled in")
         await unlock(self._profile, password)
+        if self.move_stops:  # A renewal that was cut short could not sign them.
+            with suppress(BorosError):
+                await self.move_stops()
         if self._profile.is_for_one_command:
             return Ending("Agent set up", _EACH_COMMAND, Facts(message=_EACH_COMMAND))
         return Ending("Unlocked", "Your assistant can trade again.", Facts(locked=False))

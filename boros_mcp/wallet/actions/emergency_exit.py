@@ -32,7 +32,8 @@ _PATIENCE_SECONDS = 3
 _STEP = "Revoke, cancel and close"
 _LEAD = (
     "One transaction from your wallet revokes every agent, cancels every order and closes every "
-    "position. It does not use Boros's servers. Your funds stay on Boros until you withdraw them."
+    "position, which costs the usual trading fees. It does not use Boros's servers. Your funds "
+    "stay on Boros until you withdraw them."
 )
 _VAULTS = "Your wallet cannot take money out of a vault by itself. The next page does that."
 _VAULTS_HINT = (
@@ -218,7 +219,11 @@ class EmergencyExit(SearchingTask):
             with suppress(BorosError, OSError):
                 picture = await self._pictures.read(account, ask_boros=False)
                 if picture.stops is not None:
-                    self._stops[account] = [_as_live(stop) for stop in picture.stops]
+                    self._stops[account] = [
+                        _as_live(stop)
+                        for stop in picture.stops
+                        if stop.state != "void" or picture.position(stop.acc, stop.market_id).size
+                    ]
         return self._stops.get(account)
 
     async def _choose_node(self) -> None:

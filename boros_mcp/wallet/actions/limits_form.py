@@ -22,6 +22,7 @@ _MAIN = (
     "daily_loss",
     "max_exposure",
 )
+_WORDS = "The foot of this page explains the words."
 _UNITS = {"usd": "$", "rate": "%"}
 
 
@@ -66,7 +67,7 @@ def fieldsets(limits: Limits, directory: Directory) -> list[Fieldset]:
     main = [*map(fields.pop, _MAIN), markets]
     note = "Anything beyond them needs your signature. At 0, every trade does."
     return [
-        Fieldset("Limits", main, " ".join([note, *notes(limits), prices(limits)])),
+        Fieldset("Limits", main, " ".join([note, *notes(limits), prices(limits), _WORDS])),
         Fieldset("More limits", list(fields.values()), folded=True),
     ]
 

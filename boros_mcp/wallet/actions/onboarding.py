@@ -48,7 +48,8 @@ class Onboarding:
         if not has_gas:
             lead = (
                 "Boros sends each trade to the chain, and charges its gas to a dollar balance. "
-                f"About ${_SUGGESTED_GAS_USD} lasts for many trades."
+                f"About ${_SUGGESTED_GAS_USD} lasts for many trades. The amount is in the token, "
+                "and the next page shows it in dollars before you sign."
             )
             fields = await self._fields(owner, _GAS, _SUGGESTED_GAS_USD)
             return Guidance(milestones, "Next: add gas", lead, fields)

@@ -187,6 +187,7 @@ class Revoke(SearchingTask):
             still = _agents_section("Still approved", others)
             return Ending("An agent remains", text, facts, [still], error)
         text = "The agent can no longer act for you. Your positions and resting orders remain."
+        text += " You can still withdraw, or have your assistant set up a new agent."
         return Ending("Revoked", text + doubt, facts, sections)
 
     def _key_id(self, owner: str) -> str | None:

@@ -67,7 +67,8 @@ class ApproveTrade(Task):
             stops_cancelled=tuple(map(StopFacts.of, traded.tidied.stops_cancelled)),
             warnings=traded.warnings,
         )
-        sections, problem = _figures("", traded), traded.error
+        sections = [Section("The action", points=self._needed.lines), *_figures("", traded)]
+        problem = traded.error
         if problem is None:
             return Ending("Approved and done", "The chain confirms the action.", facts, sections)
         if unknown := traded.status == "unknown":
@@ -75,6 +76,10 @@ class ApproveTrade(Task):
             problem = replace(problem, hint=hint)
         headline = "Sent, and not confirmed yet" if unknown else "It did not go through"
         return Ending(headline, problem.message, facts, sections, problem, unknown)
+
+
+def _size(size: int) -> str:
+    return about(size, "YU")
 
 
 def _figures(title: str, trade: Expected | Outcome) -> list[Section]:
@@ -90,8 +95,8 @@ def _figures(title: str, trade: Expected | Outcome) -> list[Section]:
 
     figures: list[tuple[str, int | None, Callable[[int], str]]] = [
         ("Size, in dollars of notional", leg.size_usd if leg else None, usd_text),
-        ("Filled at once", (leg.filled_size or None) if leg else None, cash),
-        ("Left on the book", (leg.resting_size or None) if leg else None, cash),
+        ("Filled at once", (leg.filled_size or None) if leg else None, _size),
+        ("Left on the book", (leg.resting_size or None) if leg else None, _size),
         ("Average rate", leg.average_apr if leg else None, rate_text),
         ("Mark rate", leg.mark_apr if leg else None, rate_text),
         ("Margin", (payoff.margin_required or None) if payoff else None, cash),
@@ -110,8 +115,8 @@ def _batch_rows(legs: Sequence[Fill]) -> list[Row]:
     rows = [
         Row(
             f"{leg.side.word.capitalize()} in {leg.symbol}",
-            about(leg.size, leg.collateral) if leg.size_usd is None else usd_text(leg.size_usd),
-            note=f"Filled at once: {about(leg.filled_size, leg.collateral)}. "
+            _size(leg.size) if leg.size_usd is None else usd_text(leg.size_usd),
+            note=f"Filled at once: {_size(leg.filled_size)}. "
             f"Fee: {about(leg.fee, leg.collateral)}.",
         )
         for leg in legs

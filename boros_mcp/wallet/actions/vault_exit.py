@@ -7,7 +7,8 @@ After an emergency that must not be the assistant's, so the key gets a profile o
 
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
@@ -19,6 +20,7 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.engine import Engine
 from boros_mcp.execution.figures import AmmWithdrawal
+from boros_mcp.execution.new_agent import once_accepted
 from boros_mcp.execution.route import Ask
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.amm import RemoveLiquidity
@@ -42,6 +44,7 @@ _LEAD = (
     "Boros lets only an agent take money out of a vault. Your wallet approves a one-time agent, "
     "which moves all of it to your cross margin, and is then destroyed."
 )
+_LATER = "The money stays yours. Reload this page to try again, or run the exit again later."
 _POWERS = Section(
     "What you sign",
     points=[
@@ -56,6 +59,10 @@ def _no_wallet() -> NoReturn:
     raise AssertionError("Taking money out of a vault asks nothing of the wallet.")
 
 
+async def _remove(engine: Engine[Any, Any, Any], step: RemoveLiquidity) -> Problem | None:
+    return (await engine.execute([step], _ASK)).error
+
+
 class VaultExit(Task):
     tool, title, button = "remove_liquidity", "Take your money out of vaults", "Take it out"
     is_way_out = True
@@ -63,20 +70,26 @@ class VaultExit(Task):
     def __init__(self, profile: Profile, owner: str) -> None:
         super().__init__(profile.venue.chain, owner)
         self._settings, self._venue, self._key = profile.settings, profile.venue, AgentKey(owner)
+        self._keystore = profile.keystore
         self._steps: dict[int, RemoveLiquidity] = {}
         self._rows: list[Row] = []
 
     async def screen(self, account: str | None) -> Screen:
-        await self._plan()
+        try:
+            await self._plan()
+        except BorosError as error:
+            return Screen(_LEAD, obstacle=f"{error.message} {_LATER}")
         fee = await network_fee(self.chain, self.owner, await self._approval())
         sections = [Section("Back to your cross margin", self._rows), _POWERS]
-        obstacle = None if self._steps else "No vault can be left just now. Try again later."
+        obstacle = None if self._steps else f"No vault can be left just now. {_LATER}"
         return Screen(_LEAD, sections=sections, fee=fee, steps=[_STEP], obstacle=obstacle)
 
     async def next(self, account: str, form: Form) -> Transaction | Ending:
         await self._plan()
         if not self._steps:
             return await self._ending({})
+        with suppress(OSError):
+            self._keystore.note_one_time(self._key.identity.agent)
         proof = ExpectedEvent.of(
             self.chain.network.router,
             ROUTER["AgentApproved"],
@@ -90,10 +103,7 @@ class VaultExit(Task):
         async with self._engine() as engine:
             while self._steps:  # Each is tried once, even if this is called again.
                 market_id, step = self._steps.popitem()
-                try:
-                    error = (await engine.execute([step], _ASK)).error
-                except BorosError as refusal:
-                    error = refusal.problem
+                error = await once_accepted(partial(_remove, engine, step))
                 reasons[market_id] = error.message if error else ""
         return await self._ending(reasons)
 

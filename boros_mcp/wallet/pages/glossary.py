@@ -8,10 +8,18 @@ _TERMS = {
         "Agent",
         "A key on this computer that your wallet allows to trade on Boros. It cannot withdraw.",
     ),
+    "funding|longs?|shorts?|positions?": (
+        "Funding rate",
+        "What holders of a perpetual future on another exchange pay each other, as a yearly rate.",
+    ),
+    "[A-Z]+-[\\w-]+-\\d+[A-Z]{3}\\d{4}": (
+        "Market names",
+        "The exchange and the perpetual future whose funding is traded, and the market's end date.",
+    ),
     "longs?|shorts?|positions?": (
         "Position",
-        "A bet on the funding rate of a perpetual future. A long pays a fixed rate and receives "
-        "that funding until the market's end date. A short does the opposite.",
+        "A bet on a funding rate. A long pays a fixed rate and receives "
+        "the funding until the market's end date. A short does the opposite.",
     ),
     "YU": (
         "YU",
@@ -51,6 +59,10 @@ _TERMS = {
         "Gas balance",
         "Dollars prepaid to Boros, which sends the agent's trades to the chain. It is apart from "
         "the ETH in your wallet.",
+    ),
+    "[a-z]+(_[a-z]+)+": (
+        "Names with underscores",
+        "These are your assistant's tools. Ask it in your own words, or give it the name.",
     ),
     "RPC": ("RPC", "The service through which this program reads the chain."),
 }

@@ -86,7 +86,9 @@ class PayTreasury(TransferTask):
         return self._proof("PayTreasury", user=self._acc(account), amount=scaled)
 
     def ending(self, now: Funds, event: Event) -> Ending:
-        text = f"Boros adds the dollar value of {self.token.text(self.amount)} to your gas balance."
+        worth = f", about {usd_text(usd)}," if (usd := self._usd(self.amount)) else ""
+        paid = self.token.text(self.amount)
+        text = f"Boros adds the dollar value of {paid}{worth} to your gas balance."
         return Ending("Paid", text, Facts(next_tool="get_gas_info"))
 
     async def stray(self, event: Event) -> Stray:
