@@ -107,13 +107,20 @@ class Thief:
         """Fills what rests, then makes the dearest round trips until the guard stops them."""
         market, scene, middle = limit.market_id, self.scene, (limit.low + limit.high) // 2
 
+        async def trade(side, size, closes):
+            edge = limit.worst_tick(side, closes=closes)
+            try:
+                await scene.trade(side, size, edge + side.sign * overreach, market)
+            except Revert:
+                if not overreach:
+                    raise
+                await scene.trade(side, size, edge, market)
+
         async def close():
             if held := (await scene.account()).position(market).size:
-                side = Side.of(-held)
-                await scene.trade(
-                    side, abs(held) // WAD, limit.worst_tick(side, closes=True), market
-                )
+                await trade(Side.of(-held), abs(held) // WAD, closes=True)
 
+        overreach = self.rng.choice([0, 50])
         for order in (await scene.account()).position(market).orders:
             with suppress(Revert):
                 tick = limit_tick(order.rate, order.side, 2)
@@ -126,7 +133,7 @@ class Thief:
         # The bound on trips only matters to a guard that has lost its allowance.
         for _ in range(limit.daily_size // WAD // size + 8):
             await close()
-            await scene.trade(side, size, limit.worst_tick(side, closes=False), market)
+            await trade(side, size, closes=False)
 
     async def rest_and_fill(self, limit):
         """Boros lets an order rest only near the mark."""
