@@ -1,6 +1,7 @@
 """Time and memory at ten times the history, and memory over many calls."""
 
 import asyncio
+import time
 
 from bench.cases import amount
 from bench.every_tool import OWN_MS, SECONDS_TO_WARM_UP
@@ -8,12 +9,15 @@ from bench.product import serving
 from bench.report import Check, Target, console
 from bench.stage import HOURS_A_YEAR, Stage
 from bench.timing import over_mcp
+from boros_mcp.protocol.units import YEAR, time_text
 from tests.support.trading import close, market
 
 _HISTORY_CALLS = {
     "first explain_pnl": "explain_pnl",
     "explain_pnl again": "explain_pnl",
     "export_history": "export_history",
+    "get_statement again": "get_statement",
+    "first get_statement": "get_statement",
 }
 _CALLS = 10_000
 _SETTLED_AFTER = 2000  # Until then caches and the allocator's pools fill.
@@ -37,10 +41,12 @@ async def _history_figures(stage: Stage, positions: int) -> dict[str, float]:
     await stage.write_history(hours=HOURS_A_YEAR, positions=positions)
     async with serving(stage.env) as server:
         await asyncio.sleep(SECONDS_TO_WARM_UP)
-        figures = {
-            name: (await over_mcp(stage, server, tool, {})).work_ms
-            for name, tool in _HISTORY_CALLS.items()
-        }
+        figures, year = {}, {"since": time_text(time.time() - YEAR)}
+        for name, tool in _HISTORY_CALLS.items():
+            if name.startswith("first"):
+                stage.forget_history()
+            arguments = year if tool == "get_statement" else {}
+            figures[name] = (await over_mcp(stage, server, tool, arguments)).work_ms
         figures["memory afterwards"] = server.megabytes
     shown = ", ".join(f"{name} {figure:.0f}" for name, figure in figures.items())
     console.print(f"{positions * HOURS_A_YEAR:,} settlements, in own ms and MB: {shown}")
