@@ -91,7 +91,7 @@ class Dashboard:
             chart=await self._charts.of(owner, now.held),
             budgets=budgets,
             actions=actions,
-            rules=rules.load(profile, owner),
+            rules=rules.load(self._profile, owner),
             warnings=[*notices.warnings, *now.warnings],
         )
 
