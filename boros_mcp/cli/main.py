@@ -26,6 +26,7 @@ COMMANDS = {
     "sandbox": ("sandbox:command", "Run or steer a local Boros for paper trading."),
     "serve": ("serve:command", "Serve the tools over Streamable HTTP."),
     "run": ("run:command", "Run the rules and send notifications, with no client."),
+    "service": ("service.command:command", "Keep the rules running after every restart."),
     "skill": ("skill:command", "Teach an agent without MCP to use these commands."),
     "completion": ("completion:command", "Print the script that completes commands in a shell."),
 }

@@ -1,0 +1,1 @@
+"""Keeps `boros-mcp run` going under the system's own service manager."""
