@@ -43,7 +43,8 @@ class Thief:
 
     async def move(self):
         weights = {
-            self.deal: 8,
+            self.deal: 10,
+            self.pile_up: 1,
             self.drain: 1,
             self.raid: 1,
             self.rest_and_fill: 3,
@@ -79,6 +80,15 @@ class Thief:
             )
         except Revert:
             await self.scene.maker.cancel_all(market)
+
+    async def pile_up(self, limit):
+        """Rests each day's allowance on one side."""
+        side = self.rng.choice(list(Side))
+        tick = limit.worst_tick(side, closes=False) - side.sign * 300
+        for _ in range(2):
+            await self.pass_time(DAY)
+            size = min(limit.cap, limit.daily_size) // WAD
+            await self.scene.run(self.scene.order(side, size, tick, GTC, limit.market_id))
 
     async def raid(self, _):
         """Steals the key at the best moment: with orders on the book and a full allowance."""
