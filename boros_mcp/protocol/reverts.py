@@ -11,7 +11,7 @@ _DEPTH = "Reduce the size, use timeInForce IOC, or widen slippage within the own
 _RENEW = "Call setup_agent with force to approve a new agent."
 _ORDERS = "List the open orders with get_orders."
 _AGAIN = "Preview the action again."
-_WIDEN = "Only the owner can change the guard's limits, with a transaction of the Safe."
+_WIDEN = "The owner can change a market's limits: call setup_agent with marketIds."
 _NO_REASON = (
     "EXECUTION_REVERTED",
     "The call stopped without a reason, which usually means that it ran out of gas. "

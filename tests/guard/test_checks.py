@@ -9,7 +9,7 @@ from boros_mcp.protocol.guard import GuardLimit
 from boros_mcp.protocol.safe import SAFE
 from boros_mcp.protocol.units import DAY, HOUR, WAD
 from boros_mcp.sandbox.actors import OTHER, OWNER
-from boros_mcp.sandbox.default_world import USDT
+from boros_mcp.sandbox.default_world import USDT, WETH
 from tests.guard.scene import (
     BOOK,
     FOK,
@@ -160,6 +160,9 @@ async def test_only_listed_markets_are_traded_but_any_is_cancelled_and_left(scen
     await scene.set_limits(LIMIT)
 
     assert list((await scene.status()).markets) == [BOOK]
+    await scene.deposit(1, WETH, UNLISTED)
+    with refused("GuardMarketNotAllowed"):
+        await scene.run(scene.enter(UNLISTED, cross=False))
     for market in (UNLISTED, POOLED):
         for call in (
             scene.order(LONG, 1, 500, market=market),
@@ -187,12 +190,14 @@ async def test_an_isolated_market_is_traded_with_the_cash_that_the_owner_put_the
     def bid(size, **options):
         return scene.order(LONG, size, 1200, market=ISOLATED, cross=False, **options)
 
-    await scene.run(bid(4000, enterMarket=True))
-    with refused("GuardCapExceeded"):
-        await scene.run(bid(1001))
-    for moving in (bid(1, isolated_cashIn=WAD), bid(1, isolated_cashTransferAll=True)):
+    await scene.run(scene.enter(ISOLATED, cross=False))
+    for moving in (bid(1, isolated_cashIn=WAD), bid(0, isolated_cashTransferAll=True)):
         with refused("GuardCashMoveNotAllowed"):
             await scene.run(moving)
+    await scene.run(bid(4000))
+    with refused("GuardCapExceeded"):
+        await scene.run(bid(1001))
+    await scene.deposit(1, WETH, BOOK)
     for call in (scene.enter(BOOK, cross=False), scene.order(LONG, 1, 700, cross=False)):
         with refused("GuardMarginModeNotAllowed"):
             await scene.run(call)
