@@ -29,3 +29,8 @@ async def give_api_key(sandbox, client):
     key = await issue_api_key(sandbox, app.venue.api)
     await app.api_keys.keep(sandbox.owner.address, key, created=0)
     return key
+
+
+async def place_stop(sandbox, client, stop):
+    await give_api_key(sandbox, client)
+    assert (await client.call("place_stop_order", stop))["status"] == "succeeded"

@@ -7,6 +7,7 @@ import pytest
 
 from boros_mcp.protocol.units import DAY, HOUR, WAD
 from boros_mcp.sandbox.default_world import USDT
+from tests.support.stops import place_stop
 from tests.support.trading import close, limit, market
 
 REPORTS = (
@@ -100,6 +101,24 @@ async def test_a4_a_quote_for_an_address_has_its_health_if_filled(client, sandbo
     assert quote["healthIfFilled"] == preview["healthIfFilled"]
 
 
+@pytest.mark.fault("A4")
+async def test_a4_orders_that_would_bring_liquidation_near_need_attention(client, sandbox):
+    await sandbox.owner.deposit(USDT, 1000, 6)
+    await sandbox.owner.order(6, "long", "40000", "0.139")
+    assert await attention(client) == {}
+
+    await sandbox.owner.order(6, "long", "57000", "0.139")
+
+    assert (await attention(client))["low_health_if_filled"]["nextTool"] == "cancel_orders"
+
+
+async def test_money_in_a_vault_that_has_ended_needs_attention(client, sandbox):
+    await client.call("add_liquidity", {"marketId": 7, "humanCash": "2000", "mode": "execute"})
+    await sandbox.advance(days=57)
+
+    assert (await attention(client))["vault_matured"]["marketId"] == 7
+
+
 @pytest.mark.fault("A5")
 async def test_a5_a_hedge_says_when_its_cover_ends_and_that_it_has_lapsed(client, sandbox):
     await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + 90 * DAY)
@@ -126,7 +145,7 @@ async def test_a5_a_hedge_says_when_its_cover_ends_and_that_it_has_lapsed(client
 @pytest.mark.fault("A6")
 async def test_a6_every_report_shows_the_true_state_of_a_stop(client, sandbox):
     await client.call("place_order", market("10"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     await sandbox.owner.revoke_agent(sandbox.agent)
 
     assert "void" in json.dumps(await client.envelope("get_portfolio_summary"))
@@ -144,7 +163,7 @@ async def test_a6_every_report_shows_the_true_state_of_a_stop(client, sandbox):
 @pytest.mark.fault("A10")
 async def test_a10_stops_that_cannot_be_read_are_unknown(client, sandbox):
     await client.call("place_order", market("10"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     sandbox.api.fail("/v1/stop-orders", 400)
 
     stops = await in_every_report(client, "stops", (*REPORTS, "get_orders"))
@@ -189,7 +208,7 @@ async def test_a11_an_agents_end_is_announced_and_claims_no_stop_that_is_not_the
 
 async def test_an_expired_agents_stop_is_shown_live_and_fires(client, sandbox):
     await client.call("place_order", market("10"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + HOUR)
     await sandbox.advance(hours=2)
 

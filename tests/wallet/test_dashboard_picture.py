@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from boros_mcp.protocol.units import HOUR
 from boros_mcp.sandbox.default_world import USDT
+from tests.support.stops import place_stop
 from tests.support.trading import limit, market
 
 STOP = {"marketId": 1, "type": "stop_loss", "stopApr": 0.07, "mode": "execute"}
@@ -40,7 +41,7 @@ async def test_a1_a4_the_dashboard_counts_a_vault_and_shows_health_if_filled(cli
 @pytest.mark.fault("A6")
 async def test_a6_the_dashboard_shows_a_revoked_agents_stop_as_void(client, sandbox, browser):
     await client.call("place_order", market("10"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     await sandbox.owner.revoke_agent(sandbox.agent)
 
     tab = await dashboard(client, browser)
@@ -52,7 +53,7 @@ async def test_a6_the_dashboard_shows_a_revoked_agents_stop_as_void(client, sand
 @pytest.mark.fault("A10")
 async def test_a10_the_dashboard_says_unknown_while_the_api_is_down(client, sandbox, browser):
     await client.call("place_order", market("10"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     sandbox.api.fail()
 
     tab = await dashboard(client, browser)
@@ -81,7 +82,7 @@ async def test_a10_the_dashboard_tries_again_after_a_dropped_request(client, bro
 async def test_a11_the_dashboard_says_what_needs_attention_and_what_to_do(client, sandbox, browser):
     await client.call("add_liquidity", {"marketId": 7, "humanCash": "2000", "mode": "execute"})
     await client.call("place_order", market("30"))
-    await client.call("place_stop_order", STOP)
+    await place_stop(sandbox, client, STOP)
     await client.call("place_order", limit("10", "0.075"))
     await sandbox.owner.deposit(USDT, 1000, 6)
     await sandbox.owner.order(6, "long", "55000")
