@@ -78,7 +78,7 @@ async def test_the_checklist_follows_the_agent_to_its_expiry(client, sandbox):
 
     await sandbox.advance(700)
     expired = await client.call("agent_status")
-    assert expired["isExpired"] and not expired["ready"] and "stop orders" in expired["message"]
+    assert expired["isExpired"] and not expired["ready"] and "stop orders" not in expired["message"]
 
     renewed = await done(client, "setup_agent", {"expiryDays": 365})
     assert renewed["revoked"] == [sandbox.agent] and await sandbox.agent_expiry() == 0
