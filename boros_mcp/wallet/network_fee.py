@@ -13,10 +13,12 @@ async def network_fee(chain: Chain, account: str | None, call: Call | None) -> N
     """Without figures if it cannot be estimated, which never stands in the way of the page."""
     if account and call:
         with suppress(BorosError):
-            _, (gas, price, balance) = await chain.ask(
+            _, (gas, price, balance, code) = await chain.ask(
                 ("eth_estimateGas", [sent_by(account, call)]),
                 ("eth_gasPrice", []),
                 ("eth_getBalance", [account, "latest"]),
+                ("eth_getCode", [account, "latest"]),
             )
-            return NetworkFee(gas * price, balance)
+            # Another account pays for a contract wallet's transaction.
+            return NetworkFee(gas * price, balance if code == "0x" else None)
     return NetworkFee()

@@ -50,7 +50,7 @@ class NetworkFee(NamedTuple):
     """Of the next transaction, in wei, and what the wallet holds. None where it is not known."""
 
     wei: int | None = None
-    balance: int = 0
+    balance: int | None = None
 
 
 @dataclass(frozen=True)

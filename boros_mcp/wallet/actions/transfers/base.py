@@ -129,7 +129,7 @@ class TransferTask(Task):
             [changes, details],
             self.warnings(now),
             steps=[*([self._allowing] if self._must_allow(now) else []), self._step],
-            obstacle=refusal.message if refusal else None,
+            obstacle=f"{refusal.message} {refusal.hint}" if refusal else None,
             fee=await network_fee(self.chain, account, None if refusal else call),
         )
 

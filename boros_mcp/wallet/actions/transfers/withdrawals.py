@@ -78,6 +78,7 @@ class Withdraw(TransferTask):
             message="Boros pays the wallet after the cooldown. cancel_withdraw takes it back.",
         )
         text = f"Boros sends {self.token.text(total)} to your wallet after {date_text(ready)}."
+        text += " Until then, your assistant can give you a link to cancel it."
         return Ending("Withdrawal requested", text, facts)
 
     async def stray(self, event: Event) -> Stray:
