@@ -102,10 +102,8 @@ class PictureReader:
     ) -> dict[str, StopState]:
         signers = self._own.signers(active) if self._own else {}
         expiries = expiries | await self._expiries(owner, set(signers.values()) - expiries.keys())
-        # The Router refuses a revoked agent's order, but still runs an expired one's.
-        void = {order_id for order_id, agent in signers.items() if not expiries[agent]}
-        usual: StopState = "no_gas" if gas is not None and gas < CENT else "live"
-        return {stop.order_id: "void" if stop.order_id in void else usual for stop in active}
+        ends = {order_id: expiries[agent] for order_id, agent in signers.items()}
+        return {stop.order_id: stop_state(ends.get(stop.order_id), gas) for stop in active}
 
     async def _gas(self, owner: str, known: Usd | None, asks: bool, max_age: float) -> Usd | None:
         if not asks:

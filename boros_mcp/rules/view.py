@@ -15,7 +15,7 @@ from boros_mcp.portfolio.picture import KnownStop, Picture
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.protocol.abi import AMM, Call
 from boros_mcp.protocol.errors import MarketNotFound
-from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, from_hex
+from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, from_hex, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.units import Cash, Rate, Size
@@ -187,8 +187,8 @@ class Viewer:
     def _amm_reads(self, market_ids: Iterable[int]) -> _Groups:
         groups: _Groups = {}
         for pool in filter(None, map(self._holdings.pools.get, market_ids)):
-            rate = AMM.call(pool.root, "impliedRate")  # It reverts once the AMM has closed.
-            groups["fact", (rate.target, rate.data)] = groups["amm rate", pool] = [rate]
+            # By itself, as it reverts once the AMM has closed.
+            groups["amm rate", pool] = [AMM.call(pool.root, "impliedRate")]
             groups["amm", pool] = [
                 self._contracts.explorer("getUserInfo", pool),
                 self._contracts.market(pool.market_id, "getDelevLiqNonce", pool),
@@ -197,10 +197,14 @@ class Viewer:
         return groups
 
     def _engine_reads(self, owner: str, market_ids: Iterable[int]) -> _Groups:
-        """The account's own read has the same calls, and each is sent only once."""
+        """The account's own read has most of these calls, and each is sent only once."""
         groups: _Groups = {}
         for i in self._holdings.markets.keys() & market_ids:
             groups["fact", i] = MarketState.reads(self._contracts, i)
+            pool = self._holdings.pools.get(i)
+            routing = [self._contracts.router("ammIdToAcc", usual_amm_id(i))]
+            for call in (*routing, *([AMM.call(pool.root, "impliedRate")] if pool else ())):
+                groups["fact", (call.target, call.data)] = [call]
             for where in (CROSS, i):
                 acc = MarketAcc.of(owner, self._holdings.markets[i].token_id, where)
                 groups["fact", acc] = [self._contracts.explorer("getUserInfo", acc)]

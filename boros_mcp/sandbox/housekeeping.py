@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from boros_mcp.sandbox import stream
 from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.index import file_past_logs
 from boros_mcp.sandbox.opening import Opened, dump_chain
@@ -79,7 +80,7 @@ class Housekeeper:
     def extension(self, _: Sandbox) -> Additions:
         @web.middleware
         async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if request.path == "/stay":
+            if request.path in ("/stay", stream.PATH):
                 return await handler(request)
             async with self._door:
                 self._requests += 1

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.units import to_raw
+from boros_mcp.sandbox import stream
 from boros_mcp.sandbox.actors import OWNER
 from boros_mcp.sandbox.api.app import Api
 from boros_mcp.sandbox.api.routes import API_PREFIX, ARCHIVE_PREFIX
@@ -46,6 +47,7 @@ class Sandbox:
         self.owner = Trader(self.ctx, OWNER)
         self.market_makers = MarketMakers(self.ctx)
         self.server = Api(self.ctx, cu_per_minute)
+        self.stream = stream.StreamServer(opened)
         self.lock = asyncio.Lock()
         """Held by whatever moves the chain's clock."""
         self._keeper = Keeper(self.ctx)
@@ -162,6 +164,7 @@ async def run_sandbox(
     routes = [
         *sandbox.server.routes(),
         web.post("/rpc", rpc),
+        web.get(stream.PATH, sandbox.stream.handle),
         web.post("/wallet", Wallet(forward, sandbox.node, opened.ctx.network.chain_id).handle),
     ]
     middlewares: list[Middleware] = [keep_fresh]
@@ -180,6 +183,7 @@ async def run_sandbox(
         try:
             yield sandbox
         finally:
+            sandbox.stream.stop_following()
             miner.cancel()
             with suppress(asyncio.CancelledError):
                 await miner

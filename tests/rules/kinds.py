@@ -30,6 +30,7 @@ class Buyer(Kind[Steps], frozen=True):
     stop: int | None = None
     mark_above: int | None = None
     move: int = 0
+    closes: bool = False
     way_out: bool = False
 
     def wants(self, state):
@@ -59,7 +60,8 @@ class Buyer(Kind[Steps], frozen=True):
             return Decision(Do([stop], "guard", way_out=True))
         if state.done < self.times:
             tif = TimeInForce.FOK if self.bid is None else TimeInForce.ALO
-            steps = [Order(self.market_id, Side.LONG, self.size, tif, limit_rate=self.bid)]
+            side, terms = Side(self.closes), {"limit_rate": self.bid, "closing": self.closes}
+            steps = [Order(self.market_id, side, self.size, tif, **terms)]
             steps += [Transfer(self.market_id, self.move)] if self.move else []
             return Decision(Do(steps, "slice", self.way_out), Steps(done=state.done + 1))
         if rule.orders or any(stop.state == "live" for stop in rule.stops):
