@@ -248,6 +248,7 @@ def _is_decided(action: Action) -> bool:
 
 
 def _may_pass(error: Problem, failures: int) -> bool:
-    if error.code == "REDUCE_ONLY":  # Another action is in doubt, or one read has failed.
+    # Another action is in doubt, one read has failed, or the relay gave no cause.
+    if error.code in ("REDUCE_ONLY", "RELAY_REFUSED"):
         return "actionId" in error.details or failures < 3
     return error.retryable or error.code in _FAULTS_THAT_PASS

@@ -9,6 +9,7 @@ from boros_mcp.rules.kind import Decision, Kind, NoState
 from boros_mcp.rules.view import View, Wants
 
 Figure = Literal["mark", "funding", "spread", "health", "room"]
+_NO_CAP = 2**112
 
 
 class Level(NamedTuple):
@@ -91,6 +92,8 @@ class Alert(Kind[NoState], frozen=True):
         return f"{self._text(level.figure, level.value, view)} or {side}"
 
     def _text(self, figure: Figure, value: int, view: View) -> str:
+        if figure == "room" and value > _NO_CAP:
+            return "unlimited"
         if figure == "room":
             return about(value, view.token(view.market(self.market_id or 0).token_id))
         return health_text(value) if figure == "health" else percent_text(value)

@@ -18,6 +18,7 @@ _COMMAND = re.compile(r"(\w+=\S+ +)*boros-mcp( |$)")
 _IDS = {
     "PREVIEW_ID": r'(?:"previewId":"|Preview ID +)([\w-]+)',
     "ACTION_ID": r'(?:"actionId":"|Action ID +)([\w-]+)',
+    "RULE_ID": r"\b(r_[0-9a-f]{16})\b",
     "ORDER_ID": r"(?<![\w.])(9\d{18})\b",
 }
 _STAYS_UP_SECONDS = 3

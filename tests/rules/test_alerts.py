@@ -1,3 +1,5 @@
+from boros_mcp.protocol.ids import MarketStatus
+
 LONG = {"marketId": 1, "side": "long", "size": "20", "orderType": "market", "mode": "execute"}
 
 
@@ -7,14 +9,14 @@ async def statuses(client):
 
 async def test_each_alert_goes_off_once_and_only_at_its_level(client, runner, sandbox):
     health = (await client.call("place_order", LONG))["healthAfter"]
-    room = float((await client.call("get_vault_info", {"marketId": 3}))["capacityLeft"])
+    await sandbox.set_status(3, MarketStatus.CLOSE_ONLY)
     alerts = {
         "mark": {"marketId": 1, "markAbove": 0.2, "markBelow": 0.075},
         "spread": {"marketId": 3, "otherMarketId": 1, "spreadAbove": 0.035},
         "funding": {"marketId": 1, "fundingAbove": 0.5},
         "health": {"healthBelow": round(health * 1.5)},
-        "room": {"marketId": 3, "roomAbove": round(room * 0.99)},
-        "more room": {"marketId": 3, "roomAbove": round(room * 1.1)},
+        "room": {"marketId": 3, "roomAbove": 100},
+        "far": {"marketId": 3, "fundingBelow": -0.9},
         "never": {"marketId": 1, "markAbove": 0.09, "days": 1},
     }
     for note, terms in alerts.items():
@@ -24,7 +26,8 @@ async def test_each_alert_goes_off_once_and_only_at_its_level(client, runner, sa
         return sorted(event.note for event in runner.events("alert"))
 
     await runner.run()
-    assert told() == ["health", "room"]
+    assert told() == ["health"]
+    await sandbox.set_status(3, MarketStatus.GOOD)
     await sandbox.move_rate(1, "0.07")
     await runner.run()
     assert told() == ["health", "mark", "room", "spread"]
@@ -35,7 +38,7 @@ async def test_each_alert_goes_off_once_and_only_at_its_level(client, runner, sa
     by_note = {event.note: event for event in runner.events("alert")}
     assert "is 60%. The alert was for 50% or more." in by_note["funding"].text
     assert {event.urgency.word for event in by_note.values()} == {"urgent"}
-    ended = dict.fromkeys(by_note, "finished") | {"more room": "active", "never": "expired"}
+    ended = dict.fromkeys(by_note, "finished") | {"far": "active", "never": "expired"}
     assert await statuses(client) == ended
     assert sum("has reached its end" in event.text for event in runner.events("rule")) == 1
 

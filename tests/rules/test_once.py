@@ -33,7 +33,7 @@ async def test_a_call_that_was_refused_and_lands_late_counts_once(runner, sandbo
     await runner.app.rules.runner.make_pass()
     assert await sandbox.position(1) == 0
 
-    await sandbox.relay.replay(sandbox.relay.submissions[0])
+    await sandbox.relay.replay(0)
     await runner.through(hours=0.1, step_hours=0.05)
 
     assert await sandbox.position(1) == 1
@@ -46,7 +46,7 @@ async def test_a_failed_call_is_ended_before_the_step_is_tried_again(runner, san
     await runner.through(hours=0.1, step_hours=0.02)
     assert runner.rule(rule_id).status == "finished"
 
-    await sandbox.relay.replay(sandbox.relay.submissions[0])
+    await sandbox.relay.replay(0)
 
     assert await sandbox.position(1) == 1
 

@@ -100,7 +100,7 @@ async def test_200_rules_on_40_markets_take_one_request(connect, by_hand, proxy,
     await sandbox.add_markets(more, quoted=False)
     client, proxy.delay = await connect(**proxy.env), 0
     runner = await by_hand(client)
-    first = await client.call("set_alert", {"marketId": 3, "markAbove": 0.9, "roomAbove": 10**9})
+    first = await client.call("set_alert", {"marketId": 3, "markAbove": 0.9})
     rule = runner.rule(first["rule"]["ruleId"])
     for number in range(199):
         levels = [[("mark", "funding")[number // 40 % 2], True, 100 * WAD]]

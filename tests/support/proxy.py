@@ -8,7 +8,7 @@ import itertools
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -151,6 +151,28 @@ class CountingProxy:
         finally:
             trip.ended = time.perf_counter()
 
+    async def forward_stream(self, request: web.Request) -> web.WebSocketResponse:
+        """A message takes half of the delay, and counts as no request."""
+        await (near := web.WebSocketResponse()).prepare(request)
+
+        async def pump(source, target):
+            last = None
+
+            async def send(text, before):
+                await asyncio.sleep(self.delay / 2)
+                if before:
+                    await before
+                with suppress(ConnectionError):
+                    await target.send_str(text)
+
+            async for message in source:
+                last = asyncio.create_task(send(message.data, last))
+            await target.close()
+
+        async with self._session.ws_connect(self._upstream + request.raw_path) as far:
+            await asyncio.gather(pump(near, far), pump(far, near))
+        return near
+
     def _admits(self, trip: Trip) -> bool:
         if (allowance := self._allowances.get(trip.service)) is None:
             return True
@@ -201,6 +223,7 @@ async def counting_proxy(env: dict[str, str], delay: float = 0.0) -> AsyncIterat
     upstream = env["ARBITRUM_RPC"].removesuffix("/rpc")
     async with aiohttp.ClientSession() as session:
         proxy = CountingProxy(session, upstream, delay)
-        async with serve([web.route("*", "/{path:.*}", proxy.forward)]) as url:
+        stream = web.get("/socket/{path:.*}", proxy.forward_stream)
+        async with serve([stream, web.route("*", "/{path:.*}", proxy.forward)]) as url:
             proxy.env = {name: env[name].replace(upstream, url) for name in _PROXIED}
             yield proxy
