@@ -29,6 +29,7 @@ services:
       <<: *environment
       BOROS_OWNER: ${BOROS_OWNER:-}
       BOROS_KEY_PASSWORD: ${BOROS_KEY_PASSWORD:-}
+      BOROS_NOTIFY: ${BOROS_NOTIFY:-}
     volumes: ["state:/data"]
 
   public:

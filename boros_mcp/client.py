@@ -10,11 +10,13 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import to_jsonable_python
 
 from boros_mcp.client_methods import ToolMethods
+from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Module, Settings
 from boros_mcp.tools.framework.catalog import Effect, catalog
 from boros_mcp.tools.framework.dispatch import run_tool
+from boros_mcp.tools.framework.news import look_for_news, take_news
 from boros_mcp.tools.framework.results import Result
 from boros_mcp.wiring import App
 
@@ -22,6 +24,7 @@ from boros_mcp.wiring import App
 _PAGING = frozenset({"limit", "topN", "resumeToken"})
 _MOST_PAGES = 200
 _LONGEST_WAIT_SECONDS = 61
+_NEWS_SECONDS = 15  # A loop of reads looks for events this often.
 
 
 class ActionFailed(BorosError):
@@ -59,6 +62,7 @@ class Boros(ToolMethods):
         self._cleanup = AsyncExitStack()
         self._app: App | None = None
         self._follows_up = False
+        self._looked: Moment | None = None
 
     async def __aenter__(self) -> Self:
         if self._app:
@@ -85,9 +89,16 @@ class Boros(ToolMethods):
         result = await run_tool(app, name, arguments, whole=whole)
         while getattr(result, "finished", None) is False:  # A long backtest answers in stages.
             result = await run_tool(app, name, arguments, whole=whole)
+        result = await _with_all_pages(app, name, arguments, result) if whole else result
+        if not self._follows_up and (not self._looked or self._looked.age > _NEWS_SECONDS):
+            self._looked = Moment.now() if await look_for_news(app, name) else self._looked
+        events, more = take_news(app, "library", name)
+        if events:
+            news = {"events": events, "warnings": (*result.warnings, *more)}
+            result = result.model_copy(update=news)
         if writes and result.error:
             raise ActionFailed(result)
-        return await _with_all_pages(app, name, arguments, result) if whole else result
+        return result
 
 
 async def _with_all_pages(app: App, name: str, arguments: dict[str, Any], first: Any) -> Any:

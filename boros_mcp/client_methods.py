@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits
     from boros_mcp.tools.results.arbitrage import ArbitragePlan
     from boros_mcp.tools.results.backtest import BacktestReport
+    from boros_mcp.tools.results.events import AccountEvents
     from boros_mcp.tools.results.gas import GasInfo
     from boros_mcp.tools.results.hedge import HedgePlan
     from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
@@ -446,6 +447,18 @@ class ToolMethods:
         """
 
     @_tool
+    async def get_events(
+        self, *, since: When | None = None, limit: int = 20, resume_token: str | None = None
+    ) -> AccountEvents:
+        """What happened to the account, newest first, also while nothing was running.
+
+        Fills, fired stops, liquidations, maturities, transfers, refusals and warnings, with who
+        asked.
+
+        since: Such as 2027-03-26
+        """
+
+    @_tool
     async def get_gas_info(
         self,
         *,
@@ -620,7 +633,7 @@ class ToolMethods:
 
     @_tool
     async def open_dashboard(self) -> DashboardLink:
-        """A link to the owner's live page: health, positions, orders, PnL, limits, recent actions."""
+        """A link to the owner's live page: health, positions, orders, PnL, limits, events."""
 
     @_tool
     async def add_liquidity(

@@ -54,6 +54,7 @@ class Settings(BaseModel):
     mcp_pretty: bool = False
     key_password: SecretStr | None = None
     http_token: SecretStr | None = None
+    notify: SecretStr | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _Lower] = "info"
 
     @classmethod

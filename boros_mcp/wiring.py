@@ -16,12 +16,15 @@ from boros_mcp.venue.venue import Venue
 
 if TYPE_CHECKING:
     from boros_mcp.agent.profile import Profile
+    from boros_mcp.events.notifier import Notifier
+    from boros_mcp.events.recorder import Recorder
     from boros_mcp.execution.amounts import Amounts
     from boros_mcp.execution.engine import Engine
     from boros_mcp.execution.picture_reader import PictureReader
     from boros_mcp.execution.simulator import Simulator
     from boros_mcp.execution.stops.api_key import ApiKeys
     from boros_mcp.execution.stops.listing import StopReader
+    from boros_mcp.portfolio.picture import Picture
     from boros_mcp.rules.service import Rules
     from boros_mcp.strategies.backtest.jobs import Jobs
     from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview
@@ -174,9 +177,26 @@ class App:
     def rules(self) -> "Rules":
         from boros_mcp.rules.service import Rules
 
-        rules = Rules(self.profile, self.stop_reader, self.simulator, self.engine)
+        async def keep_up(picture: "Picture") -> None:
+            await self.events.keep_up(self.owner(), picture)
+
+        rules = Rules(self.profile, self.stop_reader, self.simulator, self.engine, keep_up)
         self.cleanup.push_async_callback(rules.duty.stop)
         return rules
+
+    @cached_property
+    def events(self) -> "Recorder":
+        from boros_mcp.events.recorder import Recorder
+
+        return Recorder(self.profile, lambda limit: self.wallet.recent(limit))
+
+    @cached_property
+    def notifier(self) -> "Notifier":
+        from boros_mcp.events.notifier import Notifier
+
+        notifier = Notifier(self.profile)
+        self.cleanup.push_async_callback(notifier.stop)
+        return notifier
 
     def require_local_files(self, field: str) -> None:
         """Call before touching a path that the caller named."""
@@ -192,6 +212,8 @@ class App:
 
         One that `stays` does not end with a chat, and neither does one that serves over HTTP.
         """
+        if self.settings.notify and not self.public:
+            self.notifier.start()
         if not (self.public or self.settings.read_only):
             self.engine.start()
             self.rules.duty.start(stays=stays or self.serves_remotely)

@@ -15,7 +15,7 @@ from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.settings import Settings
 
 # An address may carry an access key, so these count as secrets too.
-_NEVER_WRITTEN = ("ARBITRUM_RPC", "BOROS_API_URL", "BOROS_KEY_PASSWORD")
+_NEVER_WRITTEN = ("ARBITRUM_RPC", "BOROS_API_URL", "BOROS_KEY_PASSWORD", "BOROS_NOTIFY")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the change without making it.")
 
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from boros_mcp.cli.cells import cell, is_number, label, pairs, plain
 from boros_mcp.cli.names import command_name, option_name
+from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.catalog import catalog
 
 _NEVER_MOVED = ("symbol", "side", "size")  # What a person checks before saying yes.
@@ -26,6 +27,9 @@ def show_envelope(envelope: Mapping[str, Any], out: Console, err: Console) -> No
     if resume_token:
         more = f"More with --resume-token {plain(str(resume_token))}"
         out.print(Text(more, "dim"), soft_wrap=True)
+    for event in envelope.get("events", []):
+        words = [event["time"], event["text"], event.get("nextStep"), event.get("note")]
+        err.print(Text.assemble(("Event: ", "yellow"), clean(" ".join(filter(None, words)), 2000)))
     for warning in envelope.get("warnings", []):
         err.print(Text.assemble(("Warning: ", "yellow"), in_command_terms(warning)))
     if error := envelope.get("error"):

@@ -23,6 +23,7 @@ from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import MODULES, Settings
 from boros_mcp.tools.framework.catalog import Effect, ToolInfo, offered
 from boros_mcp.tools.framework.dispatch import call_tool
+from boros_mcp.tools.framework.news import look_for_news, with_news
 from boros_mcp.wiring import App
 
 Envelope = dict[str, Any]
@@ -63,6 +64,8 @@ async def _run(settings: Settings, request: Request) -> Exit:
         if request.tool.effect is Effect.ASKS_WALLET:
             app.profile.is_for_one_command = True
         envelope = await _to_the_end(app, request)
+        await look_for_news(app, request.tool.name)
+        envelope = with_news(app, "cli", request.tool.name, envelope)
         print_envelope(envelope, pretty=settings.mcp_pretty)
         return exit_code(await _keep_pages_up(app, request.tool, envelope))
 

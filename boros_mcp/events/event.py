@@ -67,5 +67,14 @@ class Event(BaseModel, frozen=True):
     is_correction: bool = False  # It replaces what the log said before.
     number: int = 0  # The log gives it. A correction gets a new one.
 
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """In time. A second has several blocks, and an event without one comes after them."""
+        return self.at, 2**40 if self.block is None else self.block, self.number
+
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
+
+    def correcting(self, old: "Event") -> Self:
+        """Whoever was told of the old event is told of this one."""
+        return self.changed(is_correction=True, urgency=max(self.urgency, old.urgency))

@@ -1,9 +1,15 @@
 """The journal's table of events. Each write joins the caller's transaction, if there is one."""
 
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from boros_mcp.events.event import Event, Urgency
+from boros_mcp.events.wording import sentence
+from boros_mcp.protocol.units import DAY
 from boros_mcp.store.journal import Journal
+
+_NEWS_SECONDS = 7 * DAY
 
 
 class EventLog:
@@ -13,7 +19,7 @@ class EventLog:
     def add(self, event: Event) -> bool:
         """False, and no change, if the owner has an event of that key already."""
         with self.journal.transaction() as db:
-            statement = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+            statement = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
             return (
                 db.execute(statement, (event.owner.lower(), event.key, *_row(event))).rowcount > 0
             )
@@ -28,9 +34,13 @@ class EventLog:
                 self.add(event)
             elif old.kind != event.kind or old.urgency < event.urgency:
                 self.remove(old)
-                self.add(event)
-            elif old != event.changed(number=old.number):
-                columns = "at = ?, urgency = ?, action_id = ?, record = ?"
+                self.add(event.correcting(old) if old.kind != event.kind else event)
+            elif old != (
+                event := event.changed(
+                    number=old.number, urgency=old.urgency, is_correction=old.is_correction
+                )
+            ):
+                columns = "at = ?, block = ?, urgency = ?, action_id = ?, record = ?"
                 db.execute(
                     f"UPDATE events SET {columns} WHERE number = ?", (*_row(event), old.number)
                 )
@@ -38,6 +48,17 @@ class EventLog:
     def remove(self, event: Event) -> None:
         with self.journal.transaction() as db:
             db.execute("DELETE FROM events WHERE number = ?", (event.number,))
+
+    def undo_missing(
+        self, owner: str, prefix: str, since: int, found: Callable[[Event], bool]
+    ) -> None:
+        """Takes back the events of one source, from a time on, that it no longer shows."""
+        for old in self.of_source(owner, prefix, since):
+            if old.kind != "undone" and not found(old):
+                text = f"The chain was reorganised, and this has not happened: {sentence(old)}"
+                where = {"market_id": old.market_id, "symbol": old.symbol}
+                undone = Event(key=old.key, owner=owner, at=old.at, kind="undone", text=text)
+                self.revise(undone.changed(action_id=old.action_id, **where))
 
     def get(self, owner: str, key: str) -> Event | None:
         return next(iter(self._select(owner, "key = ?", key)), None)
@@ -51,14 +72,33 @@ class EventLog:
         return self._select(owner, condition, least, number, limit)
 
     def newest(
-        self, owner: str, limit: int, since: int = 0, before: tuple[int, int] | None = None
+        self,
+        owner: str,
+        limit: int,
+        since: int = 0,
+        before: tuple[int, ...] | None = None,
+        skip: int = 0,
     ) -> list[Event]:
-        """By time, the newest first. `before` is the time and number of the last one shown."""
-        condition = "at >= ? AND (at, number) < (?, ?) ORDER BY at DESC, number DESC LIMIT ?"
-        return self._select(owner, condition, since, *(before or (2**62, 0)), limit)
+        """By time, the newest first. `before` is the `place` of the last one shown."""
+        order = "ORDER BY at DESC, block DESC, number DESC LIMIT ? OFFSET ?"
+        condition = f"at >= ? AND (at, block, number) < (?, ?, ?) {order}"
+        return self._select(owner, condition, since, *(before or (2**62, 0, 0)), limit, skip)
+
+    def began(self, owner: str) -> int | None:
+        return next((event.at for event in self._select(owner, "true ORDER BY at LIMIT 1")), None)
+
+    def of_source(self, owner: str, prefix: str, since: int) -> list[Event]:
+        """Those whose key begins so, from a time on."""
+        return self._select(owner, "at >= ? AND +key GLOB ?", since, f"{prefix}*")
 
     def of_action(self, owner: str, action_id: str) -> list[Event]:
         return self._select(owner, "action_id = ?", action_id)
+
+    def unseen(self, owner: str, reader: str, least: Urgency) -> list[Event]:
+        """A new reader is spared what is more than a week old."""
+        cursor = self.cursor(reader)
+        oldest = 0 if cursor else time.time() - _NEWS_SECONDS
+        return [event for event in self.after(owner, cursor, least) if event.at >= oldest]
 
     def cursor(self, reader: str) -> int:
         """The number of the last event that the reader has had."""
@@ -80,6 +120,6 @@ class EventLog:
         return found
 
 
-def _row(event: Event) -> tuple[int, int, str | None, str]:
+def _row(event: Event) -> tuple[int, int, int, str | None, str]:
     record = event.model_dump_json(exclude={"number"}, exclude_defaults=True)
-    return event.at, event.urgency, event.action_id, record
+    return *event.place[:2], event.urgency, event.action_id, record

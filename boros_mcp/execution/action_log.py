@@ -7,6 +7,7 @@ from boros_mcp.store.journal import Journal
 
 _KEEP_PREVIEWS_SECONDS = 3600
 _FINAL_AT_EACH_END = 20
+_SEARCHED_FOR_AN_ORDER = 5000
 _WAYS = ("ASC", "DESC")
 _NUMBER_OF_ID = "(SELECT number FROM action_records WHERE id = ?)"
 
@@ -82,6 +83,16 @@ class ActionLog:
 
     def placing(self, stop_order_id: str) -> Action | None:
         return self._latest("stop_order_id = ?", stop_order_id)
+
+    def resting(self, market_id: int, order_id: str) -> Action | None:
+        """The one that left this order on the book, if it is among the latest."""
+        latest = "number > (SELECT max(number) FROM action_records) - ?"
+        condition = f"{latest} AND instr(record, ?) ORDER BY number DESC LIMIT 5"
+        for action in self._select(condition, _SEARCHED_FOR_AN_ORDER, f'"{order_id}":'):
+            landed = (leg for leg in action.legs if action.calls[leg.call].proof)
+            if any(x.market_id == market_id and order_id in map(str, x.resting) for x in landed):
+                return action
+        return None
 
     def placings(self, limit: int) -> list[Action]:
         """The latest actions that placed a stop order, the newest first."""

@@ -120,7 +120,7 @@ class Duty:
         settings, keystore = self._profile.settings, self._profile.keystore
         rules = self._log.open(owner)
         needs_key = any(rule.signs for rule in rules)
-        notifies = self._keep_up is not None
+        notifies = settings.notify is not None
         is_wanted = bool(rules) or notifies
         is_retry_due = time.monotonic() - self._key_tried_at >= _KEY_RETRY_SECONDS
         if is_retry_due and (needs_key or (self._stays and keystore.path.exists())):

@@ -52,6 +52,8 @@ class Backend:
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._app: App | None = None
+        # The first read of the account tells what happened while nothing ran.
+        self._has_slept: bool | None = None
 
     async def __aenter__(self) -> Self:
         self._loader = asyncio.create_task(self._load_soon())
@@ -86,8 +88,14 @@ class Backend:
         except BorosError as error:
             return Reply.of_error(error)
         from boros_mcp.tools.framework.dispatch import call_tool
+        from boros_mcp.tools.framework.news import has_traded, look_for_news, with_news
 
-        return await call_tool(app, name, arguments, on_progress)
+        if self._has_slept is None:
+            self._has_slept = has_traded(app)
+        reply = await call_tool(app, name, arguments, on_progress)
+        if self._has_slept and await look_for_news(app, name):
+            self._has_slept = False
+        return Reply(with_news(app, "mcp", name, reply.envelope), reply.images)
 
     async def _load_soon(self) -> None:
         with suppress(TimeoutError):

@@ -14,6 +14,7 @@ from tests.support.trading import limit, market
 
 # Round trips and compute units of a second call, where either is above 1.
 DEARER = {
+    "get_events": (2, 0),
     "get_leaderboard": (1, 2),
     "get_limits": (2, 0),
     "get_market_ohlcv": (1, 2),

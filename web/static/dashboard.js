@@ -8,6 +8,7 @@ const PATIENCE_SECONDS = 60;
 const NO_ANSWER = "The program behind it did not answer. The page keeps trying.";
 const [board, problem, exit] = ["board", "problem", "exit"].map((id) => document.getElementById(id));
 let timer;
+let page = 0; // Of the events.
 
 async function refresh() {
   clearTimeout(timer);
@@ -15,7 +16,9 @@ async function refresh() {
   let seconds = REFRESH_SECONDS;
   try {
     const signal = AbortSignal.timeout(PATIENCE_SECONDS * 1000);
-    show(board, (await call(`${location.pathname}/content`, { signal })).html);
+    const asked = page;
+    const { html } = await call(`${location.pathname}/content${page ? `?page=${page}` : ""}`, { signal });
+    if (asked === page) show(board, html);
     showProblem(problem, "");
   } catch (error) {
     showProblem(problem, `This page is out of date. ${error instanceof Unanswered ? NO_ANSWER : error.message}`);
@@ -32,6 +35,11 @@ exit?.addEventListener("click", async () => {
   } catch (error) {
     showProblem(problem, `${error.message} In a terminal, run: boros-mcp emergency-exit`);
   }
+});
+board.addEventListener("click", ({ target }) => {
+  if (!target.dataset.page) return;
+  page = Number(target.dataset.page);
+  refresh();
 });
 document.addEventListener("visibilitychange", refresh);
 refresh();

@@ -9,7 +9,7 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from boros_mcp.cli.doctor import calldata, local, probe, venue
+from boros_mcp.cli.doctor import calldata, local, messages, probe, venue
 from boros_mcp.cli.doctor.findings import Finding, outcome
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.options import json_option, load_settings, server_options, wants_json
@@ -36,8 +36,10 @@ _CHECKS = {
     "agent": (venue.agent, ("contracts",)),
     "limits": (venue.limits, ("contracts",)),
     "gas": (venue.gas, ("api",)),
+    "messages": (messages.addresses, ()),
 }
 _PROBE = {"probe": (probe.relay_lands_a_call, ("contracts", "api"))}
+_NOTIFY = {"messages": (messages.take_a_test, ())}
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
@@ -49,10 +51,13 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped":
     help="Also sign one call that changes nothing, to prove that the relay lands it. It costs "
     "that call's gas.",
 )
+@click.option(
+    "--notify", "with_message", is_flag=True, help="Also send a test message to BOROS_NOTIFY."
+)
 @server_options
 @json_option
 @click.pass_context
-def command(ctx: click.Context, with_probe: bool) -> None:
+def command(ctx: click.Context, with_probe: bool, with_message: bool) -> None:
     """Check the network, the key and the registrations.
 
     It signs nothing without --probe. The report holds no key, wallet address or RPC address, so it
@@ -60,7 +65,7 @@ def command(ctx: click.Context, with_probe: bool) -> None:
     """
     settings = load_settings().model_copy(update={"modules": MODULES, "toolset": "full"})
     reserve_stdout()
-    data = asyncio.run(_examine(settings, with_probe))
+    data = asyncio.run(_examine(settings, with_probe, with_message))
     envelope: dict[str, Any] = {"ok": True, "data": data}
     if failed := [row["check"] for row in data["items"] if row["state"] == "failed"]:
         error = BorosError("CHECK_FAILED", f"Failed: {', '.join(failed)}.", hint="See each fix.")
@@ -72,8 +77,8 @@ def command(ctx: click.Context, with_probe: bool) -> None:
     ctx.exit(exit_code(envelope))
 
 
-async def _examine(settings: Settings, with_probe: bool) -> dict[str, Any]:
-    checks = _CHECKS | _PROBE if with_probe else _CHECKS
+async def _examine(settings: Settings, with_probe: bool, with_message: bool) -> dict[str, Any]:
+    checks = _CHECKS | (_PROBE if with_probe else {}) | (_NOTIFY if with_message else {})
     async with on_chosen_network(settings) as there, App(there) as app:
         tasks: dict[str, asyncio.Task[Finding]] = {}
 

@@ -16,6 +16,7 @@ _TOKEN_LIKE = r"(?<![\w-])(?!0x[0-9a-fA-F]{64}\b)[\w-]{43,}|(?i:bearer)\s+\S+"
 
 def _secrets(settings: HttpSettings) -> list[str]:
     found = [s.get_secret_value() for s in (settings.http_token, settings.key_password) if s]
+    found += settings.notify.get_secret_value().split() if settings.notify else []
     found += secrets_in(settings.rpc_url)
     if settings.redis_url:
         found += secrets_in(settings.redis_url.get_secret_value())

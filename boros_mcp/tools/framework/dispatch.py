@@ -13,6 +13,7 @@ from boros_mcp.tools.framework.arguments import parse_arguments
 from boros_mcp.tools.framework.catalog import Effect, catalog, offered
 from boros_mcp.tools.framework.definition import Tool, load
 from boros_mcp.tools.framework.envelope import Reply
+from boros_mcp.tools.framework.news import log_refusal
 from boros_mcp.tools.framework.params import folded
 from boros_mcp.tools.framework.results import Result
 from boros_mcp.venue.lanes import Lane, in_lane
@@ -62,6 +63,7 @@ async def _run(app: App, name: str, arguments: dict[str, Any]) -> Result:
     if name not in available:
         raise _not_offered(name, available)
     tool = load(name)
+    args = None
     with in_lane(_lane(app, tool, arguments)) as errand:
         try:
             args = await parse_arguments(app, tool.params, arguments)
@@ -70,6 +72,8 @@ async def _run(app: App, name: str, arguments: dict[str, Any]) -> Result:
             # "No such position" is no answer from a node that has not seen our last trade.
             if errand.lag and refusal.code not in RETRYABLE:
                 raise errand.lag from None
+            if args and tool.effect is Effect.TRADES and getattr(args, "mode", "") != "simulate":
+                log_refusal(app, name, refusal)
             raise
 
 

@@ -155,8 +155,9 @@ class Failure(Part):
 
 
 class Result(Part):
-    """What a tool returns. In JSON, `warnings` and `error` stand beside `data`."""
+    """What a tool returns. In JSON, `warnings`, `events` and `error` stand beside `data`."""
 
     warnings: tuple[str, ...] = Field((), exclude=True)
+    events: tuple[Any, ...] = Field((), exclude=True)  # Urgent ones, as `get_events` gives them.
     error: Failure | None = Field(None, exclude=True)  # Of a write that failed or is unknown.
     images: tuple[tuple[str, bytes], ...] = Field((), exclude=True, repr=False)  # Names and PNGs.

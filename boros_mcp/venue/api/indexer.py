@@ -3,7 +3,7 @@
 Amounts are raw integers, and rates plain fractions. Every list is newest first.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Generic, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
@@ -141,14 +141,22 @@ class Feed(NamedTuple, Generic[R]):
     def where(self, **more: object) -> "Feed[R]":
         return self._replace(query={**self.query, **more})
 
-    async def whole(self, api: Api, token: str | None = None) -> Page[R]:
+    async def whole(
+        self, api: Api, token: str | None = None, until: Callable[[R], bool] | None = None
+    ) -> Page[R]:
         pages: dict[str | None, Page[R]] = {}
         while token not in pages:
             page = pages[token] = await self.read(api, bulk_limit(token), token)
-            if not (token := page.resume_token):
+            if not (token := page.resume_token) or (until and any(map(until, page.results))):
                 rows = [row for each in pages.values() for row in each.results]
-                return page.model_copy(update={"results": rows})
+                return pages[next(iter(pages))].model_copy(
+                    update={"results": rows, "resume_token": token}
+                )
         raise ApiUnavailable("its pages repeat")
+
+    async def since(self, api: Api, time: int, time_of: Callable[[R], int]) -> Page[R]:
+        """Back to that time, and perhaps further."""
+        return await self.whole(api, until=lambda row: time_of(row) < time)
 
     async def read(self, api: Api, limit: int, token: str | None = None) -> Page[R]:
         query = {**self.query, "limit": limit, "resumeToken": token}

@@ -2,10 +2,10 @@
 
 import asyncio
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from boros_mcp.agent.profile import Profile
-from boros_mcp.execution.engine import Engine
+from boros_mcp.events.recorder import Recorder
 from boros_mcp.execution.last_known import LastKnown
 from boros_mcp.execution.picture_reader import PictureReader
 from boros_mcp.execution.stops.listing import StopReader
@@ -19,13 +19,12 @@ from boros_mcp.protocol.units import Rate, Size, span_text
 from boros_mcp.risk.report import LimitUse
 from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
-from boros_mcp.wallet.dashboard import pnl_curve, rules
+from boros_mcp.wallet.dashboard import event_list, pnl_curve, rules
 from boros_mcp.wallet.pages.rendering import render
 from boros_mcp.wallet.pages.site import Board
 
 # An open tab must leave the API's budget to trading.
 _SLOW_SECONDS = 60
-_ACTIONS = 15
 _MOST_ORDERS = 100
 
 
@@ -58,8 +57,9 @@ def _agent(picture: Picture) -> str:
 
 
 class Dashboard:
-    def __init__(self, profile: Profile, stops: StopReader, engine: Engine[Any, Any, Any]) -> None:
-        self._profile, self._stops, self._engine = profile, stops, engine
+    def __init__(self, profile: Profile, stops: StopReader, recorder: Recorder) -> None:
+        self._profile, self._stops = profile, stops
+        self._events = event_list.EventLists(recorder)
         self._pictures = PictureReader(profile.venue, stops)
         self._charts = pnl_curve.Charts(profile)
 
@@ -67,7 +67,7 @@ class Dashboard:
         way_out = partial(ExitStep().task, self._profile, self._stops)
         return Board(self.html, None if self._profile.settings.read_only else way_out)
 
-    async def html(self) -> str:
+    async def html(self, page: int) -> str:
         venue, owner = self._profile.venue, self._profile.owner()
         with collecting(Asked("open_dashboard", {})) as notices:
             picture = self._pictures.read(owner, gas_max_age=_SLOW_SECONDS)
@@ -75,7 +75,7 @@ class Dashboard:
                 positions.load(venue, owner, picture=picture),
                 self._budgets(),
             )
-            actions = self._engine.recent(_ACTIONS)
+            events = await self._events.of(owner, now.picture, page)
         orders = _orders(now)
         gains = (now.usd(p.market.token_id, p.unrealised_pnl) for p in now.entered if p.is_open)
         return render(
@@ -90,7 +90,7 @@ class Dashboard:
             more_orders=len(orders[_MOST_ORDERS:]),
             chart=await self._charts.of(owner, now.held),
             budgets=budgets,
-            actions=actions,
+            events=events,
             rules=rules.load(self._profile, owner),
             warnings=[*notices.warnings, *now.warnings],
         )

@@ -5,6 +5,7 @@
 
 import asyncio
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -263,7 +264,9 @@ class Pages:
         return self._html("dashboard.html", has_exit=self._published(request).exit is not None)
 
     async def _dashboard_content(self, request: web.Request) -> web.Response:
-        return web.json_response({"html": await self._published(request).content()})
+        page = re.fullmatch("[0-9]{1,6}", request.query.get("page", ""))
+        html = await self._published(request).content(int(page[0]) if page else 0)
+        return web.json_response({"html": html})
 
     async def _dashboard_exit(self, request: web.Request) -> web.Response:
         if not (build := self._published(request).exit):

@@ -64,5 +64,5 @@ viewer: ContextVar[Viewer | None] = ContextVar("viewer", default=None)
 class Board:
     """The dashboard: its HTML, and its emergency exit unless the server is read-only."""
 
-    content: Callable[[], Awaitable[str]]
+    content: Callable[[int], Awaitable[str]]  # With that page of the events.
     exit: Callable[[], Awaitable[Task]] | None
