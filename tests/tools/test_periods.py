@@ -108,6 +108,16 @@ async def test_a_value_that_cannot_be_known_is_null(client, sandbox, old_loss):
     assert unknown == {"opening_value": "", "unrealised_pnl": "", "closing_value": ""}
 
 
+async def test_an_entrance_fee_falls_in_the_period_of_the_first_order(client, sandbox):
+    await sandbox.owner.order(1, "long", "1", "0.05")
+    end = await moment(sandbox)
+    await sandbox.advance(60)
+
+    row = by_token(await client.call("explain_pnl", {"before": end.text}))["WETH"]
+
+    assert Decimal(row["closingBalance"]) == end.values["WETH"] == Decimal("19.99996")
+
+
 async def test_a_past_period_tells_of_cash_that_history_does_not_explain(client, sandbox):
     end = await moment(sandbox)
     await sandbox.owner.send(

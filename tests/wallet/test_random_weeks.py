@@ -62,6 +62,9 @@ async def checked_period(client, start, end, *, until_now=False):
 
 async def test_the_books_balance_for_any_period(client, sandbox, browser, monkeypatch):
     monkeypatch.setattr("boros_mcp.venue.best_effort._PATIENCE_SECONDS", 60)
+    # On Boros, a page of events ends long before the market's history does.
+    monkeypatch.setattr("boros_mcp.portfolio.history.marks._PAGE", 30)
+    monkeypatch.setattr("boros_mcp.portfolio.history.marks._MOST_PAGES", 100)
     life = Life(sandbox, client, SEED)
     moments = await life.play(STEPS)
     chosen = sorted(

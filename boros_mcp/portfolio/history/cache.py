@@ -94,6 +94,10 @@ class HistoryCache:
                 self._merge(stream, entries)
         return True
 
+    def keep(self, stream: str, entry: Entry) -> None:
+        """For a single fact about the past that took requests to work out."""
+        self.extend(stream, Progress(), Progress(is_final=True), [entry])
+
     def forget(self, stream: str) -> None:
         with self._database.transaction():
             self._set(stream, Progress())

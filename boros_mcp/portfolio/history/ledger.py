@@ -15,9 +15,10 @@ from boros_mcp.portfolio.history.sync import Stream, Syncer, at_once
 from boros_mcp.portfolio.history.vaults import MOVES, VaultBooks
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, pack_account, to_hex
-from boros_mcp.protocol.units import HOUR, time_text
+from boros_mcp.protocol.units import HOUR, Cash, time_text
 from boros_mcp.settings import Settings
 from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.records import ROWS_PER_UNIT
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.venue import Venue
 
@@ -36,6 +37,7 @@ class Ledger:
         self.owner, self.account_id = owner, account_id
         self.vaults = VaultBooks(venue, cache, syncer, owner)
         self._chain, self._holdings, self._syncer = venue.chain, venue.holdings, syncer
+        self._api = venue.api
         self._account = pack_account(owner, account_id)
         self._streams: list[Stream] = []
         self._fills: dict[tuple[MarketAcc, int], Stream] = {}
@@ -58,12 +60,11 @@ class Ledger:
         self._streams = [*others, *self._fills.values()]
         await self._syncer.update([transfers, *self._streams])
 
-        # Boros lists no entrance fees. Each is put at today's size, and at the first trade.
+        # Boros lists no entrance fees. Each is put at today's size, and at the first order.
         entrance = dict(zip(token_ids, (d["marketEntranceFee"] for d in state.extra), strict=True))
         for (acc, market_id), stream in self._fills.items():
-            first = next(self.trades(acc, market_id), None)
-            time = first.time if first else min(self.now, stream.ends_at)
             if fee := entrance[acc.token_id]:
+                time = await self._entered_at(acc, market_id, stream)
                 paid = Entry(time, "entrance_fee", acc.token_id, -fee, fee, market_id, acc.is_cross)
                 self._entrances.append(paid._replace(status="estimated"))
         self._entrances.sort(key=_time)
@@ -108,6 +109,22 @@ class Ledger:
         yield from ((entry, 1) for entry in (*self._transfers, *self._entrances))
         for stream in self._streams:
             yield from self.cache.sums(stream.name, since, before)
+
+    async def _entered_at(self, acc: MarketAcc, market_id: int, fills: Stream) -> int:
+        """A first trade without a fee filled an order that had rested, perhaps for long."""
+        first = next(self.trades(acc, market_id), None)
+        if first and first.fee:
+            return first.time
+        name = f"entry {fills.name}"
+        if kept := next(self.cache.entries(name), None):
+            return kept.time
+        feed = indexer.orders(self.owner, self.account_id).where(marketId=market_id)
+        orders = (await feed.read(self._api, ROWS_PER_UNIT)).results
+        times = [order.placed_timestamp for order in orders if order.market_acc == acc]
+        time = min([first.time if first else self.now, fills.ends_at, *times])
+        if time < self.now:
+            self.cache.keep(name, Entry(time, "entry", 0, Cash(0)))
+        return time
 
     def _whole_account(self, since: int) -> list[Stream]:
         owner, account_id, account = self.owner, self.account_id, to_hex(self._account)

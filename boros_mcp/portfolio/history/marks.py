@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from boros_mcp.portfolio.history.cache import Entry, HistoryCache, Progress
+from boros_mcp.portfolio.history.cache import Entry, HistoryCache
 from boros_mcp.protocol.ids import FIndex, order_tick
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, trunc_div
@@ -75,7 +75,7 @@ async def markets_before(
         async for listing, past in _work_out(venue, wanted, before - 1):
             found[listing.market_id] = past
             entry = Entry(before, "mark", 0, Cash(past.mark), size=past.time_to_maturity)
-            cache.extend(name(listing), Progress(), Progress(is_final=True), [entry])
+            cache.keep(name(listing), entry)
     return found
 
 
