@@ -44,7 +44,7 @@ def _one(text: str, now: int, latest: int) -> tuple[int, int]:
             return found
         case [_, _, _] if (day := unix_time(text)) % DAY == 0:
             return day, day + DAY
-    raise ValueError(f"{text!r} is not a month whose year is certain")
+    raise ValueError(f"{text!r} does not name a month, quarter, year or day for certain")
 
 
 def _of_year(year: str, name: str) -> tuple[int, int] | None:
