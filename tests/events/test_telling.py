@@ -12,6 +12,7 @@ from boros_mcp.events.event import Event, Urgency
 from tests.events.conftest import SECRET
 from tests.events.scenes import leave_no_spare_margin, logged, protected_long, rest_best_bid
 from tests.support.guard import NOWHERE
+from tests.support.trading import market
 
 
 async def add(client, sandbox, key, kind="fill", urgency=Urgency.NOTICE, **more):
@@ -148,3 +149,15 @@ async def test_a_new_chat_begins_with_what_happened_overnight(connect, sandbox):
     envelope = await (await connect()).envelope("get_positions")
 
     assert [event["kind"] for event in envelope["events"]] == ["stop_fired"]
+
+
+async def test_the_owner_is_warned_of_gas_expiry_and_maturity(connect, sandbox, receiver):
+    await sandbox.set_gas_balance(0.6)
+    await (client := await connect()).call("place_order", market("1"))
+    await connect.close(client)
+    await sandbox.advance((await sandbox.market(1)).maturity - await sandbox.now() - 86_400)
+
+    await connect(BOROS_NOTIFY=receiver.url)
+
+    for warning in ("The gas balance is low", "expired on", "If it is a hedge, its cover ends"):
+        await receiver.gets(warning)

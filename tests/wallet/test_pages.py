@@ -291,7 +291,7 @@ async def test_a_read_only_dashboard_has_no_exit(connect, browser):
     client = await connect(BOROS_READ_ONLY="1")
     tab = await browser.open((await client.call("open_dashboard"))["url"])
 
-    await tab.shows("$150,000.00", "No order is open", "Nothing yet")
+    await tab.shows("$150,000.00", "No order is open", "Deposited 20 WETH")
 
     await expect(tab.page.get_by_role("button")).to_have_count(0)
     await tab.inspect("dashboard-quiet")

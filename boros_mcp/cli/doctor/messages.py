@@ -21,7 +21,7 @@ async def take_a_test(app: App) -> Finding:
 async def _check(app: App, *, sends: bool) -> Finding:
     if not app.settings.notify:
         return Finding(
-            "failed" if sends else "skipped",
+            "failed" if sends else "ok",
             "BOROS_NOTIFY is not set, so the owner gets no message of a fill or a warning.",
             "Set it to one or more Apprise URLs." * sends,
         )
