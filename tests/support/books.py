@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, from_hex
-from boros_mcp.protocol.units import WAD, time_text
+from boros_mcp.protocol.units import WAD, YEAR, time_text
 from boros_mcp.sandbox.default_world import USDT, WBTC, WETH
 from tests.support.harness import exact
 from tests.support.stops import give_api_key, stops_at_boros
@@ -66,6 +66,7 @@ class Life:
 
     async def play(self, extra_steps) -> list[Moment]:
         """Everything happens once, some things more often. Market 4 matures after 28 days."""
+        await self.owner.approve_agent(self.sandbox.agent, await self.sandbox.now() + YEAR)
         await give_api_key(self.sandbox, self.client)
         wide = ("order_margin", "daily_margin", "daily_cost", "daily_loss", "daily_notional")
         await grant(self.client, self.sandbox, **dict.fromkeys(wide, "1000000"))
