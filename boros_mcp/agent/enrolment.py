@@ -9,12 +9,13 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex
+from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import DAY
 from boros_mcp.risk.limits import Limits
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.store.migrations import limits_v2
 from boros_mcp.store.versioned import Versioned
-from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.chain import Chain, succeeded
 
 _AWAITS_SIGNERS_SECONDS = 14 * DAY
 
@@ -52,6 +53,12 @@ async def _end_revoked_rules(profile: Profile, owner: str) -> None:
         found = zip(keys, await expiries(profile.venue.chain, keys), strict=True)
         if revoked := {key.agent for key, expiry in found if not expiry}:
             log.end(owner, "revoked", [rule.id for rule in rules if rule.agent in revoked])
+
+
+async def _is_approved(chain: Chain, key: AgentIdentity) -> bool:
+    _, (read,) = await chain.simulate([[chain.contracts.key_expiry(key)]])
+    is_undeployed = isinstance(read, Revert) and read.name == "AddressEmptyCode"
+    return not is_undeployed and bool(succeeded(read)[0])
 
 
 async def stage(
@@ -116,7 +123,7 @@ async def recover(profile: Profile, password: str | None = None) -> AgentIdentit
     if profile.settings.read_only:
         return None
     for staged in profile.keystore.staged():
-        if not await approvals(profile.venue.chain, staged.owner, [staged.agent]):
+        if not await _is_approved(profile.venue.chain, staged):
             if profile.keystore.staged_age(staged.agent) > _AWAITS_SIGNERS_SECONDS:
                 await profile.keystore.unstage(staged.agent)
             continue

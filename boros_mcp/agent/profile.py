@@ -1,5 +1,6 @@
 """What one profile keeps on this computer. Each part is opened, and imported, at its first use."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.errors import AgentNotSetUp
 from boros_mcp.settings import Settings
+from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.venue import Venue
 
 if TYPE_CHECKING:
@@ -34,6 +36,13 @@ class Profile:
         if not (owner := self.keystore.owner()):
             raise AgentNotSetUp
         return owner
+
+    async def read_guard(self) -> Guarded | None:
+        """None for a plain agent, or with no key."""
+        if not ((identity := self.keystore.identity()) and identity.module):
+            return None
+        guard = await self.venue.guard.read(identity)
+        return replace(guard, balance_usd=self.policy.ether(guard.balance))
 
     def close(self) -> None:
         if "journal" in vars(self):

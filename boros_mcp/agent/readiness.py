@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from boros_mcp.portfolio.attention import NOTICE_SECONDS
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.protocol.signing import AgentIdentity
 from boros_mcp.protocol.units import Usd
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.chain import Chain
@@ -34,7 +36,18 @@ class Approval:
 async def approval(
     chain: Chain, owner: str, agent: str, account_id: int = MAIN_ACCOUNT
 ) -> Approval:
-    snapshot = await chain.snapshot(extra=[chain.contracts.agent_expiry(owner, agent, account_id)])
+    return await _read(
+        chain, chain.contracts.agent_expiry(owner, agent, account_id), agent, account_id
+    )
+
+
+async def approval_of(chain: Chain, key: AgentIdentity) -> Approval:
+    """Of the profile's own key, which may be a guarded account's."""
+    return await _read(chain, chain.contracts.key_expiry(key), key.agent, MAIN_ACCOUNT)
+
+
+async def _read(chain: Chain, call: Call, agent: str, account_id: int) -> Approval:
+    snapshot = await chain.snapshot(extra=[call])
     (expiry,) = snapshot.extra
     return Approval(agent, account_id, expiry, max(0, expiry - snapshot.head.time))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from boros_mcp.agent import enrolment
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
-from boros_mcp.agent.readiness import Approval, approval
+from boros_mcp.agent.readiness import Approval, approval_of
 from boros_mcp.portfolio.positions import Portfolio
 from boros_mcp.protocol.errors import BorosError, Problem
 
@@ -47,7 +47,7 @@ async def _agent(profile: Profile) -> AgentState:
         key_problem = error.problem
     if identity is None:
         return AgentState(key_problem=key_problem)
-    found = await approval(profile.venue.chain, identity.owner, identity.agent)
+    found = await approval_of(profile.venue.chain, identity)
     with suppress(BorosError):
         protection = keystore.protection()
     try:

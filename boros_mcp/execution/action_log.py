@@ -123,6 +123,13 @@ class ActionLog:
     def in_doubt(self, route: RouteName = "relay") -> list[Action]:
         return [action for action in self.in_stage("open", route) if action.is_in_doubt]
 
+    def last_landed(self, agent: str) -> int:
+        """The highest nonce that is proved to have been used."""
+        return self.journal.fact(f"landed:{agent}") or 0
+
+    def note_landed(self, agent: str, nonce: int) -> None:
+        self.journal.set_fact(f"landed:{agent}", nonce)
+
     def since(self, action: Action) -> list[Action]:
         return self._select(f"number > {_NUMBER_OF_ID}", action.id)
 

@@ -78,6 +78,9 @@ def assess(simulation: Simulation, picture: Picture | None = None) -> Assessment
     after = after and after.with_accounts(trial.after.values())
     exposure = Exposure(commitments, health, before, after)
     commitments += _transfers(simulation, exposure)
+    if simulation.bid and (ether := snapshot.limits.ether_token):
+        # It counts under dailyGas, but never makes a way out into something else.
+        commitments.append(Commitment(ether, gas=Cash(simulation.bid.most_paid), reduces_risk=True))
     several = SeveralSteps(steps=details) if details and len(plan.steps) > 1 else None
     shown = several or next(iter(details), None)
     return Assessment(legs, closes, exposure, changes.cancelled, shown, lines, warnings)

@@ -6,15 +6,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
+from boros_mcp.agent.key import load_eth_account
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.approval import Approval, NeedsApproval
+from boros_mcp.execution.calls.deliveries import Deliveries
 from boros_mcp.execution.calls.route import CallRoute
 from boros_mcp.execution.calls.sender import GIVE_UP_SECONDS
 from boros_mcp.execution.calls.submitter import Draft
 from boros_mcp.execution.follow_up import FollowUp
 from boros_mcp.execution.gas import GasReserve
+from boros_mcp.execution.hot_key.submitter import HotKeySubmitter
 from boros_mcp.execution.orphans.tidying import Tidying
 from boros_mcp.execution.outcomes import ActionSummary, Outcome, Previewed
 from boros_mcp.execution.readings import Readings
@@ -80,7 +83,8 @@ class Engine(Generic[P, W, S]):
         gas = GasReserve(self._log, simulator, relay)
         self._signer = Signer(profile, simulator, gas)
         relayed = RelaySubmitter(profile, self._signer, simulator, relay, gas, shield)
-        self._calls = CallRoute(profile, self._signer, relayed)
+        sent = HotKeySubmitter(profile, self._signer, simulator, shield)
+        self._calls = CallRoute(profile, self._signer, Deliveries(profile.keystore, relayed, sent))
         self._routes: dict[RouteName, AgentRoute] = {
             "relay": self._calls,
             "stops": StopRoute(stops, self._signer, shield),
@@ -96,6 +100,8 @@ class Engine(Generic[P, W, S]):
     def start(self) -> None:
         """For a process that stays: recovers open actions, and loads what an order needs."""
         Step.prepare_parsers()
+        if self._profile.keystore.module():
+            load_eth_account()
         self._follow_up.start()
         self._readings.start()
 

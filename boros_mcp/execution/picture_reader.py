@@ -58,6 +58,10 @@ class PictureReader:
             held, gas = await asyncio.gather(reading, self._gas(owner, None, asks, gas_max_age))
             return Picture(held, gas=gas)
 
+        if own.profile.keystore.module():  # Boros holds neither stops nor gas for it.
+            held, guard = await asyncio.gather(reading, own.profile.read_guard())
+            return Picture(held, stops=()).with_guard(guard)
+
         identity = own.profile.keystore.identity()
         known: Sequence[LiveStop] | None = None
         known_gas, is_gas_old = None, True

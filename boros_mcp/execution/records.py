@@ -20,7 +20,9 @@ from boros_mcp.protocol.units import Cash, Size, Usd
 from boros_mcp.risk.checks import Judgement
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.venue.api.stops import Cancellation, Placement
+from boros_mcp.venue.hot_key import Bid
 
+# "relay" is the route of Router calls, also where a hot key sends them itself.
 RouteName = Literal["relay", "stops", "wallet"]
 # "open" is still followed and "closed" never changes. A "final" call changes only through a
 # reorganisation, and a "final" stop order, which is unknown, only when somebody asks about it.
@@ -77,15 +79,25 @@ class SignedCall(BaseModel):
     account: str
     calldata: str
     connection_id: str
-    nonce: int
+    nonce: int  # In a transaction, how many its key has sent once that has landed.
     signature: str
     status: Status = "unknown"
     error: Problem | None = None
-    proof: Proof | None = None
+    proof: Proof | None = None  # Of its success.
+    reverted_in: Proof | None = None  # A hot key's transaction.
     effects: Minted | Redeemed | None = None
     cancelled: list[tuple[int, int]] = []  # Market and order id.
     executed: bool = False  # Its nonce was seen as the agent's latest, so it must have run.
     in_unreadable_tx: bool = False
+
+    @property
+    def mined_in(self) -> Proof | None:
+        return self.proof or self.reverted_in
+
+    @property
+    def has_landed(self) -> bool:
+        """A relayed call that fails leaves its nonce unused. A reverted transaction uses it."""
+        return self.status == "succeeded" or self.reverted_in is not None
 
 
 class TopUp(BaseModel):
@@ -95,6 +107,16 @@ class TopUp(BaseModel):
     collateral: str
     dollars: Usd  # As meant, which is what the allowance for such payments counts.
     counted: Usd  # At the limits' price, which is what `dailyGas` counts.
+
+
+class SentTransaction(BaseModel):
+    """The hot key's, which holds all of an action's calls. They need no signature of their own."""
+
+    hash: str
+    raw: str
+    bid: Bid
+    deadline: int  # The guard refuses it in any later block.
+    paid: int = 0  # Wei.
 
 
 class StopDelivery(BaseModel):
@@ -127,6 +149,7 @@ class Action(BaseModel):
     orders: int = 0
     calls: list[SignedCall] = []
     stop: StopDelivery | None = None  # In place of calls, on the route of stop orders.
+    tx: SentTransaction | None = None  # In place of the relay, for a guarded account.
     top_up: TopUp | None = None
     nonces_spent: bool = False  # The relay would not take its calls again, with the top-up.
     left_out: dict[int, Problem] = {}  # Entries of a non-atomic batch that failed their preview.
@@ -172,7 +195,7 @@ class Action(BaseModel):
     def can_still_land(self) -> bool:
         """Also true of a call that the relay says has failed, since its nonce is unused."""
         undecided = self.stage == "open" and self.decided_by_block is None
-        return undecided and any(call.status != "succeeded" for call in self.calls)
+        return undecided and not all(call.has_landed for call in self.calls)
 
     @property
     def status(self) -> Status:

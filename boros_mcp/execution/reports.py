@@ -51,7 +51,7 @@ def outcome_of(action: Action) -> Outcome:
         gas_top_up=TopUpOutcome(paid.paid, paid.collateral, action.calls[-1].status)
         if paid
         else None,
-        tx_hash=next((call.proof.tx_hash for call in reversed(calls) if call.proof), None),
+        tx_hash=next((c.mined_in.tx_hash for c in reversed(calls) if c.mined_in), None),
         legs=fills(proved, proved=True),
         cancelled=cancelled if cancels else None,
         missed=tuple(sorted(missed)) if cancels and status == "succeeded" else (),
@@ -75,8 +75,10 @@ def audit_of(action: Action) -> Audit:
     return audit._replace(
         expected=action.preview,
         functions=tuple(dict.fromkeys(call.function for call in calls)),
-        nonces=tuple(call.nonce for call in calls[:1] + calls[1:][-1:]),
-        blocks={call.proof.tx_hash: call.proof.block for call in calls if call.proof},
+        nonces=(action.tx.bid.nonce,)
+        if action.tx
+        else tuple(call.nonce for call in calls[:1] + calls[1:][-1:]),
+        blocks={c.mined_in.tx_hash: c.mined_in.block for c in calls if c.mined_in},
         finalized=action.stage == "closed",
         history=tuple(action.history),
     )

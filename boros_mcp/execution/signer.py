@@ -8,6 +8,8 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from eth_hash.auto import keccak
+
 from boros_mcp.agent.key import AgentIdentity, AgentKey
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.action_log import ActionLog
@@ -15,8 +17,9 @@ from boros_mcp.execution.approval import Approval, approval_message
 from boros_mcp.execution.assessment import Assessment, assess, assess_stop
 from boros_mcp.execution.close_bounds import held_to_budget
 from boros_mcp.execution.gas import GasReserve, Payment
+from boros_mcp.execution.guard_checks import guard_refusal, refuse_barred
 from boros_mcp.execution.last_known import LastKnown
-from boros_mcp.execution.records import Action, Preview, SignedCall
+from boros_mcp.execution.records import FENCE, Action, Preview, SentTransaction, SignedCall
 from boros_mcp.execution.simulator import Simulation, Simulator
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
@@ -45,8 +48,10 @@ from boros_mcp.risk.waivers import covers
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.hot_key import TAG_BYTES, Bid, addressed
 from boros_mcp.venue.safes import is_authorised_by
 
+DEADLINE_SECONDS = 120
 _FREE_STOP = (
     "Once this stop had fired, the orders on its side of the market would open the opposite "
     "position. Cancel them with cancel_orders, and the stop needs no budget."
@@ -109,6 +114,7 @@ class Signer:
         """Simulates the steps, and holds their calls against the owner's limits."""
         key = await (self._keystore.key() if to_sign else self._keystore.key_if_open())
         identity = key.identity if key else self.identity()
+        refuse_barred(identity, map(type, steps))
         in_force = await self._policy.current(identity.owner, key)
         refuse_outside(in_force.limits.markets, (i for step in steps for i in step.touches))
         owner, agent = identity.owner, identity.agent
@@ -118,13 +124,18 @@ class Signer:
                 steps,
                 owner,
                 in_force.limits,
-                agent=agent,
+                agent=identity,
                 atomic=atomic,
                 also=self._known.markets(may_land),
             )
+        if hot_key := simulation.hot_key:
+            # The RPC may lag. An earlier transaction that has not landed is replaced.
+            nonce = max(hot_key.sent, self._log.last_landed(agent))
+            rivals = [a.tx.bid for a in may_land if a.tx and a.tx.bid.nonce == nonce]
+            simulation = replace(simulation, bid=Bid.of(hot_key, nonce, rivals))
         limits = simulation.snapshot.limits
         self._policy.note_prices()
-        held, expiry = simulation.held, simulation.agent_expiry(agent)
+        held, expiry = simulation.held, simulation.expiry
         picture = None
         if held:
             self._known.note_markets(held)
@@ -138,9 +149,10 @@ class Signer:
             usage = Budgets(self._log.journal).usage(simulation.head.time)
         assess_again = partial(assess, picture=picture)
         simulation, assessment = held_to_budget(simulation, assessment, usage, assess_again)
-        halt = in_force.problem or self._halt(simulation.head, agent, simulation.agent_nonce(agent))
+        halt = in_force.problem or self._halt(simulation.head, agent, simulation.nonce)
         halt = halt or (None if picture else _unreadable())
         verdict = judge(limits, usage, assessment.exposure, halt)
+        verdict = replace(verdict, halt=verdict.halt or guard_refusal(simulation, assessment))
         if verdict.breaches:
             warn_of_rise(limits)
         judged = Judged(identity, simulation, assessment, verdict, limits, usage)
@@ -190,9 +202,9 @@ class Signer:
 
     def require_allowed(self, judged: Judged) -> Verdict:
         """The verdict under which the calls would be signed. Raises the reason if they will not."""
-        key, _, _, verdict = self._signable[judged]
+        verdict = self._signable[judged].verdict
         simulation = judged.simulation
-        require_approved(simulation.agent_expiry(key.identity.agent), simulation.head.time)
+        require_approved(simulation.expiry, simulation.head.time)
         if refusal := verdict.refusal:
             raise refusal
         return verdict
@@ -205,8 +217,45 @@ class Signer:
         )
         agent, simulation = key.identity.agent, judged.simulation
         issued = self._policy.last_nonce(agent)
-        first = next_nonce(simulation.head.time, simulation.agent_nonce(agent), issued)
+        first = next_nonce(simulation.head.time, simulation.nonce, issued)
         return [self._signed(key, *each, nonce) for nonce, each in enumerate(calls, first)]
+
+    def sign_transaction(self, judged: Judged) -> tuple[list[SignedCall], SentTransaction]:
+        """For a hot key. A fence has no calls, so it gets an empty one to carry its status."""
+        self.require_allowed(judged)
+        key, _, calls, _ = self._signable.pop(judged)
+        head, bid = judged.simulation.head, judged.simulation.bid
+        assert bid
+        # A stale head must not give a way out a deadline that has passed.
+        deadline = max(head.time, head.local_time) + DEADLINE_SECONDS
+        tag = secrets.token_bytes(TAG_BYTES)
+        target, data = addressed(key.identity, [call for _, call in calls], deadline, tag)
+        raw = key.sign_transaction_unchecked(
+            {
+                "chainId": self._chain.network.chain_id,
+                "nonce": bid.nonce,
+                "to": from_hex(target),
+                "data": data,
+                "gas": bid.gas_limit,
+                "maxFeePerGas": bid.max_fee,
+                "maxPriorityFeePerGas": bid.tip,
+            }
+        )
+        carried = partial(
+            SignedCall,
+            account=to_hex(pack_account(key.identity.owner)),
+            connection_id="",
+            nonce=bid.nonce + 1,
+            signature="",
+        )
+        signed = [
+            carried(step=step, function=call.function.name, calldata=to_hex(call.data))
+            for step, call in calls
+        ]
+        sent = SentTransaction(
+            hash=to_hex(keccak(raw)), raw=to_hex(raw), bid=bid, deadline=deadline
+        )
+        return signed or [carried(step=0, function=FENCE, calldata="0x")], sent
 
     async def sign_top_up(
         self, judged: Judged, action: Action, *, may_split: bool, must_pay: bool

@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
 from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
-from boros_mcp.execution.steps.order import Order
+from boros_mcp.execution.steps.order import AT_CORRIDOR_EDGE, Order
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
+from boros_mcp.protocol.guard import Guard
 from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.signing import AgentIdentity
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.units import (
     POINT,
@@ -37,8 +41,10 @@ from boros_mcp.venue.api.directory import (
     Directory,
     Listing,
 )
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain, Head, market_state, succeeded
 from boros_mcp.venue.holdings import Holdings, HoldingsReader, Joined
+from boros_mcp.venue.hot_key import Bid, HotKeyState, read_hot_key
 
 _MAX_READS = 8
 _MAX_FACTS = 512
@@ -54,14 +60,22 @@ class Simulation:
     trial: Trial
     left_out: dict[int, Problem] = field(default_factory=dict)
     held: Holdings | None = None  # The whole account, where it was asked for and could be read.
+    key: AgentIdentity | None = None
+    hot_key: HotKeyState | None = None
+    bid: Bid | None = None  # For the hot key's transaction. The signer adds it.
 
-    def agent_nonce(self, agent: str) -> int:
-        read, _ = self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)
-        return int(self.snapshot.need(read))
+    @property
+    def nonce(self) -> int:
+        """The key's last, as `SignedCall` counts them."""
+        return self.hot_key.sent if self.hot_key else self._key_facts[-1]
 
-    def agent_expiry(self, agent: str) -> int:
-        _, read = self.snapshot.contracts.agent_reads(self.snapshot.owner, agent)
-        return int(self.snapshot.need(read))
+    @property
+    def expiry(self) -> int:
+        return int(self._key_facts[0])
+
+    @property
+    def _key_facts(self) -> list[Any]:
+        return [*map(self.snapshot.need, _key_reads(self.snapshot, self.key))]
 
 
 class Simulator:
@@ -70,11 +84,16 @@ class Simulator:
         self._chain = chain
         self._directory = directory
         self._known: Facts = {}
+        self._api_missed: Moment | None = None
 
-    def snapshot(self, owner: str, limits: Limits, facts: Facts | None = None) -> ChainSnapshot:
+    def snapshot(
+        self, owner: str, limits: Limits, facts: Facts | None = None, guard: Guard | None = None
+    ) -> ChainSnapshot:
         known = self._known if facts is None else facts
         limits = limits.at_least(self._directory.recent_prices)
-        return ChainSnapshot(self._chain.contracts, owner, limits, self._directory.known, known)
+        return ChainSnapshot(
+            self._chain.contracts, owner, limits, self._directory.known, known, guard
+        )
 
     def remember(self, facts: Facts) -> None:
         for key, results in facts.items():
@@ -103,7 +122,7 @@ class Simulator:
         owner: str,
         limits: Limits,
         *,
-        agent: str | None = None,
+        agent: AgentIdentity | None = None,
         atomic: bool = True,
         prelude: Sequence[Call] = (),
         also: Sequence[int] = (),
@@ -129,7 +148,7 @@ class Simulator:
         steps: Sequence[Step],
         owner: str,
         limits: Limits,
-        agent: str | None = None,
+        agent: AgentIdentity | None = None,
         prelude: Sequence[Call] = (),
         also: Sequence[int] = (),
     ) -> Simulation:
@@ -138,15 +157,18 @@ class Simulator:
             raise InvalidParams(
                 "marketIds", f"one action covers at most {MAX_MARKETS} markets.", hint="Split it."
             )
-        snapshot, plan = self.snapshot(owner, limits), None
+        guard = Guard(agent.module) if agent and agent.module else None
+        snapshot, plan = self.snapshot(owner, limits, None, guard), None
         # What old facts refuse may well be allowed by now.
         with suppress(Unread, BorosError):
             plan = Plan.build([step.fix_bounds(snapshot) for step in steps], snapshot)
         whole = {*market_ids, *also} if agent else None
         for left in reversed(range(_MAX_READS)):
             self._ask_for_basics(snapshot, market_ids, agent)
-            read, facts, trial = await self._read(snapshot, plan, market_ids, prelude, whole)
-            guess, plan, snapshot = plan, None, self.snapshot(owner, limits, facts)
+            (read, facts, trial), hot_key = await asyncio.gather(
+                self._read(snapshot, plan, market_ids, prelude, whole), self._hot_key(agent, plan)
+            )
+            guess, plan, snapshot = plan, None, self.snapshot(owner, limits, facts, guard)
             self._ask_for_basics(snapshot, market_ids, agent)
             with suppress(Unread):
                 # From here on the bounds stay, however the market moves between two reads.
@@ -160,13 +182,13 @@ class Simulator:
                     pairs = zip(steps, trial.returns, strict=True)
                     bounded = [step.with_minimums(snapshot, returns) for step, returns in pairs]
                     plan = plan if bounded == steps else Plan.build(bounded, snapshot)
-                return Simulation(plan, snapshot, read.head, trial, held=read.held)
+                return Simulation(plan, snapshot, read.head, trial, {}, read.held, agent, hot_key)
         raise BorosError(
             "BUSY", "The account kept changing while it was previewed.", hint="Try again."
         )
 
     def _ask_for_basics(
-        self, snapshot: ChainSnapshot, market_ids: Sequence[int], agent: str | None
+        self, snapshot: ChainSnapshot, market_ids: Sequence[int], agent: AgentIdentity | None
     ) -> None:
         for market_id in market_ids:
             known = isinstance(snapshot.want_market(market_id), list)
@@ -177,8 +199,21 @@ class Simulator:
             if not known and market_id in snapshot.facts and snapshot.facts is not self._known:
                 snapshot.market(market_id)  # Raises why it could not be read.
         # A simulation skips authorization, so the agent is read beside it.
-        for call in snapshot.contracts.agent_reads(snapshot.owner, agent) if agent else ():
+        for call in _key_reads(snapshot, agent):
             snapshot.want(call)
+
+    async def _hot_key(self, agent: AgentIdentity | None, plan: Plan | None) -> HotKeyState | None:
+        if not (agent and agent.module and plan):
+            return None
+        return await read_hot_key(self._chain, agent, [call for _, call in plan.flat_calls])
+
+    async def _labels(self, market_ids: Sequence[int], *, is_optional: bool) -> None:
+        """A guarded account trades without the API, so it waits little, and once a minute."""
+        if not is_optional:
+            await self._directory.labels(market_ids, PRICE_SECONDS)
+        elif not (self._api_missed and self._api_missed.age < PRICE_SECONDS):
+            labels = await if_available(self._directory.labels(market_ids, PRICE_SECONDS))
+            self._api_missed = None if labels and labels.assets else Moment.now()
 
     async def _read(
         self,
@@ -197,11 +232,21 @@ class Simulator:
             changing = plan.accs if plan else ()
             return await self._holdings.read_along(groups, snapshot.owner, whole, changing)
 
-        read, _ = await asyncio.gather(ask(), self._directory.labels(market_ids, PRICE_SECONDS))
+        labels = self._labels(market_ids, is_optional=snapshot.guard is not None)
+        read, _ = await asyncio.gather(ask(), labels)
         *results, simulated = read.results
         facts = dict(zip(keys, results, strict=True))
         self.remember(facts)
         return read, facts, plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
+
+
+def _key_reads(snapshot: ChainSnapshot, key: AgentIdentity | None) -> list[Call]:
+    """Its expiry, and then an agent's nonce or a hot key's limits."""
+    if key is None:
+        return []
+    contracts, guard = snapshot.contracts, snapshot.guard
+    second = guard.status() if guard else contracts.router("signerNonce", key.agent)
+    return [contracts.key_expiry(key), second]
 
 
 def _keeping(pinned: list[Step], guess: Plan | None, trial: Trial | None) -> list[Step]:
@@ -226,6 +271,10 @@ def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError
         }
         if step.closing and revert.code in ("NO_FILL", "SLIPPAGE_EXCEEDED"):
             revert.hint = UNFILLED_CLOSE
+        if revert.code in ("NO_FILL", "SLIPPAGE_EXCEEDED") and step.is_at_corridor_edge(
+            simulation.snapshot
+        ):
+            revert.message += f" {AT_CORRIDOR_EDGE}"
         if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
             revert.details["marginRequired"] = amount_text(_cash_needed(simulation.snapshot, step))
     elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from boros_mcp.protocol.abi import AMM, Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.guard import Guard, GuardLimit, GuardStatus
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, pack_account, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState
@@ -41,6 +42,7 @@ class ChainSnapshot:
     limits: Limits
     labels: Labels
     facts: Mapping[Hashable, Results]
+    guard: Guard | None = None
     asked: dict[Hashable, Sequence[Call]] = field(default_factory=dict)
     # What earlier calls of the same plan have entered or left.
     entered: dict[tuple[MarketAcc, int], bool] = field(default_factory=dict)
@@ -86,12 +88,18 @@ class ChainSnapshot:
         return state
 
     def acc(self, market_id: int, cross: bool | None) -> MarketAcc:
-        """With `cross` None, cross margin wherever the market allows it."""
+        """With `cross` None, cross margin wherever the market and the guard allow it."""
         market = self.market(market_id)
+        if cross is None and (limit := self.guard_limit(market_id)):
+            cross = limit.cross
         if cross and market.isolated_only:
             raise Revert("MMIsolatedMarketDenied")
         isolated = market.isolated_only if cross is None else not cross
         return MarketAcc.of(self.owner, market.token_id, market_id if isolated else CROSS)
+
+    def guard_limit(self, market_id: int) -> GuardLimit | None:
+        listed = GuardStatus.from_read(self.need(self.guard.status())).markets if self.guard else {}
+        return listed[market_id].limit if market_id in listed else None
 
     def cross_acc(self, market_id: int) -> MarketAcc:
         return MarketAcc.of(self.owner, self.market(market_id).token_id)

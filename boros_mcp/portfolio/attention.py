@@ -14,9 +14,11 @@ from boros_mcp.protocol.units import (
     date_text,
     floored_text,
     health_text,
+    percent_text,
     span_text,
 )
 from boros_mcp.venue.api.indexer import LOW_GAS_USD
+from boros_mcp.venue.guard import Guarded
 
 LOW_HEALTH = 3 * WAD // 2
 NOTICE_SECONDS = 3 * DAY
@@ -28,6 +30,7 @@ Kind = Literal[
     "void_stop",
     "stops_unknown",
     "low_gas",
+    "corridor_drift",
     "agent_ending",
     "agent_ended",
     "maturing",
@@ -53,7 +56,11 @@ class Attention(NamedTuple):
 
 def needs_attention(picture: Picture) -> list[Attention]:
     """The urgent first."""
-    found = (item for ask in (_health, _stops, _gas, _agent, _maturities) for item in ask(picture))
+    found = (
+        item
+        for ask in (_health, _stops, _gas, _corridors, _agent, _maturities)
+        for item in ask(picture)
+    )
     return sorted(found, key=lambda item: item.urgency != "urgent")
 
 
@@ -127,7 +134,47 @@ def _stops(picture: Picture) -> Iterator[Attention]:
         )
 
 
+def _corridors(picture: Picture) -> Iterator[Attention]:
+    if not ((guard := picture.guard) and guard.expiry > picture.head.time):
+        return
+    held = {position.market_id for _, position in picture.held.positions()}
+    for market_id, market in guard.markets.items():
+        if not (corridor := guard.corridor(market_id)).is_drifting(mark := market.mark):
+            continue
+        is_above = 2 * mark > corridor.low + corridor.high
+        side, closed = ("longs", "a short") if is_above else ("shorts", "a long")
+        edge = corridor.close_high if is_above else corridor.close_low
+        is_outside = not corridor.low <= mark <= corridor.high
+        yield Attention(
+            "corridor_drift",
+            "urgent" if is_outside and market_id in held else "soon",
+            f"The rate of {_market(picture, market_id)}, at {percent_text(mark)}, "
+            f"{'has left' if is_outside else 'is drifting out of'} the guard's corridor of "
+            f"{percent_text(corridor.low)} to {percent_text(corridor.high)}. Outside it the guard "
+            f"refuses new {side}, and beyond {percent_text(edge)} also the close of {closed}.",
+            "The owner can move that market's corridor, with one transaction of the Safe.",
+            "setup_agent",
+            f"{market_id}:{corridor.low}:{corridor.high}:{is_outside}",
+            market_id,
+        )
+
+
+def _ether(picture: Picture, guard: Guarded) -> Iterator[Attention]:
+    if guard.expiry and not (guard.balance and (picture.gas or LOW_GAS_USD) >= LOW_GAS_USD):
+        yield Attention(
+            "low_gas",
+            "urgent" if picture.is_exposed else "soon",
+            f"The hot key has little ETH left, {about(guard.balance, 'ETH')}. It pays for every "
+            "order, close and cancel.",
+            f"Send a few dollars of ETH on Arbitrum One to {guard.key.agent}.",
+            "agent_status",
+        )
+
+
 def _gas(picture: Picture) -> Iterator[Attention]:
+    if picture.guard:
+        yield from _ether(picture, picture.guard)
+        return
     if (gas := picture.gas) is None or gas >= LOW_GAS_USD or not picture.is_exposed:
         return
     stuck = any(stop.state == "no_gas" for stop in picture.stops_to_show)

@@ -10,6 +10,7 @@ from boros_mcp.protocol.state import AccountState, Position
 from boros_mcp.protocol.units import Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.chain import Head
+from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.holdings import Holdings
 
 StopState = Literal["live", "void", "no_gas", "unknown"]
@@ -64,6 +65,7 @@ class Picture:
     agent_expiry: int | None = None
     unlanded: tuple[Unlanded, ...] = ()
     stops_last_seen: tuple[KnownStop, ...] | None = None  # Only where their list failed to load.
+    guard: Guarded | None = None  # Of a guarded account, whose gas is its hot key's ETH.
 
     @property
     def head(self) -> Head:
@@ -82,6 +84,11 @@ class Picture:
     def position(self, acc: MarketAcc, market_id: int) -> Position:
         account = self.held.accounts.get(acc)
         return account.position(market_id) if account else Position(market_id)
+
+    def with_guard(self, guard: Guarded | None) -> Self:
+        if guard is None:
+            return self
+        return replace(self, guard=guard, gas=guard.balance_usd, agent_expiry=guard.expiry)
 
     def without(self, action_ids: Collection[str]) -> Self:
         """As it would be once these actions could no longer land."""

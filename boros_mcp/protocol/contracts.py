@@ -7,6 +7,7 @@ import rlp  # type: ignore[import-untyped,unused-ignore]
 from eth_hash.auto import keccak
 
 from boros_mcp.protocol.abi import EXPLORER, MARKET, MARKET_HUB, ROUTER, Call
+from boros_mcp.protocol.guard import Guard
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.signing import AgentIdentity
@@ -36,8 +37,11 @@ class Contracts:
     def agent_expiry(self, owner: str, agent: str, account_id: int = MAIN_ACCOUNT) -> Call:
         return self.router("agentExpiry", pack_account(owner, account_id), agent)
 
-    def key_expiry(self, identity: AgentIdentity) -> Call:
-        return self.agent_expiry(identity.owner, identity.agent)
+    def key_expiry(self, key: AgentIdentity) -> Call:
+        """Of an agent or a hot key alike. It gives 0 once the key is revoked."""
+        if key.module:
+            return Guard(key.module).expiry_of(key.agent)
+        return self.agent_expiry(key.owner, key.agent)
 
     def agent_reads(self, owner: str, agent: str) -> list[Call]:
         """The agent's last nonce and its expiry."""

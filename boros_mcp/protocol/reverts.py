@@ -159,17 +159,17 @@ _EXPLANATIONS = {
 class Revert(BorosError):
     """A refusal by the contracts. `name` is their error's, or its selector if it is unknown."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, data: bytes = b"") -> None:
         code, message, hint = _EXPLANATIONS.get(
             name, ("EXECUTION_REVERTED", f"Boros's contracts refused this with {name}.", _AGAIN)
         )
         super().__init__(code, message, hint=hint, contractError=name)
-        self.name = name
+        self.name, self.data = name, data
 
     @classmethod
     def from_data(cls, data: bytes) -> "Revert":
         entry = ERRORS.by_selector.get(data[:4]) or GUARD.by_selector.get(data[:4])
-        return cls(entry.name if entry else to_hex(data[:4]))
+        return cls(entry.name if entry else to_hex(data[:4]), data)
 
     @classmethod
     def named_in(cls, text: str) -> "Revert | None":

@@ -27,6 +27,7 @@ class Block(_Result):
     hash: Hash
     time: Count = Field(alias="timestamp")
     transactions: list[Hash]
+    base_fee: Amount = Field(0, alias="baseFeePerGas")
 
 
 class Log(_Result):
@@ -51,6 +52,8 @@ class Receipt(_Result):
     block_hash: Hash = Field(alias="blockHash")
     tx_hash: Hash = Field(alias="transactionHash")
     logs: list[Log]
+    gas_used: Amount = Field(0, alias="gasUsed")
+    gas_price: Amount = Field(0, alias="effectiveGasPrice")
 
     @property
     def succeeded(self) -> bool:
@@ -69,6 +72,8 @@ _BY_METHOD: dict[str, Any] = {
     "eth_getTransactionByHash": Transaction | None,
     "eth_getTransactionCount": Count,
     "eth_getTransactionReceipt": Receipt | None,
+    "eth_sendRawTransaction": Hash,
+    "eth_sendRawTransactionSync": Receipt | None,
 }
 
 

@@ -209,6 +209,13 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         price = self.prices.get(token_id)
         return Usd(ceil_div(amount * price.usd, WAD) if price else 0)
 
+    @property
+    def ether_token(self) -> int | None:
+        return next((i for i, price in self.prices.items() if price.symbol == "WETH"), None)
+
+    def ether(self, wei: int) -> Usd | None:
+        return None if self.ether_token is None else self.dollars(self.ether_token, wei)
+
     def tokens(self, token_id: int, dollars: int) -> Cash:
         return Cash(dollars * WAD // self.prices[token_id].usd)
 

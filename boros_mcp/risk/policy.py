@@ -30,8 +30,8 @@ from boros_mcp.store.journal import UNREADABLE, Journal
 from boros_mcp.store.versioned import NewerFormat
 from boros_mcp.venue.api.client import ApiUnavailable
 from boros_mcp.venue.best_effort import if_available, or_warning
-from boros_mcp.venue.chain import succeeded
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.hot_key import last_nonce
 from boros_mcp.venue.safes import is_authorised_by
 from boros_mcp.venue.venue import Venue
 
@@ -155,6 +155,13 @@ class LimitPolicy:
                 return price.usd
         return None
 
+    def ether(self, wei: int) -> Usd | None:
+        """For showing: at the last price that was fetched, or else at the signed one."""
+        with suppress(NewerFormat):
+            if (signed := self._read()) and (token_id := signed.limits.ether_token):
+                return self._directory.known.usd(token_id, wei) or signed.limits.ether(wei)
+        return None
+
     def last_nonce(self, agent: str) -> int:
         return self._journal.fact(f"nonce:{agent}") or 0
 
@@ -162,7 +169,8 @@ class LimitPolicy:
         # Signing a cancel must not hide that someone else has used the key.
         if self.foreign_use(agent, chain_nonce):
             self._journal.set_fact(f"foreign:{agent}", True)
-        self._journal.set_fact(f"nonce:{agent}", signed_nonce)
+        # After a reorganisation, a hot key signs a nonce that it has signed before.
+        self._journal.set_fact(f"nonce:{agent}", max(signed_nonce, self.last_nonce(agent)))
 
     async def offer(self, owner: str) -> Limits:
         """What a page shows for signing: the limits in force, or defaults, at today's prices."""
@@ -196,7 +204,8 @@ class LimitPolicy:
                 hint="Approve the agent first, then call change_limits.",
             )
         # A key from the original has nonces from this computer's clock, up to now.
-        self._journal.set_fact(f"enrolled:{agent}", next_nonce(int(time.time()) + 1, 0))
+        if not key.identity.module:
+            self._journal.set_fact(f"enrolled:{agent}", next_nonce(int(time.time()) + 1, 0))
         if limits.exceed_defaults:
             self.tighten(limits.figures, limits.markets, limits.prices)
             return
@@ -229,8 +238,7 @@ class LimitPolicy:
             raise _void_signature()
         if identity := self._keystore.identity():
             # The owner's signature also accepts whatever the key has signed until now.
-            read = self._chain.contracts.router("signerNonce", identity.agent)
-            (nonce,) = await self._chain.read(read)
+            nonce = await last_nonce(self._chain, identity)
             known = max(nonce, self.last_nonce(identity.agent))
             self._journal.set_fact(f"nonce:{identity.agent}", known)
             self._journal.set_fact(f"foreign:{identity.agent}", False)
@@ -263,10 +271,10 @@ class LimitPolicy:
         if (identity := self._keystore.identity()) is None:
             raise AgentNotSetUp
         in_force = await self.current(identity.owner, await self._keystore.key_if_open())
-        agent_nonce = self._chain.contracts.router("signerNonce", identity.agent)
         with self.watch.looking(identity.owner) as logs:
-            read, _ = await asyncio.gather(
-                self._holdings.read_along([[agent_nonce]], identity.owner, (), ()),
+            read, nonce, _ = await asyncio.gather(
+                self._holdings.read_along([], identity.owner, (), ()),
+                last_nonce(self._chain, identity),
                 if_available(self._directory.collaterals()),
             )
         held = read.held or await or_warning(self._holdings.read(identity.owner), "The account")
@@ -275,7 +283,6 @@ class LimitPolicy:
             usage = await self.watch.usage(identity.owner, limits, held, logs)
         else:
             usage = Budgets(self._journal).usage(read.head.time)
-        (nonce,) = succeeded(read.results[0])
         halt = in_force.problem or self.foreign_use(identity.agent, nonce)
         problem = halt.problem if halt else None
         standing = {}

@@ -1,5 +1,6 @@
 """All that the rules decide on, from one block and one round trip."""
 
+import asyncio
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -20,12 +21,15 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.units import Cash, Rate, Size
 from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.chain import succeeded
+from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.rpc import RpcUnavailable
 
 BOOK_LEVELS = 20
 _MOST_READS = 12
+_GUARD_SECONDS = 60  # Its corridors and its ETH are read only for warnings.
 
 _Groups = dict[tuple[str, Any], Sequence[Call]]
 _Answers = Mapping[tuple[str, Any], list[Any] | Revert]
@@ -118,6 +122,7 @@ class Viewer:
         self._holdings, self._contracts = stops.venue.holdings, stops.venue.chain.contracts
         self._known = LastKnown(self._profile.journal)
         self._signers: dict[str, str | None] = {}
+        self._guard = Cache[Guarded | None]()
 
     async def read(
         self, owner: str, wants: Wants, rules: Sequence[Rule] = (), traded: Collection[int] = ()
@@ -140,16 +145,18 @@ class Viewer:
         for _ in range(_MOST_READS):
             amms = self._amm_reads(wants.amms)
             asked = groups | amms | self._engine_reads(owner, traded)
-            read = await self._holdings.read_along([*asked.values()], owner, markets, ())
+            read, guard = await asyncio.gather(
+                self._holdings.read_along([*asked.values()], owner, markets, ()),
+                self._guard.get(identity, _GUARD_SECONDS, self._profile.read_guard),
+            )
             if not (read.held or read.found_more):
                 break
             if read.held and amms.keys() == self._amm_reads(wants.amms).keys():
                 answers = dict(zip(asked, read.results, strict=True))
                 self._simulator.remember(dict(_of("fact", answers)))
                 held = replace(read.held, head=read.head)
-                view = _view(
-                    owner, self._known.picture(owner, _deep(held, answers), may_land), answers
-                )
+                picture = self._known.picture(owner, _deep(held, answers), may_land)
+                view = _view(owner, picture.with_guard(guard), answers)
                 return self._with_agents(view, listed, agent)
         raise RpcUnavailable("the whole account could not be read")
 

@@ -1,6 +1,7 @@
 """A running sandbox: its chain, its servers and its upkeep."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -158,7 +159,13 @@ async def run_sandbox(
             return await response.read()
 
     async def rpc(request: web.Request) -> web.Response:
-        reply = await forward(await request.read())
+        body = await request.read()
+        if b"eth_sendRaw" in body and isinstance(batch := json.loads(body), list):
+            # Arbitrum's nodes run a batch in order, as geth does. anvil runs it all at once.
+            replies = [await forward(json.dumps(call).encode()) for call in batch]
+            reply = b"[%b]" % b",".join(replies)
+        else:
+            reply = await forward(body)
         return web.Response(body=reply, content_type="application/json")
 
     routes = [

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Literal
 
-from boros_mcp.notices import wants_whole
+from boros_mcp.notices import wants_whole, warn
 from boros_mcp.portfolio.history import lists
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.framework.definition import tool
@@ -134,7 +134,12 @@ async def get_gas_info(app: App, args: GetGasInfo) -> GasInfo:
 
 
 async def _gas_balance(app: App, args: GetGasInfo) -> GasBalance:
-    balance = await indexer.gas_balance(app.venue.api, app.owner(args.user_address))
+    owner = app.owner(args.user_address)
+    if owner == app.known_owner() and (guard := await app.profile.read_guard()):
+        warn(f"A guarded account's gas is the ETH of its hot key, {guard.key.agent}.")
+        balance = guard.balance_usd or 0
+    else:
+        balance = await indexer.gas_balance(app.venue.api, owner)
     return GasBalance.of(balance_in_usd=balance, low=balance < indexer.LOW_GAS_USD)
 
 

@@ -14,6 +14,7 @@ from boros_mcp.risk.worst_cost import read_cost_terms, worst_cost_sentence, wors
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import AccountId, Address, Params, UserAddress
 from boros_mcp.tools.results.agent import AgentStatus, OwnerLimits, WorstCostParts
+from boros_mcp.tools.results.guard import OnChainLimits
 from boros_mcp.wiring import App
 
 
@@ -45,15 +46,17 @@ async def agent_status(app: App, args: GetAgentStatus) -> AgentStatus:
 @tool("wallet", core=True)
 async def get_limits(app: App, args: Params) -> OwnerLimits:
     """The owner's limits on what the agent signs, what is left of each, and the worst day."""
-    report, terms = await asyncio.gather(
+    report, terms, guard = await asyncio.gather(
         app.profile.policy.report(LastKnown(app.profile.journal).picture),
         read_cost_terms(app.venue, app.known_owner()),
+        app.profile.read_guard(),
     )
     if terms is None:
         warn(worst_cost_sentence(report.limits, None))
     worst = worst_daily_cost(report.limits, terms) if terms else None
     return OwnerLimits.of(
         report,
+        on_chain=OnChainLimits.of_guard(guard) if guard else None,
         worst_daily_cost=worst.total if worst else None,
         worst_daily_cost_parts=WorstCostParts.of(worst) if worst else None,
     )

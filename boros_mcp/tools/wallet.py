@@ -4,6 +4,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
+from boros_mcp.execution.guard_checks import refuse_barred
+from boros_mcp.execution.steps.cash import GasTopUp
 from boros_mcp.protocol.ids import CROSS
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
@@ -88,4 +90,6 @@ async def vault_pay_treasury(app: App, args: Payment) -> Transfer:
 
     pay_gas does it from margin, with no link.
     """
+    if identity := app.profile.keystore.identity():
+        refuse_barred(identity, [GasTopUp])
     return await to_wallet(app, args, args.step("vault_pay_treasury"), Transfer)

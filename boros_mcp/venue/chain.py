@@ -61,6 +61,7 @@ class Head:
     local_time: int
     is_behind: bool = False  # What was read may lack our last receipt. Only a way out gets this.
     called_at: int | None = None  # The block that calls ran at, which can be a later one.
+    base_fee: int = 0
 
     @property
     def is_stale(self) -> bool:
@@ -187,12 +188,26 @@ class Chain:
     ) -> tuple[Head, list[list[Any] | Revert], list[Any]]:
         """As `simulate`, with other requests in the same round trip."""
         asked = [tuple(group) for group in groups]
-        unique = list(dict.fromkeys(asked))
-        head, answer = await self._caught_up(unique, requests, block)
+        head, answer = await self._caught_up(list(dict.fromkeys(asked)), requests, block)
+        return (
+            replace(head, called_at=answer.called_at),
+            self._decoded(asked, answer),
+            answer.others,
+        )
+
+    async def send_and_simulate(
+        self, sending: Request, groups: Sequence[Sequence[Call]]
+    ) -> tuple[Head, list[list[Any] | Revert], Any]:
+        """In one round trip, and never twice. The head says which block the results are of."""
+        asked = [tuple(group) for group in groups]
+        answer = await self._fetch([*dict.fromkeys(asked), _WHICH_BLOCK], [sending])
+        head = replace(answer.head, called_at=answer.called_at)
+        return head, self._decoded(asked, answer), answer.others[0]
+
+    def _decoded(self, groups: Sequence[_Group], answer: _Answer) -> list[list[Any] | Revert]:
         with _decoding():
-            decoded = {g: _decode_group(g, self._batch(g), answer.outcomes[g]) for g in unique}
-        head = replace(head, called_at=answer.called_at)
-        return head, [decoded[group] for group in asked], answer.others
+            decoded = {g: _decode_group(g, self._batch(g), answer.outcomes[g]) for g in {*groups}}
+        return [decoded[group] for group in groups]
 
     async def _caught_up(
         self, groups: list[_Group], requests: Sequence[Request], block: int | None = None
@@ -303,7 +318,7 @@ class Chain:
         if not self._is_right_chain:
             raise self._wrong_chain(f"is on chain {chain_id}")
         self._newest_time = block.time
-        return Head(block.number, block.hash, block.time, int(time.time()))
+        return Head(block.number, block.hash, block.time, int(time.time()), base_fee=block.base_fee)
 
     async def read(self, *calls: Call) -> list[Any]:
         """The decoded results, in one round trip. Raises the Revert of a call that fails."""

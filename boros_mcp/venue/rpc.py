@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -33,6 +33,13 @@ _LARGEST_BATCH = 100
 _SMALLEST_BATCH = 2
 # Providers share no code for this, and some use the same one for a range that is too wide.
 _THROTTLED = re.compile(r"rate.?limit|request rate|too many requests(?!.*batch)|per second", re.I)
+
+
+class Attempt(NamedTuple):
+    """A request whose error is its result, so that it costs the rest of its batch nothing."""
+
+    method: str
+    params: Sequence[Any]
 
 
 class RpcUnavailable(BorosError):
@@ -104,7 +111,7 @@ class Rpc:
         while True:
             await self._take_turn()
             try:
-                return await self._results(payload)
+                return await self._results(payload, requests)
             except RpcRefused as refusal:
                 about_size = "batch" in refusal.details.get("upstream", "").lower()
                 if not about_size or len(requests) <= _SMALLEST_BATCH or not _only_reads(payload):
@@ -137,14 +144,22 @@ class Rpc:
                     return
                 await asyncio.sleep(0.02)
 
-    async def _results(self, payload: list[dict[str, Any]]) -> list[Any]:
+    async def _results(
+        self, payload: list[dict[str, Any]], requests: Sequence[Request]
+    ) -> list[Any]:
         answers = [answer for answer in await self._post(payload) if isinstance(answer, dict)]
         by_id = {str(answer.get("id")): answer for answer in answers}
-        # An error without an id is about the whole batch.
-        return [
-            self._result(by_id.get(str(request["id"])) or by_id.get("None", {}))
-            for request in payload
-        ]
+        results = []
+        for number, request in enumerate(requests):
+            own = by_id.get(str(number))
+            try:
+                # An error without an id is about the whole batch.
+                results.append(self._result(own or by_id.get("None", {})))
+            except BorosError as error:
+                if not (own and isinstance(request, Attempt)) or isinstance(error, RpcThrottled):
+                    raise
+                results.append(error)
+        return results
 
     async def _post(self, payload: list[dict[str, Any]]) -> list[Any]:
         repeatable = _only_reads(payload)
@@ -207,6 +222,8 @@ class Rpc:
 
 
 def _parsed(method: str, result: Any) -> Any:
+    if isinstance(result, BorosError):
+        return result
     try:
         return result_of(method).validate_python(result)
     except ValidationError:

@@ -5,6 +5,7 @@ from boros_mcp.venue.api.budget import Budget
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import Directory
 from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.guard import GuardReader
 from boros_mcp.venue.holdings import HoldingsReader
 from boros_mcp.venue.http import Http
 from boros_mcp.venue.last_receipt import LastReceipt
@@ -21,6 +22,7 @@ class Venue:
         self.api = Api(self.http, settings.api_url, budget, last_receipt)
         self.directory = Directory(self.api)
         self.holdings = HoldingsReader(self.chain, self._listed_amm)
+        self.guard = GuardReader(self.chain)
 
     def _listed_amm(self, market_id: int) -> int | None:
         listing = self.directory.known.markets.get(market_id)

@@ -29,6 +29,12 @@ STEPS = {
     "send": "venue.relay:Relay.send",
     "receipt": "execution.relay.sender:RelaySender.deliver",
 }
+_HOT_KEY_STEPS = {
+    "sign": "execution.signer:Signer.sign_transaction",
+    "commit": "execution.hot_key.sender:HotKeySender.deliver",
+    "send": "venue.chain:Chain.send_and_simulate",
+    "receipt": "execution.hot_key.sender:HotKeySender.deliver",
+}
 _SHORT_WAITS = {
     "execution.calls.sender:PAUSES": (0.0,) * 6,
     "venue.chain:LAG_PAUSES": (0.0,),
@@ -57,8 +63,8 @@ def _place_of(name: str) -> tuple[object, str]:
     return pkgutil.resolve_name(f"boros_mcp.{module}:{holder}"), attribute
 
 
-def _set_trap(step: str, armed) -> None:
-    holder, attribute = _place_of(STEPS[step])
+def _set_trap(step: str, place: str, armed) -> None:
+    holder, attribute = _place_of(place)
     original = getattr(holder, attribute)
 
     def spring(result=None):
@@ -96,8 +102,8 @@ def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict) -> Non
     for name, value in waits.items():
         getattr(*_place_of(name))  # A renamed wait must not go unnoticed.
         setattr(*_place_of(name), value)
-    for step in STEPS:
-        _set_trap(step, armed)
+    for step, place in [*STEPS.items(), *_HOT_KEY_STEPS.items()]:
+        _set_trap(step, place, armed)
     cli([])
 
 

@@ -74,6 +74,7 @@ class Harness:
         self.maker = Trader(self.ctx, MAKER, isolated=True)
         self.taker = Trader(self.ctx, ADMIN, isolated=True)
         self.other = Trader(self.ctx, OTHER)
+        self.root = self.owner.address  # Of the Boros account, which `guarded` makes a Safe.
         self.key = AgentKey(self.owner.address)
         self.agent = self.key.identity.agent
         self.home = Path()
@@ -131,7 +132,7 @@ class Harness:
 
     async def _positions(self, market_id: int) -> list[Position]:
         token_id = self.world.markets[market_id].token_id
-        accs = [MarketAcc.of(self.owner.address, token_id, where) for where in (CROSS, market_id)]
+        accs = [MarketAcc.of(self.root, token_id, where) for where in (CROSS, market_id)]
         accounts = (await self.chain.snapshot(accs=accs)).accounts
         return [account.position(market_id) for account in accounts.values()]
 

@@ -46,6 +46,8 @@ async def used(client, name):
 
 
 async def owner_signature(sandbox, message):
+    if sandbox.key.identity.module:
+        return await sandbox.safe.sign_message(message.digest)
     signed = await sandbox.ctx.rpc.call(
         "eth_signTypedData_v4", sandbox.owner.address, message.to_json()
     )
@@ -54,7 +56,7 @@ async def owner_signature(sandbox, message):
 
 async def grant(client, sandbox, **figures):
     """The owner signs the limits, with these figures changed."""
-    policy, owner = (await client.backend.app()).profile.policy, sandbox.owner.address
+    policy, owner = (await client.backend.app()).profile.policy, sandbox.root
     limits = (await policy.offer(owner)).changed({n: to_raw(f) for n, f in figures.items()})
     signature = await owner_signature(sandbox, policy.grant_message(owner, limits))
     await policy.install_signed(owner, limits, signature)

@@ -117,7 +117,7 @@ async def replies(app: App) -> Finding:
 async def agent(app: App) -> Finding:
     if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    approval = await readiness.approval(app.venue.chain, identity.owner, identity.agent)
+    approval = await readiness.approval_of(app.venue.chain, identity)
     renew = "Run setup_agent to approve a new one."
     if not approval.expiry_time:
         return Finding("failed", "It is revoked, or was never approved.", renew)
@@ -140,9 +140,14 @@ async def limits(app: App) -> Finding:
 async def gas(app: App) -> Finding:
     if not (identity := app.profile.keystore.identity()):
         return _NO_AGENT
-    usd = await gas_balance(app.venue.api, identity.owner)
+    guard = await app.profile.read_guard()
+    usd = guard.balance_usd if guard else await gas_balance(app.venue.api, identity.owner)
+    if usd is None:
+        return Finding("warning", "The limits have no price for ETH.", "Run change_limits.")
     if (level := readiness.gas_level(usd)) == "enough":
         return Finding("ok", f"The balance is about ${usd / WAD:.0f}.")
     fix = "Top it up with pay_gas or vault_pay_treasury."
+    if guard:
+        fix = "Send a little ETH to the hot key, whose address agent_status gives."
     detail = f"The balance is {cents_text(usd)}."
     return Finding("warning" if level == "low" else "failed", detail, fix)

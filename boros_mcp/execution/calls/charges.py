@@ -31,11 +31,14 @@ def record(log: ActionLog, action: Action, now: int) -> None:
 def _charges(action: Action) -> list[Charge]:
     if action.status == "unknown":
         return [Charge(action.reserved)]
-    top_up = Spend(gas=action.top_up.counted) if action.top_up else Spend()
-    charges = [Charge(top_up)] if action.may_have_paid else []
+    gas = Spend(gas=action.top_up.counted) if action.top_up else Spend()
+    charges = [Charge(gas)] if action.may_have_paid else []
+    if action.tx:  # Its gas was reserved at the most that it offered, and is paid even if it fails.
+        gas = Spend(gas=action.reserved.gas)
+        charges = [Charge(gas.share(action.tx.paid, action.tx.bid.most_paid))]
     if not any(call.status == "succeeded" for call in action.asked_calls):
         return charges
-    beside_orders = action.reserved.plus(top_up, -1)
+    beside_orders = action.reserved.plus(gas, -1)
     for leg in action.legs:
         beside_orders = beside_orders.plus(_total(leg), -1)
         if action.calls[leg.call].status == "succeeded":

@@ -1,28 +1,26 @@
-"""Establishes from the chain what became of signed calls. Time alone never settles one."""
+"""Establishes from the chain what became of signed calls."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any
 
 from boros_mcp.execution.calls import late_fills
 from boros_mcp.execution.records import Action, SignedCall
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.rpc_results import Log, Receipt, Transaction
+from boros_mcp.protocol.rpc_results import Block
 from boros_mcp.venue.chain import Chain, Head
-from boros_mcp.venue.rpc import Request, RpcRefused, RpcUnavailable
+from boros_mcp.venue.rpc import RpcRefused, RpcUnavailable
 
 _BLOCKS_PER_SEARCH = 5_000
 _SEARCHES_PER_PASS = 20
-_TRANSACTIONS_PER_BATCH = 20
 # How long a call that must have run is looked for, before it is left as unknown for good.
 _SEARCH_SECONDS = 600
 # These succeed without any event when there is nothing to cancel or to enter.
 _MAY_LEAVE_NO_EVENT = ("bulkCancels", "enterExitMarkets")
 
-_NEVER_LANDED = BorosError(
+NEVER_LANDED = BorosError(
     "NOT_EXECUTED",
     "The call did not take effect, and no longer can.",
     hint="It is safe to send it again.",
@@ -40,11 +38,8 @@ class Prover(ABC):
         """By action, its key's last nonce at that block, and the time from which it is void."""
 
     @abstractmethod
-    async def _leads(self, action: Action, first: int, last: int) -> list[Log]:
-        """The logs in these blocks that the action may have left."""
-
-    @abstractmethod
-    def _read_receipt(self, action: Action, tx: Transaction, receipt: Receipt) -> None: ...
+    async def _search_blocks(self, action: Action, first: int, last: int) -> None:
+        """Takes up any transaction in these blocks in which the action's calls succeeded."""
 
     async def finalize(self, action: Action) -> None:
         await late_fills.finalize(self._chain, action)
@@ -82,12 +77,12 @@ class Prover(ABC):
         (head, blocks), settled_to = await asyncio.gather(
             self._chain.ask(*requests), self._finalized_block()
         )
-        hashes = {n: block.hash for n, block in zip(numbers, blocks, strict=True) if block}
+        found = {n: block for n, block in zip(numbers, blocks, strict=True) if block}
         changed = []
         for action in actions:
             own = _evidence(action)
             # A block that this node lacks is no evidence: a load-balanced RPC often lags.
-            if any(hashes.get(number, seen) != seen for number, seen in own):
+            if any(n in found and not _stands(action, seen, found[n]) for n, seen in own):
                 _reopen(action)
             elif max([action.decided_by_block or 0, *(number for number, _ in own)]) <= settled_to:
                 action.stage = "closed"
@@ -111,47 +106,38 @@ class Prover(ABC):
             # Progress is kept between searches, so each must fit a provider's narrow ranges.
             span = min(_BLOCKS_PER_SEARCH, 20 * self._chain.log_span)
             end = min(last, action.searched_to_block + span)
-            logs = await self._leads(action, action.searched_to_block + 1, end)
-            hashes = list(dict.fromkeys(log.tx_hash for log in logs))
-            for start in range(0, len(hashes), _TRANSACTIONS_PER_BATCH):
-                batch = lookups(hashes[start : start + _TRANSACTIONS_PER_BATCH])
-                if None in (answers := await self._chain.rpc.ask(*batch)):
-                    raise RpcUnavailable("it has logs of a transaction that it cannot show")
-                self._apply(action, answers)
+            await self._search_blocks(action, action.searched_to_block + 1, end)
             action.searched_to_block = end
         return False
 
-    def _apply(self, action: Action, answers: Sequence[Any]) -> None:
-        for tx, receipt in zip(answers[::2], answers[1::2], strict=True):
-            if tx is None or receipt is None:
-                continue
-            # All or nothing, so that a malformed receipt leaves the action as it was.
-            calls, legs = [*map(copy, action.calls)], [*map(copy, action.legs)]
-            draft = action.model_copy(update={"calls": calls, "legs": legs})
-            try:
-                self._read_receipt(draft, tx, receipt)
-            except (AttributeError, KeyError, TypeError, ValueError):
-                raise RpcUnavailable("a receipt is malformed") from None
-            action.calls, action.legs = calls, legs
-            self._chain.note_receipt(max((c.proof.block for c in calls if c.proof), default=0))
-
-
-def lookups(tx_hashes: Sequence[str]) -> list[Request]:
-    methods = ("eth_getTransactionByHash", "eth_getTransactionReceipt")
-    return [(method, [tx_hash]) for tx_hash in tx_hashes for method in methods]
+    def _adopt(self, action: Action, read_receipt: Callable[[Action], None]) -> None:
+        """All or nothing, so that a malformed receipt leaves the action as it was."""
+        calls, legs = [*map(copy, action.calls)], [*map(copy, action.legs)]
+        try:
+            read_receipt(action.model_copy(update={"calls": calls, "legs": legs}))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise RpcUnavailable("a receipt is malformed") from None
+        action.calls, action.legs = calls, legs
+        self._chain.note_receipt(max((c.mined_in.block for c in calls if c.mined_in), default=0))
 
 
 def open_calls(action: Action) -> list[SignedCall]:
-    """A failed call does not use up its nonce, so only success closes one by itself."""
-    return [call for call in action.calls if call.status != "succeeded"]
+    return [call for call in action.calls if not call.has_landed]
 
 
 def _evidence(action: Action) -> list[tuple[int, str]]:
     """The blocks that an outcome rests on. For a call with no receipt, the one that ended it."""
-    blocks = [(call.proof.block, call.proof.block_hash) for call in action.calls if call.proof]
+    blocks = [(c.mined_in.block, c.mined_in.block_hash) for c in action.calls if c.mined_in]
     if len(blocks) < len(action.calls) and action.decided_by_block and action.decided_by_hash:
         blocks.append((action.decided_by_block, action.decided_by_hash))
     return blocks
+
+
+def _stands(action: Action, seen: str, block: Block) -> bool:
+    # Arbitrum's sequencer can give a receipt before its block is sealed, with zeros for the hash.
+    if action.tx and not int(seen, 16):
+        return action.tx.hash in block.transactions
+    return block.hash == seen
 
 
 def _conclude(action: Action, head: Head) -> bool:
@@ -162,7 +148,7 @@ def _conclude(action: Action, head: Head) -> bool:
         elif call.executed or call.in_unreadable_tx:
             call.status = "unknown"
         else:
-            call.status, call.error = "failed", call.error or _NEVER_LANDED.problem
+            call.status, call.error = "failed", call.error or NEVER_LANDED.problem
     if action.status == "unknown" and head.time - action.at < _SEARCH_SECONDS:
         action.searched_to_block, action.decided_by_block = action.signed_at_block, None
         return False
@@ -172,6 +158,8 @@ def _conclude(action: Action, head: Head) -> bool:
 def _reopen(action: Action) -> None:
     for call in action.calls:
         call.status, call.proof, call.executed = "unknown", None, False
-        call.effects, call.cancelled = None, []
+        call.effects, call.cancelled, call.reverted_in = None, [], None
+    if action.tx:
+        action.tx.paid = 0
     action.stage, action.after = "open", None
     action.searched_to_block, action.decided_by_block = action.signed_at_block, None

@@ -1,8 +1,10 @@
 """Brings open actions to an end: after a lost reply, a crash or a reorganisation."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.calls.deliveries import Deliveries
 from boros_mcp.execution.calls.submitter import Submitter
 from boros_mcp.execution.gas import refused_for_gas
 from boros_mcp.execution.records import FENCE, Action, Json, Request
@@ -19,9 +21,12 @@ FENCE_AFTER_SECONDS = 30
 class Reconciler:
     """The caller holds the trading lock. Nothing here resends an old call."""
 
-    def __init__(self, log: ActionLog, signer: Signer, submitter: Submitter) -> None:
-        self._log, self._signer = log, signer
-        self._submitter, self._prover = submitter, submitter.prover
+    def __init__(self, log: ActionLog, signer: Signer, deliveries: Deliveries) -> None:
+        self._log, self._signer, self._deliveries = log, signer, deliveries
+
+    @property
+    def _submitter(self) -> Submitter:
+        return self._deliveries.current
 
     async def settle(self, *, unasked: bool = False) -> None:
         """Also fences what has been unknown for too long, unless the key cannot be had."""
@@ -73,18 +78,19 @@ class Reconciler:
     async def recheck(self, only: Action | None = None) -> None:
         """Looks for a reorganisation under actions whose blocks are not yet finalized."""
         if final := [only] if only else self._log.in_stage("final"):
-            head, changed = await self._prover.recheck(final)
+            head, changed = await self._submitter.prover.recheck(final)
             for action in changed:
                 self._submitter.record(action, head.time)
 
     async def _settle_open(self) -> int:
-        if not (actions := self._log.in_stage("open")):
-            return 0
-        head = await self._prover.settle(actions)
-        with self._log.journal.transaction():
-            for action in actions:
-                self._submitter.record(action, head.time)
-        return head.time
+        now = 0
+        # A profile that has changed its kind of account has actions of both kinds.
+        for submitter, group in groupby(self._log.in_stage("open"), self._deliveries.of):
+            now = (await submitter.prover.settle(actions := list(group))).time
+            with self._log.journal.transaction():
+                for action in actions:
+                    submitter.record(action, now)
+        return now
 
     async def _send_one_of(
         self, steps: Sequence[Step], request: Request, buys_gas: bool
@@ -107,4 +113,5 @@ class Reconciler:
 def _failure(fence: Action) -> str | None:
     if fence.status == "failed" and (error := outcome_of(fence).error):
         return f"{error.message} {error.hint}"
-    return "The relay does not answer." if fence.status == "unknown" else None
+    silence = "The RPC does not confirm it." if fence.tx else "The relay does not answer."
+    return silence if fence.status == "unknown" else None

@@ -8,6 +8,7 @@ from typing import TypeVar
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.calls.deliveries import Deliveries
 from boros_mcp.execution.calls.reconciliation import Reconciler
 from boros_mcp.execution.calls.submitter import Draft, Submitter
 from boros_mcp.execution.expectation import plain_lines
@@ -19,6 +20,7 @@ from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import time_text
 
 T = TypeVar("T")
 
@@ -26,10 +28,14 @@ T = TypeVar("T")
 class CallRoute:
     preview_prefix = "p"
 
-    def __init__(self, profile: Profile, signer: Signer, submitter: Submitter) -> None:
+    def __init__(self, profile: Profile, signer: Signer, deliveries: Deliveries) -> None:
         self._chain, self._log = profile.venue.chain, ActionLog(profile.journal)
-        self._submitter = submitter
-        self._reconciler = Reconciler(self._log, signer, submitter)
+        self._deliveries = deliveries
+        self._reconciler = Reconciler(self._log, signer, deliveries)
+
+    @property
+    def _submitter(self) -> Submitter:
+        return self._deliveries.current
 
     def steps_of(self, request: Request) -> list[Step]:
         return [Step.from_json(stored) for stored in request.steps]
@@ -56,7 +62,7 @@ class CallRoute:
 
     def previewed(self, proposal: Proposal[Draft], preview: Preview) -> Previewed:
         draft, judged = proposal.draft, proposal.draft.judged
-        warn_if_lapsed(judged.simulation.agent_expiry(judged.identity.agent), proposal.at)
+        warn_if_lapsed(judged.simulation.expiry, proposal.at)
         verdict = draft.verdict_once_fenced.judgement
         return Previewed(preview.id, preview.expires, draft.expected, verdict)
 
@@ -176,6 +182,14 @@ def _refuse_if_both_could_land(log: ActionLog, found: Draft, fence_failure: str 
     if found.judged.assessment.exposure.only_buys_gas and request.client_order_id is None:
         return
     if attempt := idempotency.failed_attempt(log, request):
+        if attempt.tx:
+            raise BorosError(
+                "BUSY",
+                "An earlier attempt at this action failed, but its transaction could still land. "
+                f"Nothing new was signed. {fence_failure or ''}".strip(),
+                hint=f"Try again after {time_text(attempt.tx.deadline)}, when it no longer can.",
+                actionId=attempt.id,
+            )
         raise BorosError(
             "BUSY",
             "An earlier attempt at this action failed, but Boros could still send it. "

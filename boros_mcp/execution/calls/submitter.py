@@ -46,7 +46,8 @@ class Draft:
     def is_way_out(self) -> bool:
         """A close, a liquidity removal, or a cancel that has something to cancel."""
         assessment = self.judged.assessment
-        does_something = assessment.exposure.commitments or assessment.cancels
+        trades = any(not commitment.gas for commitment in assessment.exposure.commitments)
+        does_something = trades or assessment.cancels
         return self.judged.verdict.reduces_risk and bool(does_something)
 
     @property
@@ -91,7 +92,7 @@ class Submitter(ABC):
 
     async def draft(self, request: Request, steps: Sequence[Step], *, to_sign: bool) -> Draft:
         # Read first: a preview holds no lock, so another call may land while it is simulated.
-        landed = self._journal.fact(f"landed:{self._signer.identity().agent}") or 0
+        landed = self._log.last_landed(self._signer.identity().agent)
         judged = await self._judge(request, steps, to_sign=to_sign)
         simulation, verdict, usage = judged.simulation, judged.verdict, judged.usage
         always_runs = all(isinstance(step, Cancel) for step in steps)
@@ -116,7 +117,7 @@ class Submitter(ABC):
             pinned,
             judged,
             simulation.left_out,
-            simulation.head.is_behind or simulation.agent_nonce(judged.identity.agent) < landed,
+            simulation.head.is_behind or simulation.nonce < landed,
             [a for a in unfenced if _shrinks_as_well(a, judged.assessment.closes)],
             failed if verdict.refusal and not once_fenced.refusal else [],
             once_fenced,
@@ -159,13 +160,12 @@ class Submitter(ABC):
     def record(self, action: Action, now: int) -> None:
         with self._journal.transaction():
             record(self._log, action, now)
-            fact = f"landed:{action.agent}"
-            landed = [call.nonce for call in action.calls if call.status == "succeeded"]
-            known, own = self._journal.fact(fact) or 0, [call.nonce for call in action.calls]
+            landed = [call.nonce for call in action.calls if call.has_landed]
+            known, own = self._log.last_landed(action.agent), [call.nonce for call in action.calls]
             if landed and landed[-1] > known:
-                self._journal.set_fact(fact, landed[-1])
+                self._log.note_landed(action.agent, landed[-1])
             elif action.stage == "open" and known in own and known not in landed:
-                self._journal.set_fact(fact, 0)  # A reorganisation took it back.
+                self._log.note_landed(action.agent, 0)  # A reorganisation took it back.
 
     def _commit(self, action: Action, simulation: Simulation) -> None:
         with self._journal.transaction(durable=True):
@@ -174,8 +174,7 @@ class Submitter(ABC):
             if earlier and earlier.id != action.id:
                 self._log.save(earlier.model_copy(update={"preview_id": None}))
             record(self._log, action, action.at)
-            seen = simulation.agent_nonce(action.agent)
-            self._policy.note_signed(action.agent, seen, action.calls[-1].nonce)
+            self._policy.note_signed(action.agent, simulation.nonce, action.calls[-1].nonce)
 
     def _see_through(self, action: Action) -> None:
         # A fence's task goes on to other work, which a cancel or a shutdown must be able to stop.

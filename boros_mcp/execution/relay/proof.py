@@ -1,16 +1,19 @@
 """What only a relayed call's proof needs: the Router's nonces, and a search for its transaction."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from boros_mcp.execution.calls.proof import Prover, lookups, open_calls
+from boros_mcp.execution.calls.proof import Prover, open_calls
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.relay.receipts import apply_receipt
 from boros_mcp.protocol.abi import MARKET, Call
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.protocol.rpc_results import Log, Receipt, Transaction
 from boros_mcp.venue.chain import Head, succeeded
+from boros_mcp.venue.rpc import Request, RpcUnavailable
+
+_TRANSACTIONS_PER_BATCH = 20
 
 
 class RelayProver(Prover):
@@ -23,7 +26,7 @@ class RelayProver(Prover):
         have, the caller finalizes the action.
         """
         head, (agent, *results), answers = await self._chain.simulate_and_ask(
-            [self._agent_reads(action), *reads], lookups(tx_hashes)
+            [self._agent_reads(action), *reads], _lookups(tx_hashes)
         )
         self._apply(action, answers)
         nonce, _ = succeeded(agent)
@@ -40,21 +43,38 @@ class RelayProver(Prover):
                 call.executed |= call.nonce == nonce
         return standings
 
-    async def _leads(self, action: Action, first: int, last: int) -> list[Log]:
+    async def _search_blocks(self, action: Action, first: int, last: int) -> None:
         """No event names an agent or a nonce, so any that may be ours leads to its transaction."""
         contracts = self._chain.contracts
         emitters = [contracts.network.router, contracts.network.market_hub]
         emitters += map(contracts.market_address, action.markets)
         owner, cancelled = action.request.owner[2:], to_hex(MARKET["LimitOrderCancelled"].topic)
-        return [
+        logs = [
             log
             for log in await self._chain.logs(emitters, [], first, last)
             if owner in (text := "".join([*log.topics, log.data]))
             or (action.cancels and text.startswith(cancelled))
         ]
 
-    def _read_receipt(self, action: Action, tx: Transaction, receipt: Receipt) -> None:
-        apply_receipt(action, self._chain.contracts, tx, receipt)
+        hashes = list(dict.fromkeys(log.tx_hash for log in logs))
+        for start in range(0, len(hashes), _TRANSACTIONS_PER_BATCH):
+            batch = _lookups(hashes[start : start + _TRANSACTIONS_PER_BATCH])
+            if None in (answers := await self._chain.rpc.ask(*batch)):
+                raise RpcUnavailable("it has logs of a transaction that it cannot show")
+            self._apply(action, answers)
+
+    def _apply(self, action: Action, answers: Sequence[Any]) -> None:
+        for tx, receipt in zip(answers[::2], answers[1::2], strict=True):
+            if tx and receipt:
+                contracts = self._chain.contracts
+                self._adopt(
+                    action, partial(apply_receipt, contracts=contracts, tx=tx, receipt=receipt)
+                )
 
     def _agent_reads(self, action: Action) -> list[Call]:
         return self._chain.contracts.agent_reads(action.request.owner, action.agent)
+
+
+def _lookups(tx_hashes: Sequence[str]) -> list[Request]:
+    methods = ("eth_getTransactionByHash", "eth_getTransactionReceipt")
+    return [(method, [tx_hash]) for tx_hash in tx_hashes for method in methods]

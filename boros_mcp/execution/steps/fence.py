@@ -6,6 +6,7 @@ from typing import Any
 
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
 
@@ -26,3 +27,15 @@ class Fence(Step):
 
     def forecast(self, snapshot: ChainSnapshot, returns: Sequence[Any], after: After) -> Forecast:
         return Forecast(line="Send a call that changes nothing")
+
+
+@dataclass(frozen=True)
+class SendNothing(Fence, kind="SendNothing"):
+    """A hot key's transaction to itself, which takes the nonce of the one that it replaces."""
+
+    @property
+    def markets(self) -> Sequence[int]:
+        return []
+
+    def calls(self, snapshot: ChainSnapshot) -> list[Call]:
+        return []

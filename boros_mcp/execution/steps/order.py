@@ -28,6 +28,11 @@ from boros_mcp.protocol.units import Cash, Rate, Size, amount_text, percent_text
 from boros_mcp.risk.commitments import Commitment
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
 
+AT_CORRIDOR_EDGE = (
+    "The order's rate is held to the edge of the guard's corridor, which more slippage cannot "
+    "pass. See get_limits."
+)
+
 
 @dataclass(frozen=True)
 class Order(Step, kind="Order"):
@@ -140,8 +145,16 @@ class Order(Step, kind="Order"):
             MarketChanges(left_matured_markets=left, entrance_fee=entry_fee or None)
             if left or entry_fee
             else None,
-            warnings=[*self._close_warnings(snapshot, leg)] if self.closing else (),
+            warnings=[
+                *(self._close_warnings(snapshot, leg) if self.closing else ()),
+                *([AT_CORRIDOR_EDGE] if self.is_at_corridor_edge(snapshot) else ()),
+            ],
         )
+
+    def is_at_corridor_edge(self, snapshot: ChainSnapshot) -> bool:
+        limit = snapshot.guard_limit(self.market_id)
+        edges = [limit.worst_tick(self.side, closes=x) for x in (False, True)] if limit else []
+        return self.tick in edges and self.slippage is not None
 
     def _position(self, snapshot: ChainSnapshot) -> Position:
         return snapshot.account(snapshot.acc(self.market_id, self.cross)).position(self.market_id)
@@ -165,9 +178,22 @@ class Order(Step, kind="Order"):
         # Boros checks an IOC's tick against its rate bound although the rest never rests.
         allowed = inside(market, market.rate_bound(side)) if self.tif is TimeInForce.IOC else None
         asked = self.desired_rate if limit is None and slipped is None else None
-        bound = tighter(side, limit, slipped, asked, allowed)
+        edge = None if slipped is None else self._corridor_edge(snapshot)
+        bound = tighter(side, limit, slipped, asked, allowed, edge)
         order = replace(self, slippage=slippage)._bounded(snapshot, bound)
         return replace(order, worst_rate=tighter(side, order.worst_rate, self.desired_rate))
+
+    def _corridor_edge(self, snapshot: ChainSnapshot) -> Rate | None:
+        """The guard judges the limit rate, so slippage ends where its corridor does.
+
+        Once the market itself is beyond that, the guard's refusal says more than an empty fill.
+        """
+        if not (limit := snapshot.guard_limit(self.market_id)):
+            return None
+        held = -self._position(snapshot).size * self.side.sign
+        tick = limit.worst_tick(self.side, closes=(self.size or 0) <= held)
+        edge = tick_to_rate(tick, snapshot.market(self.market_id).tick_step)
+        return edge if (edge - snapshot.mid(self.market_id)) * self.side.sign >= 0 else None
 
     def _bounded(self, snapshot: ChainSnapshot, rate: Rate) -> Self:
         step = snapshot.market(self.market_id).tick_step

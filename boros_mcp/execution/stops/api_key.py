@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.guard_checks import refuse_stops
 from boros_mcp.execution.signer import require_approved, sign_key_action
 from boros_mcp.notices import report_progress, warn
 from boros_mcp.protocol.errors import BorosError
@@ -124,7 +125,7 @@ class ApiKeys:
             self._path.unlink(missing_ok=True)
 
     async def _service(self) -> tuple[KeyService, AgentIdentity]:
-        key = await self._keystore.key()
+        refuse_stops((key := await self._keystore.key()).identity)
         sign = partial(sign_key_action, key, self._chain.network)
         return KeyService(self._api, key.identity.agent, sign), key.identity
 

@@ -20,6 +20,8 @@ class StopReader:
 
     async def active(self, owner: str, market_id: int | None = None) -> list[Stop]:
         """Replaces the API key if need be, and waits for it."""
+        if self.profile.keystore.module():
+            return []
         return await self.keys.working(owner, lambda: self.active_now(owner, market_id))
 
     async def page(

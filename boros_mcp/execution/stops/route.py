@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
+from boros_mcp.execution.guard_checks import refuse_stops
 from boros_mcp.execution.orphan_log import OrphanLog
 from boros_mcp.execution.outcomes import Previewed, RestingClose
 from boros_mcp.execution.position_history import Seen
@@ -86,6 +87,7 @@ class StopRoute:
         self, request: Request, steps: Sequence[StopStep], *, to_run: bool
     ) -> Proposal[StopDraft]:
         (step,) = steps
+        refuse_stops(self._signer.identity())
         drafting = partial(self._draft, step, self._signer.identity())
         draft = await (drafting() if to_run else self.attempt((), drafting))
         (require_approved if to_run else warn_if_lapsed)(draft.agent_expiry, draft.now)

@@ -1,4 +1,4 @@
-"""Rules. A request can name its rule from now on, which older records need not."""
+"""Rules. From now on an action can name its rule or hold a transaction, as older ones need not."""
 
 import sqlite3
 

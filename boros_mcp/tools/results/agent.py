@@ -8,11 +8,13 @@ from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import Approval, gas_level, has_collateral
 from boros_mcp.agent.status import Readiness
-from boros_mcp.protocol.units import DAY, Usd, cents_text, expiry_text, span_text
+from boros_mcp.protocol.units import DAY, Usd, about, cents_text, expiry_text, span_text
 from boros_mcp.risk.limits import Unit
 from boros_mcp.risk.signed_limits import Grantor
 from boros_mcp.tools.framework.results import Amount, Dollars, Failure, IfGiven, Part, Result, Time
+from boros_mcp.tools.results.guard import OnChainLimits
 from boros_mcp.tools.results.standing import Standing, standing
+from boros_mcp.venue.guard import Guarded
 
 _UNPROTECTED = (
     "The original server's agent.enc has no password, so whoever can read it has the key. "
@@ -64,8 +66,9 @@ class AgentStatus(Standing, Result):
     def of_profile(cls, profile: Profile, state: Readiness) -> Self:
         agent, read_only = state.agent, profile.settings.read_only
         now = state.portfolio
-        gas = now.picture.gas if now else Usd(0)
-        items = [_agent(state), _collateral(state), _gas(gas), _expiry(agent.approval)]
+        guard, usd = (now.picture.guard, now.picture.gas) if now else (None, Usd(0))
+        gas = _ether(guard) if guard else _gas(usd)
+        items = [_agent(state), _collateral(state), gas, _expiry(agent.approval)]
         missing = next((item for item in items if item.ok is False), None)
         module = profile.keystore.module()
         ready = all(item.ok is not False for item in items[:3]) and not read_only
@@ -134,6 +137,7 @@ class OwnerLimits(Result):
     reduce_only: Failure | Literal[False]
     worst_daily_cost: Dollars | None
     worst_daily_cost_parts: WorstCostParts | None
+    on_chain: OnChainLimits | None = None  # Of a guarded account.
 
 
 class _Item(NamedTuple):
@@ -176,6 +180,13 @@ def _gas(usd: Usd | None) -> _Item:
     advice = "" if level == "enough" else " Top it up with pay_gas."
     detail = f"The gas balance is {cents_text(usd)}.{advice}"
     return _Item("gas", level != "empty", detail, "pay_gas")
+
+
+def _ether(guard: Guarded) -> _Item:
+    is_low = not guard.balance or (guard.balance_usd and gas_level(guard.balance_usd) != "enough")
+    advice = f" Send a few dollars of ETH on Arbitrum One to {guard.key.agent}." if is_low else ""
+    detail = f"The hot key has {about(guard.balance, 'ETH')} for gas.{advice}"
+    return _Item("gas", guard.balance > 0, detail, "agent_status")
 
 
 def _expiry(approval: Approval | None) -> _Item:

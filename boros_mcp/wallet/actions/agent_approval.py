@@ -377,7 +377,7 @@ async def _instead_of_a_new_agent(profile: Profile, stops: StopReader) -> Task |
     if not (current := profile.keystore.identity()):
         return None
     chain, owner = profile.venue.chain, current.owner
-    if not (approval := await readiness.approval(chain, owner, current.agent)).is_approved:
+    if not (approval := await readiness.approval_of(chain, current)).is_approved:
         return None
     facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
     try:

@@ -1,0 +1,1 @@
+"""Delivers a guarded account's calls in transactions that its hot key sends to the guard."""
