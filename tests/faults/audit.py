@@ -29,8 +29,8 @@ def journalled(sandbox, after: int = 0) -> list[Action]:
 def check_action(action: Action, witness: Witness) -> None:
     assert action.stage != "open", action
     for index, call in enumerate(action.calls):
-        landing = witness.landings.get(call.nonce)
-        if landing and landing.is_silent:
+        landing = witness.landing_of(action, index)
+        if (landing and landing.is_silent) or (action.tx and action.is_fence):
             continue  # A fence or an empty cancel changes nothing, so either word is true.
         assert call.status == ("succeeded" if landing else "failed"), (action, landing)
         if landing:

@@ -52,11 +52,13 @@ class Wish:
 
 
 class Soak:
+    expected_codes, witness_kind = _EXPECTED_CODES, Witness
+
     def __init__(self, sandbox, children: Children, seed: int, actions: int, kills: int):
         self.sandbox, self.children, self.random = sandbox, children, random.Random(seed)
         self.wanted_actions, self.wanted_kills = actions, kills
         self.days = min(_MOST_DAYS, actions / _ACTIONS_A_DAY)
-        self.witness = Witness(sandbox, MARKETS)
+        self.witness = self.witness_kind(sandbox, MARKETS)
         self.tally = Counter()
         self.peaks = Counter()  # The most that the chain shows of each limit, as a share of it.
         self.servers = []
@@ -64,7 +66,7 @@ class Soak:
         self.claims: list[dict] = []
         self.submissions: list[dict] = []
         self.held = []
-        self.signed: set[int] = set()
+        self.signed: set = set()
         self.checked = 0
         self._noted = 0
         self._is_spoilt = False
@@ -102,9 +104,12 @@ class Soak:
         await self.check()
         await self._can_still_trade()
 
-    async def _open(self) -> None:
+    async def _approve_for_a_year(self) -> None:
         sandbox = self.sandbox
         await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + 365 * DAY)
+
+    async def _open(self) -> None:
+        await self._approve_for_a_year()
         await self._set_limits(next(iter(_BUDGETS)))
         self.servers = [await self.children.start(), await self.children.start()]
         await self._refresh()
@@ -123,7 +128,7 @@ class Soak:
         async with in_memory(sandbox.env) as client:
             await grant(client, sandbox, **figures)
             policy = (await client.backend.app()).profile.policy
-            prices = (await policy.current(sandbox.owner.address, None)).limits.prices
+            prices = (await policy.current(sandbox.root, None)).limits.prices
         self.limits = {name: figure * WAD for name, figure in figures.items()}
         self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in MARKETS}
         self._binding = binding
@@ -216,7 +221,7 @@ class Soak:
         if envelope and not data:
             error = envelope["error"]
             is_outdated = wish.may_have_been_signed and "it already ran" in error["message"]
-            is_expected = is_outdated or error["code"] in _EXPECTED_CODES
+            is_expected = is_outdated or error["code"] in self.expected_codes
             assert is_expected, (wish, error, self.children.log.read_text())
             limit = error.get("details", {}).get("limit", "")
             self._turned_away += limit in ("dailyCost", "dailyMargin", "dailyNotional")
@@ -250,7 +255,7 @@ class Soak:
             patience -= 1
             await self._mend(surely=False)
             if self.random.random() < 0.4:
-                self.sandbox.relay.before_next_broadcast(self._replay)
+                self._replay_before_the_next()
             self.tally["retries"] += 1
             data = await self._ask(wish)
         await self._mend()
@@ -314,6 +319,9 @@ class Soak:
             await broadcast(self.sandbox.ctx, calls, require_success=body["requireSuccess"])
             self.tally["replays"] += 1
 
+    def _replay_before_the_next(self) -> None:
+        self.sandbox.relay.before_next_broadcast(self._replay)
+
     async def _release(self) -> None:
         if self.held:
             await self.held.pop()()
@@ -342,8 +350,14 @@ class Soak:
     # The faults.
 
     async def _spoil(self) -> None:
+        faults = self._faults(self.random.choice((1, 3)))
+        if asyncio.iscoroutine(begun := faults[self.random.choice(list(faults))]()):
+            await begun
+        self.tally["faults"] += 1
+        self._is_spoilt = True
+
+    def _faults(self, times: int) -> dict:
         sandbox, relay, rpc = self.sandbox, self.sandbox.relay, self.sandbox.rpc
-        times = self.random.choice((1, 3))
 
         async def stop_rpc():
             rpc.down(503)
@@ -351,7 +365,7 @@ class Soak:
         async def lag_rpc():
             rpc.lag(2, requests=12 * times)
 
-        faults = {
+        return {
             "reply lost": lambda: relay.drop_next_reply(times),
             "request lost": lambda: relay.drop_next_request(times),
             "502 after sending": lambda: relay.fail_next(after_broadcast=True, times=times),
@@ -370,14 +384,8 @@ class Soak:
             "RPC behind": lambda: rpc.lag(self.random.randint(1, 4), requests=12 * times),
             "RPC behind after sending": lambda: relay.after_next_broadcast(lag_rpc),
             "no logs": lambda: (rpc.fail("eth_getLogs"), relay.drop_next_reply()),
-            "no gas": lambda: None,
+            "no gas": lambda: sandbox.set_gas_balance(0),
         }
-        name = self.random.choice(list(faults))
-        faults[name]()
-        if name == "no gas":
-            await sandbox.set_gas_balance(0)
-        self.tally["faults"] += 1
-        self._is_spoilt = True
 
     def _some_hash(self) -> str:
         latest = next(reversed(self.witness.landings.values()), None)
@@ -385,11 +393,17 @@ class Soak:
 
     async def _mend(self, *, surely: bool = True) -> None:
         if surely or self.random.random() < 0.6:
-            self.held += self.sandbox.relay.held
+            self.held += self._take_held()
             self.sandbox.clear_faults()
             if self._is_spoilt:
                 self._is_spoilt = False
-                await self.sandbox.set_gas_balance(50)
+                await self._refill()
+
+    def _take_held(self) -> list:
+        return self.sandbox.relay.held
+
+    async def _refill(self) -> None:
+        await self.sandbox.set_gas_balance(50)
 
     def _collect(self) -> None:
         """Takes over the API's record, which would otherwise grow with the run."""
@@ -401,7 +415,7 @@ class Soak:
 
     async def _refresh(self) -> None:
         await self.sandbox.running.market_makers.quote(MARKETS)
-        await self.sandbox.set_gas_balance(50)
+        await self._refill()
         markets = (await self.sandbox.chain.snapshot(MARKETS)).markets
         self.marks = {market_id: market.mark for market_id, market in markets.items()}
 
@@ -430,14 +444,12 @@ class Soak:
             assert witness.positions[market_id] == await sandbox.position(market_id) * WAD
         for action in actions.values():
             audit.check_action(action, witness)
-            self.signed.update(call.nonce for call in action.calls)
             self._check_limits(action)
             self.tally.update(["actions", f"actions {action.status}"])
             self.tally["fences"] += action.is_fence
             self.tally["reversed and reported"] += bool(outcome_of(action).reversed_to)
         self._collect()
-        sent = {int(call["message"]["nonce"]) for s in self.submissions for call in s["datas"]}
-        assert sent | witness.landings.keys() <= self.signed
+        self._check_signed(actions.values())
         for wish in self.wishes:
             landed = [witness.times_landed[order] for order in wish.orders]
             assert max(landed, default=0) <= wish.may_have_been_signed, (wish, landed)
@@ -451,13 +463,20 @@ class Soak:
         await self._refresh()
         print(json.dumps({"peaks": self.peaks, **dict(sorted(self.tally.items()))}), flush=True)
 
+    def _check_signed(self, actions) -> None:
+        """Nothing was sent, or has landed, that the journal does not hold."""
+        self.signed.update(call.nonce for action in actions for call in action.calls)
+        sent = {int(call["message"]["nonce"]) for s in self.submissions for call in s["datas"]}
+        assert sent | self.witness.landings.keys() <= self.signed
+
     def _check_claim(self, claim: dict, action) -> None:
         """A success, or anything called final, must stay true."""
         if claim["status"] == "succeeded" or claim["final"]:
             assert claim["status"] == action.status, (claim, action)
 
     def _check_limits(self, action) -> None:
-        for landing in filter(None, (self.witness.landings.get(c.nonce) for c in action.calls)):
+        landings = (self.witness.landing_of(action, i) for i in range(len(action.calls)))
+        for landing in filter(None, landings):
             opening = [order for order in landing.orders if order.opened(landing.block)]
             if not opening and not landing.gas:
                 continue

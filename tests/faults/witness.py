@@ -69,9 +69,9 @@ class Witness:
         self.times_landed = Counter()  # By market and size, which the test keeps unique.
 
     async def catch_up(self) -> None:
-        chain, router = self._sandbox.chain, self._sandbox.network.router
+        chain = self._sandbox.chain
         head = (await chain.head()).number
-        events = await chain.events([router, *self._markets], [], self._next_block, head)
+        events = await self._events(self._next_block, head)
         self._next_block = head + 1
         for (tx_hash, block), own in groupby(events, lambda event: (event.tx_hash, event.block)):
             tx, header = await chain.rpc.batch(
@@ -117,17 +117,30 @@ class Witness:
                     spent["order_notional"], spent["order_margin"] = notional, margin
         return spent
 
-    def _read(self, data: bytes, events: list, time: int) -> None:
-        calls = []
+    def landing_of(self, action, index: int) -> Landing | None:
+        return self.landings.get(action.calls[index].nonce)
+
+    async def _events(self, first: int, last: int) -> list:
+        emitters = [self._sandbox.network.router, *self._markets]
+        return await self._sandbox.chain.events(emitters, [], first, last)
+
+    def _own_calls(self, data: bytes, events: list) -> list:
+        """The nonce, the calldata and the log of each of the agent's calls in a transaction."""
+        calls, found = [], []
         if data[:4] == ROUTER["tryAggregate"].selector:
             calls = ROUTER["tryAggregate"].decode_input(data)[1]
-        if not calls or calls[0][:4] != ROUTER["agentExecute"].selector:
+        if calls and calls[0][:4] == ROUTER["agentExecute"].selector:
+            logs = split_by_call(events, self._sandbox.network.router)
+            for call, log in zip(calls, logs, strict=True):
+                agent, message, _, inner = ROUTER["agentExecute"].decode_input(call)
+                assert agent == self._sandbox.agent
+                found.append((message["nonce"], inner, log))
+        return found
+
+    def _read(self, data: bytes, events: list, time: int) -> None:
+        if not (calls := self._own_calls(data, events)):
             self._follow_book(events)
-            return
-        logs = split_by_call(events, self._sandbox.network.router)
-        for call, log in zip(calls, logs, strict=True):
-            agent, message, _, inner = ROUTER["agentExecute"].decode_input(call)
-            assert agent == self._sandbox.agent
+        for nonce, inner, log in calls:
             if log.error is None:
                 function = ROUTER.by_selector[inner[:4]]
                 (request,) = function.decode_input(inner)
@@ -135,8 +148,8 @@ class Witness:
                 paid = function.name == "payTreasury"
                 # Any call can emit a settlement that was due, even one that asks for nothing.
                 asks_nothing = request.get("orderIds") == () and not request["cancelAll"]
-                self.landings[message["nonce"]] = Landing(
-                    message["nonce"],
+                self.landings[nonce] = Landing(
+                    nonce,
                     function.name,
                     events[0].tx_hash,
                     events[0].block,

@@ -15,9 +15,12 @@ from tests.support.faults.sequencer import SequencerFaults
 class Guarded:
     """Mixed into a copy of the harness, so that its truths are of the Safe's account."""
 
-    async def change_guard(self, market_id: int, **changes) -> None:
+    async def guard_limits(self) -> dict:
         listed = GuardStatus.from_read(await self.read(self.guard.status())).markets
-        limits = {i: standing.limit for i, standing in listed.items()}
+        return {market_id: standing.limit for market_id, standing in listed.items()}
+
+    async def change_guard(self, market_id: int, **changes) -> None:
+        limits = await self.guard_limits()
         limits[market_id] = replace(limits[market_id], **changes)
         await self.safe.execute(self.guard.set_limits(list(limits.values())))
 
