@@ -8,12 +8,12 @@ import platform
 import sys
 import time
 
-from bench import every_tool, growth, start_up
+from bench import every_tool, growth, guarded, start_up
 from bench.cases import cases
 from bench.report import Check, console, print_verdicts
 from bench.stage import staged
 
-PARTS = ("start", "small", "memory", "large", "history")
+PARTS = ("start", "small", "memory", "guarded", "large", "history")
 
 
 async def run(options: argparse.Namespace) -> list[Check]:
@@ -28,6 +28,9 @@ async def run(options: argparse.Namespace) -> list[Check]:
             checks += await every_tool.measure(stage, chosen, large=False, cli=options.cli)
         if "memory" in parts:
             checks += await growth.over_many_calls(stage)
+    if "guarded" in parts:
+        async with staged(options.seed, is_guarded=True) as stage:
+            checks += await guarded.measure(stage, chosen)
     if {"large", "history"} & set(parts):
         async with staged(options.seed) as stage:
             await stage.enlarge()

@@ -20,6 +20,7 @@ class Target(StrEnum):
     BEFORE_RELAY = "Round trips before the relay"
     UNTIL_RESULT = "Round trips until the result"
     ORDER_UNITS = "Compute units of an order"
+    GUARDED = "A guarded account's trade"
     BATCH = "A batch of 80 orders"
     PORTFOLIO = "Portfolio"
     SMALL = "Small account, warm"

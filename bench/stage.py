@@ -16,6 +16,7 @@ from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.api.index.records import Payment
 from boros_mcp.sandbox.default_world import WETH, Blueprint
 from tests.support.client import in_memory
+from tests.support.guarded import guarded
 from tests.support.harness import Harness
 from tests.support.proxy import CountingProxy, counting_proxy
 from tests.support.stops import give_api_key
@@ -106,10 +107,11 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(seed: int) -> AsyncIterator[Stage]:
+async def staged(seed: int, *, is_guarded: bool = False) -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="boros-bench-") as folder:
         async with run_worker(Path(folder)) as worker:
-            sandbox = await worker.fresh(Path(folder) / "home", newcomer=False)
+            sandbox = await worker.fresh(Path(folder) / "home", newcomer=is_guarded)
+            sandbox = await guarded(sandbox) if is_guarded else sandbox
             sandbox.api.recording = False
             await sandbox.set_gas_balance(1000)
             # Every limit is still judged, but a benchmark trades more than a person does.
@@ -120,8 +122,10 @@ async def staged(seed: int) -> AsyncIterator[Stage]:
             }
             async with in_memory(sandbox.env) as client:
                 await grant(client, sandbox, **wide)
-                await give_api_key(sandbox, client)
+                if not is_guarded:
+                    await give_api_key(sandbox, client)
             async with counting_proxy(sandbox.env, ROUND_TRIP_SECONDS) as proxy:
                 stage = Stage(sandbox, proxy, random.Random(seed))
-                await stage.open_small_account()
+                if not is_guarded:
+                    await stage.open_small_account()
                 yield stage
