@@ -32,7 +32,7 @@ class Duty:
         log: RuleLog,
         actor: Actor,
         runner: Runner,
-        keep_up: Callable[[Picture], Awaitable[None]] | None,
+        keep_up: Callable[[Picture], Awaitable[None]],
     ) -> None:
         self._profile, self._log, self._actor, self._runner = profile, log, actor, runner
         self._keep_up = keep_up
@@ -112,8 +112,7 @@ class Duty:
 
     async def _log_events(self, picture: Picture) -> None:
         with logged("Keeping the log of events up"):
-            if self._keep_up:
-                await self._keep_up(picture)
+            await self._keep_up(picture)
 
     async def _contend(self, owner: str, *, is_asked: bool) -> bool:
         """Gives whether anything calls for frequent passes."""

@@ -54,7 +54,7 @@ class Rules:
         stops: StopReader,
         simulator: Simulator,
         engine: Engine[Any, Any, Any],
-        keep_up: Callable[[Picture], Awaitable[None]] | None = None,
+        keep_up: Callable[[Picture], Awaitable[None]],
     ) -> None:
         self._profile, self._engine, self.log = profile, engine, RuleLog(profile.journal)
         self.viewer, self._actor = Viewer(stops, simulator), Actor(self.log, engine)
