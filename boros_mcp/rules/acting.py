@@ -34,6 +34,7 @@ _FAULTS_THAT_PASS = ("AGENT_LOCKED", "EXECUTION_REVERTED", "NOT_EXECUTED")
 _LONGEST_PAUSE_SECONDS = 300
 _LONGEST_WAY_OUT_PAUSE_SECONDS = 30
 _FAILURES_BEFORE_TELLING = 6
+_BEYOND_LIMITS = "See get_limits. Wait for a daily budget, or have the owner use change_limits."
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,8 @@ class Actor:
 
     def pause(self, rule: Rule, now: int, problem: Problem) -> Rule | None:
         # The details can name a preview, and the owner's approval of that would bypass the rule.
-        problem = Problem(problem.code, problem.message, problem.hint)
+        hint = _BEYOND_LIMITS if "previewId" in problem.details else problem.hint
+        problem = Problem(problem.code, problem.message, hint)
         told = Message(
             text=f"{named(rule)} is paused. {problem.message}",
             urgency="urgent",

@@ -93,7 +93,7 @@ async def test_the_owners_limits_judge_each_step(client, runner, sandbox):
 
     paused = (await shown(client, rule_id))["pausedBy"]
     assert paused["code"] == "LIMIT_EXCEEDED"
-    assert "details" not in paused
+    assert "previewId" not in str(paused)
     assert await sandbox.position(1) == 0
 
 
