@@ -1053,6 +1053,8 @@ class ToolMethods:
         mode: Literal["simulate", "execute"] = "execute",
         expiry_days: int = 30,
         force: bool = False,
+        guarded: bool | None = None,
+        market_ids: Sequence[int | str] | None = None,
     ) -> AgentSetup:
         """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
@@ -1060,6 +1062,8 @@ class ToolMethods:
         key.
 
         force: Replace an agent that is still approved
+        guarded: Funds in a Safe, with limits that the chain enforces; or renew its key
+        market_ids: Guarded: markets to add, or whose corridor to move
         """
 
     @_tool
@@ -1090,6 +1094,7 @@ class ToolMethods:
         human_amount: Number | None = None,
         amount: Number | None = None,
         all: bool = False,
+        from_safe: bool = False,
         token: str | None = None,
     ) -> Transfer:
         """Withdraw from cross margin to the owner's wallet. Returns a link to sign on.
@@ -1100,6 +1105,7 @@ class ToolMethods:
         human_amount: Whole tokens; past 15 digits, a string
         amount: Or in the token's smallest unit
         all: Or all that is free
+        from_safe: Guarded: send on what Boros has paid the Safe
         token: Instead of tokenId: a symbol, 'USDT'
         """
 

@@ -152,7 +152,7 @@ def _corridors(picture: Picture) -> Iterator[Attention]:
             f"{'has left' if is_outside else 'is drifting out of'} the guard's corridor of "
             f"{percent_text(corridor.low)} to {percent_text(corridor.high)}. Outside it the guard "
             f"refuses new {side}, and beyond {percent_text(edge)} also the close of {closed}.",
-            "The owner can move that market's corridor, with one transaction of the Safe.",
+            f"The owner can move its corridor in one transaction: pass marketIds [{market_id}].",
             "setup_agent",
             f"{market_id}:{corridor.low}:{corridor.high}:{is_outside}",
             market_id,

@@ -7,7 +7,7 @@ from typing import Any
 
 from eth_abi.exceptions import DecodingError
 
-from boros_mcp.protocol.abi import AMM, MARKET, MARKET_HUB, ROUTER, Entry
+from boros_mcp.protocol.abi import AMM, MARKET, MARKET_HUB, ROUTER, Abi, Entry
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.rpc_results import Log
 
@@ -25,16 +25,16 @@ class Event:
 
 
 @cache
-def _events_by_topic() -> dict[str, Entry]:
-    entries = (entry for abi in (ROUTER, MARKET_HUB, MARKET, AMM) for entry in abi.entries)
+def _events_by_topic(*more: Abi) -> dict[str, Entry]:
+    entries = (entry for abi in (*more, ROUTER, MARKET_HUB, MARKET, AMM) for entry in abi.entries)
     return {to_hex(entry.topic): entry for entry in entries if entry.kind == "event"}
 
 
-def decode_logs(logs: Iterable[Log]) -> list[Event]:
-    """Boros's events among JSON-RPC logs. Others are left out."""
+def decode_logs(logs: Iterable[Log], *more: Abi) -> list[Event]:
+    """Boros's events among JSON-RPC logs, and those of `more`. Others are left out."""
     events = []
     for log in logs:
-        entry = _events_by_topic().get(log.topics[0]) if log.topics else None
+        entry = _events_by_topic(*more).get(log.topics[0]) if log.topics else None
         if entry is None:
             continue
         try:

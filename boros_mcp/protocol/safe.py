@@ -43,6 +43,16 @@ FALLBACK_HANDLER = PINNED["CompatibilityFallbackHandler"]
 MULTI_SEND_CALL_ONLY = PINNED["MultiSendCallOnly"]
 # Its calldata is a salt of 32 bytes, then the creation code.
 CREATE2_DEPLOYER = PINNED["Create2Deployer"]
+# The code hashes of a Safe that the owner already has.
+VERSIONS = json.loads((ABI_DIR / "safe_versions.json").read_bytes())
+MASTER_COPY = keccak(b"masterCopy()")[:4]  # A proxy answers this itself, with its singleton.
+
+
+def is_published(proxy_code: bytes, singleton_code: bytes) -> bool:
+    """A Safe that was upgraded keeps its older proxy."""
+    proxies = {version["proxy"] for version in VERSIONS.values()}
+    singletons = {each for version in VERSIONS.values() for each in version["singletons"]}
+    return to_hex(keccak(proxy_code)) in proxies and to_hex(keccak(singleton_code)) in singletons
 
 
 @dataclass(frozen=True)
@@ -63,15 +73,21 @@ def create2_address(deployer: str, salt: bytes, creation_code: bytes) -> str:
     return to_hex(keccak(b"\xff" + from_hex(deployer) + salt + keccak(creation_code))[12:])
 
 
-def creation(
-    owners: Sequence[str], threshold: int, salt_nonce: int, first: Transaction | None = None
-) -> Call:
-    """Makes a Safe, and returns its address. It runs `first`, a delegate call, as it is set up."""
-    to, data = (first.to, first.data) if first else (ZERO_ADDRESS, b"")
-    no_payment = (ZERO_ADDRESS, 0, ZERO_ADDRESS)
-    setup = SAFE["setup"].encode(owners, threshold, to, data, FALLBACK_HANDLER.address, *no_payment)
+def creation(owners: Sequence[str], threshold: int, salt_nonce: int) -> Call:
+    """Makes a Safe, and returns its address."""
+    no_call, no_payment = (ZERO_ADDRESS, b""), (ZERO_ADDRESS, 0, ZERO_ADDRESS)
+    setup = SAFE["setup"].encode(owners, threshold, *no_call, FALLBACK_HANDLER.address, *no_payment)
     return SAFE.call(
         PROXY_FACTORY.address, "createProxyWithNonce", SINGLETON.address, setup, salt_nonce
+    )
+
+
+def address_of(made_by: Call, proxy_creation_code: bytes) -> str:
+    """It commits to the owners, whoever sends the `creation`."""
+    singleton, setup, salt_nonce = made_by.function.decode_input(made_by.data)
+    salt = keccak(keccak(setup) + salt_nonce.to_bytes(32))
+    return create2_address(
+        made_by.target, salt, proxy_creation_code + encode(["address"], [singleton])
     )
 
 

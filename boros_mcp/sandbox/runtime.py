@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
+from boros_mcp.protocol.safe import SINGLETON
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox import stream
 from boros_mcp.sandbox.actors import OWNER
@@ -23,6 +24,7 @@ from boros_mcp.sandbox.listing import replace_matured
 from boros_mcp.sandbox.loopback import serve
 from boros_mcp.sandbox.market_makers import MarketMakers
 from boros_mcp.sandbox.opening import Opened
+from boros_mcp.sandbox.safe import install as install_safe
 from boros_mcp.sandbox.trader import Number, Trader
 from boros_mcp.sandbox.wallet import Wallet
 from boros_mcp.sandbox.world import Market
@@ -158,8 +160,14 @@ async def run_sandbox(
         async with opened.http.session.post(opened.url, data=body, headers=headers) as response:
             return await response.read()
 
+    installing = asyncio.Lock()
+
     async def rpc(request: web.Request) -> web.Response:
         body = await request.read()
+        # Safe's contracts come from npm, so only the first to look for them waits for that.
+        if SINGLETON.address.encode() in body and b"eth_getCode" in body:
+            async with installing:
+                await install_safe(opened.ctx.rpc)
         if b"eth_sendRaw" in body and isinstance(batch := json.loads(body), list):
             # Arbitrum's nodes run a batch in order, as geth does. anvil runs it all at once.
             replies = [await forward(json.dumps(call).encode()) for call in batch]

@@ -37,11 +37,11 @@ async def install(rpc: Rpc) -> None:
     deployer = await rpc.call("eth_getCode", CREATE2_DEPLOYER.address, "latest")
     await rpc.call("anvil_setCode", _SINGLETON_FACTORY, deployer)
     for pinned in PINNED.values():
-        if pinned is not CREATE2_DEPLOYER and not await is_there(pinned):
+        if await rpc.call("eth_getCode", pinned.address, "latest") == "0x":
             code = await asyncio.to_thread(_creation_code, pinned.name)
             await Node(rpc).transact(TREASURY, _SINGLETON_FACTORY, bytes(32) + code)
-        if not await is_there(pinned):
-            raise ToolUnavailable(f"{pinned.name} did not get its pinned code at {pinned.address}.")
+            if not await is_there(pinned):
+                raise ToolUnavailable(f"{pinned.name} did not get its code at {pinned.address}.")
 
 
 @dataclass(frozen=True)

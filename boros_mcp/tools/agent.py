@@ -6,19 +6,26 @@ from pydantic import Field
 
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Address, UserAddress
+from boros_mcp.tools.framework.params import Address, MarketId, UserAddress
 from boros_mcp.tools.results.wallet import AgentSetup, Exit, Revocation
 from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
-from boros_mcp.wallet.actions.agent_approval import DEFAULT_DAYS, MOST_DAYS, SetupStep
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
+from boros_mcp.wallet.actions.new_key import DEFAULT_DAYS, MOST_DAYS
 from boros_mcp.wallet.actions.revocation import RevokeStep
+from boros_mcp.wallet.actions.setup import SetupStep
 from boros_mcp.wiring import App
 
 
 class SetupAgent(Write):
     expiry_days: int = Field(DEFAULT_DAYS, ge=1, le=MOST_DAYS)
     force: bool = Field(False, description="Replace an agent that is still approved")
+    guarded: bool | None = Field(
+        None, description="Funds in a Safe, with limits that the chain enforces; or renew its key"
+    )
+    market_ids: list[MarketId] | None = Field(
+        None, max_length=20, description="Guarded: markets to add, or whose corridor to move"
+    )
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True)
@@ -27,7 +34,12 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
 
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
     """
-    step = SetupStep(days=args.expiry_days, force=args.force)
+    step = SetupStep(
+        days=args.expiry_days,
+        force=args.force,
+        guarded=args.guarded,
+        market_ids=tuple(args.market_ids or ()),
+    )
     return await to_wallet(app, args, step, AgentSetup)
 
 

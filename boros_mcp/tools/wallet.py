@@ -12,7 +12,12 @@ from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Amount, Mode, RawAmount, TokenId, one_of
 from boros_mcp.tools.results.wallet import Transfer, WalletResult
 from boros_mcp.tools.writes import Write, ask
-from boros_mcp.wallet.actions.transfers.steps import TransferKind, TransferStep, withdrawable
+from boros_mcp.wallet.actions.transfers.steps import (
+    TransferKind,
+    TransferStep,
+    in_safe,
+    withdrawable,
+)
 from boros_mcp.wallet.task import WalletStep
 from boros_mcp.wiring import App
 
@@ -56,6 +61,7 @@ async def deposit(app: App, args: Deposit) -> Transfer:
 
 class Withdraw(Payment):
     all: bool = Field(False, description="Or all that is free")
+    from_safe: bool = Field(False, description="Guarded: send on what Boros has paid the Safe")
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example=_EXAMPLE)
@@ -67,9 +73,15 @@ async def withdraw(app: App, args: Withdraw) -> Transfer:
     """
     one_of(amount=args.amount, humanAmount=args.human_amount, all=args.all)
     if args.all:
-        free = await withdrawable(app.venue, app.owner(), args.token_id)
+        where, guarded = (
+            (app.venue, app.owner(), args.token_id),
+            bool(app.profile.keystore.module()),
+        )
+        is_in_safe = args.from_safe and guarded
+        free = await (in_safe(*where) if is_in_safe else withdrawable(*where, guarded=guarded))
         args = args.model_copy(update={"amount": free})
-    return await to_wallet(app, args, args.step("withdraw"), Transfer)
+    step = args.step("withdraw").model_copy(update={"from_safe": args.from_safe})
+    return await to_wallet(app, args, step, Transfer)
 
 
 class CancelWithdraw(Write):

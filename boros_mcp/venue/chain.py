@@ -12,7 +12,7 @@ from typing import Any
 from eth_abi.exceptions import DecodingError
 
 from boros_mcp.notices import warn
-from boros_mcp.protocol.abi import Call, Entry
+from boros_mcp.protocol.abi import Abi, Call, Entry
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError, MarketNotFound
@@ -396,9 +396,11 @@ class Chain:
         return logs
 
     async def events(
-        self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int
+        self, addresses: Sequence[str], topics: Sequence[Any], first: int, last: int, *more: Abi
     ) -> list[Event]:
-        return decode_logs(await self.logs(addresses, topics, first, last, _MOST_LOG_REQUESTS))
+        return decode_logs(
+            await self.logs(addresses, topics, first, last, _MOST_LOG_REQUESTS), *more
+        )
 
     async def is_signed_by(self, signer: str, digest: bytes, signature: bytes) -> bool:
         """Checks an ordinary signature here, and asks a contract wallet through EIP-1271."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from eth_abi.exceptions import DecodingError
 
+from boros_mcp.protocol.guard import Guard, GuardStatus
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.safe import SAFE
@@ -45,6 +46,12 @@ async def read_safe(chain: Chain, address: str) -> SafeState | None:
     except (DecodingError, Revert, RpcRefused):
         return None
     return SafeState(tuple(owner.lower() for owner in owners), threshold, nonce)
+
+
+async def read_guard(chain: Chain, guard: Guard) -> GuardStatus | None:
+    """None if it is not deployed."""
+    _, (code,) = await chain.ask(("eth_getCode", [guard.address, "latest"]))
+    return None if code == "0x" else GuardStatus.from_read((await chain.read(guard.status()))[0])
 
 
 async def is_authorised_by(chain: Chain, account: str, digest: bytes, signature: bytes) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, JsonValue, SerializerFunctionWrapHandler, model_serializer
 
-from boros_mcp.protocol.units import Cash, Rate, Size, to_wad
+from boros_mcp.protocol.units import Cash, Rate, Size, Usd, to_wad
 from boros_mcp.risk.breaches import Breach
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.stops import Stop
@@ -108,6 +108,11 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     root_address: str | None = None
     expiry_date: int | None = None
     locked: bool | None = None
+    # A guarded account
+    from_safe: bool | None = None
+    module_address: str | None = None
+    stolen_key_day_usd: Usd | None = None
+    stolen_key_total_usd: Usd | None = None
     # Revoking, and the emergency exit
     calls: tuple[PlannedCall, ...] | None = None
     agents: tuple[str, ...] | None = None

@@ -266,7 +266,7 @@ class Link:
             raise not_the_owner()
         if owner and account != owner:
             await self._admit(account)
-        elif self.signatory:
+        else:
             self.task.signer = None
 
     async def _admit(self, wallet: str) -> Signatory:
@@ -276,12 +276,15 @@ class Link:
         return found
 
     async def _meets_signer(self, wallet: str | None) -> bool:
-        """Whether a newly connected wallet acts for the owner's Safe. It is asked again to act."""
-        task, known = self.task, self.signatory and self.signatory.wallet
+        """Whether the page must be drawn for another signer. A wallet is checked again to act."""
+        task = self.task
         is_deaf = task.chain.rpc is task.wallet_rpc and not task.wallet_rpc.is_attended
         self.wallet_problem = ""
-        if not (wallet and task.owner) or wallet in (task.owner, known) or is_deaf:
+        if not (wallet and task.owner) or wallet == task.signer or is_deaf:
             return False
+        if wallet == task.owner:
+            had_one, task.signer = task.signer is not None, None
+            return had_one
         try:
             await self._admit(wallet)
         except BorosError as error:

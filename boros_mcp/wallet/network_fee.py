@@ -4,12 +4,15 @@ from contextlib import suppress
 
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.safe import Transaction
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.screen import NetworkFee
 from boros_mcp.wallet.signatory import sent_by
 
 
-async def network_fee(chain: Chain, account: str | None, call: Call | None) -> NetworkFee:
+async def network_fee(
+    chain: Chain, account: str | None, call: Call | Transaction | None
+) -> NetworkFee:
     """Without figures if it cannot be estimated, which never stands in the way of the page."""
     if account and call:
         with suppress(BorosError):

@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 from boros_mcp.protocol import rpc_results
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.events import Event, decode_logs
+from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import from_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import about
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request
 from boros_mcp.venue.safes import SafeState, read_safe, sends_itself
-from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.proof import ExpectedEvent, events_in
 from boros_mcp.wallet.signatory import Prompt, Signatory, sent_by
 from boros_mcp.wallet.task import Transaction
 
@@ -121,7 +121,7 @@ class PendingTx:
         head, (count, *named) = await chain.ask(*requests)
         sent, receipt = named or (None, None)
         is_new = receipt is not None and receipt.block >= self.first_block
-        events = decode_logs(receipt.logs) if receipt and is_new else []
+        events = events_in(receipt.logs) if receipt and is_new else []
         if proof := self.proof:
             fitting = [event for event in events if proof.fits(event)]
             for event in fitting or await proof.search(chain, head.number):

@@ -5,14 +5,21 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from boros_mcp.protocol.abi import Entry
+from boros_mcp.protocol.abi import GUARD, TOKEN, Entry
 from boros_mcp.protocol.events import Event, decode_logs
 from boros_mcp.protocol.ids import to_hex
+from boros_mcp.protocol.rpc_results import Log
 from boros_mcp.venue.chain import Chain
 from boros_mcp.wallet.facts import Facts
 
 # Each search goes over the last blocks again, in case they were replaced.
 _OVERLAP = 40
+_ALSO = (GUARD, TOKEN)
+
+
+def events_in(logs: Sequence[Log]) -> list[Event]:
+    """All that can prove a wallet action."""
+    return decode_logs(logs, *_ALSO)
 
 
 def _texts(value: Any) -> list[str]:
@@ -48,7 +55,11 @@ class ExpectedEvent(BaseModel):
 
     async def search(self, chain: Chain, head: int) -> Sequence[Event]:
         """Needs no transaction hash, so it also finds a transaction that was sped up."""
-        events = await chain.events([self.emitter], [self.topic], self.from_block, head)
+        # Without its sender, a token's transfers would be far too many to read.
+        senders = ["0x" + each[2:].zfill(64) for each in self.args.get("from", ())]
+        events = await chain.events(
+            [self.emitter], [self.topic, *senders], self.from_block, head, *_ALSO
+        )
         found = [event for event in events if self.fits(event)]
         self.from_block = max(self.from_block, min([head - _OVERLAP, *(e.block for e in found)]))
         return found
@@ -76,4 +87,4 @@ class Landing(BaseModel):
             return None if not block or self.tx_hash in block.transactions else False
         self.block = receipt.block
         in_any_block = self.proof.model_copy(update={"from_block": 0})
-        return any(map(in_any_block.fits, decode_logs(receipt.logs)))
+        return any(map(in_any_block.fits, events_in(receipt.logs)))

@@ -13,10 +13,10 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.records import Preview, Request
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.stops.listing import StopReader
-from boros_mcp.wallet.actions.agent_approval import SetupStep
 from boros_mcp.wallet.actions.emergency_exit import ExitStep
 from boros_mcp.wallet.actions.limit_change import LimitsStep
 from boros_mcp.wallet.actions.revocation import RevokeStep
+from boros_mcp.wallet.actions.setup import SetupStep
 from boros_mcp.wallet.actions.transfers.steps import TransferStep
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview

@@ -44,6 +44,7 @@ class Fieldset(NamedTuple):
     fields: Sequence[Field]
     note: str = ""
     folded: bool = False
+    has_consequence: bool = False
 
 
 class NetworkFee(NamedTuple):

@@ -182,6 +182,7 @@ class WalletService:
     def _repeat_warning(self, task: Task) -> str:
         for record in map(follow_up.lapse, self.log.recent(MAX_OPEN_LINKS)):
             same = task.facts.given.items() <= record.facts.given.items()
+            same &= task.facts.from_safe == record.facts.from_safe
             if not (same and record.tool == task.tool and task.facts.human_amount):
                 continue
             when = date_text(record.created)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
@@ -38,6 +38,11 @@ class Transaction:
     """The preparations that remain. A Safe makes them in the same transaction where it can."""
     is_wallets_own: bool = False
     """The wallet sends it as itself, even where it acts for a Safe."""
+
+    def then(self, last: "Transaction | None") -> "Transaction":
+        return (
+            replace(last, after=[replace(self, proof=None)]) if last else replace(self, until=None)
+        )
 
     @property
     def plain(self) -> safe.Transaction:

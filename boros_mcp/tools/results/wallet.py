@@ -72,6 +72,7 @@ class _Transfer(WalletResult):
     token_id: int | None = None
     symbol: str | None = None
     human_amount: Amount | None = None
+    from_safe: bool | None = None
     margin_type: Literal["cross", "isolated"] | None = None
     market_id: IfGiven[int] = None
 
@@ -84,6 +85,10 @@ class _OfAgent(WalletResult):
     expiry_days: int | None = None
     agent_address: str | None = None
     root_address: str | None = None
+    replaces: IfGiven[str] = None
+    module_address: str | None = None
+    stolen_key_day_usd: Amount | None = None  # The most that a guard's stolen key can lose.
+    stolen_key_total_usd: Amount | None = None
     expiry_date: _Expiry = None
     all_agents_found: bool | None = None
     stops_ended: IfGiven[tuple[StopOrder, ...]] = None  # Null where they could not be read.
@@ -92,7 +97,7 @@ class _OfAgent(WalletResult):
 
 
 class AgentSetup(_OfAgent):
-    replaces: IfGiven[str] = None
+    markets: tuple[int, ...] | None = None  # A guard's.
     limits: Annotated[tuple[str, ...] | None, BeforeValidator(Limits.lines)] = Field(
         None, validation_alias="offer"
     )

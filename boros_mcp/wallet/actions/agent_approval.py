@@ -3,11 +3,9 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
-from boros_mcp.agent import enrolment, readiness
+from boros_mcp.agent import enrolment
 from boros_mcp.agent.key import AgentKey
-from boros_mcp.agent.key_errors import PasswordRequired
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.abi import ROUTER, Call
@@ -15,7 +13,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.signing import approve_agent_message, next_nonce, recover_signer
-from boros_mcp.protocol.units import DAY, WAD, date_text
+from boros_mcp.protocol.units import DAY, date_text
 from boros_mcp.risk.limits import Limits
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.api.stops import Stop
@@ -25,15 +23,14 @@ from boros_mcp.venue.safes import read_safe
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form, revocation, stop_sections
 from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
+from boros_mcp.wallet.actions.new_key import NewKey, read_days
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.screen import Field, Fieldset, Row, Screen, Section
-from boros_mcp.wallet.task import Ending, Form, Signature, Task, Transaction, WalletStep
+from boros_mcp.wallet.screen import Field, Fieldset, NetworkFee, Row, Screen, Section
+from boros_mcp.wallet.task import Ending, Form, Signature, Task, Transaction
 
-DEFAULT_DAYS, MOST_DAYS = 30, 365
-_SHORTEST_PASSWORD = 8
 _DAYS = "The approval lasts"
 _SIGN_LIMITS = "Sign the higher limits (no gas)"
 _SIGN_APPROVAL = "Sign the approval (no gas)"
@@ -55,7 +52,7 @@ _GAP = (
     "Revoking the old agent ends its stop orders, and the new one then places them again. That "
     "takes up to half a minute, in which they cannot fire. This page tells you how it went."
 )
-_EACH_COMMAND = (
+EACH_COMMAND = (
     "The key's password is needed by each command that trades: type it at the terminal's prompt, "
     "or set BOROS_KEY_PASSWORD. An assistant's server gives a link of its own to unlock it."
 )
@@ -78,11 +75,11 @@ class ApproveAgent(Task):
         owner = current.owner if current else None
         super().__init__(profile.venue.chain, owner, Facts(expiry_days=days))
         self._profile, self._reader = profile, reader
-        self._days = days
+        self._days = Field("expiryDays", _DAYS, str(days), unit="days")
         self._old = current.agent if current else None
         self._worst_cost = WorstCost(profile.venue)
         self._offers: dict[str, Offer] = {}
-        self._needs_password: bool | None = None
+        self._new_key = NewKey(profile)
         self._limits_signed: tuple[Limits, int, str] | None = None
         self._choices: _Choices | None = None
         # One key for each account, so that two confirmed prompts approve one agent.
@@ -106,7 +103,7 @@ class ApproveAgent(Task):
     async def screen(self, account: str | None) -> Screen:
         offer = self._offer(account)
         limits, old = await offer.shown(), await self._old_approval()
-        terms = [Field("expiryDays", _DAYS, str(self._days), unit="days")]
+        terms = [self._days]
         if old:
             note = (
                 f"One transaction, with a small fee in ETH. Otherwise the old key works until "
@@ -115,13 +112,7 @@ class ApproveAgent(Task):
             )
             terms.append(Field("revokeOld", "Revoke the old agent", "on", "checkbox", note=note))
         form = [Fieldset("", terms), *limits_form.fieldsets(limits, self._profile.venue.directory)]
-        if await self._wants_password():
-            fields = [
-                Field("password", "Password", kind="new-password"),
-                Field("passwordAgain", "Password again", kind="new-password"),
-            ]
-            note = "There is no keychain here, so a password encrypts the key. Tell no one."
-            form.append(Fieldset("Protect the key", fields, note))
+        form += await self._new_key.fieldsets()
         stops = await self._old_stops() if self._old else []
         moving = await stop_sections.listed(self._profile.venue, self.owner or "", _MOVING, stops)
         return Screen(
@@ -131,17 +122,14 @@ class ApproveAgent(Task):
             warnings=[*offer.warnings, *([_GAP] if moving else []), _RISK],
             form=form,
             consequence=await self.consequence(account, {}),
-            fee=await network_fee(self.chain, self.owner, await self._renewal()) if old else None,
+            fee=await self._fee(account, renews=bool(old)),
         )
 
     async def consequence(self, account: str | None, form: Form) -> str:
         return await self._worst_cost.sentence(account, await self._offer(account).shown(), form)
 
     async def next(self, account: str, form: Form) -> Signature | Transaction:
-        current = self._profile.keystore.identity()
-        if current and current.agent != self._old:
-            changed = "Another agent has been set up since this link was made."
-            raise BorosError("AGENT_CHANGED", changed, hint="Decline this one.")
+        self._new_key.require_no_other()
         choices = self._choices = await self._read(account, form)
         policy, signed = self._profile.policy, self._limits_signed
         serial = self._offer(account).serial
@@ -154,19 +142,7 @@ class ApproveAgent(Task):
         agent, router = key.identity.agent, self.chain.contracts.router
         snapshot = await self.chain.snapshot(extra=[router("signerNonce", account)])
         now, expiry = snapshot.head.time, snapshot.head.time + choices.days * DAY
-        try:
-            terms = await enrolment.stage(
-                self._profile, key, choices.limits, choices.password, signature, serial
-            )
-        except PasswordRequired:
-            self._needs_password = True  # The keychain is there, but would not take the secret.
-            raise
-        except OSError as error:
-            raise BorosError(
-                "STORAGE_FAILED",
-                f"The key could not be saved ({error.strerror}), so it is not put up for approval.",
-                hint="Make room on the disk, then try again.",
-            ) from None
+        terms = await self._new_key.stage(key, choices.limits, choices.password, signature, serial)
         self._staged[agent] = (key, terms)
         if self._old:
             with suppress(JournalUnavailable):
@@ -268,15 +244,15 @@ class ApproveAgent(Task):
         _, (code,) = await self.chain.ask(("eth_getCode", [account, "latest"]))
         return bool(code != "0x")
 
+    async def _fee(self, account: str | None, *, renews: bool) -> NetworkFee | None:
+        if renews:
+            return await network_fee(self.chain, self.owner, await self._renewal())
+        return NetworkFee() if account and await read_safe(self.chain, account) else None
+
     def _offer(self, account: str | None) -> Offer:
         account, policy = account or ZERO_ADDRESS, self._profile.policy
         fresh = Offer(self, policy, partial(policy.offer_for_agent, account))
         return self._offers.setdefault(account, fresh)
-
-    async def _wants_password(self) -> bool:
-        if self._needs_password is None:
-            self._needs_password = await self._profile.keystore.needs_password()
-        return self._needs_password
 
     async def _old_stops(self) -> list[Stop] | None:
         assert self.owner and self._old
@@ -288,16 +264,7 @@ class ApproveAgent(Task):
         return (await enrolment.approvals(self.chain, self.owner, [self._old])).get(self._old)
 
     async def _read(self, account: str, form: Form) -> _Choices:
-        typed = limits_form.number({"expiryDays": str(self._days), **form}, "expiryDays", _DAYS)
-        days, part = divmod(typed, WAD)
-        if part or not 1 <= days <= MOST_DAYS:
-            raise limits_form.invalid(_DAYS, f"a whole number from 1 to {MOST_DAYS}")
-        password = form.get("password") or None
-        if password or await self._wants_password():
-            if len(password or "") < _SHORTEST_PASSWORD:
-                raise limits_form.invalid("Password", f"at least {_SHORTEST_PASSWORD} characters")
-            if password != form.get("passwordAgain"):
-                raise limits_form.invalid("Password again", "the same password")
+        days, password = read_days(form, self._days), await self._new_key.password(form)
         revokes_old = form.get("revokeOld", "on") == "on" and bool(await self._old_approval())
         edited = await limits_form.read(form, self._profile.venue.directory)
         limits = edited(await self._offer(account).to_sign())
@@ -329,7 +296,7 @@ class Unlock(Task):
             with suppress(BorosError):
                 await self.move_stops()
         if self._profile.is_for_one_command:
-            return Ending("Agent set up", _EACH_COMMAND, Facts(message=_EACH_COMMAND))
+            return Ending("Agent set up", EACH_COMMAND, Facts(message=EACH_COMMAND))
         return Ending("Unlocked", "Your assistant can trade again.", Facts(locked=False))
 
 
@@ -359,33 +326,3 @@ class AlreadySetUp(Task):
         advice = "An approved agent is already in use. To replace it, pass force=true."
         advice = f"{advice} {self.facts.message or ''}".strip()
         return Ending("", facts=moved | Facts(message=advice, next_tool="agent_status"))
-
-
-class SetupStep(WalletStep, frozen=True):
-    kind: Literal["setup_agent"] = "setup_agent"
-    days: int
-    force: bool
-
-    async def task(self, profile: Profile, stops: StopReader) -> Task:
-        instead = None if self.force else await _instead_of_a_new_agent(profile, stops)
-        return instead or ApproveAgent(profile, stops, self.days)
-
-
-async def _instead_of_a_new_agent(profile: Profile, stops: StopReader) -> Task | None:
-    if await enrolment.recover(profile):
-        return Unlock(profile)
-    if not (current := profile.keystore.identity()):
-        return None
-    chain, owner = profile.venue.chain, current.owner
-    if not (approval := await readiness.approval_of(chain, current)).is_approved:
-        return None
-    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
-    try:
-        await profile.keystore.key()
-    except BorosError as error:
-        if error.code != "AGENT_LOCKED":
-            raise
-        if not profile.is_for_one_command:
-            return Unlock(profile)
-        facts |= Facts(message=f"{error.message} {_EACH_COMMAND}")
-    return AlreadySetUp(stops, owner, facts)

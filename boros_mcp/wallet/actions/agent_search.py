@@ -2,20 +2,24 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from boros_mcp.agent.enrolment import approvals
 from boros_mcp.agent.profile import Profile
-from boros_mcp.protocol.abi import ROUTER
+from boros_mcp.execution import refund
+from boros_mcp.protocol.abi import GUARD, ROUTER
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import decode_logs
-from boros_mcp.protocol.ids import pack_account, to_hex
+from boros_mcp.protocol.guard import Guard, GuardRecipe
+from boros_mcp.protocol.ids import ZERO_ADDRESS, pack_account, to_hex
 from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Request, RpcRefused, RpcTimedOut, RpcUnavailable
+from boros_mcp.venue.safes import read_guard
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.task import Task
+from boros_mcp.wallet.proof import ExpectedEvent
+from boros_mcp.wallet.task import Task, Transaction
 
 # Some days before block 362,039,621, in which Boros's market factory was created.
 _BEFORE_BOROS = 360_000_000
@@ -134,6 +138,8 @@ class SearchingTask(Task):
         super().__init__(profile.venue.chain, owner, facts)
         self._keystore = profile.keystore
         self._searches: dict[str, AgentSearch] = {}
+        self.hot_keys: set[str] = set()
+        """Those among the agents found that are a guard's, of which the Router knows nothing."""
 
     def search(self, account: str) -> AgentSearch:
         if account not in self._searches:
@@ -143,7 +149,39 @@ class SearchingTask(Task):
     async def approved(self, account: str) -> dict[str, int]:
         """The expiry of each agent that is known so far, and not revoked."""
         known = self.search(account).agents | self._keystore.known_agents()
-        return await approvals(self.chain, account, known)
+        agents, hot_key = await asyncio.gather(
+            approvals(self.chain, account, known), self.hot_key(account)
+        )
+        return hot_key | agents
+
+    def guard_revocation(self, account: str, agents: Collection[str]) -> Transaction | None:
+        """With both a proof and a test of its effect, so that it can come last or not."""
+        if self.hot_keys.isdisjoint(agents):
+            return None
+
+        async def is_revoked() -> bool:
+            return not await self.hot_key(account)
+
+        guard = self._guard(account)
+        proof = ExpectedEvent.of(guard.address, GUARD["KeySet"], key=ZERO_ADDRESS)
+        return Transaction("Revoke the guard's key", guard.revoke(), proof, is_revoked)
+
+    async def return_ether(self, ended: Collection[str]) -> None:
+        """Of the working key, if it is a guard's and among those that have ended."""
+        if (working := self._keystore.identity()) and working.module and working.agent in ended:
+            await refund.return_ether(self.chain, self._keystore)
+
+    def _guard(self, account: str) -> Guard:
+        """Its address follows from the Safe's, so a lost key file hides nothing."""
+        module = self._keystore.module() if self._keystore.owner() == account else None
+        return Guard(module) if module else GuardRecipe(self.chain.network, account).guard
+
+    async def hot_key(self, account: str) -> dict[str, int]:
+        status = await read_guard(self.chain, self._guard(account))
+        if status is None or status.key == ZERO_ADDRESS:
+            return {}
+        self.hot_keys.add(status.key)
+        return {status.key: status.expiry}
 
     def release(self) -> None:
         for search in self._searches.values():

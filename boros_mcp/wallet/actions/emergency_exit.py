@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from boros_mcp.agent.profile import Profile
@@ -162,10 +163,12 @@ class EmergencyExit(SearchingTask):
                 raise
             self._read_through_wallet()
             return await self.screen(account)
-        revoked = (
-            "Revoked" if calls and not calls[0].refusal else "Stays: another account manages it"
-        )
-        sections = [Section("Agents", [Row(agent, "Approved", revoked) for agent in agents])]
+        is_refused = not calls or calls[0].refusal
+        fates = {True: "Stays: another account manages it", False: "Revoked"}
+        rows = [
+            Row(a, "Approved", fates[bool(is_refused) and a not in self.hot_keys]) for a in agents
+        ]
+        sections = [Section("Agents", rows)]
         for title, kind in (("Orders", "cancel"), ("Positions", "close")):
             rows = [_row(call, call.held) for call in calls if call.held and call.kind == kind]
             sections.append(Section(title, rows))
@@ -184,8 +187,8 @@ class EmergencyExit(SearchingTask):
             _LEAD,
             sections=[*(_filled(*sections) or [nothing]), *staying],
             warnings=[*warnings, *doubts, *([_VAULTS] if remains.vaults else [])],
-            steps=[_STEP] if calls else [],
-            fee=await network_fee(self.chain, account, call) if call else None,
+            steps=[_STEP] if calls or agents else [],
+            fee=await network_fee(self.chain, account, call) if call or agents else None,
         )
 
     async def next(self, account: str, form: Form) -> Transaction | Ending:
@@ -193,10 +196,14 @@ class EmergencyExit(SearchingTask):
         await self.search(account).catch_up()
         self._asked, calls, _ = await self._plan(account)
         await self._read_stops(account)
+        guard = self.guard_revocation(account, self._asked)
         if not (useful := _useful(calls)):
-            return await self._ending(account)
+            return replace(guard, step=_STEP).then(None) if guard else await self._ending(account)
         gas = await exit_plan.gas_for(self.chain, account, useful)
-        return Transaction(_STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas)
+        whole = Transaction(
+            _STEP, exit_plan.aggregate(self.chain, useful), useful[0].proof, gas=gas
+        )
+        return guard.then(whole) if guard else whole
 
     async def proved(self, account: str, event: Event) -> Ending:
         await self.search(account).catch_up()
@@ -245,7 +252,8 @@ class EmergencyExit(SearchingTask):
 
     async def _plan(self, account: str) -> tuple[list[str], list[ExitCall], Remains]:
         agents, held = await asyncio.gather(self.approved(account), self._holdings.read(account))
-        calls = await exit_plan.plan(self.chain, account, list(agents), held)
+        plain = [agent for agent in agents if agent not in self.hot_keys]
+        calls = await exit_plan.plan(self.chain, account, plain, held)
         return list(agents), calls, Remains(held, self._profile.venue.directory)
 
     async def _ending(self, account: str, block: int = 0) -> Ending:
@@ -256,6 +264,7 @@ class EmergencyExit(SearchingTask):
             raise RpcUnavailable(f"it does not have block {block} yet")
         revoked = [agent for agent in self._asked if agent not in agents]
         revocation.end_rules(self._profile, account)
+        await self.return_ether(revoked)
         left = exit_plan.open_markets(held)
         remains, stops = Remains(held, self._profile.venue.directory), self._stops.get(account)
         self._has_vaults = any(share.lp for share in held.amms.values())

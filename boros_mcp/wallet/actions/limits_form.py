@@ -67,7 +67,12 @@ def fieldsets(limits: Limits, directory: Directory) -> list[Fieldset]:
     main = [*map(fields.pop, _MAIN), markets]
     note = "Anything beyond them needs your signature. At 0, every trade does."
     return [
-        Fieldset("Limits", main, " ".join([note, *notes(limits), prices(limits), _WORDS])),
+        Fieldset(
+            "Limits",
+            main,
+            " ".join([note, *notes(limits), prices(limits), _WORDS]),
+            has_consequence=True,
+        ),
         Fieldset("More limits", list(fields.values()), folded=True),
     ]
 

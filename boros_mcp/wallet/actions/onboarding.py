@@ -30,7 +30,11 @@ _DEPOSIT, _GAS = _Names("tokenId", "amount"), _Names("gasTokenId", "gasAmount")
 
 
 class Onboarding:
-    def __init__(self, profile: Profile, stops: StopReader) -> None:
+    def __init__(self, profile: Profile, stops: StopReader, guard: Task | None = None) -> None:
+        """`guard` is a guard's set-up. Its signer pays the deposit, and there is no gas balance."""
+        self._guard = guard
+        self.token_ids: set[int] = set()
+        """If any, the only collaterals in which the key can trade."""
         self._profile, self._venue, self._stops = profile, profile.venue, stops
         # Boros's API shows a gas payment only some seconds after the chain has proved it.
         self._gas_payment: PayTreasury | None = None
@@ -39,6 +43,8 @@ class Onboarding:
     async def guidance(self, owner: str | None) -> Guidance:
         done = await self._progress(owner)
         milestones = [Milestone(*pair) for pair in zip(_STEPS, done, strict=True)]
+        if self._guard:
+            milestones = [Milestone("Set up", done[0]), milestones[1], milestones[3]]
         approved, funded, has_gas, traded = done
         if not owner or not approved:
             return Guidance(milestones, "", "")
@@ -99,6 +105,8 @@ class Onboarding:
         return True, funded, gas, any(p.size or p.orders for _, p in held.entered())
 
     async def _finds_gas(self, owner: str) -> bool:
+        if self._guard:
+            return True
         if not self._has_gas:
             usd = await if_available(indexer.gas_balance(self._venue.api, owner))
             self._has_gas |= usd is not None and readiness.gas_level(usd) == "enough"
@@ -107,6 +115,8 @@ class Onboarding:
     async def _fields(self, owner: str, names: _Names, suggested_usd: int = 0) -> list[Field]:
         """The token of which the wallet holds the most dollars comes first."""
         assets = list((await self._venue.directory.collaterals()).values())
+        assets = [a for a in assets if a.token_id in self.token_ids] or assets
+        owner = (self._guard and self._guard.signer) or owner
         held = await self._venue.chain.read(
             *(TOKEN.call(a.address, "balanceOf", owner) for a in assets)
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from boros_mcp.agent.enrolment import approvals
@@ -26,6 +27,8 @@ from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import NetworkFee, Row, Screen, Section
 from boros_mcp.wallet.task import Ending, Form, Task, Transaction, WalletStep
+
+KEYS_ETHER = "The old key's ETH goes to your Safe. If that key is locked or lost, so is its ETH."
 
 
 def revoking(chain: Chain, owner: str, agents: Collection[str]) -> tuple[Call, ExpectedEvent]:
@@ -134,6 +137,8 @@ class Revoke(SearchingTask):
         stops = await stop_sections.listed(self._reader.venue, account, "This ends", ending)
         others = _others_section(await self._others(account, approved))
         sections = [_agents_section("", approved, "Revoked"), effects, *stops, *others]
+        if not self.hot_keys.isdisjoint(approved):
+            warnings = [*warnings, KEYS_ETHER]
         call = revoking(self.chain, account, approved)[0] if approved else None
         fee = await network_fee(self.chain, account, call)
         return Screen(lead, None, sections, warnings, steps=[self.title], fee=fee)
@@ -146,13 +151,19 @@ class Revoke(SearchingTask):
             with suppress(OSError):
                 revoked = await if_available(self._reader.keys.revoke(account))
                 self._revoked_key = revoked or self._revoked_key
-        return Transaction(self.title, *revoking(self.chain, account, self._asked))
+        plain = [agent for agent in self._asked if agent not in self.hot_keys]
+        router = Transaction(self.title, *revoking(self.chain, account, plain)) if plain else None
+        if guard := self.guard_revocation(account, self._asked):
+            return replace(guard, step=guard.step if router else self.title).then(router)
+        assert router
+        return router
 
     async def proved(self, account: str, event: Event) -> Ending:
         key_id = self._key_id(account)  # A new one, if stops were listed while the wallet asked.
         await self.search(account).catch_up()
         left = [agent for agent in await self._targets(account) if agent not in self._asked]
         others = await self._others(account, self._asked)
+        await self.return_ether(self._asked)
         cleared, doubt = await forget(self._keystore, account, self._asked), self._doubt(account)
         if cleared:
             end_rules(self._profile, account)
@@ -204,7 +215,8 @@ class Revoke(SearchingTask):
         if not self._agent:
             return await self.approved(account)
         own = self._keystore.known_agents() if self._is_working else set()
-        return await approvals(self.chain, account, {self._agent, *own})
+        hot = {key: at for key, at in (await self.hot_key(account)).items() if key == self._agent}
+        return hot | await approvals(self.chain, account, {self._agent, *own})
 
     async def _others(self, account: str, targets: Collection[str]) -> dict[str, int]:
         approved = await self.approved(account)

@@ -29,6 +29,7 @@ from boros_mcp.wallet.pages.tabs import Tabs
 from boros_mcp.wallet.task import Task
 
 MAX_BODY_BYTES = 16 * 1024
+_MAX_TRANSACTION_BYTES = 128 * 1024  # A guard's set-up carries its code.
 _POLL_SECONDS = 15
 _FAREWELL_SECONDS = 1
 # aiohttp quotes a malformed request, token and all, in what it logs.
@@ -79,10 +80,10 @@ def _matches(token: str, request: web.Request) -> bool:
     return given.isascii() and secrets.compare_digest(token, given)
 
 
-async def _body(request: web.Request, link: Link) -> bytes:
+async def _body(request: web.Request, link: Link, usual: int = MAX_BODY_BYTES) -> bytes:
     """A read through the wallet can be as large as a node's reply, but only while one is due."""
     rpc = link.task.wallet_rpc
-    limit = MAX_REPLY_BYTES if rpc and rpc.is_waiting else MAX_BODY_BYTES
+    limit = MAX_REPLY_BYTES if rpc and rpc.is_waiting else usual
     return await request.clone(client_max_size=limit).read()
 
 
@@ -237,7 +238,7 @@ class Pages:
         if not (url := self._site.built_in_wallet):
             raise self._gone()
         try:
-            call = _parsed(dict[str, Any], await _body(request, link))
+            call = _parsed(dict[str, Any], await _body(request, link, _MAX_TRANSACTION_BYTES))
             reply = await self._site.http.request("POST", url, json=call)
         except NoReply:
             return web.json_response({"error": {"code": 4900, "message": "The sandbox is down."}})

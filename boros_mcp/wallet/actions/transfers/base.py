@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from boros_mcp.protocol.abi import MARKET_HUB, TOKEN, Call
 from boros_mcp.protocol.errors import BorosError
@@ -27,6 +28,10 @@ class Funds:
     margin: AccountState
     pending: int
     cooldown: int
+    # Where a signer acts for a Safe, `wallet` is the signer's, and `allowance` is the Safe's.
+    in_safe: int = 0
+    due: int = 0  # Of `pending`, once its cooldown is over.
+    due_at: int = 0
 
 
 class TransferTask(Task):
@@ -52,11 +57,10 @@ class TransferTask(Task):
         super().__init__(chain, owner, Facts(token_id=token.token_id, symbol=token.symbol))
         if amount:
             self.facts |= Facts(human_amount=token.cash(amount))
-        self.token, self.amount, self._price = token, amount, price
+        self.token, self.amount, self.price = token, amount, price
         self.market_id, name = market or (CROSS, "")
         self._margin_name = f"isolated margin for {name}" if name else "cross margin"
         self._step = f"{self.verb} {token.text(amount)}" if self.verb else self.button
-        self._allowing = f"Let Boros take exactly {token.text(amount)}"
 
     @property
     def summary(self) -> str:
@@ -77,6 +81,25 @@ class TransferTask(Task):
     def warnings(self, now: Funds) -> Sequence[str]:
         return ()
 
+    def preparations(self, account: str, now: Funds) -> Sequence[Transaction]:
+        """Through a Safe, the tokens go from its signer to the Safe, and from there to Boros."""
+        router, needed, steps = self.chain.network.router, self._from_wallet(now), []
+
+        async def allowed() -> bool:
+            return not self._must_allow(await self._funds(account))
+
+        if self._must_allow(now):
+            name, taker = ("your Safe", account) if self.signer else ("Boros", router)
+            step = f"Let {name} take exactly {self.token.text(needed)}"
+            call = TOKEN.call(self.token.address, "approve", taker, needed)
+            steps.append(Transaction(step, call, until=allowed, is_wallets_own=bool(self.signer)))
+        if self.signer and self.takes_from_wallet:
+            token = partial(TOKEN.call, self.token.address)
+            calls = [token("transferFrom", self.signer, account, needed)] if needed else []
+            calls.append(token("approve", router, self.amount))
+            steps += [Transaction(self._step, call) for call in calls]
+        return steps
+
     async def more_rows(self, account: str, *, is_refused: bool) -> Sequence[Row]:
         return ()
 
@@ -84,7 +107,7 @@ class TransferTask(Task):
         return self.amount
 
     def refusal(self, now: Funds) -> BorosError | None:
-        if self.takes_from_wallet and now.wallet < self.amount:
+        if self.takes_from_wallet and now.wallet < self._from_wallet(now):
             return BorosError(
                 "INSUFFICIENT_BALANCE",
                 f"The wallet holds {self.token.text(now.wallet)} "
@@ -122,36 +145,34 @@ class TransferTask(Task):
         changes = Section(
             "Balances", [*rows, *await self.more_rows(account, is_refused=bool(refusal))]
         )
-        call = self._allowance() if self._must_allow(now) else self.call()
+        first = [step for step in self.preparations(account, now) if step.until]
+        call = first[0].call if first else self.call()
         return Screen(
             lead,
             figure,
             [changes, details],
             self.warnings(now),
-            steps=[*([self._allowing] if self._must_allow(now) else []), self._step],
+            steps=[*(each.step for each in first), self._step],
             obstacle=f"{refusal.message} {refusal.hint}" if refusal else None,
-            fee=await network_fee(self.chain, account, None if refusal else call),
+            fee=await network_fee(self.chain, account, None if refusal or self.signer else call),
         )
 
     async def next(self, account: str, form: Form) -> Transaction:
         now = await self._checked(account)
-
-        async def allowed() -> bool:
-            return not self._must_allow(await self._funds(account))
-
-        allowing = Transaction(self._allowing, self._allowance(), until=allowed)
-        first = [allowing] if self._must_allow(now) else []
+        first = self.preparations(account, now)
         return Transaction(self._step, self.call(), self.proof(account, now), after=first)
 
     async def proved(self, account: str, event: Event) -> Ending:
-        now, self.is_proved = await self._funds(account), True
+        now = await self._funds(account)
+        self.is_proved = True
         return replace(self.ending(now, event), sections=[Section("Balances now", self._rows(now))])
 
-    def _allowance(self) -> Call:
-        return TOKEN.call(self.token.address, "approve", self.chain.network.router, self.amount)
+    def _from_wallet(self, now: Funds) -> int:
+        """What the Safe already holds goes first."""
+        return max(0, self.amount - now.in_safe) if self.takes_from_wallet else 0
 
     def _usd(self, amount: int) -> Usd:
-        return Usd(self.token.cash(amount) * (self._price or 0) // WAD)
+        return Usd(self.token.cash(amount) * (self.price or 0) // WAD)
 
     def _proof(self, event: str, **args: object) -> ExpectedEvent:
         return ExpectedEvent.of(self.chain.network.market_hub, MARKET_HUB[event], **args)
@@ -161,12 +182,15 @@ class TransferTask(Task):
 
     def _must_allow(self, now: Funds) -> bool:
         """Before a second request, the allowance is cut to what pays for only one."""
-        pays_twice = self.is_in_doubt and now.allowance >= 2 * self.amount
-        return self.takes_from_wallet and (now.allowance < self.amount or pays_twice)
+        needed = self._from_wallet(now)
+        pays_twice = self.is_in_doubt and now.allowance >= 2 * needed
+        return bool(needed) and (now.allowance < needed or pays_twice)
 
     def _moved(self, now: Funds, wallet: int = 0, margin: int = 0, pending: int = 0) -> Funds:
         held, cash = now.margin, self.token.cash(margin)
         held = replace(held, cash=Cash(held.cash + cash), free_margin=Cash(held.free_margin + cash))
+        from_safe = min(now.in_safe, max(0, -wallet))
+        now = replace(now, wallet=now.wallet + from_safe, in_safe=now.in_safe - from_safe)
         return replace(now, wallet=now.wallet + wallet, margin=held, pending=now.pending + pending)
 
     async def _checked(self, account: str) -> Funds:
@@ -177,15 +201,21 @@ class TransferTask(Task):
 
     async def _funds(self, account: str) -> Funds:
         contracts, token, acc = self.chain.contracts, self.token, self._acc(account)
+        signer = self.signer
+        taker = account if signer else self.chain.network.router
         reads = [
+            TOKEN.call(token.address, "balanceOf", signer or account),
+            TOKEN.call(token.address, "allowance", signer or account, taker),
             TOKEN.call(token.address, "balanceOf", account),
-            TOKEN.call(token.address, "allowance", account, self.chain.network.router),
             contracts.hub("getUserWithdrawalStatus", account, token.token_id),
             contracts.hub("getPersonalCooldown", account),
         ]
         snapshot = await self.chain.snapshot(accs=[acc], extra=reads)
-        wallet, allowance, pending, cooldown = snapshot.extra
-        return Funds(wallet, allowance, snapshot.accounts[acc], pending["unscaled"], cooldown)
+        wallet, allowance, own, withdrawal, cooldown = snapshot.extra
+        pending, due_at = withdrawal["unscaled"], withdrawal["start"] + cooldown
+        due = pending if due_at <= snapshot.head.time else 0
+        margin, in_safe = snapshot.accounts[acc], own if signer else 0
+        return Funds(wallet, allowance, margin, pending, cooldown, in_safe, due, due_at)
 
     def _state(self, side: Funds) -> Balances:
         return Balances(
@@ -201,6 +231,7 @@ class TransferTask(Task):
             where = "cross" if self.market_id == CROSS else "isolated"
             return {
                 "Your wallet": about(side.wallet * scale, symbol),
+                "Your Safe": about(side.in_safe * scale, symbol),
                 f"On Boros, {where} margin": about(side.margin.equity, symbol),
                 "Being withdrawn": about(side.pending * scale, symbol),
                 "Health (liquidation below 1)": health_text(side.margin.health),
@@ -209,6 +240,7 @@ class TransferTask(Task):
         before, later = texts(now), texts(after or now)
         idle = {
             "On Boros, cross margin": not self.touches_margin,
+            "Your Safe": not now.in_safe,
             "Being withdrawn": not now.pending,
             "Health (liquidation below 1)": not (now.margin.health and self.touches_margin),
         }

@@ -1,0 +1,61 @@
+"""Decides what `setup_agent` leads to: an approval, a guard, an unlocking, or nothing."""
+
+from typing import Literal
+
+from boros_mcp.agent import enrolment, readiness
+from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.wallet.actions.agent_approval import EACH_COMMAND, AlreadySetUp, ApproveAgent, Unlock
+from boros_mcp.wallet.actions.guard.setup import GuardSetup
+from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.task import Task, WalletStep
+
+
+class SetupStep(WalletStep, frozen=True):
+    kind: Literal["setup_agent"] = "setup_agent"
+    days: int
+    force: bool
+    guarded: bool | None = None  # None is whichever the profile has.
+    market_ids: tuple[int, ...] = ()
+
+    async def task(self, profile: Profile, stops: StopReader) -> Task:
+        instead = None if self.force else await _instead_of_a_new_agent(profile, stops)
+        current, has_guard = profile.keystore.identity(), profile.keystore.module() is not None
+        is_guarded = has_guard if self.guarded is None else self.guarded
+        if current and is_guarded != has_guard:
+            kind = "a guarded account" if has_guard else "a plain agent"
+            raise InvalidParams(
+                "guarded",
+                f"this profile has {kind}, whose funds are in another Boros account.",
+                hint="Use another --profile, or first withdraw and call revoke_agent.",
+            )
+        if not is_guarded:
+            if self.market_ids:
+                hint = "Pass guarded=true, or see change_limits for a plain agent's markets."
+                raise InvalidParams("marketIds", "only a guard lists markets.", hint=hint)
+            return instead or ApproveAgent(profile, stops, self.days)
+        # Changing a guard takes the owner's wallet, and not the key.
+        if instead and not (current and (self.guarded or self.market_ids)):
+            return instead
+        return GuardSetup(profile, stops, self.days, self.market_ids, new_key=self.force)
+
+
+async def _instead_of_a_new_agent(profile: Profile, stops: StopReader) -> Task | None:
+    if await enrolment.recover(profile):
+        return Unlock(profile)
+    if not (current := profile.keystore.identity()):
+        return None
+    chain, owner = profile.venue.chain, current.owner
+    if not (approval := await readiness.approval_of(chain, current)).is_approved:
+        return None
+    facts = Facts(agent_address=current.agent, root_address=owner, expiry_date=approval.expiry_time)
+    try:
+        await profile.keystore.key()
+    except BorosError as error:
+        if error.code != "AGENT_LOCKED":
+            raise
+        if not profile.is_for_one_command:
+            return Unlock(profile)
+        facts |= Facts(message=f"{error.message} {EACH_COMMAND}")
+    return AlreadySetUp(stops, owner, facts)
