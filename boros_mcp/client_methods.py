@@ -1,6 +1,7 @@
 """One method for each tool. `make generate` writes this file from their definitions."""
 
 # mypy: disable-error-code="empty-body"
+# ruff: noqa: E501, RUF100
 
 from __future__ import annotations
 

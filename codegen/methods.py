@@ -16,7 +16,7 @@ from boros_mcp.tools.framework.definition import DEFINED
 _HEAD = '''"""One method for each tool. `make generate` writes this file from their definitions."""
 
 # mypy: disable-error-code="empty-body"
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 from __future__ import annotations
 
