@@ -26,7 +26,7 @@ from boros_mcp.rules.caps import capped
 from boros_mcp.rules.kind import Decision
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.rules.view import View
-from boros_mcp.venue.lanes import Lane, in_lane, sparing_reserve
+from boros_mcp.venue.lanes import Claim, claiming, current_claim, way_out
 
 # An opening order's preview can wait for the owner's link, and then for its outcome.
 _DRAFT_SECONDS = 6 * PREVIEW_SECONDS
@@ -123,7 +123,7 @@ class Actor:
             terms=name,
         )
         outcome, refused = None, None
-        with in_lane(Lane.WAY_OUT) if do.way_out else sparing_reserve():
+        with way_out(do.way_out), claiming(_claim(pending)):
             try:
                 outcome = await self._engine.execute(steps, ask)
             except Exception as fault:
@@ -143,7 +143,7 @@ class Actor:
     async def conclude(self, rule: Rule, now: int, wait: float = 0) -> bool:
         """Whether its pending step is now decided. A call that failed is ended for good first."""
         assert rule.pending
-        with suppress(BorosError), sparing_reserve(not rule.pending.way_out):
+        with suppress(BorosError), claiming(_claim(rule.pending)):
             action = self._action(rule)
             # The engine's background asks about a stop order in doubt, at a pace that is cheap.
             if action and not _is_decided(action) and not action.stop:
@@ -241,6 +241,11 @@ def _changed(rule: Rule, change: Change) -> tuple[Rule, list[Message]]:
         if change.finished:
             tell.append(Message(text=f"{named(rule)} has finished. {change.finished}"))
     return rule, tell
+
+
+def _claim(pending: Pending) -> Claim:
+    """A way out has its pass's claim, which is the reserve only if somebody asked for the pass."""
+    return current_claim() if pending.way_out else Claim.ROUTINE
 
 
 def _is_decided(action: Action) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.rules.acting import Actor
 from boros_mcp.rules.runner import Runner
+from boros_mcp.venue.api.budget import WINDOW_SECONDS
+from boros_mcp.venue.lanes import Claim, claiming
 from boros_mcp.venue.stream import Stream
 
 POLL_SECONDS = 2.0
@@ -44,6 +47,7 @@ class Duty:
         self._stays = self._signs = False
         self._key_tried_at = -_KEY_RETRY_SECONDS
         self._passed_at = time.monotonic()
+        self._kept_at = -math.inf
 
     def start(self, *, stays: bool) -> None:
         """`stays` is for a process that does not end with a chat."""
@@ -101,7 +105,8 @@ class Duty:
         if not (self.lease.is_held and (is_due or is_wanted)):
             return False
         seen = self._runner.view
-        has_more = await self._runner.make_pass()
+        with claiming(Claim.PROTECTING):
+            has_more = await self._runner.make_pass()
         if is_wanted:
             self._stream.follow(owner, self._runner.watched)
         # Beside the rules and never ahead of them, since it may have to ask Boros's API.
@@ -121,6 +126,9 @@ class Duty:
         needs_key = any(rule.signs for rule in rules)
         notifies = settings.notify is not None
         is_wanted = bool(rules) or notifies
+        if needs_key and time.monotonic() - self._kept_at >= WINDOW_SECONDS / 2:
+            self._kept_at = time.monotonic()
+            self._profile.venue.api.budget.keep_for_rules()
         is_retry_due = time.monotonic() - self._key_tried_at >= _KEY_RETRY_SECONDS
         if is_retry_due and (needs_key or (self._stays and keystore.path.exists())):
             self._key_tried_at = time.monotonic()

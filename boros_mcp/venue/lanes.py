@@ -15,6 +15,14 @@ class Lane(Enum):
     READING = auto()  # It signs nothing, so it may wait a moment to share a request.
 
 
+class Claim(Enum):
+    """On Boros's compute units. A rule that acts unasked never gets the reserve."""
+
+    ASKED = auto()
+    PROTECTING = auto()  # It may use the units that are kept for rules.
+    ROUTINE = auto()
+
+
 @dataclass(eq=False)
 class Errand:
     lane: Lane
@@ -22,7 +30,7 @@ class Errand:
 
 
 _current: ContextVar[Errand | None] = ContextVar("errand", default=None)
-_spares_reserve: ContextVar[bool] = ContextVar("spares reserve", default=False)
+_claim: ContextVar[Claim] = ContextVar("claim", default=Claim.ASKED)
 _under_way: set[Errand] = set()
 
 
@@ -49,17 +57,16 @@ def way_out(applies: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def sparing_reserve(applies: bool = True) -> Iterator[None]:
-    """For routine work, whose cancels and closes must leave the budget's reserve to real need."""
-    token = _spares_reserve.set(applies)
+def claiming(claim: Claim) -> Iterator[None]:
+    token = _claim.set(claim)
     try:
         yield
     finally:
-        _spares_reserve.reset(token)
+        _claim.reset(token)
 
 
-def spares_reserve() -> bool:
-    return _spares_reserve.get()
+def current_claim() -> Claim:
+    return _claim.get()
 
 
 def errand() -> Errand:

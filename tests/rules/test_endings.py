@@ -78,21 +78,31 @@ async def test_a_rule_whose_end_passed_during_sleep_does_not_act(runner, sandbox
     assert (runner.rule(rule_id).status, await sandbox.position(1)) == ("expired", 0)
 
 
-async def test_routine_steps_leave_the_reserve_to_the_ways_out(connect, by_hand, sandbox):
+async def test_rules_leave_the_reserve_to_the_owner_and_reads_leave_some_to_rules(
+    connect, by_hand, sandbox
+):
     client = await connect(BOROS_CU_PER_MINUTE=200)
     runner = await by_hand(client)
-    await client.call("place_order", ORDER | {"size": "3"})
-    rule_id = await runner.add(Buyer(closes=True))
+    budget, tick = runner.app.venue.api.budget, runner.app.rules.duty._tick
+    await client.call("place_order", ORDER | {"size": "9"})
+    await runner.add(Buyer(mark_above=to_raw("0.5")))
+    await tick()
     with pytest.raises(RateLimited):
         for _ in range(200):
-            await runner.app.venue.api.budget.take(1)
+            await budget.take(1)
     spent = sandbox.compute_units
+    routine = await runner.add(Buyer(closes=True))
+    closers = [Buyer(closes=True, way_out=True, most=n * WAD) for n in range(1, 7)]
+    protective = [await runner.add(each) for each in closers]
 
-    await runner.run()
+    while await tick():
+        pass
 
-    rule = runner.rule(rule_id)
-    assert (rule.status, rule.last.error.code) == ("active", "RATE_LIMITED")
-    assert (sandbox.compute_units, await sandbox.position(1)) == (spent, 3)
-    protective = await runner.add(Buyer(closes=True, way_out=True))
-    await runner.run()
-    assert runner.rule(protective).filled(1).size == -WAD
+    closed = [rule for rule in map(runner.rule, protective) if rule.filled(1).size == -WAD]
+    assert len(closed) == 4 and sandbox.compute_units - spent == 20
+    assert (runner.rule(routine).status, runner.rule(routine).last.error.code) == (
+        "active",
+        "RATE_LIMITED",
+    )
+    await client.call("close_position", {"marketId": 1, "side": "long", "mode": "execute"})
+    assert await sandbox.position(1) == 0

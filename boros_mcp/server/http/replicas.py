@@ -118,6 +118,9 @@ class RedisBudget:
         await self._spend(self._share, _UNCHECKED, min(seconds, WINDOW_SECONDS))
         await self._own.block(seconds)
 
+    def keep_for_rules(self) -> None:
+        self._own.keep_for_rules()
+
     async def _spend(self, units: int, share: int, seconds: float) -> float:
         arguments = (units, share, int(seconds * 1000), _WINDOW_MS, secrets.token_hex(8))
         return await self._shared.ask(lambda: self._script([f"{_PREFIX}:units"], arguments)) / 1000

@@ -79,3 +79,6 @@ class FairBudget:
 
     async def block(self, seconds: float) -> None:
         await self._budget.block(seconds)
+
+    def keep_for_rules(self) -> None:
+        self._budget.keep_for_rules()

@@ -5,17 +5,20 @@ import math
 import sqlite3
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.database import Database, Format
-from boros_mcp.venue.lanes import spares_reserve
+from boros_mcp.venue.lanes import Claim, current_claim
 
 WINDOW_SECONDS = 60
 REJOIN_SECONDS = 1.0
 _MOST_UNSHARED = 1000
 _RESERVE = 40
+# While rules may trade, these parts of the ordinary minute and week wait for steps that protect.
+_KEPT_OF_MINUTE, _KEPT_OF_WEEK = 8, 40
 _HOUR = 3600
 _WEEK_HOURS = 168
 # Boros's week holds 2,000 minutes' worth, and once it is spent the relay takes no cancel either.
@@ -26,8 +29,9 @@ _CREATE = (
     "CREATE INDEX IF NOT EXISTS spent_v1_until ON spent_v1 (until, units)",
     "CREATE TABLE IF NOT EXISTS week_v1 (hour INTEGER PRIMARY KEY, units INTEGER)",
 )
+_CREATE_KEPT = ("CREATE TABLE IF NOT EXISTS kept_v1 (until REAL)",)
 # The wait is short, because the whole process waits with it.
-_FORMAT = Format([_CREATE], "OFF", on_damage="discard", wait_seconds=0.25)
+_FORMAT = Format([_CREATE, _CREATE_KEPT], "OFF", on_damage="discard", wait_seconds=0.25)
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +70,9 @@ class Budget(Protocol):
     async def block(self, seconds: float) -> None:
         """Refuses ordinary units for a while, after Boros has answered 429."""
 
+    def keep_for_rules(self) -> None:
+        """For the next minute, holds some ordinary units back for rules that protect."""
+
 
 class _Entry(NamedTuple):
     until: float
@@ -86,11 +93,16 @@ class LocalBudget:
 
     async def take(self, units: int, *, urgent: bool = False) -> None:
         entry = _Entry(time.time() + WINDOW_SECONDS, units, units)
-        self._count(entry, checked=not urgent or spares_reserve())
+        self._count(entry, checked=not urgent or current_claim() is not Claim.ASKED)
 
     async def block(self, seconds: float) -> None:
         until = time.time() + min(seconds, WINDOW_SECONDS)
         self._count(_Entry(until, self._share, charged=0), checked=False)
+
+    def keep_for_rules(self) -> None:
+        with suppress(OSError, sqlite3.Error), (self._shared or self._own).transaction() as db:
+            db.execute("DELETE FROM kept_v1")
+            db.execute("INSERT INTO kept_v1 VALUES (?)", (time.time() + WINDOW_SECONDS,))
 
     def _count(self, entry: _Entry, *, checked: bool) -> None:
         """A locked, full or read-only disk must not stop a cancel, nor end the sharing for good."""
@@ -116,19 +128,25 @@ class LocalBudget:
             stale = "DELETE FROM spent_v1 WHERE until <= ? OR until > ?"
             db.execute(stale, (now, now + WINDOW_SECONDS + 1))
             used = db.execute("SELECT total(units) FROM spent_v1").fetchone()[0]
-            if checked and used and (excess := used + entry.units - self._share) > 0:
+            is_kept = "SELECT 1 FROM kept_v1 WHERE until - ? BETWEEN 0 AND ?"
+            keeps = current_claim() is not Claim.PROTECTING and bool(
+                db.execute(is_kept, (now, WINDOW_SECONDS + 1)).fetchone()
+            )
+            share = self._share - keeps * (self._share // _KEPT_OF_MINUTE)
+            if checked and used and (excess := used + entry.units - share) > 0:
                 for until, freed in db.execute("SELECT * FROM spent_v1 ORDER BY until").fetchall():
                     if (excess := excess - freed) <= 0:
                         raise RateLimited(until - now)
                 raise RateLimited(WINDOW_SECONDS)
             db.execute("INSERT INTO spent_v1 VALUES (?, ?)", (entry.until, entry.units))
-            self._record_week(db, now, entry.charged, checked)
+            week = self._week_share - keeps * (self._week_share // _KEPT_OF_WEEK)
+            self._record_week(db, now, entry.charged, week if checked else math.inf)
 
-    def _record_week(self, db: sqlite3.Connection, now: float, units: int, checked: bool) -> None:
+    def _record_week(self, db: sqlite3.Connection, now: float, units: int, share: float) -> None:
         hour = int(now // _HOUR)
         db.execute("DELETE FROM week_v1 WHERE hour < ? OR hour > ?", (hour - _WEEK_HOURS, hour))
         used, oldest = db.execute("SELECT total(units), min(hour) FROM week_v1").fetchone()
-        if checked and used and used + units > self._week_share:
+        if used and used + units > share:
             raise RateLimited((oldest + _WEEK_HOURS + 1) * _HOUR - now)
         db.execute(
             "INSERT INTO week_v1 VALUES (?, ?) ON CONFLICT (hour) DO UPDATE SET units = units + ?",
