@@ -74,7 +74,7 @@ class GuardedSoak(Soak):
 
         async def shut_guard():
             self._is_guard_changed = True
-            await sandbox.change_guard(self.random.choice(MARKETS), cap=1)
+            await sandbox.safe.execute(sandbox.guard.set_limits([]))
 
         return {
             "reply lost": lambda: sequencer.lose_reply(times),
