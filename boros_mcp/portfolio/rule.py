@@ -113,7 +113,7 @@ class Rule(Record, frozen=True):
     kind: str
     owner: str
     agent: str | None  # Its revocation ends the rule. A renewal hands the rule on.
-    block: int  # One that shows this agent's approval.
+    block: int  # One that shows this agent's approval, and the rule's latest order.
     terms: Json
     state: Json
     starts_at: int

@@ -32,7 +32,7 @@ from boros_mcp.venue.lanes import Claim, claiming, current_claim, way_out
 _DRAFT_SECONDS = 6 * PREVIEW_SECONDS
 _FAULTS_THAT_PASS = ("AGENT_LOCKED", "EXECUTION_REVERTED", "NOT_EXECUTED")
 _LONGEST_PAUSE_SECONDS = 300
-_LONGEST_WAY_OUT_PAUSE_SECONDS = 30
+LONGEST_WAY_OUT_PAUSE_SECONDS = 30
 _FAILURES_BEFORE_TELLING = 6
 _BEYOND_LIMITS = "See get_limits. Wait for a daily budget, or have the owner use change_limits."
 
@@ -203,7 +203,7 @@ class Actor:
         is_tolerated = error.code in pending.tolerates
         if rule.status == "active" and not (is_tolerated or _may_pass(error, rule.failures)):
             return self.pause(rule, now, error)
-        longest = _LONGEST_WAY_OUT_PAUSE_SECONDS if pending.way_out else _LONGEST_PAUSE_SECONDS
+        longest = LONGEST_WAY_OUT_PAUSE_SECONDS if pending.way_out else _LONGEST_PAUSE_SECONDS
         asked = error.details.get("retryAfterSeconds")
         pause = max(2 ** min(rule.failures, 9) - 2, asked if isinstance(asked, int) else 0)
         tell = []

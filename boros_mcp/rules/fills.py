@@ -46,7 +46,8 @@ def with_action(rule: Rule, pending: Pending, action: Action) -> Rule:
             )
             for order_id, rest in leg.resting.items()
         )
-        rule = rule.changed(orders=(*rule.orders, *placed))
+        # A node that lags would show the fill's position as missing.
+        rule = rule.changed(orders=(*rule.orders, *placed), block=max(rule.block, proof.block))
     return rule.changed(used=rule.used.plus(Totals(cash=pending.most.cash)))
 
 
@@ -145,7 +146,7 @@ def _with_stops_seen(rule: Rule, view: View) -> Rule:
         # A renewal has the new agent sign the same stop again, under another id.
         heirs = (e for e in known if e.order_id not in own and e.state != "void")
         if heir := next((each for each in heirs if _is_alike(stop, each)), None):
-            return stop.changed(order_id=heir.order_id, state="live")
+            return stop.changed(order_id=heir.order_id, size=heir.size, state="live")
         return stop.changed(state=state)
 
     stops = tuple(map(seen, rule.stops))
@@ -153,5 +154,7 @@ def _with_stops_seen(rule: Rule, view: View) -> Rule:
 
 
 def _is_alike(stop: OwnStop, other: KnownStop) -> bool:
-    is_same = (stop.market_id, stop.kind, stop.size) == (other.market_id, other.kind, other.size)
+    is_cut = bool(stop.size and other.size and other.size < stop.size)
+    is_same = (stop.market_id, stop.kind) == (other.market_id, other.kind)
+    is_same &= is_cut or stop.size == other.size
     return is_same and abs(stop.trigger - (other.trigger or 0)) <= _TRIGGER_ROUNDING

@@ -13,7 +13,7 @@ from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.rules import fills
-from boros_mcp.rules.acting import Actor, named, problem_of
+from boros_mcp.rules.acting import LONGEST_WAY_OUT_PAUSE_SECONDS, Actor, named, problem_of
 from boros_mcp.rules.kind import Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.rules.view import View, Viewer, Wants
@@ -142,7 +142,10 @@ class Runner:
         return view, view is not old
 
     def _may_act(self, rule: Rule, do: Do, view: View) -> bool:
-        return self._now(view) >= rule.not_before and (do.way_out or not self._unseen_since)
+        due = rule.not_before
+        if do.way_out and rule.last:  # The long wait after a routine step's failure is not its own.
+            due = min(due, rule.last.at + LONGEST_WAY_OUT_PAUSE_SECONDS)
+        return self._now(view) >= due and (do.way_out or not self._unseen_since)
 
     def _now(self, view: View) -> int:
         """While the chain's clock stands still, waits after a failure run on this computer's."""
