@@ -810,6 +810,9 @@ class ToolMethods:
         margin_mode: Literal["cross", "isolated"] = "cross",
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
+        stop_loss_apr: Number | None = None,
+        take_profit_apr: Number | None = None,
+        trailing_stop: bool = False,
         size: Number,
         order_type: Literal["market", "limit"],
         acknowledge_high_rate: bool = False,
@@ -820,13 +823,16 @@ class ToolMethods:
         By default it only previews: run the previewId with confirm_action. To reduce a
         position, use close_position. Isolated margin needs a cash_transfer first:
         simulate_place_order gives marginRequired. If the status is "unknown", the order may
-        still land: do not place it again, call get_action.
+        still land: do not place it again, call get_action. With stopLossApr or takeProfitApr,
+        tell the owner rule.runner.
 
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         margin_mode: Left out: isolated where cross is barred
         client_order_id: The same id never runs twice; use a new one for each new action
+        stop_loss_apr: Armed for what fills. Long: below entry
+        trailing_stop: The stop-loss follows gains at its distance
         size: YU (units of the collateral): '0.5'; or dollars: '$5k'
         acknowledge_high_rate: Ignored: never lifts a limit
         market: Instead of marketId: words, 'ETH Binance March'

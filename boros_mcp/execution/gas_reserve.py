@@ -16,7 +16,7 @@ from boros_mcp.store.journal import Journal
 CENT = WAD // 100
 # A relayed order takes about a cent of gas, and each further order in the same call less.
 PER_CALL, _PER_ORDER = 3 * CENT, CENT
-_PER_EXIT = 10 * CENT  # Gas is dearest when everyone wants out.
+PER_EXIT = 10 * CENT  # Gas is dearest when everyone wants out.
 _TOP_UP = "Add to it with pay_gas, or from the wallet with vault_pay_treasury."
 
 
@@ -96,7 +96,7 @@ def gas_need(simulation: Simulation, assessment: Assessment) -> GasNeed:
         for step in plan.steps
         for market_id, share in before.held.amms.items()
     )
-    reserve = Usd(reserve_for(after) - _PER_EXIT * pools_left)
+    reserve = Usd(reserve_for(after) - PER_EXIT * pools_left)
     # Orders that still rest keep the reserve as it was, although the position has been closed.
     ends_position = len(after.held.positions()) < len(before.held.positions())
     is_exit = exposure.reduces_risk and (ends_position or reserve < reserve_for(before))
@@ -113,4 +113,4 @@ def reserve_for(picture: Picture) -> Usd:
     ]
     cancels = sum(bool(position.orders) for position in live)
     stops = len(live) if picture.stops is None else len(picture.stops)
-    return Usd(_PER_EXIT * (len(live) + cancels + stops + len(held.amms)))
+    return Usd(PER_EXIT * (len(live) + cancels + stops + len(held.amms)))

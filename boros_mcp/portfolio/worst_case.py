@@ -140,9 +140,18 @@ def if_filled(picture: Picture, only: Collection[Book] | None = None) -> list[Fi
 
 def _after_fills(picture: Picture, book: Book, side: Side) -> tuple[Size, Rate | None]:
     """The signed position and its liquidation rate, with each order filled at its own rate."""
-    account, position = picture.held.accounts[book[0]], picture.position(*book)
-    market = as_charged(picture.held.markets[book[1]], position)
+    position = picture.position(*book)
     fills = [(Size(side.sign * o.size), o.rate) for o in position.orders if o.side is side]
+    size = Size(position.size + sum(size for size, _ in fills))
+    return size, liquidation_after(picture, book, fills)
+
+
+def liquidation_after(picture: Picture, book: Book, fills: list[tuple[Size, Rate]]) -> Rate | None:
+    """The liquidation rate once these signed sizes have filled at these rates."""
+    if not (account := picture.held.accounts.get(book[0])):
+        return None
+    position = picture.position(*book)
+    market = as_charged(picture.held.markets[book[1]], position)
     size = Size(position.size + sum(size for size, _ in fills))
     after = replace(
         position,
@@ -152,7 +161,7 @@ def _after_fills(picture: Picture, book: Book, side: Side) -> tuple[Size, Rate |
     )
     cash = Cash(account.cash - sum(market.value(*fill) for fill in fills))
     filled = replace(account, cash=cash, positions={**account.positions, book[1]: after})
-    return size, liquidation_rate(filled, market)
+    return liquidation_rate(filled, market)
 
 
 def _reach(picture: Picture, book: Book) -> Reach:

@@ -4,10 +4,12 @@ from typing import Any
 
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.rules.alert import Alert
+from boros_mcp.rules.bracket import Bracket
 from boros_mcp.rules.kind import Kind
 
 _ALL: list[type[Kind[Any]]] = [
     Alert,
+    Bracket,
 ]
 KINDS = {kind.name: kind for kind in _ALL}
 

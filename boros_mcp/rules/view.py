@@ -107,8 +107,10 @@ class View:
         return self.picture.held.token_symbols.get(token_id, f"token {token_id}")
 
     def acc(self, market_id: int, cross: bool | None = None) -> MarketAcc:
-        """With `cross` None, cross margin wherever the market allows it."""
-        market = self.market(market_id)
+        """With `cross` None, cross margin wherever the market and the guard allow it."""
+        market, guard = self.market(market_id), self.picture.guard
+        if cross is None and guard and (limit := guard.limit(market_id)):
+            cross = limit.cross
         isolated = market.isolated_only if cross is None else not cross
         return MarketAcc.of(self.owner, market.token_id, market_id if isolated else CROSS)
 

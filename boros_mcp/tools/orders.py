@@ -10,6 +10,7 @@ from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
+from boros_mcp.tools.brackets import Bracketed, run_bracketed
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
@@ -67,7 +68,7 @@ class _Terms(Params):
         )
 
 
-class PlaceOrder(Repeatable, InMarginAccount, _Terms):
+class PlaceOrder(Bracketed, Repeatable, InMarginAccount, _Terms):
     mode: Mode = "simulate"
     size: SizeParam
     order_type: OrderType
@@ -86,9 +87,11 @@ async def place_order(app: App, args: PlaceOrder) -> Trade:
     By default it only previews: run the previewId with confirm_action. To reduce a position,
     use close_position. Isolated margin needs a cash_transfer first: simulate_place_order gives
     marginRequired. If the status is "unknown", the order may still land: do not place it
-    again, call get_action.
+    again, call get_action. With stopLossApr or takeProfitApr, tell the owner rule.runner.
     """
     order = replace(args.order(args.order_type, args.side), cross=args.cross)
+    if args.has_bracket:
+        return await run_bracketed(app, args, *await app.amounts.sized(order, args.size))
     return await run(app, args, lambda: app.amounts.sized(order, args.size))
 
 

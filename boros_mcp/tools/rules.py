@@ -13,6 +13,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.text import clean
 from boros_mcp.protocol.units import DAY
 from boros_mcp.rules.alert import Alert, Figure, Level
+from boros_mcp.rules.bracket import Bracket
 from boros_mcp.rules.service import Made, Wish
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
@@ -40,6 +41,8 @@ def new_rule(app: App, rule: Rule) -> NewRule:
     shown = NewRule.of_new(rule, app.rules.duty.lease)
     if not shown.runs_after_this_chat and (rule.is_live or rule.status == "draft"):
         warn("Nothing will run this rule after this chat. Tell the owner what rule.runner says.")
+    if rule.kind == Bracket.name and rule.last and (error := rule.last.error) and rule.is_live:
+        warn(f"The order went through, but its bracket is not fully armed. {error.message}")
     return shown
 
 

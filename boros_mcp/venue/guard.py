@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from boros_mcp.protocol.guard import Guard, GuardStatus
+from boros_mcp.protocol.guard import Guard, GuardLimit, GuardStatus
 from boros_mcp.protocol.guard_risk import Corridor
 from boros_mcp.protocol.signing import AgentIdentity
 from boros_mcp.protocol.state import MarketState
@@ -24,6 +24,17 @@ class Guarded:
 
     def corridor(self, market_id: int) -> Corridor:
         return Corridor.of(self.status.markets[market_id].limit, self.markets[market_id].tick_step)
+
+    def limit(self, market_id: int) -> GuardLimit | None:
+        return self.status.markets[market_id].limit if market_id in self.markets else None
+
+    def lets_trade(self, market_id: int, cross: bool) -> bool:
+        return bool((limit := self.limit(market_id)) and limit.cross == cross)
+
+    def lets_close(self, market_id: int, cross: bool, rate: int) -> bool:
+        if not self.lets_trade(market_id, cross):
+            return False
+        return (corridor := self.corridor(market_id)).close_low < rate < corridor.close_high
 
 
 class GuardReader:

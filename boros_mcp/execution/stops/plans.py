@@ -11,7 +11,7 @@ from boros_mcp.execution.no_position import no_position
 from boros_mcp.execution.outcomes import RestingClose
 from boros_mcp.execution.records import Json, Request
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
-from boros_mcp.protocol.ids import Side, TimeInForce, order_side, pack_account, to_hex
+from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, order_side, pack_account, to_hex
 from boros_mcp.protocol.margin import liquidation_rates
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.reverts import Revert
@@ -21,6 +21,7 @@ from boros_mcp.protocol.ticks import MAX_TICK, limit_tick, tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, amount_text, percent_text, to_wad
 from boros_mcp.venue.api.kinds import kind_of_symbol
 from boros_mcp.venue.api.stops import Stop
+from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.holdings import Holdings
 
 _TRIGGER_STEP = 10**12
@@ -115,14 +116,14 @@ def take_profit_for(close: RestingClose) -> StopRequest:
     return StopRequest(
         market_id=close.market_id,
         kind=OrderType.TAKE_PROFIT,
-        trigger=_rounded(close.limit_apr),
+        trigger=rounded_trigger(close.limit_apr),
         size=close.size,
         cross=close.acc.is_cross,
         side=order_side(close.order_id),
     )
 
 
-def _rounded(trigger: int) -> Rate:
+def rounded_trigger(trigger: int) -> Rate:
     return Rate((trigger + _TRIGGER_STEP // 2) // _TRIGGER_STEP * _TRIGGER_STEP)
 
 
@@ -193,6 +194,24 @@ def plan_stop(
     return StopPlan(kind, trigger, side, request.size, account, market, entry, liquidation)
 
 
+def require_in_corridor(
+    guard: Guarded | None, market_id: int, acc: MarketAcc, trigger: Rate, field: str = "stopApr"
+) -> None:
+    """On a guarded account, a stop can fire only where the guard lets its close through."""
+    if guard and not guard.lets_close(market_id, acc.is_cross, trigger):
+        reason = "the guard does not let the key trade this market under that margin mode"
+        if guard.lets_trade(market_id, acc.is_cross):
+            corridor = guard.corridor(market_id)
+            low, high = map(percent_text, (corridor.close_low, corridor.close_high))
+            reason = f"the guard lets a position be closed only between {low} and {high}"
+        raise BorosError(
+            "GUARD_REFUSED",
+            f"{field}: a stop at {percent_text(trigger)} could not fire, because {reason}.",
+            hint="Choose a nearer trigger, or have the owner change the guard: setup_agent with "
+            "marketIds.",
+        )
+
+
 def terms_of(plan: StopPlan, held: Holdings) -> StopTerms:
     market, size, liquidation = plan.market, plan.closed_size, plan.liquidation
     symbol = held.names[market.market_id].symbol
@@ -227,7 +246,7 @@ def trigger_for(
             hint="Try again in some seconds, or give stopApr.",
         )
     move = pnl * WAD * YEAR // (size * market.time_to_maturity)
-    return _rounded(entry + move if above else entry - move)
+    return rounded_trigger(entry + move if above else entry - move)
 
 
 def check_proposal(plan: StopPlan, order: StopOrder, now: int) -> None:

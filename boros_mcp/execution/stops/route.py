@@ -88,7 +88,7 @@ class StopRoute:
     ) -> Proposal[StopDraft]:
         (step,) = steps
         refuse_stops(self._signer.identity())
-        drafting = partial(self._draft, step, self._signer.identity())
+        drafting = partial(self._draft, step, self._signer.identity(), request.by == "rule")
         draft = await (drafting() if to_run else self.attempt((), drafting))
         (require_approved if to_run else warn_if_lapsed)(draft.agent_expiry, draft.now)
         pinned = request.model_copy(update={"steps": plans.stored_steps(draft.step)})
@@ -111,7 +111,8 @@ class StopRoute:
         self, request: Request, preview: Preview | None, proposal: Proposal[StopDraft] | None
     ) -> Action | None:
         """A stop order answers its request for as long as it is live, or may be."""
-        if not (proposal and (plan := proposal.draft.plan)):
+        # Two brackets can need the same stop order, each for its own fills.
+        if request.by == "rule" or not (proposal and (plan := proposal.draft.plan)):
             return None
         agent = self._signer.identity().agent
         for earlier in self._log.actions.placings(_SEARCHED_PLACINGS):
@@ -185,7 +186,10 @@ class StopRoute:
         await sender.compare(listed)
         return earlier
 
-    async def _draft(self, request: StopStep, identity: AgentIdentity) -> StopDraft:
+    async def _draft(
+        self, request: StopStep, identity: AgentIdentity, is_unread: bool
+    ) -> StopDraft:
+        """Figures and warnings that nobody will read are not worth compute units."""
         owner = identity.owner
         expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
         read_agent = partial(self._venue.chain.snapshot, extra=[expiry])
@@ -204,11 +208,12 @@ class StopRoute:
             except BorosError:
                 self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
                 raise
+        none: dict[tuple[bytes, int, int], Rate] = {}
         state, held, entries, _ = await asyncio.gather(
             read_agent(),
             self._venue.holdings.read(owner, market_ids=[request.market_id]),
-            self._entries(owner),
-            self._check_gas(owner),
+            asyncio.sleep(0, none) if is_unread else self._entries(owner),
+            asyncio.sleep(0) if is_unread else self._check_gas(owner),
         )
         account, market = plans.find_position(request, held)
         entry = entries.get(

@@ -1,0 +1,56 @@
+"""The stop-loss and take-profit that place_order can carry."""
+
+from pydantic import Field
+
+from boros_mcp.execution.steps.order import Order
+from boros_mcp.protocol import units
+from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.rules import bracket_checks
+from boros_mcp.rules.bracket import Bracket
+from boros_mcp.rules.service import LONGEST_SECONDS, Wish
+from boros_mcp.rules.view import Wants
+from boros_mcp.tools.framework.params import Rate
+from boros_mcp.tools.results.actions import Trade
+from boros_mcp.tools.rules import run_with_rule
+from boros_mcp.tools.writes import Write
+from boros_mcp.venue.api import indexer
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.wiring import App
+
+
+class Bracketed(Write):
+    stop_loss_apr: Rate | None = Field(None, description="Armed for what fills. Long: below entry")
+    take_profit_apr: Rate | None = None
+    trailing_stop: bool = Field(False, description="The stop-loss follows gains at its distance")
+
+    @property
+    def has_bracket(self) -> bool:
+        if self.trailing_stop and self.stop_loss_apr is None:
+            hint = "Give stopLossApr, whose distance from the entry it keeps."
+            raise InvalidParams("trailingStop", "it needs a stop-loss to start from.", hint=hint)
+        return (self.stop_loss_apr, self.take_profit_apr) != (None, None)
+
+
+async def run_bracketed(app: App, args: Bracketed, order: Order) -> Trade:
+    owner, loss, sign = app.owner(), args.stop_loss_apr, order.side.sign
+    view = await app.rules.viewer.read(owner, Wants(markets=[order.market_id]))
+    rates = (view.market(order.market_id).mark, order.limit_rate)
+    entry = units.Rate(sign * min(sign * rate for rate in rates if rate is not None))
+    bracket = Bracket(
+        market_id=order.market_id,
+        side=order.side,
+        size=order.size or units.Size(0),
+        cross=view.acc(order.market_id, order.cross).is_cross,
+        stop_loss=loss,
+        take_profit=args.take_profit_apr,
+        trail=units.Rate(abs(entry - loss)) if args.trailing_stop and loss is not None else None,
+        is_guarded=view.picture.guard is not None,
+    )
+
+    async def checked() -> list[Order]:
+        """A retry gets its first outcome, whatever the market has done since."""
+        asking = None if bracket.is_guarded else indexer.gas_balance(app.venue.api, owner)
+        bracket_checks.check(bracket, view, entry, await if_available(asking) if asking else None)
+        return [order]
+
+    return await run_with_rule(app, args, checked, Wish(bracket, LONGEST_SECONDS))

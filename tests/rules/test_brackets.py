@@ -1,0 +1,226 @@
+"""place_order with a stop-loss and a take-profit, which Boros holds."""
+
+from decimal import Decimal
+
+import pytest
+
+from boros_mcp.protocol.units import WAD
+from boros_mcp.sandbox.api.stop_book import StopBook
+from tests.support.trading import close, limit, market, preview_id
+from tests.wallet.helpers import done
+
+BOTH = {"stopLossApr": 0.07, "takeProfitApr": 0.09}
+
+
+def at_boros(sandbox):
+    """Kind, trigger and size of each stop order that waits there."""
+    stops = sandbox.ctx.state(StopBook).orders.values()
+    return sorted(
+        (stop.kind.word, round(stop.trigger / WAD, 4), stop.terms.size / WAD)
+        for stop in stops
+        if stop.status.is_active
+    )
+
+
+async def top_bid(client, sandbox, size="4", **bracket):
+    """A bracketed bid that is the first to fill."""
+    rate = ((await sandbox.market(1)).bids[0].rate + WAD // 10_000 * 2) / WAD
+    order = limit(size, round(rate, 6), timeInForce="ALO", **bracket)
+    return (await client.call("place_order", order))["rule"]["ruleId"]
+
+
+async def test_a_one_shot_command_arms_both_and_they_work_with_nothing_running(cli, sandbox):
+    order = "place-order --market-id 1 --side long --size 4 --order-type market --yes --json"
+    run = await cli(*order.split(), "--stop-loss-apr", "0.07", "--take-profit-apr", "0.09")
+
+    rule = run.json["data"]["rule"]
+    assert len(rule["stopOrderIds"]) == 2
+    assert rule["runner"].startswith("Nothing runs the rules now.")
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 4), ("take_profit", 0.09, 4)]
+    await sandbox.move_rate(1, "0.091")
+    await sandbox.move_rate(1, "0.069")
+    assert await sandbox.position(1) == 0
+
+
+async def test_it_is_armed_in_parts_and_a_fired_stop_cancels_the_rest(client, runner, sandbox):
+    await client.call("place_order", market("3"))
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    assert at_boros(sandbox) == []
+
+    for filled in (1, 2):
+        await sandbox.taker.order(1, "short", "1")
+        await runner.run()
+        assert at_boros(sandbox) == [("stop_loss", 0.07, filled), ("take_profit", 0.09, filled)]
+    await sandbox.move_rate(1, "0.091")
+    await runner.run()
+
+    assert await sandbox.position(1) == 3
+    assert (at_boros(sandbox), await sandbox.open_orders(1)) == ([], [])
+    assert runner.rule(rule_id).status == "finished"
+    assert "take-profit at 9% has fired" in runner.events("rule")[-1].text
+
+
+async def test_what_fills_after_a_stop_has_fired_unwatched_is_protected(client, runner, sandbox):
+    await top_bid(client, sandbox, **BOTH)
+    await sandbox.taker.order(1, "short", "1")
+    await runner.run()
+    await sandbox.move_rate(1, "0.091")
+    await sandbox.move_rate(1, "0.075")
+    assert await sandbox.position(1) == 3
+
+    await runner.run()
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 3), ("take_profit", 0.09, 3)]
+
+
+async def test_two_alike_brackets_each_have_a_stop(client, runner, sandbox):
+    for _ in range(2):
+        preview = await preview_id(client, "place_order", market("2", stopLossApr=0.07))
+        await client.call("confirm_action", preview)
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 2)] * 2
+
+
+async def test_a_retry_makes_no_second_bracket(client, runner, sandbox):
+    first, again = [await client.call("place_order", market("2", **BOTH)) for _ in range(2)]
+    assert (again["duplicate"], again["rule"]["ruleId"]) == (True, first["rule"]["ruleId"])
+    assert (await sandbox.position(1), len(at_boros(sandbox))) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "way_out", [("close_position", close()), ("place_order", market("3", "short"))]
+)
+async def test_a_close_or_a_flip_ends_it(client, runner, sandbox, way_out):
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    await sandbox.taker.order(1, "short", "1")
+    await runner.run()
+    await sandbox.maker.order(1, "long", "5", "0.08")
+
+    await client.call(*way_out)
+    await runner.run()
+
+    assert runner.rule(rule_id).status == "finished"
+    assert (at_boros(sandbox), await sandbox.open_orders(1)) == ([], [])
+
+
+async def test_a_stop_that_the_owner_cancels_stays_cancelled(client, runner, sandbox):
+    placed = await client.call("place_order", market("2", **BOTH))
+    await client.call("cancel_stop_orders", {"orderIds": placed["rule"]["stopOrderIds"][:1]})
+    await runner.run()
+    await sandbox.move_rate(1, "0.069")
+    await runner.through(hours=0.1, step_hours=0.05)
+
+    assert (await sandbox.position(1), at_boros(sandbox)) == (2, [("take_profit", 0.09, 2)])
+    assert "is not placed again" in runner.events("rule")[-1].text
+
+
+async def test_a_fill_beyond_the_stop_is_closed_and_the_older_position_stays(
+    client, runner, sandbox
+):
+    await client.call("place_order", market("3"))
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    await sandbox.move_rate(1, "0.068")
+    assert await sandbox.position(1) == 7
+
+    await runner.run()
+
+    assert (await sandbox.position(1), at_boros(sandbox)) == (3, [])
+    assert runner.rule(rule_id).status == "finished"
+
+
+async def test_the_runner_closes_where_boros_does_not_fire(client, runner, sandbox):
+    rule_id = (await client.call("place_order", market("2", **BOTH)))["rule"]["ruleId"]
+    await sandbox.set_gas_balance(0)
+    await sandbox.move_rate(1, "0.069")
+    await runner.run()
+    assert await sandbox.position(1) == 2
+
+    await runner.through(hours=0.1, step_hours=0.05)
+
+    assert (await sandbox.position(1), at_boros(sandbox)) == (0, [])
+    assert runner.rule(rule_id).status == "finished"
+
+
+async def test_a_trailing_stop_is_never_missing_and_moves_at_a_pace(client, runner, sandbox):
+    await client.call("place_order", market("2", "short", stopLossApr=0.09, trailingStop=True))
+    standing = []
+
+    async def count(request, proceed):
+        reply = await proceed()
+        standing.append(len(at_boros(sandbox)))
+        return reply
+
+    sandbox.api.intercept("/v1/stop-orders", count)
+    await sandbox.move_rate(1, "0.07")
+    before = sandbox.compute_units
+    await runner.run()
+    ((_, trailed, _),) = at_boros(sandbox)
+    assert 0.079 < trailed < 0.082
+    assert (min(standing), max(standing)) == (1, 2)
+    assert sandbox.compute_units - before <= 14
+
+    await sandbox.move_rate(1, "0.075")
+    before = sandbox.compute_units
+    await runner.through(hours=2, step_hours=1)
+    assert (at_boros(sandbox), sandbox.compute_units) == ([("stop_loss", trailed, 2)], before)
+    await sandbox.move_rate(1, "0.083")
+    assert await sandbox.position(1) == 0
+
+
+async def test_small_fills_are_gathered(client, runner, sandbox):
+    await top_bid(client, sandbox, **BOTH)
+    for size in ("2", "0.05", "0.05"):
+        await sandbox.taker.order(1, "short", size)
+        await runner.run()
+    assert [size for *_, size in at_boros(sandbox)] == [2, 2]
+
+    await runner.through(hours=0.1, step_hours=0.1)
+
+    assert [size for *_, size in at_boros(sandbox)] == [2.1, 2.1]
+
+
+async def test_it_follows_its_stops_through_a_renewal(client, runner, sandbox):
+    await client.call("place_order", market("3"))
+    rule_id = (await client.call("place_order", market("2", **BOTH)))["rule"]["ruleId"]
+    await done(client, "setup_agent", {"force": True})
+    await runner.run()
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 2), ("take_profit", 0.09, 2)]
+
+    await sandbox.move_rate(1, "0.069")
+    await runner.run()
+
+    assert (await sandbox.position(1), at_boros(sandbox)) == (3, [])
+    assert runner.rule(rule_id).status == "finished"
+
+
+async def test_a_stop_that_boros_does_not_take_is_reported_and_placed_later(
+    client, runner, sandbox
+):
+    sandbox.api.fail("/v1/stop-orders/prepare", status=503)
+    placed = await client.envelope("place_order", market("2", stopLossApr=0.07))
+    assert any("not fully armed" in warning for warning in placed["warnings"])
+
+    sandbox.clear_faults()
+    await runner.through(hours=0.1, step_hours=0.1)
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 2)]
+
+
+async def test_a_bracket_that_could_not_protect_is_refused_with_its_entry(client, runner, sandbox):
+    for order, words in [
+        (market(stopLossApr=0.09), "stop-loss must lie below"),
+        (market(side="short", takeProfitApr=0.09), "take-profit must lie below"),
+        (limit(apr="0.07", stopLossApr=0.075), "below its entry, 7%"),
+        (market(takeProfitApr=9), "takeProfitApr"),
+        (market(trailingStop=True), "needs a stop-loss"),
+        (market("900", stopLossApr=0.001), "would never be reached"),
+    ]:
+        assert words in (await client.fail("place_order", order))["message"]
+    await client.call("place_order", market("1", "short"))
+    flips = await client.fail("place_order", market("2", stopLossApr=0.07))
+    await sandbox.set_gas_balance(0.25)
+    dry = await client.fail("place_order", market("1", "short", stopLossApr=0.09))
+
+    assert "first close your short" in flips["message"]
+    assert dry["code"] == "INSUFFICIENT_GAS"
+    assert await sandbox.position(1) == Decimal(-1)
+    assert (await client.call("get_rules"))["items"] == []
