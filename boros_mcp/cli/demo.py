@@ -4,9 +4,11 @@ import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from decimal import ROUND_DOWN, Decimal
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 import click
@@ -16,6 +18,8 @@ from mcp.client.stdio import stdio_client
 from boros_mcp.cli.output import console
 from boros_mcp.cli.tables import show_envelope
 from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.units import percent_text
+from boros_mcp.sandbox.api.stop_book import StopBook
 from boros_mcp.sandbox.default_world import WETH
 from boros_mcp.sandbox.opening import new_chain
 from boros_mcp.sandbox.owner import complete_link
@@ -24,6 +28,8 @@ from boros_mcp.sandbox.runtime import Sandbox, run_sandbox
 Data = dict[str, Any]
 
 _CU_PER_MINUTE = 200
+_PROGRAM = ("-P", "-m", "boros_mcp")
+_RUNNER_SECONDS = 60
 _MARKET = {"marketId": 1}
 _LONG = {**_MARKET, "side": "long"}
 _FILL = "filledSize averageApr fee positionAfter txHash"
@@ -42,10 +48,25 @@ def command() -> None:
 class Assistant:
     """Calls tools, and shows each call with the telling fields of its result."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    _client: Client
+
+    def __init__(self, env: dict[str, str]) -> None:
+        self.env = env
         self._console = console()
         self._steps = 0
+
+    async def chat(self, talk: Callable[[], Awaitable[None]]) -> None:
+        """Each chat has a server of its own, which ends with it."""
+        server = StdioServerParameters(command=sys.executable, args=[*_PROGRAM], env=self.env)
+        failure = None
+        async with Client(stdio_client(server)) as self._client:
+            try:
+                await talk()
+            except BorosError as error:
+                # Raised in here, it would leave the client wrapped in an exception group.
+                failure = error
+        if failure:
+            raise failure
 
     def step(self, title: str) -> None:
         self._steps += 1
@@ -76,7 +97,7 @@ class Assistant:
 
 
 def _only(fields: list[str], data: Data) -> Data:
-    for rows in ("items", "byToken"):
+    for rows in ("items", "byToken", "summaryByToken"):
         if rows in data:
             return {"items": [_only(fields, row) for row in data[rows]]}
     return {name: data[name] for name in fields}
@@ -89,29 +110,19 @@ def _stopped(tool: str, cause: str) -> BorosError:
 
 async def _run() -> None:
     console().print("Starting a local chain and a local Boros API. Nothing here is real money.")
-    failure = None
     with tempfile.TemporaryDirectory(prefix="boros-demo-") as folder:
         async with new_chain() as opened, run_sandbox(opened, _CU_PER_MINUTE) as sandbox:
             inherited = {k: v for k, v in os.environ.items() if not k.startswith("BOROS_")}
             quiet = {"BOROS_NO_BROWSER": "1", "BOROS_LOG_LEVEL": "warning"}
-            server = StdioServerParameters(
-                command=sys.executable,
-                args=["-P", "-m", "boros_mcp"],
-                env=inherited | sandbox.env(Path(folder)) | quiet,
-            )
-            async with Client(stdio_client(server)) as client:
-                try:
-                    await _main_job(Assistant(client), sandbox)
-                except BorosError as error:
-                    # Raised in here, it would leave the client wrapped in an exception group.
-                    failure = error
-    if failure:
-        raise failure
+            assistant = Assistant(inherited | sandbox.env(Path(folder)) | quiet)
+            wallet_before = await sandbox.owner.wallet_balance(WETH)
+            await assistant.chat(lambda: _day(assistant, sandbox))
+            await _night(assistant, sandbox)
+            await assistant.chat(lambda: _morning(assistant, sandbox, wallet_before))
 
 
-async def _main_job(assistant: Assistant, sandbox: Sandbox) -> None:
+async def _day(assistant: Assistant, sandbox: Sandbox) -> None:
     step, call = assistant.step, assistant.call
-    wallet_before = await sandbox.owner.wallet_balance(WETH)
 
     step("See the markets. This needs no key and no set-up.")
     await call("get_markets", {}, "marketId symbol collateral markApr floatingApr")
@@ -153,10 +164,59 @@ async def _main_job(assistant: Assistant, sandbox: Sandbox) -> None:
     await call("explain_pnl", {}, parts)
 
     step("Close the position.")
-    closed = await call("close_position", {**_LONG, "mode": "execute"}, f"status {_FILL}")
+    await call("close_position", {**_LONG, "mode": "execute"}, f"status {_FILL}")
+
+    step("Leave a bid at 7.7% for the night, with a stop-loss at 7.3% and a take-profit at 9%.")
+    bracket = {"limitApr": 0.077, "stopLossApr": 0.073, "takeProfitApr": 0.09}
+    bid = await call("place_order", limit | bracket, "status restingSize")
+    assistant.note(bid["rule"]["summary"])
+
+
+async def _night(assistant: Assistant, sandbox: Sandbox) -> None:
+    def waiting() -> list[str]:
+        stops = sandbox.ctx.state(StopBook).orders.values()
+        return [
+            f"a {stop.kind.in_words} at {percent_text(stop.trigger)}"
+            for stop in stops
+            if stop.status.is_active
+        ]
+
+    async def until_boros_holds(count: int) -> None:
+        for _ in range(_RUNNER_SECONDS * 10):
+            if len(waiting()) == count:
+                return
+            await asyncio.sleep(0.1)
+        raise _stopped("the bracket", "The runner did not act.")
+
+    assistant.step("The chat ends. No client is connected, and `boros-mcp run` keeps watch.")
+    runner = await asyncio.create_subprocess_exec(
+        sys.executable, *_PROGRAM, "run", env=assistant.env, stdout=DEVNULL, stderr=DEVNULL
+    )
+    try:
+        await sandbox.move_rate(1, "0.076")
+        await until_boros_holds(2)
+        placed = " and ".join(waiting())
+        assistant.note(f"The rate falls to 7.6%, and the bid fills. The runner places {placed}.")
+        await sandbox.move_rate(1, "0.072")
+        await until_boros_holds(0)
+        assistant.note("It falls to 7.2%. The stop-loss fires, and the take-profit is cancelled.")
+    finally:
+        with suppress(ProcessLookupError):
+            runner.terminate()
+        await runner.wait()
+
+
+async def _morning(assistant: Assistant, sandbox: Sandbox, wallet_before: Decimal) -> None:
+    step, call = assistant.step, assistant.call
+
+    step("In the morning, a new chat asks what has happened.")
+    await call("get_events", {"limit": 6}, "text")
+    summary = await call("get_portfolio_summary", {}, "collateral availableMargin")
 
     step("Withdraw the collateral and the profit.")
-    free = Decimal(closed["freeMarginAfter"]).quantize(Decimal("0.0001"), ROUND_DOWN)
+    free = Decimal(summary["summaryByToken"][0]["availableMargin"]).quantize(
+        Decimal("0.0001"), ROUND_DOWN
+    )
     withdrawal = {"tokenId": WETH, "humanAmount": float(free)}
     await call("withdraw", withdrawal, "status humanAmount symbol txHash")
     await sandbox.advance(900)
