@@ -942,6 +942,35 @@ class ToolMethods:
         """
 
     @_tool
+    async def work_order(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        market_id: int | str | None = None,
+        other_market_id: int | str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"] | None = None,
+        close: bool = False,
+        size: Number | None = None,
+        limit_apr: Number,
+        hours: Number = 48,
+        slice: Number | None = None,
+        market: str | None = None,
+    ) -> RuleAction:
+        """Enter or leave a large size over hours, in one market or as a two-leg spread.
+
+        A rule rests each slice, and takes it when overdue, within limitApr. No leg gets more
+        than a slice ahead.
+
+        other_market_id: A second leg, on the other side
+        side: In marketId. Or close
+        close: Leave what is held; all of it without size
+        size: Of each leg: YU, or '$300k'
+        limit_apr: Worst average rate; with two legs, marketId's less the other's
+        slice: Default: a twentieth
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
     async def agent_status(
         self,
         *,

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.ids import Side
@@ -194,6 +194,18 @@ class Arbitrage:
             for venue, contract, sign, _ in legs(market.listing):
                 yield PerpOrder(venue, contract.name, Side.of(sign * quote.side.sign), coins, usd)
 
+    @property
+    def patient_spread(self) -> Rate | None:
+        """The least to hold out for, where impact takes a fifth or more of the profit at the marks.
+
+        It is no worse than taking at once, and leaves half of that profit.
+        """
+        at_marks = self.net_usd + self.impact_usd
+        if at_marks <= 0 or (self.is_whole and 5 * self.impact_usd < at_marks):
+            return None
+        half = at_marks * WAD * YEAR // (2 * self.notional_usd * self.seconds)
+        return Rate(max(self.traded_spread, self.mark_spread - half))
+
     def yearly(self, base: Usd) -> Rate:
         return Rate(self.net_usd * WAD * YEAR // (base * self.seconds))
 
@@ -242,12 +254,50 @@ def price(
     return max(tradable, key=lambda trade: trade.traded_spread, default=None)
 
 
+@dataclass(frozen=True)
+class HeldSpread:
+    """From now on. The fixed legs are paid already, and the perps cost as much to leave later."""
+
+    unwinding: Arbitrage
+
+    @classmethod
+    def of(cls, markets: Sequence[Market], size: Size, outside: OutsideCosts) -> Self | None:
+        lead, *other = markets = sorted(markets, key=lambda market: market.held)
+        if other and lead.held * other[0].held > 0:
+            return None
+        return cls(Arbitrage(markets, Side.of(-lead.held), size, outside))
+
+    @property
+    def holding_earns_usd(self) -> Usd:
+        """Against leaving at the marks for nothing."""
+        earned = 0
+        for market, side in self.unwinding.sides:
+            rate = Rate(side.sign * market.state.mark - market.listing.settle_fee_rate)
+            earned += market.usd(market.state.value(self.unwinding.size, rate))
+        return Usd(earned)
+
+    @property
+    def holding_on_capital_apr(self) -> Rate | None:
+        trade = self.unwinding
+        base = (trade.capital_usd or 0) * trade.seconds
+        return Rate(self.holding_earns_usd * WAD * YEAR // base) if base else None
+
+    @property
+    def unwinding_costs_usd(self) -> Usd | None:
+        """At once, in impact and fees. None if the books do not hold it."""
+        trade = self.unwinding
+        fees = sum(m.usd(m.state.fee(quote.size, quote.fee_rate)) for m, quote in trade.legs)
+        return Usd(trade.impact_usd + fees) if trade.depth >= trade.size else None
+
+
 class PlannedArbitrage(NamedTuple):
     ranked: Sequence[Arbitrage]  # The best first. The steps are for that one.
     closed: Sequence[Market]
     of_unknown_kind: Sequence[int]
     steps: Steps
     as_of: int
+    asked_usd: Usd
+    held: Sequence[HeldSpread]
 
 
 async def plan_arbitrage(
@@ -283,7 +333,22 @@ async def plan_arbitrage(
     )
     ranked = sorted(filter(None, priced), key=lambda trade: _merit(trade, usd), reverse=True)
     closed, steps = [m for m in read if m.closed], _steps(ranked[0]) if ranked else ()
-    return PlannedArbitrage(ranked, closed, choice.of_unknown_kind(allowed), steps, read[0].read_at)
+    unknown, held = choice.of_unknown_kind(allowed), [*_held(found, read, outside)]
+    return PlannedArbitrage(ranked, closed, unknown, steps, read[0].read_at, usd, held)
+
+
+def _held(
+    found: Iterable[Sequence[Listing]], read: Iterable[Market], outside: OutsideCosts
+) -> Iterator[HeldSpread]:
+    """A short against longs on two venues is two spreads, and no size is counted in both."""
+    markets = {market.id: market for market in read if market.seconds}
+    free = {market.id: abs(market.held) for market in markets.values()}
+    for route in found:
+        ids = [listing.market_id for listing in route]
+        size = Size(min(free.get(i, 0) for i in ids))
+        if size and (spread := HeldSpread.of([markets[i] for i in ids], size, outside)):
+            free |= {i: free[i] - size for i in ids}
+            yield spread
 
 
 def _merit(trade: Arbitrage, usd: Usd) -> tuple[bool, Rate]:

@@ -20,7 +20,7 @@ ORIGINAL = json.loads(Path(__file__).with_name("original_surface.json").read_tex
 ADDED = """confirm_action get_action get_limits change_limits place_stop_order cancel_stop_orders
     set_alert get_rules cancel_rules resume_rules
 emergency_exit screen_markets assess_risk find_arbitrage plan_hedge explain_pnl export_history
-get_events get_statement quote_ladder roll_position backtest open_dashboard"""
+get_events get_statement work_order quote_ladder roll_position backtest open_dashboard"""
 
 WALLET = "0x" + "Ab" * 20
 # By a word in the parameter's name, where its type alone does not give a sensible value.

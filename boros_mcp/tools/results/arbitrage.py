@@ -6,8 +6,9 @@ from pydantic import Field
 
 from boros_mcp.notices import wants_whole
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import percent_text, usd_text
-from boros_mcp.strategies.arbitrage import Arbitrage, PlannedArbitrage
+from boros_mcp.protocol.units import amount_text, percent_text, usd_text
+from boros_mcp.strategies.arbitrage import Arbitrage, HeldSpread, PlannedArbitrage
+from boros_mcp.strategies.steps import RATE_ROOM
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
     Dollars,
@@ -84,6 +85,29 @@ class OtherArbitrage(Part):
     at_most_apr: RoughApr | None = None
 
 
+class WorkArguments(Part):
+    """For work_order."""
+
+    market_id: int
+    other_market_id: int | None
+    side: SideWord | None = None
+    close: bool | None = None
+    size: str
+    limit_apr: RoughApr
+
+
+class Held(Part):
+    """Holding to maturity and unwinding at once, each against leaving at the marks for nothing."""
+
+    decision: str
+    notional_usd: Dollars
+    holding_earns_usd: Dollars
+    holding_on_capital_apr: RoughApr | None
+    unwinding_costs_usd: OrUnknown[Dollars]
+    boros_margin_usd: Dollars
+    work_order: WorkArguments
+
+
 class ArbitragePlan(Proposal):
     """While a cost is unknown, so are the returns: see `at_most` and `before_unknown_costs`."""
 
@@ -107,27 +131,40 @@ class ArbitragePlan(Proposal):
     before_unknown_costs: BreakEven | None = None
     routes: tuple[ArbitrageRoute, ...] = ()
     alternatives: tuple[OtherArbitrage, ...] = ()
+    work_order: WorkArguments | None = None
+    held: tuple[Held, ...] = ()
 
 
 def arbitrage_plan(plan: PlannedArbitrage, offer: Offer) -> ArbitragePlan:
     closed = [f"Market {market.id} is {market.closed}." for market in plan.closed]
+    held = [*map(_held, plan.held)]
     if not plan.ranked:
         nothing = "No pair can be traded now: a market is closed, or a book is empty."
-        return ArbitragePlan.of(plan, decision=nothing, gaps=closed)
+        return ArbitragePlan.of(plan, decision=nothing, gaps=closed, held=held)
     best, *others = plan.ranked
     lead, bounds = best.lead, _break_even(best)
     rival = next((other for other in others if other.terms == best.terms), None)
     given = zip(("perpFee", "perpSlippage", "leverage"), best.outside, strict=False)
     missing = ", ".join(name for name, value in given if value is None)
+    decision, patient = _decision(best) + (_against(best, rival) if rival else ""), None
+    if (spread := best.patient_spread) is not None:
+        size = amount_text(lead.size_worth(plan.asked_usd))
+        patient = _worked(best, spread, side=best.side, size=size)
+        decision += (
+            f" Taking at once gives up {usd_text(best.impact_usd)} in impact: work_order, with "
+            "the arguments in workOrder, enters over time instead."
+        )
     return ArbitragePlan.offering(
         offer,
-        _decision(best) + (_against(best, rival) if rival else ""),
+        decision + " The account holds a spread already: see held." * bool(held),
         plan,
         best,
         lead.state,
         **_unknown_returns(best),
         **(dict(bounds) if best.is_exact else {"before_unknown_costs": bounds}),
         capital=best,
+        work_order=patient,
+        held=held,
         boros_legs=[boros_leg(*leg) for leg in best.legs],
         routes=[_route(best), _route(rival)] if rival else (),
         alternatives=map(_summary, others if wants_whole() else others[:_ALTERNATIVES]),
@@ -151,6 +188,32 @@ def arbitrage_plan(plan: PlannedArbitrage, offer: Offer) -> ArbitragePlan:
             left_out(plan.of_unknown_kind),
         ],
     )
+
+
+def _worked(trade: Arbitrage, spread: int, **terms: object) -> WorkArguments:
+    other = next((market.id for market in trade.markets[1:]), None)
+    limit = -trade.side.sign * spread
+    return WorkArguments.of(
+        market_id=trade.lead.id, other_market_id=other, limit_apr=limit, **terms
+    )
+
+
+def _held(spread: HeldSpread) -> Held:
+    trade, earns, costs = spread.unwinding, spread.holding_earns_usd, spread.unwinding_costs_usd
+    legs = " and ".join(f"{side.opposite.word} {named(m.listing)}" for m, side in trade.sides)
+    if costs is None:
+        verdict = "The books do not hold enough to unwind it at once."
+    else:
+        better, worse = ("Holding", "unwinding at once")[:: 1 if earns + costs > 0 else -1]
+        verdict = f"{better.capitalize()} beats {worse.lower()} by {usd_text(abs(earns + costs))}."
+    decision = (
+        f"The account is {legs}. With its perps, holding to maturity "
+        f"{'earns' if earns >= 0 else 'loses'} {usd_text(abs(earns))} from today's marks. "
+        f"{verdict} work_order unwinds it over time, with the arguments in workOrder."
+    )
+    least = trade.traded_spread - RATE_ROOM
+    worked = _worked(trade, least, close=True, size=amount_text(trade.size))
+    return Held.of(spread, trade, decision=decision, work_order=worked)
 
 
 def _in_words(trade: Arbitrage) -> str:
