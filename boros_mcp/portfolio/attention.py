@@ -167,7 +167,7 @@ def _ether(picture: Picture, guard: Guarded) -> Iterator[Attention]:
             f"The hot key has little ETH left, {about(guard.balance, 'ETH')}. It pays for every "
             "order, close and cancel.",
             f"Send a few dollars of ETH on Arbitrum One to {guard.key.agent}.",
-            "agent_status",
+            "setup_agent",
         )
 
 

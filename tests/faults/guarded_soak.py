@@ -11,7 +11,7 @@ from boros_mcp.protocol.safe import SAFE
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.ready import HOT_KEY_WEI
 from tests.faults import audit
-from tests.faults.soak import MARKETS, Soak
+from tests.faults.soak import Soak
 from tests.faults.witness import Witness
 from tests.support.faults.sequencer import FEE_TOO_LOW
 

@@ -12,7 +12,7 @@ async def relay_lands_a_call(app: App) -> Finding:
     # Its hash would lead a reader of the report to the account. The journal has it.
     action = f"action {outcome.action_id}"
     if (error := outcome.error) is None:
-        return Finding("ok", f"The chain shows that the relay landed our signed call ({action}).")
+        return Finding("ok", f"The chain shows that our signed call landed ({action}).")
     if outcome.status == "unknown":
         fix = "Probe again. If it keeps failing, do not trade."
         return Finding("failed", f"The chain does not show our signed call ({action}).", fix)

@@ -186,7 +186,7 @@ def _ether(guard: Guarded) -> _Item:
     is_low = not guard.balance or (guard.balance_usd and gas_level(guard.balance_usd) != "enough")
     advice = f" Send a few dollars of ETH on Arbitrum One to {guard.key.agent}." if is_low else ""
     detail = f"The hot key has {about(guard.balance, 'ETH')} for gas.{advice}"
-    return _Item("gas", guard.balance > 0, detail, "agent_status")
+    return _Item("gas", guard.balance > 0, detail)
 
 
 def _expiry(approval: Approval | None) -> _Item:
