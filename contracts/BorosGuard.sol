@@ -55,6 +55,7 @@ contract BorosGuard {
     error GuardCallNotAllowed(bytes4 selector);
     error GuardCashMoveNotAllowed();
     error GuardMarketNotAllowed(uint24 marketId);
+    error GuardMarketRepeated(uint24 marketId);
     error GuardMarginModeNotAllowed(uint24 marketId);
     error GuardCorridorUnordered(uint24 marketId);
     error GuardOutsideCorridor(uint24 marketId, int16 tick, int16 bound);
@@ -81,6 +82,7 @@ contract BorosGuard {
             Limit calldata it = limits[i];
             bool ordered = it.closeLow <= it.low && it.low <= it.high && it.high <= it.closeHigh;
             require(ordered, GuardCorridorUnordered(it.marketId));
+            require(address(listings[it.marketId].market) == address(0), GuardMarketRepeated(it.marketId));
             IMarket market = marketHub.marketIdToAddress(it.marketId);
             (, uint16 tokenId) = market.descriptor();
             listings[it.marketId] = Listing(market, tokenId, it);
@@ -116,9 +118,8 @@ contract BorosGuard {
         markets = new Standing[](marketIds.length);
         for (uint256 i = 0; i < markets.length; i++) {
             Listing memory listing = listings[marketIds[i]];
-            (uint256 spent, uint256 daily) = (_spent(listing.limit), listing.limit.dailySize);
             markets[i].limit = listing.limit;
-            markets[i].allowance = spent < daily ? daily - spent : 0;
+            markets[i].allowance = listing.limit.dailySize - _spent(listing.limit);
             (, markets[i].longRoom) = _exposure(listing, Side.LONG);
             (, markets[i].shortRoom) = _exposure(listing, Side.SHORT);
         }
@@ -216,14 +217,16 @@ contract BorosGuard {
 
     /// An order takes its whole size when it is placed. A cancel gives nothing back.
     function _spend(Limit memory limit, uint256 size) private {
-        (uint256 spent, uint256 daily) = (_spent(limit), limit.dailySize);
-        uint256 allowance = spent < daily ? daily - spent : 0;
+        uint256 spent = _spent(limit);
+        uint256 allowance = limit.dailySize - spent;
         require(size <= allowance, GuardAllowanceExceeded(limit.marketId, size, allowance));
         spendings[limit.marketId] = Spending(uint128(spent + size), uint64(block.timestamp));
     }
 
+    /// At most one daily size, so that a day refills it even after the Safe has lowered that size.
     function _spent(Limit memory limit) private view returns (uint256) {
         Spending memory last = spendings[limit.marketId];
+        if (last.size > limit.dailySize) last.size = limit.dailySize;
         uint256 refilled = (limit.dailySize * (block.timestamp - last.time)) / 1 days;
         return last.size > refilled ? last.size - refilled : 0;
     }

@@ -82,6 +82,10 @@ async def test_the_corridor_binds_each_side_of_orders_and_of_ladders(scene):
         await scene.sandbox.ctx.rpc.call("anvil_setBalance", scene.safe.address, hex(100 * WAD))
         with refused("GuardCorridorUnordered"):
             await scene.node.send(scene.safe.address, call)
+    # Whoever signs a list must not read one corridor in it while a later one holds.
+    twice = scene.guard.set_limits([LIMIT, POOLED_LIMIT, replace(LIMIT, high=870)])
+    with refused("GuardMarketRepeated"):
+        await scene.node.send(scene.safe.address, twice)
 
 
 async def test_the_allowance_is_spent_by_placing_and_refills_evenly(scene):
@@ -105,6 +109,16 @@ async def test_the_allowance_is_spent_by_placing_and_refills_evenly(scene):
     await scene.set_limits(LIMIT)
     await scene.wait(3 * DAY)
     assert await scene.allowance() == 400
+
+
+async def test_a_lower_daily_size_does_not_bring_back_what_has_refilled(scene):
+    await scene.run(scene.order(LONG, 200, 700), scene.order(SHORT, 200, 900), scene.cancel())
+    await scene.wait(2 * DAY)
+
+    await scene.set_limits(daily_size=10 * WAD)
+
+    assert await scene.allowance() == 10
+    await scene.run(scene.order(LONG, 10, 700))
 
 
 async def test_the_cap_counts_the_position_resting_orders_and_unsettled_fills(scene):
@@ -152,6 +166,19 @@ async def test_a_close_needs_no_allowance_and_has_the_wider_corridor(scene):
         await scene.run(scene.order(back, 40, edge, IOC))
         await scene.run(scene.order(back, 60, edge, FOK))
         assert await scene.position() == 0
+
+
+async def test_a_close_is_told_by_the_settled_position(scene):
+    """The short of 100 is gone, by a fill that Boros has not settled when the order arrives."""
+    await scene.trade(SHORT, 100, 770)
+    await scene.run(scene.order(LONG, 100, 770))
+    await scene.take(LONG, 100, 770)
+    await scene.set_limits(daily_size=0)
+
+    with refused("GuardOutsideCorridor"):
+        await scene.trade(LONG, 100, LIMIT.close_high)
+    with refused("GuardAllowanceExceeded"):
+        await scene.trade(LONG, 100, 770)
 
 
 async def test_only_listed_markets_are_traded_but_any_is_cancelled_and_left(scene):

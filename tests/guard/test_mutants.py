@@ -47,6 +47,7 @@ WEAKENINGS = [
     (" - position - int256(resting)", " - int256(resting)"),
     ("listing.limit.cross ? type(uint24).max : listing.limit.marketId", "type(uint24).max"),
     ("uint128(spent + size)", "uint128(size)"),
+    ("if (last.size > limit.dailySize) last.size = limit.dailySize;", ""),
     ("/ 1 days", "/ 23 hours"),
 ]
 
