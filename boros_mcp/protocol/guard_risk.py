@@ -48,7 +48,10 @@ class Corridor(NamedTuple):
 
 @dataclass(frozen=True)
 class GuardedMarket:
-    """A market under its limit. `beyond` is how far its mark leaves the closing corridor."""
+    """A market under its limit.
+
+    `beyond` is how far its mark leaves the closing corridor, and counts as at least today's.
+    """
 
     market: MarketState
     limit: GuardLimit
@@ -68,8 +71,9 @@ class GuardedMarket:
         # The thief finds a full allowance, and a position and orders up to the cap on each side.
         opened = limit.daily_size + ceil_div(limit.daily_size * seconds, DAY) + 2 * limit.cap
         distance = max(rates.high - rates.close_low, rates.close_high - rates.low)
-        # That position may start at the far edge of the closing corridor.
-        further = rates.close_high - rates.close_low - distance + beyond
+        # That position may start at the far edge of the closing corridor. A mark beyond it costs
+        # twice: the position's gain is given away, and the opposite one is opened at a loss.
+        further = rates.close_high - rates.close_low - distance + 2 * self._at_least_today(beyond)
         traded = opened * (distance + 2 * market.config.taker_fee) + limit.cap * further
         held = limit.cap * self.settlement_fee * seconds
         lost = ceil_div(traded * market.time_to_maturity + held, WAD * YEAR)
@@ -78,9 +82,13 @@ class GuardedMarket:
     def most_margin(self, beyond: Rate = Rate(0)) -> Cash:
         """The maintenance margin of a position at the cap."""
         rates = self.corridor
-        furthest = Rate(max(-rates.close_low, rates.close_high) + beyond)
+        furthest = Rate(max(-rates.close_low, rates.close_high) + self._at_least_today(beyond))
         # A short, because a position on the mark's side gets a rebate near maturity.
         return maintenance_margin(replace(self.market, mark=furthest), Size(-self.limit.cap))
+
+    def _at_least_today(self, beyond: Rate) -> int:
+        rates, mark = self.corridor, self.market.mark
+        return max(beyond, rates.close_low - mark, mark - rates.close_high)
 
 
 def safe_collateral(markets: Sequence[GuardedMarket], seconds: int, beyond: Rate = Rate(0)) -> Cash:
@@ -93,7 +101,7 @@ def most_lost(
 ) -> Cash:
     """Of one margin account's `collateral`, within `seconds` of the theft.
 
-    It holds while no mark, nor the average funding rate, is more than `beyond` outside its
+    It holds while no mark, nor the rate of any funding payment, is more than `beyond` outside its
     closing corridor. A liquidation is not bound by the guard, so one that can happen costs all.
     """
     if collateral < safe_collateral(markets, seconds, beyond):

@@ -31,7 +31,10 @@ def test_the_figure_counts_the_refill_what_was_held_and_the_closing_corridor():
     # 3 points and two fees on each unit opened, and one more point on the position found.
     assert GUARDED.most_lost(DAY) == near((300 * 0.031 + 50 * 0.01) / 5)
     assert GUARDED.most_lost(30 * DAY) == near((3200 * 0.031 + 50 * 0.01) / 5)
-    assert GUARDED.most_lost(DAY, 2 * POINT) - GUARDED.most_lost(DAY) == near(50 * 0.02 / 5)
+    assert GUARDED.most_lost(DAY, 2 * POINT) - GUARDED.most_lost(DAY) == near(100 * 0.02 / 5)
+    for mark in (0.04, 0.12):
+        outside = replace(GUARDED, market=market(mark, days=73))
+        assert outside.most_lost(DAY) == near(GUARDED.most_lost(DAY, 2 * POINT) / WAD)
     assert GUARDED.most_lost(400 * DAY) == GUARDED.most_lost(73 * DAY)
     assert GuardedMarket(market(0.08, days=0), LIMIT).most_lost(DAY) == 0
 
@@ -44,8 +47,8 @@ def test_collateral_that_can_be_liquidated_is_all_at_risk():
     assert most_lost(both, enough, DAY) == near(2 * 1.96)
     assert most_lost(both, enough - 1, DAY) == enough - 1
     assert liquidation_distance(both, enough - 1, DAY) is None
-    # Each point further costs its value, and a third of that again in margin.
-    assert liquidation_distance(both, enough + WAD, DAY) == near(1 / (100 / 5 * 4 / 3))
+    # Each point further costs twice its value, and a third of its value in margin.
+    assert liquidation_distance(both, enough + WAD, DAY) == near(1 / (100 / 5 * 7 / 3))
 
 
 def test_a_proposal_surrounds_the_mark_and_keeps_to_its_budget():

@@ -128,3 +128,23 @@ async def test_a_thief_who_returns_each_day_stays_within_the_figure_until_expiry
 
     lost, _ = await books.check()
     assert stated / 2 < lost <= stated
+
+
+async def test_a_mark_that_is_already_beyond_the_corridor_costs_twice(scene):
+    """The thief sells a long that has gained, sells short as well, and lets the mark return."""
+    await scene.deposit(20)
+    await scene.set_limits(daily_size=200 * WAD)
+    await scene.trade(LONG, 200, 770)
+    await scene.wait(DAY)
+    await scene.move_mark(1800)
+    before = (await scene.account()).equity
+    stated = most_lost(await scene.guarded_markets(), before, DAY)
+
+    await scene.move_mark(LIMIT.low)
+    await scene.trade(SHORT, 200, LIMIT.close_low)
+    await scene.trade(SHORT, 200, LIMIT.low)
+    await scene.move_mark(1800)
+
+    lost = before - (await scene.account()).equity
+    print(f"mark beyond: {lost / WAD:.3f} lost, {stated / WAD:.3f} stated")
+    assert 0.7 * stated < lost <= stated
