@@ -23,7 +23,7 @@ from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
 from boros_mcp.wallet.repeats import Repeats
-from boros_mcp.wallet.screen import Screen
+from boros_mcp.wallet.screen import NetworkFee, Screen
 from boros_mcp.wallet.signatory import NeedsMoreSigners, Signatory, not_the_owner
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
@@ -137,6 +137,8 @@ class Link:
                         fresh = await self.task.screen(self.task.owner)
             except BorosError as error:
                 return replace(self._screen, obstacle=error.message)
+            if self.task.signer and fresh.fee:  # The task's estimate leaves out the Safe's work.
+                fresh = replace(fresh, fee=NetworkFee())
             if self.phase == "ready":
                 self._screen = fresh
         return self._screen

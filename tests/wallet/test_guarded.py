@@ -151,17 +151,28 @@ async def test_the_main_job_with_an_existing_two_of_three_safe(plain, sandbox, b
     assert "stays in the Safe" in refused["message"]
 
 
-async def test_a_safe_that_cannot_batch_is_set_up_call_by_call(plain, sandbox, browser):
+async def test_a_safe_that_cannot_batch_is_set_up_call_by_call_and_past_a_restart(
+    connect, plain, sandbox, browser
+):
     app = await SafeApp.create(sandbox)
     app.batches = False
     await sandbox.ctx.rpc.call("anvil_setBalance", app.address, hex(WAD // 100))
     started, tab = await opened(plain, browser, app, "setup_agent", GUARDED)
     await tab.click("Set it up")
 
-    for _ in range(5):
-        await app.carry_out()
+    proposal = await app.next()
+    assert "moduleAddress" not in await plain.call("agent_status")  # Its guard is not there yet.
+    for _ in range(4):
+        await app.carry_out(proposal)
+        proposal = await app.next()
+    await tab.page.close()
+    await connect.close(plain)
 
-    made = await succeeded(plain, started)
+    await app.carry_out(proposal)
+
+    restarted = await connect()
+    await succeeded(restarted, started)
+    made = await restarted.call("agent_status")
     guard = await status_of(sandbox, made["moduleAddress"])
     assert (guard.key, guard.enabled, list(guard.markets)) == (made["agentAddress"], True, [1])
 
@@ -355,6 +366,24 @@ async def test_an_older_or_newer_safe_can_be_guarded(client, sandbox, package, n
     await client.call("place_order", LONG)
 
     assert (await account_of(sandbox, address)).position(1).size == WAD // 2
+
+
+async def test_a_preview_states_the_loss_and_bad_requests_are_refused(client, sandbox):
+    shown = await client.call("setup_agent", {"guarded": True, "mode": "simulate"})
+    tokens = [sandbox.world.markets[market_id].token_id for market_id in shown["markets"]]
+    assert sorted(tokens) == sorted(sandbox.world.tokens)
+    day, total = (Decimal(shown[f"stolenKey{span}Usd"]) for span in ("Day", "Total"))
+    assert 200 * len(tokens) < day < 400 * len(tokens) < total
+    assert (await client.call("confirm_action", {"previewId": shown["previewId"]}))["url"]
+
+    for tool, arguments, code in (
+        ("setup_agent", {"guarded": True, "marketIds": [999]}, "MARKET_NOT_FOUND"),
+        ("setup_agent", {"marketIds": [1]}, "INVALID_PARAMS"),
+        ("withdraw", {"tokenId": WETH, "humanAmount": 1, "fromSafe": True}, "INVALID_PARAMS"),
+    ):
+        assert (await client.fail(tool, arguments))["code"] == code
+    await done(client, "setup_agent")
+    assert "plain agent" in (await client.fail("setup_agent", GUARDED))["message"]
 
 
 async def test_other_code_at_a_pinned_address_stops_the_set_up(client, sandbox):

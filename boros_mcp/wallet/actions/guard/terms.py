@@ -228,7 +228,9 @@ class GuardForm:
         if not line.proposed.cross:
             notes.append("It has a margin of its own, so deposit into this market itself.")
         if line.in_force and line.in_force != line.proposed:
-            notes.append(f"Its corridor moves from {self._range(line.in_force)}.")
+            notes.append(f"This moves its corridor, which was {self._range(line.in_force)}.")
+        elif line.is_ticked and not line.in_force and any(each.in_force for each in self.lines):
+            notes.append("This adds it.")
         tick = "on" if line.is_ticked else ""
         fields = [
             Field(line.name("market"), "Trade this market", tick, "checkbox", note=" ".join(notes))

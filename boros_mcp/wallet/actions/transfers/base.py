@@ -154,7 +154,7 @@ class TransferTask(Task):
             self.warnings(now),
             steps=[*(each.step for each in first), self._step],
             obstacle=f"{refusal.message} {refusal.hint}" if refusal else None,
-            fee=await network_fee(self.chain, account, None if refusal or self.signer else call),
+            fee=await network_fee(self.chain, account, None if refusal else call),
         )
 
     async def next(self, account: str, form: Form) -> Transaction:
