@@ -1361,6 +1361,9 @@ class ToolMethods:
         to_market_id: int | str | None = None,
         size: Number | None = None,
         side: Literal["long", "short", "LONG", "SHORT"] | None = None,
+        until: Number | None = None,
+        limit_apr: Number | None = None,
+        days_before: Number = 3,
         user_address: str | None = None,
         market: str | None = None,
     ) -> RollPlan:
@@ -1368,12 +1371,16 @@ class ToolMethods:
 
         Compares rolling now, at the forward rate, with waiting for maturity.
         confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or
-        nothing.
+        nothing. With until it starts a rule instead, which rolls before each maturity, with the
+        stop orders.
 
         market_id: Held now. Default: the first to mature
         to_market_id: Default: the next maturity
         size: YU or '$5k'; default: all of it
         side: With size, to price a position not held
+        until: 2027-03-26, or a month: March
+        limit_apr: With until: the worst all-in forward rate
+        days_before: With until: of each maturity
         user_address: Default: the owner
         market: Instead of marketId: words, 'ETH Binance March'
         """

@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from boros_mcp.agent.lease import Lease
+from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.gas_reserve import CENT, KnownBalance
 from boros_mcp.execution.known_stops import LiveStop
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.portfolio.picture import KnownStop, Picture, StopState
+from boros_mcp.portfolio.rolls import KIND, sizes_to_roll
+from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.units import Usd
 from boros_mcp.store.journal import JournalUnavailable
@@ -27,6 +32,15 @@ def stop_state(signers_expiry: int | None, gas: Usd | None) -> StopState:
     if signers_expiry == 0:
         return "void"
     return "no_gas" if gas is not None and gas < CENT else "live"
+
+
+def _with_rolls(picture: Picture, profile: Profile, owner: str) -> Picture:
+    """A standing roll that nothing runs will roll nothing."""
+    with suppress(JournalUnavailable):
+        rules = RuleLog(profile.journal).open_of_kind(owner, KIND)
+        if rules and Lease(profile.settings.profile_dir).able_to_run(rules):
+            return replace(picture, to_roll=sizes_to_roll(rules))
+    return picture
 
 
 class PictureReader:
@@ -60,7 +74,7 @@ class PictureReader:
 
         if own.profile.keystore.module():  # Boros holds neither stops nor gas for it.
             held, guard = await asyncio.gather(reading, own.profile.read_guard())
-            return Picture(held, stops=()).with_guard(guard)
+            return _with_rolls(Picture(held, stops=()).with_guard(guard), own.profile, owner)
 
         identity = own.profile.keystore.identity()
         known: Sequence[LiveStop] | None = None
@@ -88,13 +102,14 @@ class PictureReader:
             KnownStop.of(stop, "unknown" if is_unread and state == "live" else state)
             for stop, state in zip(stops, states.values(), strict=True)
         )
-        return Picture(
+        picture = Picture(
             held,
             stops=None if is_unread else shown,
             gas=gas,
             agent_expiry=expiries[identity.agent] if identity else 0,
             stops_last_seen=shown if is_unread else None,
         )
+        return _with_rolls(picture, own.profile, owner)
 
     async def states(self, owner: str, active: Sequence[Stop]) -> dict[str, StopState]:
         """By order id, for a caller that has listed some of the owner's stop orders itself."""

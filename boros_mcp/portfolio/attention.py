@@ -224,7 +224,7 @@ def _maturities(picture: Picture) -> Iterator[Attention]:
         left, where = market.maturity - now, (str(market.market_id), market.market_id)
         size = about(abs(position.size), held.token_symbols.get(market.token_id, "YU"))
         name = f"The {Side.of(position.size).word} of {size} in {_market(picture, where[1])}"
-        if 0 < left <= NOTICE_SECONDS:
+        if 0 < left <= NOTICE_SECONDS and not picture.will_roll(market.market_id):
             yield Attention(
                 "maturing",
                 "soon",

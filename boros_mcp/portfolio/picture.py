@@ -1,7 +1,7 @@
 """The one picture of an account: what it holds at a block, and what can still act on it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 from boros_mcp.protocol.ids import MarketAcc, Side
@@ -66,6 +66,7 @@ class Picture:
     unlanded: tuple[Unlanded, ...] = ()
     stops_last_seen: tuple[KnownStop, ...] | None = None  # Only where their list failed to load.
     guard: Guarded | None = None  # Of a guarded account, whose gas is its hot key's ETH.
+    to_roll: Mapping[int, int] = field(default_factory=dict)  # By market, by standing rolls.
 
     @property
     def head(self) -> Head:
@@ -84,6 +85,11 @@ class Picture:
     def position(self, acc: MarketAcc, market_id: int) -> Position:
         account = self.held.accounts.get(acc)
         return account.position(market_id) if account else Position(market_id)
+
+    def will_roll(self, market_id: int) -> bool:
+        """Whether standing rolls are set to carry all that is held there past its maturity."""
+        held = sum(abs(p.size) for _, p in self.held.positions() if p.market_id == market_id)
+        return 0 < held <= self.to_roll.get(market_id, 0)
 
     def with_guard(self, guard: Guarded | None) -> Self:
         if guard is None:

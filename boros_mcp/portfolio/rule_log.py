@@ -50,6 +50,9 @@ class RuleLog:
         self._parsed = {rule.id: rule for rule in found if rule}
         return list(self._parsed.values())
 
+    def open_of_kind(self, owner: str, kind: str) -> list[Rule]:
+        return self._select(owner, "stage = 'open' AND json_extract(record, '$.kind') = ?", kind)
+
     def closed(self, owner: str, limit: int) -> list[Rule]:
         """The newest first."""
         return self._select(owner, "stage = 'closed' ORDER BY number DESC LIMIT ?", limit)

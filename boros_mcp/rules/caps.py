@@ -6,6 +6,7 @@ from boros_mcp.execution.engine import AgentSteps
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.stops.plans import StopStep
 from boros_mcp.portfolio.rule import Rule, Totals
@@ -48,6 +49,8 @@ def _most(step: object, view: View) -> list[Totals]:
     if isinstance(step, Transfer):
         return [Totals(cash={view.market(step.market_id).token_id: Cash(abs(step.amount))})]
     if isinstance(step, Cancel | StopStep):  # A stop can only shrink a position.
+        return []
+    if isinstance(step, MarketEntry) and not step.enter:
         return []
     raise _refused(f"No rule may take a step of the kind {type(step).__name__}.")
 

@@ -6,11 +6,13 @@ from boros_mcp.portfolio.rule import Rule
 from boros_mcp.rules.alert import Alert
 from boros_mcp.rules.bracket import Bracket
 from boros_mcp.rules.kind import Kind
+from boros_mcp.rules.standing_roll import StandingRoll
 from boros_mcp.rules.work_order import WorkOrder
 
 _ALL: list[type[Kind[Any]]] = [
     Alert,
     Bracket,
+    StandingRoll,
     WorkOrder,
 ]
 KINDS = {kind.name: kind for kind in _ALL}

@@ -13,6 +13,7 @@ from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.portfolio.amm_shares import room_in
 from boros_mcp.portfolio.picture import KnownStop, Picture
+from boros_mcp.portfolio.rolls import sizes_to_roll
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.protocol.abi import AMM, Call
 from boros_mcp.protocol.errors import MarketNotFound
@@ -20,6 +21,8 @@ from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, from_hex, usu
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.units import Cash, Rate, Size
+from boros_mcp.rules.successors import Successors
+from boros_mcp.strategies.markets import Market
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.chain import succeeded
@@ -43,6 +46,7 @@ class Wants:
     books: Collection[int] = ()  # BOOK_LEVELS deep.
     amms: Collection[int] = ()
     funding: Collection[int] = ()
+    successors: Collection[int] = ()  # Their list costs compute units, so only when it is needed.
 
     @property
     def all(self) -> set[int]:
@@ -76,6 +80,8 @@ class View:
     picture: Picture
     amms: Mapping[int, Amm] = field(default_factory=dict)  # A market without one is left out.
     funding: Mapping[int, Rate] = field(default_factory=dict)  # Of the last settled period.
+    # A market, then its later maturities. One that could not be read is left out.
+    successors: Mapping[int, Sequence[Market]] = field(default_factory=dict, kw_only=True)
     # The rest is the runner's own.
     orders: Mapping[tuple[int, int], tuple[OrderStatus, Size]] = field(default_factory=dict)
     fired: Collection[str] = ()
@@ -125,6 +131,7 @@ class Viewer:
         self._known = LastKnown(self._profile.journal)
         self._signers: dict[str, str | None] = {}
         self._guard = Cache[Guarded | None]()
+        self._successors = Successors(self._profile)
 
     async def read(
         self, owner: str, wants: Wants, rules: Sequence[Rule] = (), traded: Collection[int] = ()
@@ -147,9 +154,12 @@ class Viewer:
         for _ in range(_MOST_READS):
             amms = self._amm_reads(wants.amms)
             asked = groups | amms | self._engine_reads(owner, traded)
-            read, guard = await asyncio.gather(
+            later = await self._successors.listed(wants.successors)
+            markets |= {m.market_id for each in later.values() for m in each.later}
+            read, guard, successors = await asyncio.gather(
                 self._holdings.read_along([*asked.values()], owner, markets, ()),
                 self._guard.get(identity, _GUARD_SECONDS, self._profile.read_guard),
+                self._successors.read(owner, later),
             )
             if not (read.held or read.found_more):
                 break
@@ -158,7 +168,8 @@ class Viewer:
                 self._simulator.remember(dict(_of("fact", answers)))
                 held = replace(read.held, head=read.head)
                 picture = self._known.picture(owner, _deep(held, answers), may_land)
-                view = _view(owner, picture.with_guard(guard), answers)
+                picture = replace(picture.with_guard(guard), to_roll=sizes_to_roll(rules))
+                view = replace(_view(owner, picture, answers), successors=successors)
                 return self._with_agents(view, listed, agent)
         raise RpcUnavailable("the whole account could not be read")
 

@@ -1,7 +1,7 @@
 """Moves a position to a later maturity of the same funding."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from boros_mcp.strategies.coins import feed
 from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.quotes import Quote
 from boros_mcp.strategies.steps import RATE_ROOM, THIN_BOOK, Steps, fill_or_kill, opening
-from boros_mcp.venue.api.directory import Listing
+from boros_mcp.venue.api.directory import LIVE_SECONDS, Asset, Listing
 from boros_mcp.venue.venue import Venue
 
 _NOT_HELD = Problem(
@@ -106,9 +106,28 @@ class Roll:
 class PlannedRoll(NamedTuple):
     near: Market
     far: Market | None
+    side: Side
+    size: Size
     roll: Roll | None = None  # Only where `far` is open.
     others: Sequence[Listing] = ()  # The other later maturities.
     steps: Steps = ()
+
+
+class Maturities(NamedTuple):
+    near: Listing
+    later: Sequence[Listing]  # Of the same funding and collateral, the next one first.
+    assets: Mapping[int, Asset]
+
+
+async def maturities_of(venue: Venue, market_id: int, max_age: float = LIVE_SECONDS) -> Maturities:
+    directory = venue.directory
+    near, live, assets = await asyncio.gather(
+        directory.market(market_id), directory.markets(max_age=max_age), directory.collaterals()
+    )
+    choice.require_known_kind(near, "marketId")
+    alike = (m for m in live if feed(m) == feed(near) and m.token_id == near.token_id)
+    later = sorted((m for m in alike if m.maturity > near.maturity), key=lambda m: m.maturity)
+    return Maturities(near, later, assets)
 
 
 async def plan_roll(
@@ -123,12 +142,8 @@ async def plan_roll(
     within: Markets = None,
 ) -> PlannedRoll:
     """Of all that is held, to the next maturity, by default. Only an own account gets steps."""
-    listing, (everything, assets) = await asyncio.gather(
-        venue.directory.market(market_id), choice.live_markets(venue, within)
-    )
-    choice.require_known_kind(listing, "marketId")
-    alike = (m for m in everything if feed(m) == feed(listing) and m.token_id == listing.token_id)
-    later = sorted((m for m in alike if m.maturity > listing.maturity), key=lambda m: m.maturity)
+    listing, listed, assets = await maturities_of(venue, market_id)
+    later = [m for m in listed if allows(within, m.market_id)]
     wanted = [m for m in later if to_market_id in (None, m.market_id)][:1]
     if to_market_id and not wanted:
         raise InvalidParams(
@@ -147,12 +162,13 @@ async def plan_roll(
     near, *found = await read_markets(venue.chain, [listing, *wanted], assets, trader)
     side, size = _position(near, side, size)
     if (far := next(iter(found), None)) is None or far.closed:
-        return PlannedRoll(near, far)
+        return PlannedRoll(near, far, side, size)
     roll = Roll(near, replace(far, prefers_isolated=not near.is_cross), side, size)
     steps: Steps = THIN_BOOK
     if all(quote.complete for _, quote in roll.legs):
         steps = rolling(roll) if is_own and side.sign * near.position.size >= size else _NOT_HELD
-    return PlannedRoll(near, far, roll, [m for m in later if m.market_id != far.id], steps)
+    others = [m for m in later if m.market_id != far.id]
+    return PlannedRoll(near, far, side, size, roll, others, steps)
 
 
 def first_to_mature(picture: Picture | None, within: Markets = None) -> int:
@@ -194,13 +210,13 @@ def _position(near: Market, side: Side | None, size: Size | None) -> tuple[Side,
     return Side.of(held), size or Size(abs(held))
 
 
-def rolling(roll: Roll) -> list[Step]:
+def rolling(roll: Roll, room: Rate = RATE_ROOM) -> list[Step]:
     """The near market is left first, which frees its margin and its slot for the far one."""
     near, account = roll.near, roll.near.account
     assert account
     whole = roll.size == abs(near.position.size)
     leaving = MarketEntry((near.id,), False, near.is_cross)
-    steps: list[Step] = [leaving]
+    steps: list[Step] = [leaving] if near.id in account.positions else []
     cash: int = account.cash
     if quote := roll.closing:
         worst = quote.rate + quote.side.sign * 2 * RATE_ROOM
@@ -210,9 +226,9 @@ def rolling(roll: Roll) -> list[Step]:
         # market that guards against a reversal.
         if whole and near.position.orders:
             cancel = Cancel(near.id, everything=True, cross=near.is_cross)
-            steps = [cancel, fill_or_kill(near, quote), leaving]
+            steps = [cancel, fill_or_kill(near, quote, room), leaving]
         else:
-            steps = [fill_or_kill(near, quote, closing=True)]
+            steps = [fill_or_kill(near, quote, room, closing=True)]
     if not near.is_cross and (whole or not near.seconds) and cash > 0:
         steps.append(Transfer(near.id, Cash(-cash)))
-    return [*steps, *opening(roll.far, roll.opening)]
+    return [*steps, *opening(roll.far, roll.opening, room=room)]

@@ -41,9 +41,13 @@ from boros_mcp.tools.results.arbitrage import ArbitragePlan, arbitrage_plan
 from boros_mcp.tools.results.hedge import HedgePlan, hedge_plan
 from boros_mcp.tools.results.ladder import LadderPlan, ladder_plan
 from boros_mcp.tools.results.offers import NotPreviewed, Offer
-from boros_mcp.tools.results.roll import RollPlan, roll_plan
+from boros_mcp.tools.results.roll import RollPlan, roll_plan, standing_plan
+from boros_mcp.tools.rules import new_rule
+from boros_mcp.tools.standing_roll import standing_roll
+from boros_mcp.tools.writes import ask
 from boros_mcp.wiring import App
 
+_READ_ONLY = Problem("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
 Horizon = Annotated[
     int | Month,
     PlainValidator(read_horizon),
@@ -191,6 +195,9 @@ class RollPosition(Params):
     to_market_id: MarketId | None = Field(None, description="Default: the next maturity")
     size: SizeParam | None = Field(None, description="YU or '$5k'; default: all of it")
     side: SideParam | None = Field(None, description="With size, to price a position not held")
+    until: Horizon | None = None
+    limit_apr: Rate | None = Field(None, description="With until: the worst all-in forward rate")
+    days_before: float = Field(3, ge=0.1, le=14, description="With until: of each maturity")
     user_address: UserAddress = None
 
 
@@ -200,9 +207,11 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
 
     Compares rolling now, at the forward rate, with waiting for maturity.
     confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or nothing.
+    With until it starts a rule instead, which rolls before each maturity, with the stop orders.
     """
     trader = app.known_owner(args.user_address)
     own = trader == app.known_owner()
+    _check_standing(app, args, is_own=own)
     within = app.markets_to_plan_in(args.market_id, args.to_market_id) if own else None
 
     async def planned(near: int) -> PlannedRoll:
@@ -215,13 +224,35 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
     else:
         now = await _portfolio(app, trader)
         plan = await planned(first_to_mature(now.picture if now else None, within))
+    if now and args.until is not None and args.limit_apr is not None:
+        wish = standing_roll(app, plan, now.picture, args.until, args.limit_apr, args.days_before)
+        rule = await app.rules.preview(wish, ask(app, args))
+        return standing_plan(plan, rule.preview_id, new_rule(app, rule))
     return roll_plan(plan, await _offer(app, plan.steps), now, was_named=bool(args.market_id))
+
+
+def _check_standing(app: App, args: RollPosition, *, is_own: bool) -> None:
+    if args.until is None:
+        if args.limit_apr is not None:
+            hint = "Give the date until which to keep rolling, or leave out limitApr."
+            raise InvalidParams("until", "limitApr is for a standing roll.", hint=hint)
+        return
+    if app.public or app.settings.read_only:
+        raise BorosError(_READ_ONLY.code, _READ_ONLY.message, hint=_READ_ONLY.hint)
+    app.owner()
+    if args.limit_apr is None:
+        hint = "Ask the owner for the most that a long may pay, or the least that a short receives."
+        raise InvalidParams("limitApr", "a standing roll needs a bound on its rate.", hint=hint)
+    if args.to_market_id or not is_own:
+        name = "toMarketId" if is_own else "userAddress"
+        problem = "a standing roll takes the owner's position into each next market."
+        raise InvalidParams(name, problem, hint=f"Leave out {name}, or until.")
 
 
 async def _offer(app: App, steps: Steps) -> Offer:
     """A preview where one can be had, so that a plan is still answered where it cannot."""
     if steps and app.public and not isinstance(steps, Problem):
-        steps = Problem("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
+        steps = _READ_ONLY
     if isinstance(steps, Problem):
         return Offer(not_previewed=NotPreviewed.of(steps, retryable=None))
     if not steps:

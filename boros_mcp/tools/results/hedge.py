@@ -140,7 +140,7 @@ def hedge_plan(plan: PlannedHedges, offer: Offer, now: Portfolio | None) -> Hedg
         unhedged=map(_unhedged_row, plan.unhedged[:shown]),
         cash_and_carry=plan.carry and carry_comparison(plan.carry),
         assumptions=_assumptions(plan),
-        gaps=_gaps(plan),
+        gaps=_gaps(plan, now),
         **(standing(now, markets) if now else {}),
     )
 
@@ -257,6 +257,7 @@ def _ending(hedge: Hedge, as_of: int, now: Portfolio | None) -> str:
         f"use roll_position with marketId {market.id}."
         for market in hedge.covering
         if (left := market.state.maturity - as_of) <= NOTICE_SECONDS
+        and not (now and now.picture.will_roll(market.id))
     )
     if now and hedge.counts_held:
         # A market that has matured is listed no more, and its symbol differs only by the date.
@@ -268,7 +269,7 @@ def _ending(hedge: Hedge, as_of: int, now: Portfolio | None) -> str:
     return words
 
 
-def _gaps(plan: PlannedHedges) -> Iterator[str]:
+def _gaps(plan: PlannedHedges, now: Portfolio | None) -> Iterator[str]:
     for hedge in plan.hedges:
         market, quote = hedge.market, hedge.quote
         if quote and not quote.complete:
@@ -283,7 +284,8 @@ def _gaps(plan: PlannedHedges) -> Iterator[str]:
         if len(plan.means_of(hedge).known) < 2:
             yield f"Mean funding is missing, in whole or part, for market {market.id}."
         for other in hedge.others if hedge.held else ():
-            if other.held and other.seconds and other.state.maturity < market.state.maturity:
+            ends_first = other.seconds and other.state.maturity < market.state.maturity
+            if other.held and ends_first and not (now and now.picture.will_roll(other.id)):
                 ends = time_text(other.state.maturity)
                 yield f"What is held in market {other.id} ends at {ends}. Use roll_position on it."
     for spread in plan.uncounted:

@@ -9,6 +9,7 @@ from boros_mcp.strategies.roll import PlannedRoll, Roll
 from boros_mcp.tools.framework.results import Dollars, Estimate, Part, Ratio, RoughApr, Time
 from boros_mcp.tools.results.answers import days
 from boros_mcp.tools.results.offers import BorosLeg, Offer, Proposal, boros_leg, thin_book
+from boros_mcp.tools.results.rules import NewRule
 from boros_mcp.tools.results.standing import Standing, standing
 
 
@@ -50,6 +51,7 @@ class RollPlan(Standing, Proposal):
     uncovered_days: float | None = None
     wait: Waiting | None = None
     other_maturities: tuple[LaterMarket, ...] = ()
+    rule: NewRule | None = None  # With `until`, what `preview_id` starts.
 
 
 def roll_plan(
@@ -94,6 +96,24 @@ def roll_plan(
             LaterMarket.of(m, is_spread_market=m.kind.is_spread) for m in plan.others
         ],
         assumptions=_assumptions(roll),
+    )
+
+
+def standing_plan(plan: PlannedRoll, preview_id: str | None, rule: NewRule) -> RollPlan:
+    near, roll = plan.near, plan.roll
+    today = "No later market is open yet, so it waits for one."
+    if roll:
+        rate = percent_text(roll.all_in_forward_apr)
+        today = f"Today a roll into market {roll.far.id} would be at {rate} all in."
+        if not all(quote.complete for _, quote in roll.legs):
+            today = f"Today the books are too thin to roll it into market {roll.far.id} at once."
+    return RollPlan.of(
+        decision=f"confirm_action starts a rule. {rule.summary} {today}",
+        market_id=near.id,
+        maturity=near.state.maturity,
+        as_of=near.read_at,
+        preview_id=preview_id,
+        rule=rule,
     )
 
 
