@@ -240,3 +240,22 @@ async def test_an_order_lands_once_if_the_server_is_killed_around_its_sending(sa
 
         assert fate((await server.call("place_order", order))["data"]) == ("succeeded", True), step
         assert await sandbox.position(1) == count
+
+
+async def test_a_node_that_lags_does_not_cut_the_time_for_a_retry_short(client, sandbox):
+    await client.call("place_order", market("2"))
+    behind = (await sandbox.chain.head()).number
+    await sandbox.node.mine(await sandbox.node.mine() + 65)
+
+    async def only_receipts_are_fresh(call, ask):
+        is_receipt = call["method"] == "eth_getTransactionReceipt"
+        return await (ask(call) if is_receipt else as_of(behind, call, ask))
+
+    sandbox.sequencer.lose_reply(then=lambda: sandbox.rpc.distort(only_receipts_are_fresh))
+    first = await outcome(client, arguments=market("1"))
+    sandbox.clear_faults()
+
+    again = await outcome(client, arguments=market("1"))
+
+    assert (first["status"], again["actionId"]) == ("succeeded", first["actionId"])
+    assert await sandbox.position(1) == 3

@@ -11,6 +11,8 @@ from boros_mcp.risk.usage import Budgets, Charge
 
 def record(log: ActionLog, action: Action, now: int) -> None:
     """Until an action is final, all that it could spend stays reserved."""
+    # A node that lags would date the outcome back, and with it the windows of retries and budgets.
+    now = max(now, action.at, action.changed_at)
     # A failed batch that lands in part is still failed, but that is news to whoever retries it.
     landed = sum(call.status == "succeeded" for call in action.calls)
     if not action.history or (action.history[-1][1], action.landed) != (action.status, landed):
