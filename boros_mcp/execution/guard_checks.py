@@ -62,6 +62,10 @@ def guard_refusal(simulation: Simulation, assessment: Assessment) -> BorosError 
     if isinstance(state.gas, Revert):
         refusal = explained(state.gas, simulation)
         refusal.message += " Nothing was signed."
+        if assessment.closes and refusal.code == "GUARD_REFUSED":
+            refusal.hint += (
+                " To get out at once, use emergency_exit, which the guard does not bind."
+            )
         return refusal
     held = f"The hot key has {about(state.balance, 'ETH')}"
     if state.balance < bid.most_paid:

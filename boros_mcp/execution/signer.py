@@ -348,7 +348,7 @@ def require_approved(expiry: int, chain_time: int) -> None:
     raise BorosError(
         "AGENT_EXPIRED",
         f"The agent expired at {time_text(expiry)}. Nothing was signed. Expiry does not end its "
-        "stop orders; only revocation does."
+        "stop orders at Boros; only revocation does. A guarded account's can no longer fire."
         if expiry
         else "The agent has been revoked, or was never approved. Nothing was signed.",
         hint="Call setup_agent to approve a new one. To get out without one, use emergency_exit.",

@@ -210,7 +210,7 @@ def _agent(picture: Picture) -> Iterator[Attention]:
             "agent_ending",
             urgency,
             f"{agent} expires in {span_text(left)}. After that the assistant cannot trade, close "
-            "or cancel.",
+            f"or cancel{', and no stop order fires' if picture.guard else ''}.",
             "Renew the agent.",
             "setup_agent",
             str(expiry),
