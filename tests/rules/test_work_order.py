@@ -69,6 +69,17 @@ async def test_a_leg_fills_while_nothing_runs(then, client, runner, sandbox):
         assert waiting.rate - runner.rule(rule_id).filled(1).rate >= to_raw("0.028")
 
 
+async def test_a_runner_that_is_stopped_tells_of_uneven_legs(client, runner, connect, sandbox):
+    await start(client, runner, SPREAD)
+    await sandbox.taker.order(1, "short", "30")
+
+    await connect.close(client)
+
+    assert await sandbox.open_orders(3) == []
+    reader = await connect(BOROS_READ_ONLY="1")
+    assert "is not being run. The long in market 1 is 2 YU" in str(await reader.call("get_events"))
+
+
 async def test_a_close_never_opens_the_other_side(client, runner, sandbox):
     await client.call("place_order", market("4"))
     close = {"marketId": 1, "close": True, "limitApr": 0.075, "slice": "2", "hours": 4}
