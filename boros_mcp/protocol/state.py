@@ -39,6 +39,7 @@ class MarketConfig(NamedTuple):
     lower: RateBand
     penalty_base: int
     penalty_slope: int
+    closing_bps: int = 0  # Bounds the rate of a close by an account under its initial margin.
 
     @classmethod
     def from_read(cls, read: Mapping[str, Any]) -> Self:
@@ -54,6 +55,7 @@ class MarketConfig(NamedTuple):
             lower=RateBand(read["loLowerSlopeBase1e4"], read["loLowerConstBase1e4"]),
             penalty_base=read["liqSettings"]["base"],
             penalty_slope=read["liqSettings"]["slope"],
+            closing_bps=read["closingOrderBoundBase1e4"],
         )
 
     def penalty(self, health: int) -> int:
@@ -131,6 +133,11 @@ class MarketState:
     def max_deviation(self) -> Rate:
         """How far from the mark a fill on the book may lie."""
         return Rate(max(abs(self.mark), self.rate_floor) * self.config.deviation_bps // _BASIS)
+
+    @property
+    def closing_distance(self) -> Rate:
+        """How far from the mark the limit of a close may lie, if it is to need no free margin."""
+        return Rate(max(abs(self.mark), self.rate_floor) * self.config.closing_bps // _BASIS)
 
 
 class OpenOrder(NamedTuple):

@@ -162,6 +162,13 @@ class LimitPolicy:
                 return self._directory.known.usd(token_id, wei) or signed.limits.ether(wei)
         return None
 
+    def as_filed(self) -> Limits:
+        """The limits in force, unverified and without a request. With no file, the defaults."""
+        with suppress(NewerFormat):
+            if signed := self._read():
+                return self.repriced(self._in_force(signed))
+        return Limits.defaults({}).in_markets(self.markets())
+
     def last_nonce(self, agent: str) -> int:
         return self._journal.fact(f"nonce:{agent}") or 0
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from boros_mcp.execution.engine import AgentSteps
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.cancel import Cancel
-from boros_mcp.execution.steps.cash import Transfer
+from boros_mcp.execution.steps.cash import GasTopUp, Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.stops.plans import StopStep
@@ -46,7 +46,7 @@ def _most(step: object, view: View) -> list[Totals]:
         return [traded(step.market_id, step.size or 0)]
     if isinstance(step, Bulk):
         return [traded(group.market_id, sum(group.sizes)) for group in step.groups]
-    if isinstance(step, Transfer):
+    if isinstance(step, Transfer | GasTopUp) and step.amount:
         return [Totals(cash={view.market(step.market_id).token_id: Cash(abs(step.amount))})]
     if isinstance(step, Cancel | StopStep):  # A stop can only shrink a position.
         return []

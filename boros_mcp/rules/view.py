@@ -20,9 +20,13 @@ from boros_mcp.protocol.errors import MarketNotFound
 from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, from_hex, usual_amm_id
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
-from boros_mcp.protocol.units import Cash, Rate, Size
+from boros_mcp.protocol.units import Cash, Rate, Size, Usd
+from boros_mcp.risk import usage
+from boros_mcp.risk.commitments import Spend, Usage
+from boros_mcp.risk.limits import Limits
 from boros_mcp.rules.successors import Successors
 from boros_mcp.strategies.markets import Market
+from boros_mcp.venue.api.budget import weekly_share
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.chain import succeeded
@@ -47,10 +51,11 @@ class Wants:
     amms: Collection[int] = ()
     funding: Collection[int] = ()
     successors: Collection[int] = ()  # Their list costs compute units, so only when it is needed.
+    budgets: Collection[int] = ()  # Where it sizes its steps to what the owner's limits leave.
 
     @property
     def all(self) -> set[int]:
-        return {*self.markets, *self.books, *self.amms, *self.funding}
+        return {*self.markets, *self.books, *self.amms, *self.funding, *self.budgets}
 
     @classmethod
     def union(cls, each: Iterable["Wants"]) -> "Wants":
@@ -63,6 +68,23 @@ class Amm(NamedTuple):
     fee_rate: Rate  # A taker pays it, and the market's OTC fee.
     float_size: Size  # Trading a share of this moves its rate by about as large a share.
     room: Cash  # For deposits, so 0 if it takes none.
+
+
+class Budgets(NamedTuple):
+    """Unverified, so good for sizing a step. The engine judges it all the same."""
+
+    limits: Limits
+    usage: Usage
+    weekly_units: int  # Of Boros's compute units, those that routine work may use.
+
+    @property
+    def left(self) -> Spend:
+        """Of the 24 hours."""
+        used = zip(Spend._fields, self.usage.day, strict=True)
+        return Spend(*(Usd(max(0, getattr(self.limits, f"daily_{n}") - x)) for n, x in used))
+
+
+_UNREAD = Budgets(Limits.defaults({}), Usage(), 0)
 
 
 class OrderStatus(IntEnum):
@@ -87,6 +109,9 @@ class View:
     fired: Collection[str] = ()
     expiries: Mapping[str, int] = field(default_factory=dict)
     agent: str | None = None
+    # Only where a rule wants budgets, which it shares with the other rules of the pass.
+    budgets: Budgets = _UNREAD
+    rules: Sequence[Rule] = ()
 
     @property
     def now(self) -> int:
@@ -170,8 +195,14 @@ class Viewer:
                 picture = self._known.picture(owner, _deep(held, answers), may_land)
                 picture = replace(picture.with_guard(guard), to_roll=sizes_to_roll(rules))
                 view = replace(_view(owner, picture, answers), successors=successors)
+                if wants.budgets:
+                    view = replace(view, budgets=self._budgets(view.now), rules=rules)
                 return self._with_agents(view, listed, agent)
         raise RpcUnavailable("the whole account could not be read")
+
+    def _budgets(self, now: int) -> Budgets:
+        policy, units = self._profile.policy, weekly_share(self._profile.settings.cu_per_minute)
+        return Budgets(policy.as_filed(), usage.Budgets(self._profile.journal).usage(now), units)
 
     def _with_agents(self, view: View, listed: Sequence[Stop], agent: str | None) -> View:
         def judged(stop: Stop) -> KnownStop:

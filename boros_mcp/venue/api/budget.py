@@ -63,6 +63,10 @@ def ordinary_share(per_minute: int) -> int:
     return per_minute - min(_RESERVE, per_minute // 2)
 
 
+def weekly_share(per_minute: int) -> int:
+    return per_minute * _ORDINARY_MINUTES_A_WEEK
+
+
 class Budget(Protocol):
     async def take(self, units: int, *, urgent: bool = False) -> None:
         """Counts units, or raises RateLimited. Urgent units are never refused here."""
@@ -85,7 +89,7 @@ class LocalBudget:
 
     def __init__(self, per_minute: int, path: Path | None) -> None:
         self._share = ordinary_share(per_minute)
-        self._week_share = per_minute * _ORDINARY_MINUTES_A_WEEK
+        self._week_share = weekly_share(per_minute)
         self._shared = Database(path, _FORMAT) if path else None
         self._own = Database(None, _FORMAT)
         self._unshared: list[_Entry] = []  # Counted while the shared file could not be used.
