@@ -102,9 +102,10 @@ class CallRoute:
         return await self._reconciler.send_fence({}, buys_gas=False)
 
     async def fence(self, action_id: str) -> None:
+        """It buys gas if it must, since a rule cannot even pull its orders until this lands."""
         await self.settle()
         if (action := self._log.action(action_id)) and action.can_still_land:
-            await self._reconciler.fence(action, buys_gas=action.request.way_out)
+            await self._reconciler.fence(action, buys_gas=True)
 
     async def _clear_draft(self, request: Request, steps: Sequence[Step]) -> Draft:
         """Keeps a new action clear of earlier calls that could still land, by a fence if need be.
