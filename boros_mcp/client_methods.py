@@ -885,6 +885,32 @@ class ToolMethods:
         """
 
     @_tool
+    async def protect_account(
+        self,
+        *,
+        mode: Literal["simulate", "execute"] = "simulate",
+        health_below: Number,
+        target_health: Number | None = None,
+        market_id: int | str | None = None,
+        max_cut: Number | None = None,
+        max_add_usd: Number | None = None,
+        days: Number = 90,
+        market: str | None = None,
+    ) -> RuleAction:
+        """A rule against liquidation: below a health, cancel orders, add margin, then cut
+        positions.
+
+        It does just enough to reach the target.
+
+        health_below: Liquidation is at 1
+        target_health: Default: a quarter above
+        market_id: Default: every position
+        max_cut: Share of today's positions; default 1
+        max_add_usd: From other margin accounts; default none
+        market: Instead of marketId: words, 'ETH Binance March'
+        """
+
+    @_tool
     async def remove_liquidity(
         self,
         *,
@@ -1337,19 +1363,27 @@ class ToolMethods:
         sides: Literal["both", "long", "short"] = "both",
         width: Number | None = None,
         requotes_per_day: int = 24,
+        days: Number | None = None,
+        max_position: Number | None = None,
+        drift: Number | None = None,
+        lean: Number | None = None,
         market: str | None = None,
     ) -> LadderPlan:
         """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
 
         Gives each level, PENDLE a day after dilution, gas, and health if one side fills.
         confirm_action(previewId) replaces your resting orders on those sides in one
-        transaction.
+        transaction. With days it then follows the market unattended.
 
         margin: For its orders and the position: '2 ETH' or '$5k'
         market_id: Default: the one that pays most
         levels: On each side
         width: APR from mid; default: the incentive range
-        requotes_per_day: For the gas cost
+        requotes_per_day: At most
+        days: Keep it alive this long, as a rule
+        max_position: Default: what margin carries
+        drift: APR that requotes; default: width/4
+        lean: Against the position, 0 to 1; default 0.5
         market: Instead of marketId: words, 'ETH Binance March'
         """
 

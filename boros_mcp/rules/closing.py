@@ -12,7 +12,7 @@ from boros_mcp.rules.view import View
 
 _MOST_DOUBLINGS = 4
 # A pause would leave the position with no protection, so each of these is tried again.
-_OBSTACLES = (
+OBSTACLES = (
     *RACES,
     "NO_POSITION",
     "CLOSE_TOO_LARGE",
@@ -51,7 +51,7 @@ def closing(
     crowds = size + resting > closable(view, acc, market_id, side)
     if ids := tuple(o.id for o in orders if (crowds if o.side is side else cause == "SELF_TRADE")):
         cancel = Cancel(market_id, ids, cross=acc.is_cross)
-        return Do([cancel], "make room", way_out=True, tolerates=_OBSTACLES)
+        return Do([cancel], "make room", way_out=True, tolerates=OBSTACLES)
     is_over_budget = cause == "LIMIT_EXCEEDED"  # What is near the mark can be taken for free.
     # The chain itself keeps a fill-or-kill of the whole position from reversing it.
     is_first = not (rule.failures or rule.filled(market_id, side).size)
@@ -66,4 +66,4 @@ def closing(
         closing=True,
         at_market=True,
     )
-    return Do([order], "close", way_out=True, tolerates=_OBSTACLES)
+    return Do([order], "close", way_out=True, tolerates=OBSTACLES)

@@ -6,6 +6,8 @@ from boros_mcp.portfolio.rule import Rule
 from boros_mcp.rules.alert import Alert
 from boros_mcp.rules.bracket import Bracket
 from boros_mcp.rules.kind import Kind
+from boros_mcp.rules.ladder import LivingLadder
+from boros_mcp.rules.protection import Protection
 from boros_mcp.rules.standing_roll import StandingRoll
 from boros_mcp.rules.work_order import WorkOrder
 
@@ -13,6 +15,8 @@ _ALL: list[type[Kind[Any]]] = [
     Alert,
     Bracket,
     StandingRoll,
+    LivingLadder,
+    Protection,
     WorkOrder,
 ]
 KINDS = {kind.name: kind for kind in _ALL}

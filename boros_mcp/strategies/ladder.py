@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from boros_mcp.execution.steps.bulk import Bulk, Group
+from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.step import Step
+from boros_mcp.portfolio.picture import Picture, Unlanded, UnlandedOrder
+from boros_mcp.portfolio.worst_case import flank_of, health_if_filled
 from boros_mcp.protocol import margin, parsing
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.ids import Side, TimeInForce
+from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, Side
 from boros_mcp.protocol.payoff import accrued
-from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
+from boros_mcp.protocol.state import AccountState, OpenOrder
 from boros_mcp.protocol.units import (
     POINT,
     WAD,
@@ -24,21 +25,23 @@ from boros_mcp.protocol.units import (
     ceil_div,
     rounded_text,
     to_wad,
+    usd_text,
 )
 from boros_mcp.risk.markets import Markets
 from boros_mcp.strategies import choice
-from boros_mcp.strategies.markets import Market, read_markets, tidy_size
+from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.references import order_gas_usd
+from boros_mcp.strategies.rungs import FILLED_HEALTH, Layout, Rung, carried, groups, mid_rate
 from boros_mcp.strategies.steps import funding
-from boros_mcp.strategies.stress import Standing
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Asset, Listing
 from boros_mcp.venue.api.incentives import RestingIncentive, maker_incentives
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
+from boros_mcp.venue.chain import Head
+from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.venue import Venue
 
 DEFAULT_WIDTH = POINT // 2
-_FILLED_HEALTH = 16 * WAD // 10  # A little above the default of `minHealth`.
 MOST_CAMPAIGNS = 60  # A compute unit each.
 _CAMPAIGN_SECONDS = 60
 _DRIFT_ROOM = 10  # A tenth of the range stays empty, so that a small move drops no order out.
@@ -94,12 +97,6 @@ class FilledSide(NamedTuple):
     pendle_for_fills: int | None
 
 
-class Rung(NamedTuple):
-    side: Side
-    rate: Rate
-    size: Size
-
-
 @dataclass(frozen=True)
 class Ladder:
     market: Market
@@ -108,41 +105,37 @@ class Ladder:
     sides: Sequence[Side]
     levels: int
     width: Rate | None  # Else the incentive range.
+    cap: Size | None = None
+    lean: int = 0
+    least_usd: int = MIN_ORDER_USD
 
     @cached_property
     def mid_apr(self) -> Rate:
-        """From the same block as the book, by Boros's rule: the AMM's rate if inside the spread."""
-        state, amm = self.market.state, self.market.amm
+        """From the same block as the book."""
+        amm = self.market.amm
         pool = Rate(amm.sign * amm.fixed * WAD // amm.floating) if amm else None
-        if not (state.bids and state.asks):
-            return state.mark if pool is None else pool
-        bid, ask = state.bids[0].rate, state.asks[0].rate
-        return pool if pool is not None and bid <= pool <= ask else Rate((bid + ask) // 2)
+        return mid_rate(self.market.state, pool)
 
     @cached_property
-    def rungs(self) -> list[Rung]:
-        """Only the worse side needs margin, so both sides share the budget.
+    def layout(self) -> Layout:
+        market = self.market
+        spare = Cash(self.budget - market.entrance_fee - self.levels)
+        return Layout(
+            market.state,
+            self.mid_apr,
+            {side: self._width(side) for side in self.sides},
+            self.levels,
+            # Nothing but the budget stands behind an isolated account's fills.
+            spare if market.is_cross else carried(market.state, spare, FILLED_HEALTH),
+            market.position.size,
+            Size(ceil_div(self.least_usd * WAD, market.collateral.price)),
+            self.cap,
+            self.lean,
+        )
 
-        The side that adds to the position has what the position leaves of it, if that makes orders.
-        """
-        rates, probe = {side: self._rates(side) for side in self.sides}, Size(10**12 * WAD)
-        margins = {side: self._margin(probe, each) for side, each in rates.items()}
-        spare, rungs = self.budget - self.market.entrance_fee - self.levels, list[Rung]()
-        if not self.market.is_cross:  # Nothing but the budget stands behind its fills.
-            config = self.market.state.config
-            share = (
-                config.initial_factor * WAD * WAD // (config.maintenance_factor * _FILLED_HEALTH)
-            )
-            spare = spare * min(share, WAD) // WAD
-        for side, each in rates.items():
-            taken = self.held_margin if self.market.position.size * side.sign > 0 else 0
-            most = min(
-                spare * probe // max(margins.values()), (spare - taken) * probe // margins[side]
-            )
-            size = tidy_size(max(0, most))
-            if self.market.usd(size) >= MIN_ORDER_USD:
-                rungs += [Rung(side, rate, size) for rate in each]
-        return rungs
+    @property
+    def rungs(self) -> list[Rung]:
+        return self.layout.rungs
 
     @property
     def quoted_sides(self) -> list[Side]:
@@ -183,47 +176,42 @@ class Ladder:
             return None
         return side.sign * (self.mid_apr - rate) <= self.campaign.tracks[side].range
 
-    def if_filled(self, side: Side) -> FilledSide:
-        """The position and the account, once one whole side has filled and the mark is unmoved.
-
-        An account with less than the budget is taken to have been topped up to it.
-        """
-        market, account, held = self.market, self.market.account, self.market.position
-        state, rungs = market.state, self.on(side)
-        filled = Size(sum(rung.size for rung in rungs))
-        size = Size(held.size + side.sign * filled)
-        equity = max(account.equity if account else 0, self.budget) - market.entrance_fee
-        for _, rate, each in rungs:
-            equity += state.value(Size(side.sign * each), Rate(state.mark - rate))
-        elsewhere = (account.maintenance_margin if account else 0) - held.maintenance_margin
-        required = elsewhere + margin.maintenance_margin(state, size)
-        health = Standing(Cash(equity), Cash(required)).health
+    def if_filled(self, side: Side, now: Picture | None) -> FilledSide:
+        """The account's worst case, with this side's orders in place of those that it replaces."""
+        market, picture = self.market, self._topped_up(now)
+        acc = self._acc
+        orders = [UnlandedOrder(acc, market.id, side, r.size, r.rate) for r in self.on(side)]
+        picture = picture.without_orders(acc, market.id, [order.id for order in self.replaced])
+        picture = replace(picture, unlanded=(*picture.unlanded, Unlanded(None, orders)))
+        size = Size(side.sign * flank_of(picture, (acc, market.id), side).furthest)
+        health, filled = health_if_filled(picture, acc), Size(sum(o.size for o in orders))
         if (campaign := self.campaign) is None:
             return FilledSide(side, size, health, None, None)
-        rebate = accrued(filled, state.config.taker_fee, market.seconds) * campaign.rebate_share
-        return FilledSide(side, size, health, Cash(rebate // WAD), campaign.fill_reward(filled))
+        fees = accrued(filled, market.state.config.taker_fee, market.seconds)
+        rebate = Cash(fees * campaign.rebate_share // WAD)
+        return FilledSide(side, size, health, rebate, campaign.fill_reward(filled))
 
-    def _margin(self, size: Size, rates: Sequence[Rate]) -> Cash:
-        """An order's margin goes by its own rate, and by the mark once it has filled."""
-        state = self.market.state
-        return Cash(sum(state.initial_margin(size, max(r, state.mark, key=abs)) for r in rates))
+    @property
+    def _acc(self) -> MarketAcc:
+        account = self.market.account
+        return account.acc if account else MarketAcc.of(ZERO_ADDRESS, self.market.state.token_id)
 
-    def _rates(self, side: Side) -> list[Rate]:
-        """Distinct ticks, nearest first. There are fewer levels where the range has fewer ticks."""
-        state, step = self.market.state, self.market.state.tick_step
-        width = self.width
-        if width is None:
-            paid = self.campaign.tracks[side].range if self.campaign else 0
-            width = Rate(paid - paid // _DRIFT_ROOM or DEFAULT_WIDTH)
-        facing = state.asks if side is Side.LONG else state.bids
-        caps = [self.mid_apr, state.rate_bound(side), *(level.rate for level in facing[:1])]
-        # No order lies on the inner tick, so none crosses the book or meets the other side.
-        inner = limit_tick(min(caps) if side is Side.LONG else max(caps), side, step)
-        outer = limit_tick(Rate(self.mid_apr - side.sign * width), side.opposite, step)
-        span = max(1, side.sign * (inner - outer))
-        count = min(self.levels, span)
-        offsets = (ceil_div(span * level, count) for level in range(1, count + 1))
-        return [tick_to_rate(inner - side.sign * offset, step) for offset in offsets]
+    def _topped_up(self, now: Picture | None) -> Picture:
+        """An account with less than the budget is taken to hold it. So is that of a stranger."""
+        market, acc = self.market, self._acc
+        head = Head(0, "", market.read_at, market.read_at)
+        now = now or Picture(Holdings(head, {}, {}, {}, {}, {}), stops=())
+        account = now.held.accounts.get(acc) or AccountState(acc, Cash(0), {}, Cash(0))
+        added = max(0, self.budget - account.equity) - market.entrance_fee
+        held = replace(now.held, markets={**now.held.markets, market.id: market.state})
+        topped_up = replace(account, cash=Cash(account.cash + added))
+        return replace(now, held=held).with_accounts([topped_up])
+
+    def _width(self, side: Side) -> Rate:
+        if self.width is not None:
+            return self.width
+        paid = self.campaign.tracks[side].range if self.campaign else 0
+        return Rate(paid - paid // _DRIFT_ROOM or DEFAULT_WIDTH)
 
 
 class LadderRequest(NamedTuple):
@@ -233,6 +221,9 @@ class LadderRequest(NamedTuple):
     levels: int
     width: Rate | None
     requotes_per_day: int
+    # The rest is for one that is kept alive, which has a cap even if none is given.
+    lean: int | None = None
+    cap: parsing.Size | None = None
 
 
 class PlannedLadder(NamedTuple):
@@ -291,11 +282,13 @@ async def plan_ladder(
         # hangs on, changes with the mid rate and with the trader's own orders.
         since = (best.mid_apr, best.market.position.orders)
         best = replace(best, campaign=await read_campaign(venue.api, best.market.id, since))
+    if request.lean is not None:
+        best = _leaning(best, request.lean, request.cap)
     if not best.rungs:
         taken = f"the position takes {rounded_text(best.held_margin)}, so " * bool(best.held_margin)
         raise InvalidParams(
-            "margin",
-            f"{taken}each order would be under Boros's $10.",
+            "maxPosition" if request.cap and replace(best, cap=None).rungs else "margin",
+            f"{taken}each order would be under {usd_text(best.least_usd)}.",
             hint="Give more, or fewer levels.",
         )
     if others and not pays:
@@ -313,20 +306,26 @@ async def plan_ladder(
 
 def quoting(ladder: Ladder) -> list[Step]:
     market, whole = ladder.market, len(ladder.sides) == len(Side)
-    groups = tuple(
-        Group(
-            market.id,
-            side,
-            TimeInForce.ALO,
-            tuple(rung.size for rung in ladder.on(side)),
-            tuple(limit_tick(rung.rate, side, market.state.tick_step) for rung in ladder.on(side)),
-            cancel_ids=() if whole else tuple(order.id for order in ladder.replaced),
-            cancel_all=whole and side is ladder.quoted_sides[0],
-        )
-        for side in ladder.quoted_sides
-    )
-    orders = Bulk(groups, market.is_cross, sized_beside=market.position.size)
+    first, *rest = groups(market.state, ladder.rungs)
+    ids = () if whole else tuple(order.id for order in ladder.replaced)
+    first = replace(first, cancel_ids=ids, cancel_all=whole)
+    orders = Bulk((first, *rest), market.is_cross, sized_beside=market.position.size)
     return [*funding(market, ladder.budget, with_position=True), orders]
+
+
+def _leaning(ladder: Ladder, lean: int, cap: parsing.Size | None) -> Ladder:
+    """Its orders are twice Boros's smallest, so that a fall of the price gets none refused."""
+    market, least = ladder.market, 2 * MIN_ORDER_USD
+    assets = {market.state.token_id: market.collateral}
+    if cap is None:
+        flat = replace(ladder.layout, held=Size(0)).rungs
+        most = max(sum(rung.size for rung in flat if rung.side is side) for side in Side)
+    elif cap.unit in ("yu", "usd") or choice.margined_in(cap.unit, [market.listing], assets):
+        most = Size(_budget(market, cap))
+    else:
+        hint = f"Give it in dollars, or in {market.collateral.symbol}."
+        raise InvalidParams("maxPosition", "its unit is not the market's collateral.", hint=hint)
+    return replace(ladder, cap=Size(most), lean=lean, least_usd=least)
 
 
 async def _candidates(

@@ -1,7 +1,7 @@
 """Tools that plan a trade: each gives a decision, its figures and a preview to confirm."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
@@ -9,7 +9,6 @@ from boros_mcp.execution.route import Ask
 from boros_mcp.notices import asked
 from boros_mcp.portfolio.positions import Portfolio, priced
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
-from boros_mcp.protocol.ids import Side
 from boros_mcp.strategies.arbitrage import OutsideCosts, plan_arbitrage
 from boros_mcp.strategies.hedge.carry import CarryTerms
 from boros_mcp.strategies.hedge.horizon import Month, read_horizon
@@ -17,12 +16,10 @@ from boros_mcp.strategies.hedge.perp_file.reader import read_perps
 from boros_mcp.strategies.hedge.perp_file.table import MAX_ROWS, read_text
 from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, perp_of, plan_hedges
 from boros_mcp.strategies.hedge.position import Perp
-from boros_mcp.strategies.ladder import LadderRequest, plan_ladder
 from boros_mcp.strategies.roll import PlannedRoll, first_to_mature, plan_roll
 from boros_mcp.strategies.steps import Steps
 from boros_mcp.strategies.stress import USUAL_MOVE
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.paging import up_to
 from boros_mcp.tools.framework.params import (
     MarketId,
     Multiple,
@@ -39,7 +36,6 @@ from boros_mcp.tools.framework.params import (
 from boros_mcp.tools.results.actions import TradePreview
 from boros_mcp.tools.results.arbitrage import ArbitragePlan, arbitrage_plan
 from boros_mcp.tools.results.hedge import HedgePlan, hedge_plan
-from boros_mcp.tools.results.ladder import LadderPlan, ladder_plan
 from boros_mcp.tools.results.offers import NotPreviewed, Offer
 from boros_mcp.tools.results.roll import RollPlan, roll_plan, standing_plan
 from boros_mcp.tools.rules import new_rule
@@ -81,7 +77,7 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> ArbitragePlan:
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage)
     among = args.coin, args.venues, args.market_ids, app.markets_to_plan_in(*args.market_ids)
     plan = await plan_arbitrage(app.venue, app.known_owner(), args.notional_usd, outside, *among)
-    return arbitrage_plan(plan, await _offer(app, plan.steps))
+    return arbitrage_plan(plan, await offer_of(app, plan.steps))
 
 
 class CashAndCarry(Params):
@@ -136,7 +132,7 @@ async def plan_hedge(app: App, args: PlanHedge) -> HedgePlan:
     plan, now = await asyncio.gather(
         plan_hedges(app.venue, trader, request, within), _portfolio(app, trader)
     )
-    return hedge_plan(plan, await _offer(app, plan.steps), now)
+    return hedge_plan(plan, await offer_of(app, plan.steps), now)
 
 
 async def _portfolio(app: App, trader: str | None) -> Portfolio | None:
@@ -164,30 +160,6 @@ def _listed(perp: ListedPerp, default_venue: str | None, field: str) -> Perp:
     if not (venue := perp.venue or default_venue):
         raise InvalidParams(f"{field}.venue", "it is required.", hint="Ask where the perp is.")
     return perp_of(venue, perp.coin, perp.side, perp.size, f"{field}.size")
-
-
-class QuoteLadder(Params):
-    margin: SizeParam = Field(description="For its orders and the position: '2 ETH' or '$5k'")
-    market_id: MarketId | None = Field(None, description="Default: the one that pays most")
-    levels: Annotated[int, up_to(40)] = Field(5, description="On each side")
-    sides: Literal["both", "long", "short"] = "both"
-    width: Share | None = Field(None, description="APR from mid; default: the incentive range")
-    requotes_per_day: Annotated[int, up_to(10_000, 0)] = Field(24, description="For the gas cost")
-
-
-@tool("analysis", core=True, public=True, example={"margin": "0.2 ETH"})
-async def quote_ladder(app: App, args: QuoteLadder) -> LadderPlan:
-    """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
-
-    Gives each level, PENDLE a day after dilution, gas, and health if one side fills.
-    confirm_action(previewId) replaces your resting orders on those sides in one transaction.
-    """
-    sides = [side for side in Side if args.sides in ("both", side.word)]
-    shape = sides, args.levels, args.width
-    request = LadderRequest(args.margin, args.market_id, *shape, args.requotes_per_day)
-    within = app.markets_to_plan_in(args.market_id)
-    plan = await plan_ladder(app.venue, app.known_owner(), request, within)
-    return ladder_plan(plan, await _offer(app, plan.steps))
 
 
 class RollPosition(Params):
@@ -228,7 +200,7 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
         wish = standing_roll(app, plan, now.picture, args.until, args.limit_apr, args.days_before)
         rule = await app.rules.preview(wish, ask(app, args))
         return standing_plan(plan, rule.preview_id, new_rule(app, rule))
-    return roll_plan(plan, await _offer(app, plan.steps), now, was_named=bool(args.market_id))
+    return roll_plan(plan, await offer_of(app, plan.steps), now, was_named=bool(args.market_id))
 
 
 def _check_standing(app: App, args: RollPosition, *, is_own: bool) -> None:
@@ -249,7 +221,7 @@ def _check_standing(app: App, args: RollPosition, *, is_own: bool) -> None:
         raise InvalidParams(name, problem, hint=f"Leave out {name}, or until.")
 
 
-async def _offer(app: App, steps: Steps) -> Offer:
+async def offer_of(app: App, steps: Steps) -> Offer:
     """A preview where one can be had, so that a plan is still answered where it cannot."""
     if steps and app.public and not isinstance(steps, Problem):
         steps = _READ_ONLY

@@ -18,7 +18,7 @@ from boros_mcp.tools.framework.definition import load
 
 ORIGINAL = json.loads(Path(__file__).with_name("original_surface.json").read_text())
 ADDED = """confirm_action get_action get_limits change_limits place_stop_order cancel_stop_orders
-    set_alert get_rules cancel_rules resume_rules
+    set_alert get_rules cancel_rules resume_rules protect_account
 emergency_exit screen_markets assess_risk find_arbitrage plan_hedge explain_pnl export_history
 get_events get_statement work_order quote_ladder roll_position backtest open_dashboard"""
 

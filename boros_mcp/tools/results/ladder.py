@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Annotated
 
 from boros_mcp.notices import wants_whole
+from boros_mcp.portfolio.picture import Picture
 from boros_mcp.protocol.units import amount_text, rounded_text
 from boros_mcp.strategies.ladder import MOST_CAMPAIGNS, Ladder, PlannedLadder
 from boros_mcp.tools.framework.results import (
@@ -19,6 +20,7 @@ from boros_mcp.tools.framework.results import (
 )
 from boros_mcp.tools.results.answers import InMarket, in_market, named
 from boros_mcp.tools.results.offers import Offer, Proposal
+from boros_mcp.tools.results.rules import NewRule
 
 _ALTERNATIVES = 5
 
@@ -55,15 +57,18 @@ class LadderPlan(InMarket, Proposal):
     levels: tuple[LadderLevel, ...]
     if_filled: tuple[IfFilled, ...]
     alternatives: tuple[OtherLadder, ...] = ()
+    rule: NewRule | None = None
 
 
-def ladder_plan(plan: PlannedLadder, offer: Offer) -> LadderPlan:
+def ladder_plan(
+    plan: PlannedLadder, offer: Offer, now: Picture | None, rule: NewRule | None = None
+) -> LadderPlan:
     best, *others = plan.ranked
     others = others if wants_whole() else others[:_ALTERNATIVES]
     unknown = sorted(ladder.market.id for ladder in plan.ranked if ladder.campaign is None)
     return LadderPlan.offering(
         offer,
-        _decision(best),
+        _decision(best) + (f" {rule.summary}" if rule else ""),
         in_market(best.market),
         plan,
         best,
@@ -72,14 +77,16 @@ def ladder_plan(plan: PlannedLadder, offer: Offer) -> LadderPlan:
             LadderLevel.of(rung, limit_apr=rung.rate, in_range=best.in_range(rung.side, rung.rate))
             for rung in best.rungs
         ],
-        if_filled=map(best.if_filled, best.quoted_sides),
+        if_filled=[best.if_filled(side, now) for side in best.quoted_sides],
+        rule=rule,
         alternatives=[OtherLadder.of(in_market(other.market), other) for other in others],
         assumptions=[
             "Rewards are an estimate: Boros counts in-range orders once an hour, and others' "
             "liquidity and the mid rate move.",
             f"Gas is that of {plan.requotes_per_day} requotes a day, each order priced alone.",
             "margin covers the position in this market and the worse side's orders. ifFilled "
-            "holds the mark still, and takes the account to hold at least the margin given.",
+            "is the account's worst case at today's marks, with its other orders and its stops, "
+            "and takes it to hold at least the margin given.",
         ],
         gaps=[
             unknown and f"Boros's API gave no incentive terms for markets {unknown}.",

@@ -1,0 +1,86 @@
+"""A living ladder's running account of its rewards, and of what its fills have cost."""
+
+from boros_mcp.portfolio.rule import Record, Rule
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.payoff import accrued
+from boros_mcp.protocol.state import MarketState
+from boros_mcp.protocol.units import HOUR, WAD, Cash, Rate, Size, Usd, cents_text, rounded_text
+from boros_mcp.rules.view import BOOK_LEVELS, View
+from boros_mcp.strategies.ladder import Track
+from boros_mcp.strategies.rungs import mid_rate
+
+
+class Prices(Record, frozen=True):
+    """As Boros's API gave them at the start, since a pass spends no compute units."""
+
+    tracks: dict[Side, Track] | None  # Their liquidity is that of others.
+    pendle: Usd | None
+    collateral: Usd
+    order_gas: Usd | None
+    settle_fee: Rate
+
+
+class Books(Record, frozen=True):
+    """Brought up to date each hour, as Boros's rewards are, and at each change of the inventory."""
+
+    hour: int = 0
+    pendle: int = 0
+    inventory: Size = Size(0)  # What the ladder's own fills add up to.
+    mark: Rate = Rate(0)
+    settled_at: int = 0
+    carry: Cash = Cash(0)  # What the inventory has made from marks and funding, after fees.
+
+    def brought_up(self, market_id: int, prices: Prices, rule: Rule, view: View) -> "Books":
+        market, hour = view.market(market_id), view.now // HOUR
+        inventory = rule.filled(market_id).size
+        if (hour, inventory) == (self.hour, self.inventory):
+            return self
+        hours = max(0, hour - (self.hour or hour))
+        settled = market.settled_at - self.settled_at
+        carry = (
+            market.value(self.inventory, Rate(market.mark - self.mark))
+            + accrued(
+                self.inventory, Rate(view.funding.get(market_id, self.mark) - self.mark), settled
+            )
+            - accrued(Size(abs(self.inventory)), prices.settle_fee, settled)
+        )
+        return Books(
+            hour=hour,
+            pendle=self.pendle + hours * _daily_reward(market, prices, rule, view) // 24,
+            inventory=inventory,
+            mark=market.mark,
+            settled_at=market.settled_at,
+            carry=Cash(self.carry + carry),
+        )
+
+    def cost_of_fills(self, rule: Rule) -> Cash:
+        return Cash(sum(fill.loss_against_mark + fill.fee for fill in rule.fills) - self.carry)
+
+    def text(self, prices: Prices, rule: Rule, orders: int) -> str:
+        cost = self.cost_of_fills(rule) * prices.collateral // WAD
+        gas = None if prices.order_gas is None else orders * prices.order_gas
+        spent = f"Fills have {'made' if cost < 0 else 'cost'} {cents_text(abs(cost))}"
+        spent += "." if gas is None else f", and gas took about {cents_text(gas)}."
+        if prices.tracks is None:
+            return f"Its rewards are unknown. {spent}"
+        earned = f"Its rewards are estimated at {rounded_text(self.pendle, 2)} PENDLE"
+        if prices.pendle is None:
+            return f"{earned}. {spent}"
+        reward = self.pendle * prices.pendle // WAD
+        net = cents_text(reward - cost - (gas or 0))
+        return f"{earned} ({cents_text(reward)}). {spent} That leaves an estimated {net}."
+
+
+def _daily_reward(market: MarketState, prices: Prices, rule: Rule, view: View) -> int:
+    amm = view.amms.get(market.market_id)
+    mid, total = mid_rate(market, amm.rate if amm else None), 0
+    for side, track in (prices.tracks or {}).items():
+        edge = side.sign * mid - track.range
+        levels = market.bids if side is Side.LONG else market.asks
+        paid = [level.size for level in levels if side.sign * level.rate >= edge]
+        orders = rule.resting(market.market_id, side)
+        own = Size(sum(order.size for order in orders if side.sign * order.rate >= edge))
+        # The view's book can end inside the range.
+        unseen = track.liquidity + own if len(paid) == BOOK_LEVELS else 0
+        total += track._replace(liquidity=Size(max(sum(paid), unseen))).daily_reward(own, own)
+    return total

@@ -1,0 +1,121 @@
+"""A ladder that stays alive."""
+
+import pytest
+
+from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.units import WAD
+from boros_mcp.rules import runner as runner_module
+from tests.support.harness import exact
+
+
+async def start(client, **terms) -> str:
+    plan = await client.call("quote_ladder", {"marketId": 1, "margin": "0.1", "days": 7} | terms)
+    done = await client.call("confirm_action", {"previewId": plan["previewId"]})
+    return done["rule"]["ruleId"]
+
+
+async def book(sandbox, side, market_id=1):
+    orders = [o for o in await sandbox.open_orders(market_id) if o.side is side]
+    return sorted(orders, key=lambda order: -side.sign * order.rate)
+
+
+async def size(sandbox, side):
+    return exact(sum(order.size for order in await book(sandbox, side)))
+
+
+async def test_it_leans_against_its_fills_and_stops_at_its_cap(client, runner, sandbox):
+    rule_id = await start(client, maxPosition=8)
+    await runner.run()
+    first = {side: await book(sandbox, side) for side in Side}
+    assert (runner.rule(rule_id).actions, await size(sandbox, Side.LONG)) == (0, 8)
+
+    await sandbox.maker.cancel_all(1)
+    await sandbox.taker.order(1, "short", 4)
+    await sandbox.move_rate(1, "0.08")
+    await runner.run()
+    bids, asks = [await book(sandbox, side) for side in Side]
+    assert await size(sandbox, Side.LONG) == 4
+    assert bids[0].rate < first[Side.LONG][0].rate
+    assert asks[-1].rate < first[Side.SHORT][-1].rate
+
+    await sandbox.move_rate(1, "0.07")
+    await runner.run()
+    assert (await sandbox.position(1), await size(sandbox, Side.LONG)) == (8, 0)
+    assert all(0.07 < o.rate / WAD < 0.0715 for o in await book(sandbox, Side.SHORT))
+
+    again = await client.call("quote_ladder", {"marketId": 1, "margin": "0.1"})
+    assert rule_id in again["notPreviewed"]["message"]
+
+
+async def test_its_orders_are_pulled_while_nothing_watches_and_then_put_back(
+    client, runner, connect, by_hand, sandbox, monkeypatch
+):
+    await start(client, marketId=6, margin=100)
+    await runner.app.rules.duty.announce()
+    with monkeypatch.context() as blind:
+        blind.setattr(runner_module, "BLIND_AFTER_SECONDS", 0)
+        blind.setattr("boros_mcp.venue.chain.STALE_AFTER_SECONDS", -(10**6))
+        await runner.run()
+        assert await sandbox.open_orders(6) == []
+    await runner.run()
+    assert len(await sandbox.open_orders(6)) == 10
+
+    await connect.close(client)
+    assert await sandbox.open_orders(6) == []
+    await sandbox.advance(60)
+    await (await by_hand(await connect())).run()
+    assert len(await sandbox.open_orders(6)) == 10
+
+
+async def test_above_half_the_daily_notional_it_cancels_first_and_then_shrinks(
+    client, runner, sandbox
+):
+    async def resting():
+        return sum(order.size for order in await sandbox.open_orders(1))
+
+    await client.call("change_limits", {"dailyNotional": 45_000, "mode": "execute"})
+    rule_id = await start(client, maxPosition=8)  # $40,000 on the two sides.
+    await sandbox.move_rate(1, "0.0793")
+    await runner.run()
+    assert len(await sandbox.open_orders(1)) == 10
+
+    for rate in ("0.084", "0.076", "0.0775"):
+        await sandbox.move_rate(1, rate)
+        await runner.run()
+    short, actions = await resting(), runner.rule(rule_id).actions
+    await runner.through(hours=3, step_hours=1)
+    assert runner.rule(rule_id).actions == actions
+    await runner.through(hours=25, step_hours=25)
+    assert 0 < short < await resting()
+    assert (runner.rule(rule_id).status, runner.events("refusal")) == ("active", [])
+
+
+@pytest.mark.parametrize("is_foreseen", [True, False])
+async def test_it_keeps_to_its_pace_and_buys_its_own_gas(client, runner, sandbox, is_foreseen):
+    await sandbox.set_gas_balance(1 if is_foreseen else 20)
+    rule_id = await start(client, requotesPerDay=2, sides="long")
+    if not is_foreseen:
+        await sandbox.set_gas_balance(0)
+    for rate in ("0.082", "0.083", "0.084", "0.086"):
+        await sandbox.move_rate(1, rate)
+        await runner.run()
+    assert runner.rule(rule_id).state["requotes"] == 1
+    assert 4 < await sandbox.gas_balance() < 6
+
+    await runner.through(hours=7, step_hours=7)
+    assert runner.rule(rule_id).state["requotes"] == 2
+    assert (await book(sandbox, Side.LONG))[-1].rate / WAD > 0.083
+
+
+@pytest.mark.parametrize(
+    ("terms", "field"),
+    [
+        ({"lean": 0.5}, "lean"),
+        ({"days": 7, "requotesPerDay": 0}, "requotesPerDay"),
+        ({"days": 7, "maxPosition": "1 BTC"}, "maxPosition"),
+        ({"days": 7, "maxPosition": "$30"}, "maxPosition"),
+    ],
+)
+async def test_terms_that_cannot_work_are_refused(client, terms, field):
+    error = await client.fail("quote_ladder", {"marketId": 1, "margin": "0.1"} | terms)
+    assert error["details"]["field"] == field
