@@ -877,6 +877,7 @@ class ToolMethods:
         A long's stop_loss is below the mark and its take_profit above; a short's the reverse.
         It fills at any rate, or not at all. It turns a resting close into a take_profit, and is
         cancelled when the position ends. Nothing is protected unless the status is succeeded.
+        On a guarded account the runner holds it instead, so it fires only while that runs.
 
         stop_apr: The trigger: 0.08 is 8%
         pnl: Or the loss or profit against entry, positive, in the collateral

@@ -10,8 +10,8 @@ from boros_mcp.protocol.units import HOUR
 
 # A health that hovers at the threshold is one episode, and not one for each crossing.
 _OVER_AFTER_SECONDS = HOUR
-# The first is about a request and not the account. A maturity is an event of its own.
-_NO_NEWS = ("stops_unknown", "matured")
+# The first two are not about the account. A maturity is an event of its own.
+_NO_NEWS = ("stops_unknown", "stops_unwatched", "matured")
 
 
 class _Episode(BaseModel, frozen=True):

@@ -135,6 +135,7 @@ class StopTerms(_InMarket):
     pnl_at_trigger: Cash | None
     liquidation_apr: Rate | None
     trigger_to_liquidation_apr: Rate | None
+    held_by: Literal["boros", "runner"] = "boros"
     expires_at: int | None = None  # Known once Boros has prepared the order.
 
 

@@ -50,7 +50,7 @@ def refuse_stops(key: AgentIdentity) -> None:
         raise BorosError(
             "GUARD_REFUSED",
             "Boros's stop orders need an agent, and an agent would get past the guard's limits.",
-            hint="Watch the position with assess_risk, and end it with close_position.",
+            hint="place_stop_order has the runner hold one instead.",
         )
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from boros_mcp.execution.action_log import ActionLog
+from boros_mcp.execution.held_stops import HeldStops, HeldTerms
+from boros_mcp.portfolio.rule import Rule
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.stops import extreme_tick
@@ -36,6 +38,10 @@ class LiveStop(NamedTuple):
         return cls(
             stop.order_id, *where, size, stop.order_type, Rate(to_wad(stop.stop_apr)), seen_at
         )
+
+    @classmethod
+    def held(cls, rule: Rule) -> Self:
+        return cls(**dict(HeldTerms.of(rule)), seen_at=rule.starts_at)
 
     def as_listed(self, status: OrderStatus = OrderStatus.PENDING) -> Stop:
         return Stop.model_construct(
@@ -71,7 +77,11 @@ class KnownStops:
         return None if self.unlisted() else self.listed(owner)
 
     def listed(self, owner: str) -> tuple[LiveStop, ...]:
-        """Those that are known, whether or not there are more."""
+        """Those that are known, whether or not there are more, with those that the runner holds."""
+        held = HeldStops(self._journal).rules(owner)
+        return (*self.at_boros(owner), *map(LiveStop.held, reversed(held)))
+
+    def at_boros(self, owner: str) -> tuple[LiveStop, ...]:
         return tuple(s for s in self._read().live.values() if s.acc.root == owner.lower())
 
     def unlisted(self) -> set[int]:

@@ -10,9 +10,10 @@ from typing import Any
 from boros_mcp.agent.lease import Lease
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.gas_reserve import CENT, KnownBalance
+from boros_mcp.execution.held_stops import watch_state
 from boros_mcp.execution.known_stops import LiveStop
 from boros_mcp.execution.stops.listing import StopReader
-from boros_mcp.portfolio.picture import KnownStop, Picture, StopState
+from boros_mcp.portfolio.picture import HeldState, KnownStop, Picture, StopState
 from boros_mcp.portfolio.rolls import KIND, sizes_to_roll
 from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
@@ -41,6 +42,21 @@ def _with_rolls(picture: Picture, profile: Profile, owner: str) -> Picture:
         if rules and Lease(profile.settings.profile_dir).able_to_run(rules):
             return replace(picture, to_roll=sizes_to_roll(rules))
     return picture
+
+
+def with_held_stops(picture: Picture, stops: Iterable[LiveStop], watched: HeldState) -> Picture:
+    def state(stop: LiveStop) -> StopState:
+        if not (guard := picture.guard):
+            return "unknown"
+        if not guard.expiry:
+            return "void"
+        passes = guard.lets_close(stop.market_id, stop.acc.is_cross, stop.trigger)
+        if not passes or guard.expiry <= picture.head.time:
+            return "stranded"
+        is_dry = not guard.balance or stop_state(guard.expiry, picture.gas) == "no_gas"
+        return "no_gas" if is_dry else watched
+
+    return replace(picture, stops=tuple(KnownStop.of(s.as_listed(), state(s)) for s in stops))
 
 
 class PictureReader:
@@ -74,7 +90,12 @@ class PictureReader:
 
         if own.profile.keystore.module():  # Boros holds neither stops nor gas for it.
             held, guard = await asyncio.gather(reading, own.profile.read_guard())
-            return _with_rolls(Picture(held, stops=()).with_guard(guard), own.profile, owner)
+            picture = _with_rolls(Picture(held).with_guard(guard), own.profile, owner)
+            with suppress(JournalUnavailable):
+                return with_held_stops(
+                    picture, own.log.known.listed(owner), watch_state(own.profile)
+                )
+            return picture
 
         identity = own.profile.keystore.identity()
         known: Sequence[LiveStop] | None = None
@@ -113,6 +134,8 @@ class PictureReader:
 
     async def states(self, owner: str, active: Sequence[Stop]) -> dict[str, StopState]:
         """By order id, for a caller that has listed some of the owner's stop orders itself."""
+        if self._own and self._own.are_held:
+            return {stop.order_id: stop.state for stop in (await self.read(owner)).stops or ()}
         gas = await self._gas(owner, None, bool(active), 0)
         return await self._states(owner, active, gas, {})
 

@@ -133,7 +133,8 @@ class StopDelivery(BaseModel):
 
     @property
     def places(self) -> bool:
-        return "placeMsg" in self.bodies[0]
+        # Nothing is sent of one that the runner holds.
+        return "placeMsg" in self.bodies[0] if self.bodies else isinstance(self.result, StopListed)
 
 
 class Action(BaseModel):

@@ -27,7 +27,8 @@ def outcome_of(action: Action) -> Outcome:
     if stop := action.stop:
         error = None if stop.status == "succeeded" else stop.error or _unlisted(stop)
         effects = (stop.result,) if stop.result else ()
-        return Outcome(stop.status, action.id, error, action.preview.details, effects)
+        details, rule_id = action.preview.details, action.request.rule
+        return Outcome(stop.status, action.id, error, details, effects, rule_id=rule_id)
     status, calls, paid = action.status, action.asked_calls, action.top_up
     proved = [leg for leg in action.legs if action.calls[leg.call].status == "succeeded"]
     cancelled = tuple(order_id for call in calls for _, order_id in call.cancelled)

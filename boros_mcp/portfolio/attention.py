@@ -24,10 +24,18 @@ LOW_HEALTH = 3 * WAD // 2
 NOTICE_SECONDS = 3 * DAY
 _LAPSE_SECONDS = 14 * DAY  # For so long, a position that has ended is still news.
 
+UNWATCHED = (
+    "A guarded account's stop orders are held by the runner, and fire only while it runs. Nothing "
+    "that outlasts a chat is running it."
+)
+KEEP_WATCHING = "The owner keeps one running with `boros-mcp service install` or `boros-mcp run`."
+
 Kind = Literal[
     "low_health",
     "low_health_if_filled",
     "void_stop",
+    "stranded_stop",
+    "stops_unwatched",
     "stops_unknown",
     "low_gas",
     "corridor_drift",
@@ -58,7 +66,7 @@ def needs_attention(picture: Picture) -> list[Attention]:
     """The urgent first."""
     found = (
         item
-        for ask in (_health, _stops, _gas, _corridors, _agent, _maturities)
+        for ask in (_health, _stops, _held_stops, _gas, _corridors, _agent, _maturities)
         for item in ask(picture)
     )
     return sorted(found, key=lambda item: item.urgency != "urgent")
@@ -131,6 +139,36 @@ def _stops(picture: Picture) -> Iterator[Attention]:
             "Boros's list of stop orders could not be read, so whether they are live is unknown.",
             "Look again shortly, and do not count on them until then.",
             "get_orders",
+        )
+
+
+def _held_stops(picture: Picture) -> Iterator[Attention]:
+    for stop in (stop for stop in picture.stops_to_show if stop.state == "stranded"):
+        has_expired = (picture.agent_expiry or 0) <= picture.head.time
+        yield Attention(
+            "stranded_stop",
+            "urgent",
+            f"The {stop.kind.in_words} at {percent_text(stop.trigger or 0)} on "
+            f"{_market(picture, stop.market_id)} "
+            + (
+                "cannot fire, because the hot key has expired."
+                if has_expired
+                else "lies outside the rates at which the guard now lets a position be closed."
+            ),
+            "Renew the key." if has_expired else "Move the corridor, or place a nearer stop.",
+            "setup_agent",
+            stop.order_id,
+            stop.market_id,
+        )
+    states = {stop.state for stop in picture.stops_to_show}
+    if states & {"no_runner", "held_until_chat_ends"}:
+        is_bare = "no_runner" in states
+        yield Attention(
+            "stops_unwatched",
+            "urgent" if is_bare else "soon",
+            UNWATCHED + " None can fire now." * is_bare,
+            KEEP_WATCHING,
+            "get_rules",
         )
 
 

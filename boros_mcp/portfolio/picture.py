@@ -13,7 +13,9 @@ from boros_mcp.venue.chain import Head
 from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.holdings import Holdings
 
-StopState = Literal["live", "void", "no_gas", "unknown"]
+HeldState = Literal["held_by_runner", "held_until_chat_ends", "no_runner", "stranded"]
+"""Of a guarded account's. The guard would refuse a stranded one's close."""
+StopState = Literal["live", "void", "no_gas", "unknown", HeldState]
 """Boros lists them all as pending. A void one's agent is revoked, and no_gas cannot be paid for."""
 
 

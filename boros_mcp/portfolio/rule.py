@@ -12,6 +12,7 @@ from boros_mcp.protocol.units import Cash, Rate, Size
 # A draft has been previewed. The last four have ended, and never change again.
 Status = Literal["draft", "active", "paused", "finished", "cancelled", "expired", "revoked"]
 Json = dict[str, Any]
+STOP = "stop"  # The kind that is a guarded account's stop order.
 
 
 class Record(BaseModel, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from boros_mcp.portfolio.rule import Rule, Status
+from boros_mcp.portfolio.rule import STOP, Rule, Status
 from boros_mcp.store.journal import Journal
 
 
@@ -50,8 +50,11 @@ class RuleLog:
         self._parsed = {rule.id: rule for rule in found if rule}
         return list(self._parsed.values())
 
-    def open_of_kind(self, owner: str, kind: str) -> list[Rule]:
-        return self._select(owner, "stage = 'open' AND json_extract(record, '$.kind') = ?", kind)
+    def open_of_kind(self, owner: str, kind: str, *, or_closed: bool = False) -> list[Rule]:
+        """The newest first. No other rule is parsed."""
+        stages = "('open', 'closed')" if or_closed else "('open')"
+        condition = f"stage IN {stages} AND json_extract(record, '$.kind') = ? ORDER BY number DESC"
+        return self._select(owner, condition, kind)
 
     def closed(self, owner: str, limit: int) -> list[Rule]:
         """The newest first."""
@@ -66,6 +69,8 @@ class RuleLog:
                 if ids is None or draft.id in ids:
                     self.discard(draft)
             live = [r for r in self.open(owner) if r.is_live and (ids is None or r.id in ids)]
+            if ids is None and status == "cancelled":  # Stop orders stay, whoever holds them.
+                live = [rule for rule in live if rule.kind != STOP]
             for rule in live:
                 self.save(rule.changed(status=status, problem=None, failures=0, not_before=0))
         return live

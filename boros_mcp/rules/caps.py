@@ -9,7 +9,7 @@ from boros_mcp.execution.steps.cash import GasTopUp, Transfer
 from boros_mcp.execution.steps.market_entry import MarketEntry
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.stops.plans import StopStep
-from boros_mcp.portfolio.rule import Rule, Totals
+from boros_mcp.portfolio.rule import STOP, Rule, Totals
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import Cash, Size, quantity
 from boros_mcp.rules.view import View
@@ -29,7 +29,7 @@ def capped(rule: Rule, steps: AgentSteps, view: View) -> tuple[AgentSteps, Total
             most = most.plus(totals)
     needs = [(token, size, rule.room(token)) for token, size in most.size.items()]
     for token, needed, left in [*needs, *((t, c, rule.cash_room(t)) for t, c in most.cash.items())]:
-        if needed > left:
+        if needed > left and rule.kind != STOP:  # Its position is its cap.
             symbol = view.token(token)
             raise _refused(
                 f"Its next step needs {quantity(needed, symbol)}, and the most that it may trade "

@@ -5,6 +5,7 @@ from typing import Any
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.rules.alert import Alert
 from boros_mcp.rules.bracket import Bracket
+from boros_mcp.rules.held_stop import HeldStop
 from boros_mcp.rules.kind import Kind
 from boros_mcp.rules.ladder import LivingLadder
 from boros_mcp.rules.protection import Protection
@@ -14,6 +15,7 @@ from boros_mcp.rules.work_order import WorkOrder
 _ALL: list[type[Kind[Any]]] = [
     Alert,
     Bracket,
+    HeldStop,
     StandingRoll,
     LivingLadder,
     Protection,

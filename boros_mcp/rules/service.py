@@ -16,7 +16,7 @@ from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.picture import Picture
-from boros_mcp.portfolio.rule import Message, Rule
+from boros_mcp.portfolio.rule import STOP, Message, Rule
 from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError, InvalidParams
 from boros_mcp.protocol.units import DAY, time_text
@@ -120,7 +120,7 @@ class Rules:
 
     async def cancel(self, ids: Collection[str] | None) -> list[Rule]:
         """Pulls their orders itself, whichever process is the runner. Without ids, all rules."""
-        found = self.listed(with_ended=False)
+        found = [rule for rule in self.listed(with_ended=False) if rule.kind != STOP]
         chosen = [rule.id for rule in found] if ids is None else [self.get(i).id for i in ids]
         with self.log.journal.transaction(durable=True):
             for rule in self.log.end(self._profile.owner(), "cancelled", ids):

@@ -7,8 +7,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from boros_mcp.agent.key import AgentIdentity
+from boros_mcp.execution.known_stops import LiveStop
 from boros_mcp.execution.last_known import LastKnown
-from boros_mcp.execution.picture_reader import stop_state
+from boros_mcp.execution.picture_reader import stop_state, with_held_stops
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.portfolio.amm_shares import room_in
@@ -197,7 +198,8 @@ class Viewer:
                 view = replace(_view(owner, picture, answers), successors=successors)
                 if wants.budgets:
                     view = replace(view, budgets=self._budgets(view.now), rules=rules)
-                return self._with_agents(view, listed, agent)
+                view = self._with_agents(view, listed, agent)
+                return self._with_held(view, known or (), rules) if guard else view
         raise RpcUnavailable("the whole account could not be read")
 
     def _budgets(self, now: int) -> Budgets:
@@ -213,6 +215,12 @@ class Viewer:
         expiry = view.expiries[agent] if agent else None
         picture = replace(view.picture, stops=stops, agent_expiry=expiry)
         return replace(view, picture=picture, agent=agent)
+
+    def _with_held(self, view: View, stops: Sequence[LiveStop], rules: Sequence[Rule]) -> View:
+        live = (stop.order_id for rule in rules for stop in rule.stops if stop.state == "live")
+        fired = {id_ for id_ in live if self._stops.log.held.has_fired(view.owner, id_)}
+        picture = with_held_stops(view.picture, stops, "held_by_runner")
+        return replace(view, picture=picture, fired=fired)
 
     def _own_reads(self, owner: str, rules: Sequence[Rule], agents: Iterable[str]) -> _Groups:
         contracts, module = self._contracts, self._profile.keystore.module()

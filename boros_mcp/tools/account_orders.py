@@ -125,7 +125,7 @@ async def _open(app: App, args: GetOrders, query: orders.OrderQuery) -> Orders:
 def _lists_stops(app: App, owner: str, args: GetOrders) -> bool:
     if not any(kind.is_stop for kind in args.kinds):
         return False
-    if not app.public and args.account_id == MAIN_ACCOUNT and app.api_keys.key_id(owner):
+    if not app.public and args.account_id == MAIN_ACCOUNT and app.stop_reader.can_list(owner):
         return True
     if args.order_type:
         warn("Stop orders are not listed: Boros shows them only to the account's own API key.")

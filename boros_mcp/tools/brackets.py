@@ -1,5 +1,7 @@
 """The stop-loss and take-profit that place_order can carry."""
 
+from dataclasses import replace
+
 from pydantic import Field
 
 from boros_mcp.execution.steps.order import Order
@@ -34,6 +36,8 @@ class Bracketed(Write):
 async def run_bracketed(app: App, args: Bracketed, order: Order) -> Trade:
     owner, loss, sign = app.owner(), args.stop_loss_apr, order.side.sign
     view = await app.rules.viewer.read(owner, Wants(markets=[order.market_id]))
+    if view.picture.guard:  # The view's is up to a minute old.
+        view = replace(view, picture=view.picture.with_guard(await app.profile.read_guard()))
     rates = (view.market(order.market_id).mark, order.limit_rate)
     entry = units.Rate(sign * min(sign * rate for rate in rates if rate is not None))
     bracket = Bracket(

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.stops.plans import CancelRequest, StopRequest
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.tools.framework.catalog import Effect
@@ -18,6 +19,7 @@ from boros_mcp.tools.framework.params import (
     one_of,
 )
 from boros_mcp.tools.results.actions import StopAction
+from boros_mcp.tools.rules import rule_of
 from boros_mcp.tools.writes import Write, act
 from boros_mcp.wiring import App
 
@@ -46,6 +48,7 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
     A long's stop_loss is below the mark and its take_profit above; a short's the reverse. It
     fills at any rate, or not at all. It turns a resting close into a take_profit, and is
     cancelled when the position ends. Nothing is protected unless the status is succeeded.
+    On a guarded account the runner holds it instead, so it fires only while that runs.
     """
     one_of(stopApr=args.stop_apr, pnl=args.pnl)
     request = StopRequest(
@@ -56,7 +59,9 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
         size=await app.amounts.size(args.market_id, args.size) if args.size else None,
         cross=args.margin_mode == "cross" if args.margin_mode else None,
     )
-    return StopAction.of_action(await act(app, args, [request]))
+    action = await act(app, args, [request])
+    rule = await rule_of(app, action) if isinstance(action, Outcome) else None
+    return StopAction.of_action(action, **({"rule": rule} if rule else {}))
 
 
 class CancelStopOrders(Write):

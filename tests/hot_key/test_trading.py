@@ -159,7 +159,6 @@ async def test_what_the_guard_bars_is_refused_with_the_reason(sandbox, client):
         ("cash_transfer", transfer, "cannot move cash"),
         ("pay_gas", {"marketId": 1, "amount": 2}, "no gas balance"),
         ("vault_pay_treasury", {"tokenId": 3, "humanAmount": 2}, "no gas balance"),
-        ("place_stop_order", {"marketId": 1, "type": "stop_loss", "stopApr": 0.07}, "an agent"),
     ]:
         error = await client.fail(tool, arguments)
         assert (error["code"], reason in error["message"]) == ("GUARD_REFUSED", True), error

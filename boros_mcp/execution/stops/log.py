@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.figures import StopListed
+from boros_mcp.execution.held_stops import HeldStops
 from boros_mcp.execution.known_stops import KnownStops, LiveStop
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.stops.move_log import MoveLog
@@ -17,6 +18,7 @@ _EMPTY_CANCEL_SECONDS = 60
 class StopLog:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.actions = journal, ActionLog(journal)
+        self.held = HeldStops(journal)
         self.known, self.moves = KnownStops(journal), MoveLog(journal)
 
     def save(self, action: Action, placed: LiveStop | None = None) -> None:
@@ -38,7 +40,7 @@ class StopLog:
             self.moves.note_ended(ended)
 
     def expect_renewal(self, owner: str, old: str, new: str) -> None:
-        placings = ((s, self.actions.placing(s.order_id)) for s in self.known.listed(owner))
+        placings = ((s, self.actions.placing(s.order_id)) for s in self.known.at_boros(owner))
         with self._journal.transaction(durable=True):
             self.moves.expect(old, new, [s for s, by in placings if by and by.agent == old])
 

@@ -1,4 +1,4 @@
-"""The route of stop orders and their cancellations, which Boros's stop service holds."""
+"""The route of stop orders and their cancellations, which Boros or else the runner holds."""
 
 import asyncio
 from collections import Counter
@@ -8,12 +8,18 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from boros_mcp.agent.key import AgentIdentity
-from boros_mcp.execution.figures import Expected, StopsNotLive, StopTerms
-from boros_mcp.execution.guard_checks import refuse_stops
+from boros_mcp.execution.figures import (
+    Expected,
+    StopListed,
+    StopsCancelled,
+    StopsNotLive,
+    StopTerms,
+)
+from boros_mcp.execution.held_stops import HeldTerms, new_order_id, rule_id_of, watch_state
 from boros_mcp.execution.orphan_log import OrphanLog
 from boros_mcp.execution.outcomes import Previewed, RestingClose
 from boros_mcp.execution.position_history import Seen
-from boros_mcp.execution.records import Action, Preview, Request, StopDelivery, new_id
+from boros_mcp.execution.records import Action, Asker, Preview, Request, StopDelivery, new_id
 from boros_mcp.execution.route import Proposal
 from boros_mcp.execution.signer import JudgedStop, Signer, require_approved, warn_if_lapsed
 from boros_mcp.execution.stops import plans
@@ -21,9 +27,11 @@ from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import CancelRequest, StopPlan, StopRequest, StopStep
 from boros_mcp.execution.stops.sender import UNPROTECTED, StopSender, cancellations
 from boros_mcp.notices import warn
+from boros_mcp.portfolio.attention import KEEP_WATCHING, UNWATCHED
 from boros_mcp.portfolio.picture import KnownStop
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
+from boros_mcp.protocol.order_codes import OrderStatus
 from boros_mcp.protocol.units import Rate, Size, amount_text, time_text, to_wad
 from boros_mcp.risk.checks import Verdict
 from boros_mcp.risk.commitments import Spend
@@ -74,6 +82,8 @@ class StopRoute:
     async def attempt(self, steps: Sequence[StopStep], work: Callable[[], Awaitable[T]]) -> T:
         """The wait for an API key is outside the lock, and all is checked again after it."""
         try:
+            if self._reader.are_held:
+                return await work()
             return await self._keys.working(self._signer.identity().owner, work)
         except BorosError as error:
             if any(isinstance(step, StopRequest) for step in steps):
@@ -87,8 +97,7 @@ class StopRoute:
         self, request: Request, steps: Sequence[StopStep], *, to_run: bool
     ) -> Proposal[StopDraft]:
         (step,) = steps
-        refuse_stops(self._signer.identity())
-        drafting = partial(self._draft, step, self._signer.identity(), request.by == "rule")
+        drafting = partial(self._draft, step, self._signer.identity(), request.by)
         draft = await (drafting() if to_run else self.attempt((), drafting))
         (require_approved if to_run else warn_if_lapsed)(draft.agent_expiry, draft.now)
         pinned = request.model_copy(update={"steps": plans.stored_steps(draft.step)})
@@ -104,6 +113,9 @@ class StopRoute:
                 "cancels those under replacesCloses, and places for each a take-profit of the "
                 "same rate and size, which has no price bound."
             )
+        is_held = self._reader.are_held and proposal.draft.plan
+        if is_held and watch_state(self._reader.profile) != "held_by_runner":
+            warn(f"{UNWATCHED} {KEEP_WATCHING}")
         orders = proposal.draft.orders
         return Previewed(preview.id, preview.expires, expected, shown, orders, replaces)
 
@@ -116,43 +128,87 @@ class StopRoute:
             return None
         agent = self._signer.identity().agent
         for earlier in self._log.actions.placings(_SEARCHED_PLACINGS):
-            if earlier.agent == agent and _is_same(earlier, request, plan):
+            is_own = earlier.agent == agent or self._reader.are_held
+            if is_own and _is_same(earlier, request, plan):
                 return await self._if_live(earlier)
         return None
 
     async def deliver(self, proposal: Proposal[StopDraft], preview: Preview | None) -> Action:
-        draft, service = proposal.draft, await self._keys.service(proposal.request.owner)
+        draft = proposal.draft
         details, plan, verdict = draft.details, draft.plan, draft.verdict
         if refusal := verdict.refusal:
             raise refusal
+        if self._reader.are_held:
+            return self._hold(proposal, preview)
+        service = await self._keys.service(proposal.request.owner)
         if plan and details and draft.judged:
             stop, expiry = await self._placement(service, plan, draft.judged, draft.now)
             details = details.model_copy(update={"expires_at": expiry})
         else:
             ids = [order.order_id for order in draft.orders]
             stop = StopDelivery(order_ids=ids, bodies=await cancellations(self._signer, ids))
-        action = Action(
+        action = self._action(proposal, preview, stop)
+        action.preview = Expected(details=details)
+        with self._log.actions.journal.transaction(durable=True):
+            self._log.save(action, plan.as_live(stop.order_ids[0]) if plan else None)
+            self._charge(action, draft)
+        self._shield_from_cancel()
+        await StopSender(self._reader, self._signer, service, action).deliver()
+        if action.status == "failed":
+            Budgets(self._log.actions.journal).charge(action.id, [], action.at)
+        return action
+
+    def _hold(self, proposal: Proposal[StopDraft], preview: Preview | None) -> Action:
+        """For a guarded account nothing is sent, so one write to the journal is all of it."""
+        draft, held, owner = proposal.draft, self._log.held, proposal.request.owner
+        ids = [new_order_id()] if draft.plan else [order.order_id for order in draft.orders]
+        stop = StopDelivery(order_ids=ids, bodies=[], status="succeeded")
+        action = self._action(proposal, preview, stop)
+        action.stage = "closed"
+        with self._log.actions.journal.transaction(durable=True):
+            if (plan := draft.plan) and draft.seen:
+                terms, life = plan.as_live(ids[0])._asdict(), range(draft.now, plan.market.maturity)
+                summary = f"{draft.step.in_words}. The runner holds it."
+                held.add(HeldTerms(**terms), owner, action.agent, draft.seen.block, life, summary)
+                stop.position = draft.seen.size
+                stop.result = StopListed(
+                    order_id=ids[0], stop_apr=plan.trigger, order_status=OrderStatus.PENDING
+                )
+                if action.request.by == "caller":
+                    action.request = action.request.model_copy(update={"rule": rule_id_of(ids[0])})
+            else:
+                firing = tuple(id_ for id_ in ids if held.is_firing(owner, id_))
+                stop.acknowledged = [id_ for id_ in ids if id_ not in firing]
+                stop.result = StopsCancelled(
+                    cancelled_order_ids=stop.acknowledged, cancelled_or_fired_order_ids=firing
+                )
+                held.end(owner, ids)
+            self._log.save(action)
+            self._charge(action, draft)
+        return action
+
+    def _charge(self, action: Action, draft: StopDraft) -> None:
+        assert action.stop
+        if draft.seen:
+            self._orphans.note({action.stop.order_ids[0]: draft.seen})
+        charges = [Charge(draft.verdict.spend)]
+        Budgets(self._log.actions.journal).charge(action.id, charges, action.at)
+
+    def _action(
+        self, proposal: Proposal[StopDraft], preview: Preview | None, stop: StopDelivery
+    ) -> Action:
+        draft = proposal.draft
+        return Action(
             id=new_id("s"),
             at=draft.now,
             agent=self._signer.identity().agent,
             request=proposal.request,
             preview_id=preview.id if preview else None,
-            preview=Expected(details=details),
-            verdict=verdict.judgement,
+            preview=Expected(details=draft.details),
+            verdict=draft.verdict.judgement,
             lines=list(proposal.lines),
             stop=stop,
         )
-        budgets = Budgets(journal := self._log.actions.journal)
-        with journal.transaction(durable=True):
-            self._log.save(action, plan.as_live(stop.order_ids[0]) if plan else None)
-            if draft.seen:
-                self._orphans.note({stop.order_ids[0]: draft.seen})
-            budgets.charge(action.id, [Charge(verdict.spend)], action.at)
-        self._shield_from_cancel()
-        await StopSender(self._reader, self._signer, service, action).deliver()
-        if action.status == "failed":
-            budgets.charge(action.id, [], action.at)
-        return action
 
     async def prove(self, only: Action | None, *, recheck: bool) -> None:
         for action in [only] if only else filter(self._is_due, self._log.actions.in_doubt("stops")):
@@ -172,6 +228,9 @@ class StopRoute:
         assert earlier.stop
         if self._orphans.has_ended(earlier.stop.order_ids[0]):
             return None
+        if self._reader.are_held:
+            live = await self._reader.active_now(earlier.request.owner)
+            return earlier if earlier.stop.order_ids[0] in {s.order_id for s in live} else None
         service = await self._keys.service(earlier.request.owner)
         sender = StopSender(self._reader, self._signer, service, earlier)
         listed = await service.find(earlier.stop.order_ids[0])
@@ -186,12 +245,9 @@ class StopRoute:
         await sender.compare(listed)
         return earlier
 
-    async def _draft(
-        self, request: StopStep, identity: AgentIdentity, is_unread: bool
-    ) -> StopDraft:
-        """Figures and warnings that nobody will read are not worth compute units."""
+    async def _draft(self, request: StopStep, identity: AgentIdentity, by: Asker) -> StopDraft:
         owner = identity.owner
-        expiry = self._venue.chain.contracts.agent_expiry(owner, identity.agent)
+        expiry = self._venue.chain.contracts.key_expiry(identity)
         read_agent = partial(self._venue.chain.snapshot, extra=[expiry])
         if isinstance(request, CancelRequest):
             markets = self._signer.markets()
@@ -202,6 +258,8 @@ class StopRoute:
                 state, live = await asyncio.gather(
                     read_agent(), self._reader.active_now(owner, request.market_id)
                 )
+            if by == "engine":  # A stop whose own close has just ended the position is no orphan.
+                live = [s for s in live if not self._log.held.is_firing(owner, s.order_id)]
             own = _within(markets, request, live)
             try:
                 return _cancellation(request, own, state.head.time, state.extra[0])
@@ -209,22 +267,29 @@ class StopRoute:
                 self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
                 raise
         none: dict[tuple[bytes, int, int], Rate] = {}
-        state, held, entries, _ = await asyncio.gather(
+        # Figures and warnings that nobody will read are not worth compute units.
+        is_unread, is_held = by == "rule", self._reader.are_held
+        state, held, guard, entries, _ = await asyncio.gather(
             read_agent(),
             self._venue.holdings.read(owner, market_ids=[request.market_id]),
+            self._reader.profile.read_guard(),
             asyncio.sleep(0, none) if is_unread else self._entries(owner),
-            asyncio.sleep(0) if is_unread else self._check_gas(owner),
+            asyncio.sleep(0) if is_unread or is_held else self._check_gas(owner),
         )
         account, market = plans.find_position(request, held)
         entry = entries.get(
             (account.acc, market.market_id, account.position(market.market_id).size)
         )
         plan = plans.plan_stop(request, account, market, entry)
+        plans.require_in_corridor(guard, market.market_id, account.acc, plan.trigger)
+        terms = plans.terms_of(plan, held)
+        if is_held:
+            terms = terms.model_copy(update={"held_by": "runner", "expires_at": market.maturity})
         stop = KnownStop("", account.acc, market.market_id, plan.side, plan.size)
         replaces = tuple(self._orphans.closes_on(account, market.market_id))
         return StopDraft(
             plan.request,
-            plans.terms_of(plan, held),
+            terms,
             held.head.time,
             state.extra[0],
             plan,

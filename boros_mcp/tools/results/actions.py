@@ -35,6 +35,11 @@ _STOP_NOTE = (
     "pnlAtTrigger is before fees and carry, and shrinks towards maturity. It stays armed after "
     "the agent expires, and ends when the agent is revoked."
 )
+_HELD_NOTE = (
+    "The runner holds it, so it fires only while that runs, the key is valid and the rate is in "
+    "the guard's closing corridor. It then closes at market, in parts if need be. pnlAtTrigger is "
+    "before fees and carry, and shrinks towards maturity."
+)
 
 ActionStatus = Literal["previewed", "waiting_for_wallet", Status]
 _Name = Annotated[str, BeforeValidator(lambda member: getattr(member, "name", member))]
@@ -262,6 +267,7 @@ class StopAction(_Tidied, Judgement, _InMarket, AgentResult):
     pnl_at_trigger: IfGiven[Estimate] = None
     liquidation_apr: IfGiven[Apr] = None
     trigger_to_liquidation_apr: IfGiven[Apr] = None
+    held_by: Literal["boros", "runner"] | None = None
     note: str | None = None
     expires_at: Time | None = None
     order_id: str | None = None
@@ -271,6 +277,7 @@ class StopAction(_Tidied, Judgement, _InMarket, AgentResult):
     not_live: tuple[str, ...] = ()
     cancelled_order_ids: tuple[Id, ...] | None = None
     cancelled_or_fired_order_ids: tuple[str, ...] = ()
+    rule: NewRule | None = None  # Where the runner holds it.
 
 
 class Asked(Part):
@@ -328,7 +335,9 @@ def _flat(action: Expected | Outcome, *more: Figures | None) -> dict[str, Any]:
         fields |= vars(figures) if figures else {}
     if action.after and action.after.position_after is None:
         del fields["liquidation_apr"]  # Null would say that no rate liquidates the account.
-    return fields | ({"note": _STOP_NOTE} if isinstance(action.details, StopTerms) else {})
+    if isinstance(action.details, StopTerms):
+        fields["note"] = _HELD_NOTE if action.details.held_by == "runner" else _STOP_NOTE
+    return fields
 
 
 def _expected(expected: Expected) -> dict[str, Any]:

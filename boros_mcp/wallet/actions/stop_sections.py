@@ -29,12 +29,12 @@ _REFUSED = "Ask your assistant for a new one, or to close the position."
 
 async def stops_of(reader: StopReader, owner: str, agents: Collection[str]) -> list[Stop] | None:
     """The live stop orders that these agents signed here. None if they cannot be read."""
-    if not reader.keys.key_id(owner):
+    if not reader.can_list(owner):
         return []
     with way_out():
         stops = await if_available(reader.active_now(owner))
-    if stops is None:
-        return None
+    if stops is None or reader.are_held:  # The runner's belong to whichever key is the guard's.
+        return stops
     signers = reader.signers(stops)
     return [stop for stop in stops if signers.get(stop.order_id) in agents]
 
