@@ -207,10 +207,11 @@ class Bracket(Kind[Cover], frozen=True):
     def _arm(
         self, state: Cover, rule: Rule, view: View, stops: list[OwnStop], cover: Size
     ) -> Decision[Cover]:
-        if any(stop.state == "void" for stop in stops):  # A renewal is moving them.
-            return Decision()
+        moving = {stop.kind for stop in stops if stop.state == "void"}  # By a renewal.
         is_due = self.is_guarded or view.now >= state.changed_at + PACE_SECONDS
         for kind, trigger in self._triggers(state).items():
+            if kind in moving:
+                continue
             live = [stop for stop in _live(rule) if stop.kind is kind]
             if len(live) > 1:
                 return Decision(self._cancel(live[:-1], rule, is_urgent=False))

@@ -224,3 +224,18 @@ async def test_a_bracket_that_could_not_protect_is_refused_with_its_entry(client
     assert dry["code"] == "INSUFFICIENT_GAS"
     assert await sandbox.position(1) == Decimal(-1)
     assert (await client.call("get_rules"))["items"] == []
+
+
+async def test_a_lagging_mark_neither_takes_profit_nor_drags_the_stop_up(client, runner, sandbox):
+    order = limit("2", "0.077", stopLossApr=0.075, takeProfitApr=0.079, trailingStop=True)
+    await client.call("place_order", order)
+    await sandbox.maker.cancel_all(1)
+    await sandbox.maker.order(1, "long", "9", "0.0768")
+    await sandbox.taker.order(1, "short", "2")
+    assert (await sandbox.market(1)).mark > 0.079 * WAD
+
+    await runner.run()
+    assert (await sandbox.position(1), at_boros(sandbox)) == (2, [("stop_loss", 0.075, 2)])
+
+    await runner.through(hours=0.2, step_hours=0.1)
+    assert at_boros(sandbox) == [("stop_loss", 0.075, 2), ("take_profit", 0.079, 2)]

@@ -6,9 +6,11 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import to_raw
 from tests.faults.conftest import children  # noqa: F401
+from tests.support.browser import _chromium, _wallet_host, browser  # noqa: F401
 from tests.support.guarded import guarded
 from tests.support.rules import until
 from tests.support.trading import close, limit, market, preview_id
+from tests.wallet.helpers import done
 
 pytestmark = pytest.mark.newcomer
 LOSS = {"marketId": 1, "type": "stop_loss", "stopApr": 0.074}
@@ -195,3 +197,41 @@ async def test_a_revocation_ends_it(client, runner, sandbox, long):
     assert [stop["state"] for stop in (await client.call("get_positions"))["stops"]] == ["void"]
     await runner.run()
     assert await stops(client) == []
+
+
+async def test_it_passes_to_a_new_key(client, runner, sandbox, long):
+    await client.call("place_stop_order", LOSS | {"size": "1"})
+    renewed = await done(client, "setup_agent", {"force": True})
+    assert renewed["agentAddress"].lower() != sandbox.agent.lower()
+    await runner.run()
+    assert await stops(client) == [("stop_loss", 0.074, "1", "pending")]
+
+    await sandbox.move_rate(1, "0.073")
+    await runner.run()
+
+    assert await sandbox.position(1) == 3
+
+
+@pytest.mark.parametrize("tool", ["revoke_agent", "emergency_exit"])
+async def test_the_owners_ways_out_list_it_as_ended(client, runner, sandbox, long, tool):
+    placed = await client.call("place_stop_order", LOSS)
+    ended = await done(client, tool, {})
+    assert [stop["orderId"] for stop in ended["stopsEnded"]] == [placed["orderId"]]
+    assert await stops(client) == []
+
+
+async def test_it_clears_an_own_bid_that_stands_in_its_way(client, runner, sandbox, long):
+    await client.call("place_stop_order", LOSS)
+    await sandbox.move_rate(1, "0.073")
+    await client.call("place_order", limit("1", 0.073))
+
+    await runner.run()
+
+    assert (await sandbox.position(1), await sandbox.open_orders(1)) == (0, [])
+
+
+async def test_the_dashboard_says_who_holds_it(client, long, browser):  # noqa: F811
+    await client.call("place_order", market("2", stopLossApr=0.074, takeProfitApr=0.086))
+    tab = await browser.open((await client.call("open_dashboard"))["url"])
+    await tab.shows("held by the runner", "service install")
+    await tab.inspect("dashboard-held-stops")
