@@ -393,3 +393,29 @@ async def test_other_code_at_a_pinned_address_stops_the_set_up(client, sandbox):
     refused = await client.fail("setup_agent", GUARDED)
 
     assert refused["code"] == "WRONG_CHAIN" and "MultiSendCallOnly" in refused["message"]
+
+
+async def test_the_page_shows_what_is_enabled_and_where_its_figure_ends(
+    plain, sandbox, browser, metamask
+):
+    started, tab = await opened(plain, browser, metamask, "setup_agent", GUARDED)
+    await tab.shows("New Safe", "and its funding rate stay between")
+    shown = (await tab.page.locator("body").inner_text()).lower()
+    await tab.inspect("guard-before")
+    # Fractions typed as percentages put the whole corridor far below today's rate of 8%.
+    for label, text in (("Lowest rate to close", "0.048"), ("Lowest rate (%)", "0.064")):
+        await tab.fill(label, text)
+    for label, text in (("Highest rate (%)", "0.096"), ("Highest rate to close", "0.112")):
+        await tab.fill(label, text)
+    await tab.fill("Largest position", "100")
+    await tab.shows("is outside its corridor")
+    await tab.click("Set it up")
+    await tab.shows("The guard is set", "Beyond them it can be all")
+    await tab.inspect("guard-after")
+
+    made, market = await succeeded(plain, started), await sandbox.market(1)
+    assert made["moduleAddress"] in re.sub(r"\s", "", shown)
+    short_at_the_edge = market.value(100 * WAD, market.mark - WAD // 1000) / WAD * 2500
+    assert float(made["stolenKeyDayUsd"]) > short_at_the_edge
+    _, tab = await opened(plain, browser, metamask, "setup_agent", {"guarded": True})
+    await tab.shows("It stays the same key")

@@ -60,6 +60,11 @@ _POWERS = Section(
     ],
 )
 _UNAUDITED = "The guard is a small contract of this program. It has not been audited."
+_HOLDS = "a market's rate and its funding rate stay between the rates to close"
+_SAME_KEY = (
+    "It stays the same key, so any copy of it lasts as long. If it may have been copied, ask "
+    "your assistant to replace it."
+)
 _CORRIDORS = (
     "The key buys no higher and sells no lower than a market's corridor of rates. It may close "
     "a position in a wider one. When a rate drifts out, come back here to move its corridor."
@@ -139,7 +144,7 @@ class GuardSetup(SearchingTask):
         form = [] if self._is_fixed(account) else [self._safe_fieldset()]
         form += [Fieldset("Markets", [], _CORRIDORS), *view.form.fieldsets]
         ether = "It pays the network fee of each order, from a little ETH that you give it here."
-        ether += f" It holds {about(view.key_wei, 'ETH')}." if view.key else ""
+        ether += f" It holds {about(view.key_wei, 'ETH')}. {_SAME_KEY}" if view.key else ""
         form.append(Fieldset("The key", [self._days_field(view), _ETHER], ether))
         form += [] if view.key else await self._new_key.fieldsets()
         form.append(Fieldset("If the key is stolen", [], has_consequence=True))
@@ -225,7 +230,11 @@ class GuardSetup(SearchingTask):
             Row("Key", guard.key, note=f"It holds {about(wei, 'ETH')} for its fees."),
             Row("Works until", date_text(guard.expiry)),
             Row("If stolen, in a day", f"At most {usd_text(loss.in_a_day)}"),
-            Row("If stolen, until then", f"At most {usd_text(loss.until_expiry)}"),
+            Row(
+                "If stolen, until then",
+                f"At most {usd_text(loss.until_expiry)}",
+                note=f"Both hold while {_HOLDS}. Beyond them it can be all that you deposit.",
+            ),
         ]
         text = "The chain now keeps your assistant within these limits. Note your Safe's address."
         sections = [Section("", rows), Section("Corridors", view.form.rows(limits))]
@@ -344,8 +353,8 @@ class GuardSetup(SearchingTask):
         stated = (
             f"A thief could cost you at most {usd_text(loss.in_a_day)} in a day, and "
             f"{usd_text(loss.until_expiry)} if nobody revokes the key before it expires. That "
-            "counts its ETH, and holds while rates stay between the rates to close. A thief can "
-            "push a thin market beyond them. Each point beyond adds up to "
+            f"counts its ETH, and holds while {_HOLDS}. A thief can push a thin market beyond "
+            "them. Each point beyond adds up to "
             f"{usd_text(loss.per_point)}, and a liquidation there can take all that you deposit. "
             "A thief can also cancel your orders and close your hedges."
         )
@@ -391,4 +400,6 @@ def _safe_section(home: Home) -> Section:
     rows += [Row("Owner", owner) for owner in owners]
     if len(owners) > 1:
         rows.append(Row("Signatures needed", f"{threshold} of {len(owners)}"))
+    only = "The only module that this page has the Safe enable."
+    rows.append(Row("Guard", home.recipe.guard.address, note=only))
     return Section("Where your funds will be", rows)

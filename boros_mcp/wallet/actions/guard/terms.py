@@ -229,6 +229,7 @@ class GuardForm:
             notes.append("It has a margin of its own, so deposit into this market itself.")
         if line.in_force and line.in_force != line.proposed:
             notes.append(f"This moves its corridor, which was {self._range(line.in_force)}.")
+            notes.append("Follow only a real move: a thief can push the rate of a thin market.")
         elif line.is_ticked and not line.in_force and any(each.in_force for each in self.lines):
             notes.append("This adds it.")
         tick = "on" if line.is_ticked else ""
