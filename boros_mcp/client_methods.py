@@ -370,12 +370,13 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
-        side: Literal["long", "short", "LONG", "SHORT"],
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
         include_amm: bool = True,
-        size: Number,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        size: Number | None = None,
+        margin: Number | None = None,
         order_type: Literal["market", "limit"],
         user_address: str | None = None,
         market: str | None = None,
@@ -386,6 +387,7 @@ class ToolMethods:
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         size: YU (units of the collateral): '0.5'; or dollars: '$5k'
+        margin: Or the margin it takes: '0.1 ETH', '$500'
         user_address: Adds this account's health afterwards
         market: Instead of marketId: words, 'ETH Binance March'
         """
@@ -733,7 +735,6 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
-        side: Literal["long", "short", "LONG", "SHORT"],
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
@@ -741,6 +742,7 @@ class ToolMethods:
         margin_mode: Literal["cross", "isolated"] = "cross",
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
+        side: Literal["long", "short", "LONG", "SHORT"] | None = None,
         size: Number | None = None,
         close_type: Literal["market", "limit"] = "market",
         market: str | None = None,
@@ -750,12 +752,12 @@ class ToolMethods:
         By default it only previews: run the previewId with confirm_action. Beside a stop order,
         use a take_profit and not a limit close. Stops are cancelled with the position.
 
-        side: The side of the position held
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         margin_mode: Left out: isolated where cross is barred
         client_order_id: The same id never runs twice; use a new one for each new action
+        side: Of the position. Default: the one held
         size: YU, or dollars as '$5k'. Default: all of it
         market: Instead of marketId: words, 'ETH Binance March'
         """
@@ -802,19 +804,20 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
-        side: Literal["long", "short", "LONG", "SHORT"],
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
         include_amm: bool = True,
+        side: Literal["long", "short", "LONG", "SHORT"],
+        size: Number | None = None,
+        margin: Number | None = None,
+        order_type: Literal["market", "limit"],
         margin_mode: Literal["cross", "isolated"] = "cross",
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
         stop_loss_apr: Number | None = None,
         take_profit_apr: Number | None = None,
         trailing_stop: bool = False,
-        size: Number,
-        order_type: Literal["market", "limit"],
         acknowledge_high_rate: bool = False,
         market: str | None = None,
     ) -> Trade:
@@ -829,11 +832,12 @@ class ToolMethods:
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
+        size: YU (units of the collateral): '0.5'; or dollars: '$5k'
+        margin: Or the margin it takes: '0.1 ETH', '$500'
         margin_mode: Left out: isolated where cross is barred
         client_order_id: The same id never runs twice; use a new one for each new action
         stop_loss_apr: Armed for what fills. Long: below entry
         trailing_stop: The stop-loss follows gains at its distance
-        size: YU (units of the collateral): '0.5'; or dollars: '$5k'
         acknowledge_high_rate: Ignored: never lifts a limit
         market: Instead of marketId: words, 'ETH Binance March'
         """

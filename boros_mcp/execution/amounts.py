@@ -1,4 +1,4 @@
-"""Amounts that are given in dollars, or as all there is, and so differ from one moment to the next.
+"""Amounts that are given in dollars, as margin or as all there is, and so differ over time.
 
 They are resolved only once a request is known not to be a retry.
 """
@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from boros_mcp.execution.no_position import no_position
 from boros_mcp.execution.simulator import Simulator
 from boros_mcp.execution.steps.amm import RemoveLiquidity
 from boros_mcp.execution.steps.cash import Transfer
@@ -14,9 +15,10 @@ from boros_mcp.execution.steps.order import Order
 from boros_mcp.portfolio.amm_shares import read_vaults
 from boros_mcp.protocol import parsing
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc
+from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side
+from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import WAD, Cash, Size, usd_text
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, usd_text
 from boros_mcp.venue.api.directory import Asset
 from boros_mcp.venue.venue import Venue
 
@@ -30,7 +32,7 @@ class Amounts:
     simulator: Simulator
     signed_price: Callable[[int], int | None]  # Of a token, in the owner's limits.
 
-    async def size(self, market_id: int, size: parsing.Size) -> Size:
+    async def size(self, market_id: int, size: parsing.Size, field: str = "size") -> Size:
         if size.unit == "yu":
             return Size(size.amount)
         token_id, assets = await asyncio.gather(
@@ -45,20 +47,52 @@ class Amounts:
             )
         if size.unit == "usd":
             self._refuse_implausible(asset)
-            exact = size.amount * WAD // asset.price
-            unit: int = 10 ** max(0, len(str(exact)) - _SIGNIFICANT_DIGITS)
-            return Size(exact // unit * unit)
+            return _shortened(size.amount * WAD // asset.price)
         if plain_symbol(size.unit) != plain_symbol(asset.symbol):
             raise InvalidParams(
-                "size",
-                f"{size.unit!r} is not this market's collateral, and one YU is one unit of that.",
-                hint="Give the size in YU, as a plain number, or in dollars, such as '$5000'.",
+                field,
+                f"{size.unit!r} is not the collateral of market {market_id}. That is "
+                f"{asset.symbol}, and one YU is one unit of it.",
+                hint=f"Give it in {asset.symbol}, as a plain number, or in dollars: '$5000'.",
                 collateral=asset.symbol,
             )
         return Size(size.amount)
 
     async def sized(self, order: Order, size: parsing.Size | None) -> list[Order]:
         return [replace(order, size=await self.size(order.market_id, size)) if size else order]
+
+    async def margined(self, order: Order, margin: parsing.Size) -> list[Order]:
+        """The size that takes this initial margin, both while it rests and once it has filled."""
+        cash, read = await asyncio.gather(
+            self.size(order.market_id, margin, "margin"),
+            self.venue.chain.snapshot([order.market_id]),
+        )
+        market = read.markets[order.market_id]
+        resting = order.limit_rate if order.tif.rests else None
+        rate = Rate(max(abs(market.mark), abs(resting or 0)))
+        if not market.time_to_maturity:
+            raise Revert("MarketMatured")
+        size = _shortened(cash * WAD // market.initial_margin(Size(WAD), rate))
+        return [replace(order, size=size)]
+
+    async def close_of(self, owner: str, order: Order, size: parsing.Size | None) -> list[Order]:
+        """The order, turned against the one position that fits its market and margin mode."""
+        market_id, token_id = order.market_id, await self.simulator.token_id(order.market_id)
+        accs = [MarketAcc.of(owner, token_id), MarketAcc.of(owner, token_id, market_id)]
+        accounts = (await self.venue.chain.snapshot(accs=accs)).accounts.values()
+        held = {a.acc.is_cross: size_ for a in accounts if (size_ := a.position(market_id).size)}
+        fitting = [cross for cross in held if order.cross in (None, cross)]
+        if not fitting:
+            raise no_position(accounts, market_id, None, order.cross)
+        if len(fitting) > 1:
+            raise InvalidParams(
+                "marginMode",
+                f"market {market_id} has a {Side.of(held[True]).word} under cross margin and a "
+                f"{Side.of(held[False]).word} under isolated margin.",
+                hint="Give marginMode cross or isolated. Nothing was signed.",
+            )
+        (cross,) = fitting
+        return await self.sized(replace(order, side=Side.of(-held[cross]), cross=cross), size)
 
     async def transfers_to_empty(
         self, owner: str, market_id: int, *, inwards: bool
@@ -95,3 +129,8 @@ class Amounts:
                 hint="Give the size in YU, or have the owner sign today's prices with "
                 "change_limits.",
             )
+
+
+def _shortened(exact: int) -> Size:
+    unit: int = 10 ** max(0, len(str(exact)) - _SIGNIFICANT_DIGITS)
+    return Size(exact // unit * unit)

@@ -44,6 +44,7 @@ class Reduction(NamedTuple):
     held: Size  # Both are signed as the position is.
     closed: Size
     rate: Rate
+    fee: Cash  # Of the whole fill, as Boros's history counts it.
 
 
 class ExpectedNow(Expected):
@@ -80,15 +81,16 @@ def _reductions(snapshot: ChainSnapshot, legs: Sequence[Leg]) -> Iterator[Reduct
         book = acc, market_id = leg.acc(snapshot.owner), leg.market_id
         held = snapshot.account(acc).position(market_id).size
         resting = sum(leg.resting.values()) if leg.closing else 0
-        for size, rate in ((abs(leg.filled.size), leg.filled.rate), (resting, leg.furthest_rate)):
+        at_once = (abs(leg.filled.size), leg.filled.rate, leg.fee)
+        for size, rate, fee in (at_once, (resting, leg.furthest_rate, Cash(0))):
             if (size := min(size, -held * leg.side.sign - taken[book])) > 0 and rate is not None:
                 taken[book] += size
                 closed = Size(-size * leg.side.sign)
-                yield Reduction(acc, snapshot.market(market_id), held, closed, rate)
+                yield Reduction(acc, snapshot.market(market_id), held, closed, rate, fee)
 
 
 async def realised_pnl(venue: Venue, reductions: Sequence[Reduction]) -> Cash | None:
-    """Against entry and before fees. Only Boros's index knows an entry rate, so it may be None."""
+    """Against entry and after fees. Only Boros's index knows an entry rate, so it may be None."""
     asked = indexer.active_positions(venue.api, reductions[0].acc.root, MAIN_ACCOUNT)
     page = await if_available(asked, "the PnL that this realises is unknown")
     rows = page.results if page else ()
@@ -96,8 +98,8 @@ async def realised_pnl(venue: Venue, reductions: Sequence[Reduction]) -> Cash | 
     return total_or_none(
         None
         if (entry := entries.get((acc, market.market_id, held))) is None
-        else market.value(closed, Rate(rate - entry))
-        for acc, market, held, closed, rate in reductions
+        else Cash(market.value(closed, Rate(rate - entry)) - fee)
+        for acc, market, held, closed, rate, fee in reductions
     )
 
 

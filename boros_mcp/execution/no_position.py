@@ -29,7 +29,7 @@ def no_position(
         elif resting and not reason:
             reason = f" Orders for {amount_text(resting)} YU rest there, and have not filled."
             hint = "Try again once one has filled, or withdraw them with cancel_orders."
-    what = "such position" if side is None else f"{side.word} position"
+    what = "position" if side is None else f"{side.word} position"
     under = "" if cross is None else f" under {_mode(cross)} margin"
     message = f"There is no {what} in market {market_id}{under}.{reason} Nothing was signed."
     return BorosError("NO_POSITION", message, hint=hint)

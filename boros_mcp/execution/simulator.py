@@ -7,32 +7,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from boros_mcp.execution.plan import MAX_MARKETS, Plan, Trial, markets_of
+from boros_mcp.execution.refusals import explained
 from boros_mcp.execution.snapshot import ChainSnapshot, Facts, Unread
-from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
-from boros_mcp.execution.steps.order import AT_CORRIDOR_EDGE, Order
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
 from boros_mcp.protocol.guard import Guard
-from boros_mcp.protocol.ids import MarketAcc, TimeInForce
-from boros_mcp.protocol.reverts import Revert
+from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.signing import AgentIdentity
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.units import (
     POINT,
     WAD,
-    Cash,
-    Rate,
-    Size,
-    about,
-    amount_text,
-    floored_text,
-    rate_number,
-    to_raw,
 )
-from boros_mcp.risk.close_cost import UNFILLED_CLOSE
 from boros_mcp.risk.limits import Limits
 from boros_mcp.venue.api.directory import (
     LIVE_SECONDS,
@@ -135,7 +124,8 @@ class Simulator:
         failures = simulation.trial.failures
         if not failures:
             return simulation
-        errors = {i: _explained(simulation, i, revert) for i, revert in failures.items()}
+        tried = simulation.snapshot, simulation.plan.steps
+        errors = {i: explained(*tried, i, revert) for i, revert in failures.items()}
         if atomic or simulation.plan.must_be_atomic or len(failures) == len(steps):
             raise next(iter(errors.values()))
         # A call that is known to fail is not signed, because it could still land later.
@@ -254,64 +244,6 @@ def _keeping(pinned: list[Step], guess: Plan | None, trial: Trial | None) -> lis
         return pinned
     rows = zip(pinned, guess.steps, trial.returns, strict=True)
     return guess.steps if all(new.accepts(old, returns) for new, old, returns in rows) else pinned
-
-
-def _explained(simulation: Simulation, index: int, revert: Revert) -> BorosError:
-    step = simulation.plan.steps[index]
-    if isinstance(step, Order):
-        if step.tif is TimeInForce.FOK and revert.name == "MarketOrderRateOutOfBound":
-            revert = Revert("MarketOrderFOKNotFilled")
-        market = simulation.snapshot.market(step.market_id)
-        account = simulation.snapshot.account(step.margin_accounts(simulation.snapshot)[0])
-        revert.details |= {
-            "markApr": rate_number(market.mark),
-            "worstApr": rate_number(step.worst_rate),
-            "restingBoundApr": rate_number(market.rate_bound(step.side)),
-            "freeMargin": floored_text(account.free_margin),
-        }
-        if step.closing and revert.code in ("NO_FILL", "SLIPPAGE_EXCEEDED"):
-            revert.hint = UNFILLED_CLOSE
-        if revert.code in ("NO_FILL", "SLIPPAGE_EXCEEDED") and step.is_at_corridor_edge(
-            simulation.snapshot
-        ):
-            revert.message += f" {AT_CORRIDOR_EDGE}"
-        if revert.name in ("MMInsufficientIM", "MMInsufficientMinCash"):
-            revert.details["marginRequired"] = amount_text(_cash_needed(simulation.snapshot, step))
-    elif isinstance(step, AddLiquidity | RemoveLiquidity) and revert.name == "TradeUndesiredRate":
-        revert.message = "The pool trades too far from the mark rate at present."
-        revert.hint = "Wait for it to return, or have the owner widen rateBand with change_limits."
-    if revert.code == "INSUFFICIENT_MARGIN":
-        _name_the_collateral(simulation.snapshot, step, revert)
-    where = f"Entry {index + 1} would fail. " if len(simulation.plan.steps) > 1 else ""
-    message = f"{where}{revert.message} Nothing was signed{' for it' if where else ''}."
-    return BorosError(revert.code, message, hint=revert.hint, **revert.details)
-
-
-def _name_the_collateral(snapshot: ChainSnapshot, step: Step, revert: Revert) -> None:
-    """Each token has its own accounts, so a deposit of another one would not help."""
-    token_ids = {snapshot.market(market_id).token_id for market_id in step.markets}
-    if len(token_ids) != 1:
-        return
-    token = revert.details["collateral"] = snapshot.labels.token(token_ids.pop())
-    revert.message += f" The market's collateral is {token}, and no other token counts."
-    if needed := revert.details.get("marginRequired"):
-        free = revert.details["freeMargin"]
-        revert.message += f" The order needs {about(to_raw(needed), token)}, and {free} is free."
-
-
-def _cash_needed(snapshot: ChainSnapshot, order: Order) -> Cash:
-    """At the order's worst rate and with its fees, so that adding it is enough."""
-    market, (acc,) = snapshot.market(order.market_id), order.margin_accounts(snapshot)
-    size, rate = order.size or Size(0), Rate(max(abs(order.worst_rate), abs(market.mark)))
-    loss = market.value(size, Rate(max(0, (order.worst_rate - market.mark) * order.side.sign)))
-    needed = market.initial_margin(size, rate) + loss
-    needed += market.fee(size, market.config.taker_fee) + snapshot.entrance_fee(
-        acc, order.market_id
-    )
-    terms = snapshot.want(snapshot.contracts.hub("getCashFeeData", acc.token_id))
-    if isinstance(terms, dict) and not snapshot.account(acc).positions:
-        needed = max(needed, terms["minCashCross" if acc.is_cross else "minCashIsolated"])
-    return Cash(needed)
 
 
 def _report_mismatches(snapshot: ChainSnapshot, market_ids: Sequence[int]) -> None:

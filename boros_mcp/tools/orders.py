@@ -1,6 +1,8 @@
 """Placing, closing and cancelling single orders."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -36,7 +38,6 @@ MAX_CANCEL_IDS = 1000
 
 class _Terms(Params):
     market_id: MarketId
-    side: SideParam
     limit_apr: OrderRate | None = Field(
         None, description="0.08 is 8%. Needed for limit; an extra worst rate for market"
     )
@@ -68,10 +69,22 @@ class _Terms(Params):
         )
 
 
-class PlaceOrder(Bracketed, Repeatable, InMarginAccount, _Terms):
-    mode: Mode = "simulate"
-    size: SizeParam
+class _Opening(_Terms):
+    side: SideParam
+    size: SizeParam | None = None
+    margin: SizeParam | None = Field(None, description="Or the margin it takes: '0.1 ETH', '$500'")
     order_type: OrderType
+
+    def resolver(self, app: App, cross: bool | None = None) -> Callable[[], Awaitable[list[Order]]]:
+        one_of(size=self.size, margin=self.margin)
+        order = replace(self.order(self.order_type, self.side), cross=cross)
+        if self.margin:
+            return partial(app.amounts.margined, order, self.margin)
+        return partial(app.amounts.sized, order, self.size)
+
+
+class PlaceOrder(Bracketed, Repeatable, InMarginAccount, _Opening):
+    mode: Mode = "simulate"
     acknowledge_high_rate: Acknowledgement = False
 
 
@@ -89,33 +102,34 @@ async def place_order(app: App, args: PlaceOrder) -> Trade:
     marginRequired. If the status is "unknown", the order may still land: do not place it
     again, call get_action. With stopLossApr or takeProfitApr, tell the owner rule.runner.
     """
-    order = replace(args.order(args.order_type, args.side), cross=args.cross)
+    resolve = args.resolver(app, args.cross)
     if args.has_bracket:
-        return await run_bracketed(app, args, *await app.amounts.sized(order, args.size))
-    return await run(app, args, lambda: app.amounts.sized(order, args.size))
+        return await run_bracketed(app, args, *await resolve())
+    return await run(app, args, resolve)
 
 
 class ClosePosition(Repeatable, InMarginAccount, _Terms):
     mode: Mode = "simulate"
-    side: SideParam = Field(description="The side of the position held")
+    side: SideParam | None = Field(None, description="Of the position. Default: the one held")
     size: SizeParam | None = Field(None, description="YU, or dollars as '$5k'. Default: all of it")
     close_type: OrderType = "market"
 
 
-@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "side": "long"}, way_out=True)
+@tool("trading", Effect.TRADES, core=True, example={"marketId": 1}, way_out=True)
 async def close_position(app: App, args: ClosePosition) -> Trade:
     """Close all or part of a position, never more than is held. A usual close needs no budget.
 
     By default it only previews: run the previewId with confirm_action. Beside a stop order,
     use a take_profit and not a limit close. Stops are cancelled with the position.
     """
-    order = replace(args.order(args.close_type, args.side.opposite), cross=args.cross, closing=True)
+    held = Side.LONG if args.side is None else args.side
+    order = replace(args.order(args.close_type, held.opposite), cross=args.cross, closing=True)
+    if args.side is None:
+        return await run(app, args, lambda: app.amounts.close_of(app.owner(), order, args.size))
     return await run(app, args, lambda: app.amounts.sized(order, args.size))
 
 
-class SimulatePlaceOrder(_Terms):
-    size: SizeParam
-    order_type: OrderType
+class SimulatePlaceOrder(_Opening):
     user_address: Address | None = Field(None, description="Adds this account's health afterwards")
 
 
@@ -126,7 +140,7 @@ class SimulatePlaceOrder(_Terms):
 )
 async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Quote:
     """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even."""
-    (order,) = await app.amounts.sized(args.order(args.order_type, args.side), args.size)
+    (order,) = await args.resolver(app)()
     expected = await quote(app.simulator, app.venue.holdings, order, args.user_address)
     return Quote.of_expected(expected)
 

@@ -40,7 +40,7 @@ from boros_mcp.tools.results.offers import NotPreviewed, Offer
 from boros_mcp.tools.results.roll import RollPlan, roll_plan, standing_plan
 from boros_mcp.tools.rules import new_rule
 from boros_mcp.tools.standing_roll import standing_roll
-from boros_mcp.tools.writes import ask
+from boros_mcp.tools.writes import ask, realised
 from boros_mcp.wiring import App
 
 _READ_ONLY = Problem("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
@@ -233,4 +233,5 @@ async def offer_of(app: App, steps: Steps) -> Offer:
         previewed = await app.engine.preview(steps, Ask(*asked()))
     except BorosError as refusal:
         return Offer.of(not_previewed=refusal.problem)
-    return Offer.of(previewed, preview=TradePreview.of_action(previewed, preview_id=None))
+    preview = TradePreview.of_action(previewed, preview_id=None, **await realised(app, previewed))
+    return Offer.of(previewed, preview=preview)

@@ -99,10 +99,10 @@ async def act(
 
 async def run(app: App, args: Write, steps: AgentSteps | Resolve, *, atomic: bool = True) -> Trade:
     action = await act(app, args, steps, atomic=atomic)
-    return Trade.of_action(action, **await _realised(app, action))
+    return Trade.of_action(action, **await realised(app, action))
 
 
-async def _realised(app: App, action: Previewed | Outcome) -> dict[str, Cash | None]:
+async def realised(app: App, action: Previewed | Outcome) -> dict[str, Cash | None]:
     """For a preview that closes something in one collateral. An execution never waits for it."""
     expected = action.expected if isinstance(action, Previewed) else None
     closes = expected.reductions if isinstance(expected, ExpectedNow) else ()

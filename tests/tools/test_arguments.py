@@ -76,7 +76,7 @@ def nested(depth):
         ("place_order", market(market_id=1.5), "whole number"),
         ("place_order", market(slippage=5), "write 0.05"),
         ("place_order", market(side="buy"), "long, short"),
-        ("place_order", market(size=None), "size: it is required"),
+        ("place_order", market(size=None), "size or margin: exactly one is needed"),
         ("place_order", market("1" * 1025), "1,024 characters"),
         ("place_order", market(size=nested(9)), "deeper than 8"),
         ("place_orders", {"entries": ["x" * 1000] * 70}, "64 KiB"),

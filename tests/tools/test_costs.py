@@ -23,10 +23,10 @@ DEARER = {
     "get_portfolio_summary": (1, 2),
     "get_transaction_history": (2, 3),
     "explain_pnl": (4, 7),
-    "find_arbitrage": (2, 0),
-    "plan_hedge": (2, 0),  # The account holds more than this perp needs, so a trim is previewed.
+    "find_arbitrage": (3, 1),
+    "plan_hedge": (3, 1),  # Each of these plans closes something here, and asks for its entry rate.
     "quote_ladder": (2, 0),
-    "roll_position": (2, 0),
+    "roll_position": (3, 1),
 }
 
 

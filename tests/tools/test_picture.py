@@ -253,10 +253,11 @@ async def test_a14_a_closes_preview_has_the_pnl_that_it_realises(client, sandbox
 
     years = (await sandbox.market(1)).time_to_maturity / (365 * DAY)
     gain = 4 * (preview["averageApr"] - opened["averageApr"]) * years
-    expected = pytest.approx(gain if side == "long" else -gain, abs=1e-7)
+    expected = pytest.approx((gain if side == "long" else -gain) - float(preview["fee"]), abs=1e-7)
     assert float(preview.get("realisedPnl", 0)) == expected
     reversal = await client.call("place_order", market("15", other, mode="simulate"))
-    assert float(reversal["realisedPnl"]) == pytest.approx(2.5 * expected.expected, rel=0.05)
+    before_fee = float(reversal["realisedPnl"]) + float(reversal["fee"])
+    assert before_fee == pytest.approx(2.5 * (gain if side == "long" else -gain), rel=0.05)
 
     sandbox.api.fail("/v1/accounts/active-positions", 400)
     assert (await client.call("close_position", close(side, mode="simulate")))[

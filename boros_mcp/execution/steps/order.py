@@ -237,10 +237,11 @@ class Order(Step, kind="Order"):
         if size <= held - resting:
             return size
         free = amount_text(max(0, held - resting))
+        token = snapshot.labels.token(snapshot.market(self.market_id).token_id)
         raise BorosError(
             "CLOSE_TOO_LARGE",
-            f"size: closing {amount_text(size)} would reverse the position, which is "
-            f"{amount_text(held)}"
+            f"size: closing {amount_text(size)} would reverse the position in market "
+            f"{self.market_id}, which is {amount_text(held)} {token}"
             + (f" with {amount_text(resting)} already in resting orders." if resting else "."),
             hint=f"Close at most {free}"
             + (", or first cancel those orders with cancel_orders." if resting else "."),

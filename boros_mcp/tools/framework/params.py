@@ -113,7 +113,11 @@ class Params(BaseModel):
             if (shape := shapes.get(folded(key))) is None:
                 names = [shape.name for shape in shapes.values()]
                 nearest = difflib.get_close_matches(key, names, n=1, cutoff=0.5)
-                advice = f"did you mean {nearest[0]}?" if nearest else f"it takes {names}"
+                advice = (
+                    f"did you mean {nearest[0]}?"
+                    if nearest
+                    else f"it takes {', '.join(names) or 'none'}"
+                )
                 raise ValueError(f"{key}: there is no such argument; {advice}")
             if shape.name in tidied:
                 raise ValueError(f"{shape.name}: it is given twice")

@@ -120,7 +120,7 @@ class TradeFigures(StepDetails, Leg):
     liquidation_apr: IfGiven[Apr] = None
     health_if_filled: IfGiven[Health] = None  # In the preview of orders that would rest.
     liquidation_apr_if_filled: IfGiven[Apr] = None
-    realised_pnl: IfGiven[Estimate] = None  # In the preview of a close, before its fee.
+    realised_pnl: IfGiven[Estimate] = None  # In the preview of a close, after its fee.
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
