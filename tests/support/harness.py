@@ -45,13 +45,17 @@ async def copied_chain(source_url: str, network: Network):
         yield opening.Opened(anvil, http, await opening.with_history(rpc, network))
 
 
+def read_deployment(setting: str) -> tuple[str, Network]:
+    """The RPC and the addresses in BOROS_TEST_DEPLOYMENT, which is JSON or the name of a file."""
+    setting = setting.strip()
+    described = json.loads(setting if setting.startswith("{") else Path(setting).read_text())
+    return described["rpc"], Network.model_validate(described["network"])
+
+
 def open_chain():
     """Our own contracts, or a copy of the deployment that BOROS_TEST_DEPLOYMENT describes."""
     setting = os.environ.get("BOROS_TEST_DEPLOYMENT", "").strip()
-    if not setting:
-        return opening.new_chain()
-    described = json.loads(setting if setting.startswith("{") else Path(setting).read_text())
-    return copied_chain(described["rpc"], Network.model_validate(described["network"]))
+    return copied_chain(*read_deployment(setting)) if setting else opening.new_chain()
 
 
 class Snapshot(NamedTuple):

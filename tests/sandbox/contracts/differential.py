@@ -6,7 +6,6 @@ The setting is the test suite's: an anvil that holds the default world. It is co
 """
 
 import asyncio
-import json
 import random
 import sys
 from collections import Counter, defaultdict
@@ -18,7 +17,6 @@ import click
 from boros_mcp.protocol.abi import AMM, TOKEN
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, ZERO_ADDRESS, MarketAcc, to_hex
-from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.actors import ADMIN
 from boros_mcp.sandbox.anvil import run_anvil
@@ -28,6 +26,7 @@ from boros_mcp.venue.http import Http
 from boros_mcp.venue.rpc import Rpc
 from tests.sandbox.contracts.actions import AGENTS, POOL_WEIGHTS, STAKES_USD, WEIGHTS, Scene
 from tests.sandbox.contracts.observer import Observer, deviations, gap
+from tests.support.harness import read_deployment
 
 # Boros's power function is approximate, and its errors add up. Without pools nothing may differ.
 POOL_TOLERANCE_WEI = 10**9
@@ -192,13 +191,12 @@ async def compare(source_url, network, *, seed, actions, use_pools, report):
 
 
 @click.command()
-@click.argument("deployment", envvar="BOROS_TEST_DEPLOYMENT", type=click.File())
+@click.argument("deployment", envvar="BOROS_TEST_DEPLOYMENT")
 @click.option("--seeds", default=8, help="How many runs. Odd seeds use the pools.")
 @click.option("--first-seed", default=0)
 @click.option("--actions", default=400, help="Actions in each run.")
 def main(deployment, seeds, first_seed, actions):
-    described = json.load(deployment)
-    url, network = described["rpc"], Network.model_validate(described["network"])
+    url, network = read_deployment(deployment)
     report = Report()
     for seed in range(first_seed, first_seed + seeds):
         options = {"seed": seed, "actions": actions, "use_pools": seed % 2 == 1, "report": report}
