@@ -25,6 +25,7 @@ UNITS_PER_REQUOTE = 10  # It takes five. The rest is for a price, the gas balanc
 _TURNS_A_DAY = 8  # Its cap lets each side fill four times a day.
 _BURST_SECONDS = DAY // 4  # It may save up the requotes of this long.
 _LEAST_SECONDS = 10
+_GUARDED_SECONDS = 60  # What a view shows of the guard's allowance can be this old.
 _BEFORE_EXPIRY_SECONDS = 600
 _HEALTH_ROOM = WAD // 10
 _TOP_UP, _LOW_GAS = Usd(5 * WAD), Usd(3 * WAD)
@@ -173,8 +174,9 @@ class LivingLadder(Kind[Quoting], frozen=True):
 
     def _has_turn(self, state: Quoting, orders: int, view: View) -> bool:
         limits, usage, _ = view.budgets
+        rest = _GUARDED_SECONDS if view.picture.guard else _LEAST_SECONDS
         return (
-            view.now >= max(state.paid_until - _BURST_SECONDS, state.quoted_at + _LEAST_SECONDS)
+            view.now >= max(state.paid_until - _BURST_SECONDS, state.quoted_at + rest)
             # Half of each minute is left to the owner. One that can never fit is refused.
             and (not usage.orders or 2 * (usage.orders + orders) * WAD <= limits.orders_per_minute)
             and 2 * usage.submissions * WAD <= limits.submissions_per_minute

@@ -79,7 +79,7 @@ def cuts(
         held, side = abs(position.size), Side.of(position.size).opposite
         size = max(held * parts // _PARTS, least)
         size = Size(min(held if held - size < least else size, room))
-        if not levels or size < min(least, held):
+        if not levels or size < max(1, min(least, held)):
             continue
         room, market_id, cross = Size(room - size), position.market_id, account.acc.is_cross
         closing = [order for order in position.orders if order.side is side]

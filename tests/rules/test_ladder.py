@@ -3,8 +3,10 @@
 import pytest
 
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.ticks import limit_tick
+from boros_mcp.protocol.units import WAD, to_raw
 from boros_mcp.rules import runner as runner_module
+from tests.support.guarded import guarded
 from tests.support.harness import exact
 
 
@@ -105,6 +107,40 @@ async def test_it_keeps_to_its_pace_and_buys_its_own_gas(client, runner, sandbox
     await runner.through(hours=7, step_hours=7)
     assert runner.rule(rule_id).state["requotes"] == 2
     assert (await book(sandbox, Side.LONG))[-1].rate / WAD > 0.083
+
+
+async def test_it_does_not_buy_back_what_a_protection_has_cut(client, runner, sandbox):
+    rule_id = await start(client, margin="0.2", sides="long")
+    await sandbox.move_rate(1, "0.077")
+    filled = await sandbox.position(1)
+    level = round((await sandbox.account()).health / WAD * 1.2)
+    await client.call("protect_account", {"healthBelow": level, "mode": "execute"})
+    await runner.through(hours=2, step_hours=1)
+
+    cut = filled - await sandbox.position(1)
+    assert await size(sandbox, Side.LONG) < cut / 20 < filled / 20
+    assert runner.rule(rule_id).status == "active"
+
+
+@pytest.mark.newcomer
+async def test_it_keeps_inside_a_guards_corridor_and_allowance(
+    connect, by_hand, sandbox, monkeypatch
+):
+    monkeypatch.setattr("boros_mcp.rules.view._GUARD_SECONDS", 0)
+    sandbox = await guarded(sandbox)
+    edge = limit_tick(to_raw("0.0812"), Side.LONG, 2)
+    await sandbox.change_guard(1, high=edge, daily_size=12 * WAD)
+    runner = await by_hand(client := await connect())
+    rule_id = await start(client, maxPosition=4)
+    await runner.through(hours=0.1, step_hours=0.05)
+    assert runner.rule(rule_id).actions == 0
+
+    await sandbox.move_rate(1, "0.0818")
+    await runner.run()
+    rule = runner.rule(rule_id)
+    assert (rule.status, rule.state["requotes"]) == ("active", 1)
+    assert 0 < len(rule.resting(1, Side.LONG)) < 5
+    assert 0 < sum(order.size for order in rule.orders) < 3 * WAD
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 
 from boros_mcp.protocol.ids import Side
+from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.units import WAD
 from tests.support.harness import exact
 from tests.tools.jobs.conftest import confirm, near
@@ -48,6 +49,17 @@ async def test_a_filled_side_leaves_the_health_foretold(client, sandbox):
 
     assert await sandbox.position(1) == Decimal(foretold["position"])
     assert (await sandbox.account()).health / WAD == pytest.approx(foretold["health"], rel=0.003)
+
+
+async def test_a_filled_side_counts_the_accounts_other_orders(client, sandbox):
+    await sandbox.owner.order(4, "long", 300, "0.06")
+    plan = await client.call("quote_ladder", {"marketId": 1, "margin": "0.1", "sides": "long"})
+    await confirm(client, plan)
+
+    account, markets = await sandbox.account(), [await sandbox.market(i) for i in (1, 4)]
+    sizes = [sum(o.size for o in await sandbox.open_orders(i)) for i in (1, 4)]
+    worst = account.equity / sum(map(maintenance_margin, markets, sizes))
+    assert plan["ifFilled"][0]["health"] == pytest.approx(worst, rel=0.001)
 
 
 async def test_a_requote_replaces_only_the_sides_quoted(client, sandbox):
