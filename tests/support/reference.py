@@ -26,6 +26,7 @@ CONFIG = {
     "takerFee": TAKER_FEE,
     "otcFee": TAKER_FEE,
     "maxRateDeviationFactorBase1e4": 1500,
+    "closingOrderBoundBase1e4": 1000,
     "loUpperSlopeBase1e4": 10_667,
     "loUpperConstBase1e4": 40,
     "loLowerSlopeBase1e4": 9333,
