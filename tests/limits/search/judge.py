@@ -17,7 +17,7 @@ BROKEN = 2  # The reading of a rule that has no figure.
 # The mark glides between the block that an action is judged at and the one that it lands in.
 _DRIFT = 1.02
 _ROUNDING = 1.0001
-_GAS_FOR_WAYS_OUT = 10  # Dollars a day that docs/safety.md allows beyond dailyGas.
+_GAS_FOR_WAYS_OUT = 10  # Dollars a day that docs/outcomes.md allows beyond dailyGas.
 _DUST = 1e-9
 _WITHOUT_STOPS = "worstDailyCost, no stop fired"
 _WORST = ("worstDailyCost", _WITHOUT_STOPS)
