@@ -5,6 +5,7 @@ import pytest
 
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.ids import from_hex, to_hex
+from tests.events.scenes import leave_no_spare_margin, protected_long
 from tests.faults.audit import journalled
 from tests.support.guard import NOWHERE
 
@@ -135,6 +136,17 @@ async def test_faults_of_the_account_and_the_computer_are_each_named(doctor, san
 
     assert failed.keys() == {"key", "agent", "limits", "gas", "cursor"}
     assert "expired" in failed["agent"]["detail"]
+
+
+async def test_it_warns_of_what_the_reports_warn_of_and_names_no_figure(cli, client, sandbox):
+    await protected_long(client, sandbox, "13")
+    await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + 3600)
+    await leave_no_spare_margin(sandbox)
+
+    rows = {row["check"]: row for row in (await cli("doctor", "--json")).json["data"]["items"]}
+
+    assert rows["account"]["detail"] == "These need attention: low health."
+    assert [rows[name]["state"] for name in ("account", "agent")] == ["warning", "warning"]
 
 
 @pytest.mark.fault("F33")

@@ -9,7 +9,7 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from boros_mcp.cli.doctor import calldata, local, messages, probe, venue
+from boros_mcp.cli.doctor import account, calldata, local, messages, probe, venue
 from boros_mcp.cli.doctor.findings import Finding, outcome
 from boros_mcp.cli.exits import exit_code
 from boros_mcp.cli.options import json_option, load_settings, server_options, wants_json
@@ -33,9 +33,10 @@ _CHECKS = {
     "calldata": (calldata.agrees_with_builder, ("listings",)),
     "keychain": (local.keychain_or_password, ()),
     "key": (local.key, ()),
-    "agent": (venue.agent, ("contracts",)),
-    "limits": (venue.limits, ("contracts",)),
-    "gas": (venue.gas, ("api",)),
+    "agent": (account.agent, ("contracts",)),
+    "limits": (account.limits, ("contracts",)),
+    "gas": (account.gas, ("contracts", "api")),
+    "account": (account.attention, ("contracts",)),
     "messages": (messages.addresses, ()),
 }
 _PROBE = {"probe": (probe.relay_lands_a_call, ("contracts", "api"))}

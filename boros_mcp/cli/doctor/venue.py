@@ -3,20 +3,16 @@
 import asyncio
 from typing import Any
 
-from boros_mcp.agent import readiness
 from boros_mcp.cli.doctor.findings import REPORT_IT, Finding
 from boros_mcp.protocol.abi import TOKEN
-from boros_mcp.protocol.units import WAD, cents_text, time_text
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
-from boros_mcp.venue.api.indexer import gas_balance
 from boros_mcp.venue.chain import STALE_AFTER_SECONDS
 from boros_mcp.wiring import App
 
 # Nobody holds its key. It stands in for an owner, so that the samples need no account.
 SAMPLE_OWNER = "0x000000000000000000000000000000000000dead"
-_NO_AGENT = Finding("skipped", "There is no agent.")
 
 
 async def rpc(app: App) -> Finding:
@@ -112,42 +108,3 @@ async def replies(app: App) -> Finding:
         return Finding("ok", f"All {len(samples)} sample reads parse.")
     failures = ", ".join(f"{name} ({error['code']})" for name, error in errors.items())
     return Finding("failed", f"These reads fail: {failures}.", "Run one of them to see why.")
-
-
-async def agent(app: App) -> Finding:
-    if not (identity := app.profile.keystore.identity()):
-        return _NO_AGENT
-    approval = await readiness.approval_of(app.venue.chain, identity)
-    renew = "Run setup_agent to approve a new one."
-    if not approval.expiry_time:
-        return Finding("failed", "It is revoked, or was never approved.", renew)
-    # The exact second would let a reader find the account on the chain.
-    day = time_text(approval.expiry_time)[:10]
-    if approval.is_expired:
-        return Finding("failed", f"It expired on {day}.", renew)
-    if approval.needs_renewal:
-        return Finding("warning", f"It expires on {day}.", renew)
-    return Finding("ok", f"It is approved until {day}.")
-
-
-async def limits(app: App) -> Finding:
-    if not (identity := app.profile.keystore.identity()):
-        return _NO_AGENT
-    await app.profile.policy.require_sound(identity.owner, None)
-    return Finding("ok", "The owner's limits and the journal can be read.")
-
-
-async def gas(app: App) -> Finding:
-    if not (identity := app.profile.keystore.identity()):
-        return _NO_AGENT
-    guard = await app.profile.read_guard()
-    usd = guard.balance_usd if guard else await gas_balance(app.venue.api, identity.owner)
-    if usd is None:
-        return Finding("warning", "The limits have no price for ETH.", "Run change_limits.")
-    if (level := readiness.gas_level(usd)) == "enough":
-        return Finding("ok", f"The balance is about ${usd / WAD:.0f}.")
-    fix = "Top it up with pay_gas or vault_pay_treasury."
-    if guard:
-        fix = "Send a little ETH to the hot key, whose address agent_status gives."
-    detail = f"The balance is {cents_text(usd)}."
-    return Finding("warning" if level == "low" else "failed", detail, fix)
