@@ -23,7 +23,7 @@ _SKILL = """\
 name: {name}
 description: >-
   {purpose} on Boros, Pendle's funding-rate swap exchange, through the boros-mcp command.
-  Use for Boros markets, funding rates, positions, orders, hedges and risk.
+  Use for Boros markets, funding rates, positions, orders, hedges, risk, rules and statements.
 ---
 
 # Boros
@@ -40,13 +40,14 @@ Each tool is a command. `get_markets` is `get-markets`, and `marketId` is `--mar
 ```
 
 - Keep every option shown before the command's name: the owner chose them.
-- Always add `--json`. Stdout is then one envelope: `ok`, `data`, `error` and `warnings`.
+- Always add `--json`. Stdout is then one envelope: `ok`, `data`, `error`, `warnings`, `events`.
 - Read a command's `--help` before its first use. Lists are comma-separated, and objects are JSON.
 - Put dollar amounts in single quotes, as in `--size '$500'`.
 - Preview a trade with `--mode simulate`, then run `confirm-action --preview-id ID`.
 - A wallet action prints its link on stderr and waits up to 10 minutes. Run it in the background,
   give the user the link, and do not end it: the link dies with the process. After its result
   it runs on while the page has further steps.
+- A command ends, so it runs no rule. Rules need `run` or `service install`, which the owner starts.
 - Never read or change the files in the boros-mcp home folder, and never ask for a password.
 
 Exit codes: {exits}. After {unknown}, never repeat the command: follow it with `get-action`.

@@ -138,7 +138,7 @@ def nodes(schema):
 
 @pytest.mark.fault("R12")
 @pytest.mark.parametrize(
-    ("toolset", "most_tools", "characters"), [("full", 70, 70_000), ("core", 40, 35_000)]
+    ("toolset", "most_tools", "characters"), [("full", 70, 55_000), ("core", 40, 35_000)]
 )
 async def test_the_tool_list_is_plain_and_small(connect, toolset, most_tools, characters):
     tools = (await (await connect(BOROS_TOOLSET=toolset)).mcp.list_tools()).tools

@@ -52,7 +52,12 @@ TERMS = {
     "agent": "A key on this computer that the owner's wallet has approved to trade. It cannot "
     "withdraw, but it can lose the collateral.",
     "gasBalance": "Prepaid dollars from which Boros's relay pays for the agent's transactions. "
-    "Without it, even closing fails.",
+    "A close can top it up by itself, but a stop order cannot fire without it.",
+    "rule": "A standing instruction that this server carries out, within the owner's limits.",
+    "runner": "The process that carries out rules. The service is one that outlasts a chat.",
+    "bracket": "A rule that arms a stop-loss and a take-profit for what an order fills.",
+    "guarded": "An account in a Safe, whose guard contract holds the trading key to set markets, "
+    "sizes and a corridor of rates.",
     "router": "The contract that takes every order, deposit and approval.",
 }
 
