@@ -450,7 +450,12 @@ class ToolMethods:
 
     @_tool
     async def get_events(
-        self, *, since: When | None = None, limit: int = 20, resume_token: str | None = None
+        self,
+        *,
+        since: When | None = None,
+        before: When | None = None,
+        limit: int = 20,
+        resume_token: str | None = None,
     ) -> AccountEvents:
         """What happened to the account, newest first, also while nothing was running.
 
@@ -458,6 +463,7 @@ class ToolMethods:
         asked.
 
         since: Such as 2027-03-26
+        before: Such as 2027-03-26
         """
 
     @_tool

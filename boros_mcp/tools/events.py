@@ -17,6 +17,7 @@ _LARGEST_PAGE = 2000
 
 class GetEvents(Params):
     since: Date | None = None
+    before: Date | None = None
     limit: Limit = 20
     resume_token: ResumeToken = None
 
@@ -34,7 +35,8 @@ async def get_events(app: App, args: GetEvents) -> AccountEvents:
             "missing. Call again shortly."
         )
     limit = page_size(args.limit, _LARGEST_PAGE)
-    events = app.events.log.newest(owner, limit + 1, args.since or 0, before)
+    end = before or ((args.before, 0, 0) if args.before else None)
+    events = app.events.log.newest(owner, limit + 1, args.since or 0, end)
     rows = leading([AccountEvent.read(event) for event in events[:limit]], limit)
     last = events[len(rows) - 1] if len(events) > len(rows) else None
     return AccountEvents(items=rows, resume_token=last and "event-{}-{}-{}".format(*last.place))

@@ -98,14 +98,14 @@ async def test_a_value_that_cannot_be_known_is_null(client, sandbox, old_loss):
     envelope = await client.envelope("get_statement", between(*old_loss))
 
     row = by_token(envelope["data"])["WETH"]
-    assert [row[name] for name in ("openingValue", "totalPnl", "closingValue")] == [None] * 3
+    assert [row[name] for name in ("openingBalance", "totalPnl", "closingBalance")] == [None] * 3
     assert Decimal(row["carry"]) > 0
     assert envelope["data"]["totalUsd"]["totalPnl"] is None
     assert any("markets [1]" in warning for warning in envelope["warnings"])
     unknown = {
         r["type"]: r["amount"] for r in rows_of(envelope["data"]) if r["status"] == "unknown"
     }
-    assert unknown == {"opening_value": "", "unrealised_pnl": "", "closing_value": ""}
+    assert unknown == {"opening_balance": "", "unrealised_pnl": "", "closing_balance": ""}
 
 
 async def test_an_entrance_fee_falls_in_the_period_of_the_first_order(client, sandbox):
@@ -149,12 +149,12 @@ async def test_dollars_are_at_each_days_price(client, sandbox):
 
     cent, tokens = Decimal("0.01"), by_token(statement)
     usd = tokens["WETH"]["usd"]
-    assert near(usd["openingValue"], start.values["WETH"] * price((start.time - 1) // DAY), cent)
-    assert near(usd["closingValue"], end.values["WETH"] * price((end.time - 1) // DAY), cent)
+    assert near(usd["openingBalance"], start.values["WETH"] * price((start.time - 1) // DAY), cent)
+    assert near(usd["closingBalance"], end.values["WETH"] * price((end.time - 1) // DAY), cent)
     assert near(usd["deposits"], price(paid_on), cent)
     first, last = price((start.time - 1) // DAY), price((end.time - 1) // DAY)
     assert near(usd["priceChange"], 20 * (last - first) + last - price(paid_on), cent)
-    assert (tokens["USDT0"]["usd"]["closingValue"], tokens["USDT0"]["priceSource"]) == (
+    assert (tokens["USDT0"]["usd"]["closingBalance"], tokens["USDT0"]["priceSource"]) == (
         "50000",
         "at par",
     )

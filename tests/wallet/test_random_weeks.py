@@ -45,11 +45,11 @@ async def checked_period(client, start, end, *, until_now=False):
         assert_near(sum(Decimal(each["totalPnl"]) for each in markets), row["totalPnl"])
 
         assert [stated[name] for name in FLOWS] == [row[name] for name in FLOWS]
-        assert_near(stated["openingValue"], start.values[token])
+        assert_near(stated["openingBalance"], start.values[token])
         for name, closing in (("amount", stated), ("amount_usd", stated["usd"])):
-            last = column(lines, name, token, ["closing_value"])
+            last = column(lines, name, token, ["closing_balance"])
             assert_near(column(lines, name, token) - last, last, Decimal("1e-4"))
-            assert_near(last, closing["closingValue"], Decimal("0.005"))
+            assert_near(last, closing["closingBalance"], Decimal("0.005"))
         for file in (lines, events):
             assert_near(column(file, "amount", token, ["settlement"]), row["carry"])
             assert_near(column(file, "amount", token, ["trade"]), row["realisedTrades"])

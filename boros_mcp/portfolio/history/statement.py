@@ -36,7 +36,7 @@ COLUMNS = (
 )
 # The line of the statement that each kind's amount counts in, and the one for its fee.
 _LINES: Mapping[str, tuple[str | None, str | None]] = {
-    "opening_value": ("opening_value", None),
+    "opening_balance": ("opening_balance", None),
     "deposit": ("deposits", None),
     "withdraw": ("withdrawals", None),
     "gas_top_up": ("gas_top_ups", None),
@@ -48,7 +48,7 @@ _LINES: Mapping[str, tuple[str | None, str | None]] = {
     "vault_unrealised_pnl": ("vault_pnl", None),
     **dict.fromkeys(MOVES, (None, "vault_fees")),
     "remainder": ("remainder", None),
-    "closing_value": ("closing_value", None),
+    "closing_balance": ("closing_balance", None),
 }
 _PNL = ("carry", "realised_trades", "entrance_fees", "unrealised_pnl", "vault_pnl")
 _TRANSFERS = ("deposits", "withdrawals", "other_transfers", "gas_top_ups")
@@ -162,10 +162,10 @@ def _of_token(
         "remainder": books.remainder,
     }
     rows = [
-        value("opening_value", books.opening_balance, since),
+        value("opening_balance", books.opening_balance, since),
         *(Row(entry, by_day.get(entry.time // DAY)) for entry in entries),
         *(value(kind, amount) for kind, amount in changes.items() if amount != 0),
-        value("closing_value", books.closing_balance),
+        value("closing_balance", books.closing_balance),
     ]
     parts: dict[str | None, list[Usd | None]] = defaultdict(list)
     for row in rows:
@@ -174,8 +174,10 @@ def _of_token(
         parts[fee_line].append(row.usd(row.entry.fee))
     usd = {name: total_or_none(parts[name]) for name in _NAMES}
     usd["total_pnl"] = total_or_none(usd[name] for name in _PNL)
-    moved = total_or_none(usd[n] for n in ("opening_value", *_TRANSFERS, "total_pnl", "remainder"))
-    closing = usd["closing_value"]
+    moved = total_or_none(
+        usd[n] for n in ("opening_balance", *_TRANSFERS, "total_pnl", "remainder")
+    )
+    closing = usd["closing_balance"]
     usd["price_change"] = None if moved is None or closing is None else Usd(closing - moved)
     return TokenStatement(books, usd, prices.source if prices else None, rows)
 
@@ -208,5 +210,5 @@ def _lines(tokens: Iterable[TokenStatement], gas: Sequence[Row], labels: Labels)
             yield line(row, books.collateral, source, row.usd(row.entry.amount))
         revalued = Row(closing.entry._replace(kind="price_change", amount=Cash(0)), None)
         yield line(revalued, books.collateral, None, usd["price_change"])
-        yield line(closing, books.collateral, source, usd["closing_value"])
+        yield line(closing, books.collateral, source, usd["closing_balance"])
     yield from (line(row, "USD", None, Usd(row.entry.amount)) for row in gas)

@@ -67,7 +67,9 @@ def take_news(app: App, reader: Reader, tool: str) -> tuple[tuple[Part, ...], tu
 
 def with_news(app: App, reader: Reader, tool: str, envelope: Json) -> Json:
     rows, more = take_news(app, reader, tool)
-    news: Json = {"events": [row.to_json() for row in rows]} if rows else {}
+    listed = envelope.get("data", {}).get("items", ()) if tool == "get_events" else ()
+    unlisted = [shown for row in rows if (shown := row.to_json()) not in listed]
+    news: Json = {"events": unlisted} if unlisted else {}
     return envelope | news | ({"warnings": [*envelope.get("warnings", ()), *more]} if more else {})
 
 

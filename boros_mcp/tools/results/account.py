@@ -33,7 +33,7 @@ _IN_SUMMARY = Columns(
 )
 _IN_ACCOUNT = Columns(
     "marketId marketSymbol isSpreadMarket signedSize positionValue liquidationApr initialMargin "
-    "maintMargin openOrderCount"
+    "maintMargin openOrderCount isMatured"
 )
 
 

@@ -1,6 +1,6 @@
 """Why an account is up or down, its statements, and the export of its history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from types import SimpleNamespace
 from typing import Annotated, Self
@@ -22,6 +22,7 @@ from boros_mcp.tools.framework.results import (
 from boros_mcp.tools.results.account import InMarket
 
 _MOST_MARKETS = 15
+_ZERO = Decimal(0)
 _ASSUMPTIONS = (
     "carry, realisedTrades and vaultPnl are net of their fees, which are repeated for information.",
     "Entrance fees are counted at today's fee. Rewards are outside margin, and unknown.",
@@ -46,6 +47,12 @@ class Pnl(Part):
     trades: int
     vault_pnl: Estimate | None
     vault_fees: Estimate
+
+
+def _in_use(rows: Iterable[Pnl]) -> list[Pnl]:
+    """Without the tokens that were neither held nor moved in the period."""
+    words = ("collateral", "usd", "price_source")
+    return [row for row in rows if any(x != 0 for name, x in row if name not in words)]
 
 
 class TokenPnl(Pnl):
@@ -79,6 +86,9 @@ class _Held(InMarket):
 
 class MarketPnl(Pnl, _Held):
     """It has a size and rates only while the position is open."""
+
+    vault_pnl: Estimate | None = _ZERO
+    vault_fees: Estimate = _ZERO
 
     @classmethod
     def read(cls, market: pnl.MarketPnl) -> Self:
@@ -117,7 +127,7 @@ class PnlExplanation(Result):
             user_address=owner,
             since=since or None,
             before=before if found.is_over else None,
-            by_token=[TokenPnl.read(each, has_opening=bool(since)) for each in found.by_token],
+            by_token=_in_use(TokenPnl.read(t, has_opening=bool(since)) for t in found.by_token),
             by_market=[MarketPnl.read(each) for each in markets[:most]],
             rewards=None,
             assumptions=(*_ASSUMPTIONS, _IN_PERIOD) if since or found.is_over else _ASSUMPTIONS,
@@ -126,34 +136,36 @@ class PnlExplanation(Result):
 
 
 class InDollars(Part):
-    opening_value: Dollars | None
-    deposits: Dollars | None
-    withdrawals: Dollars | None
-    other_transfers: Dollars | None
-    gas_top_ups: Dollars | None
+    """JSON leaves out the flows and the parts of PnL that are zero."""
+
+    opening_balance: Dollars | None
+    deposits: Dollars | None = _ZERO
+    withdrawals: Dollars | None = _ZERO
+    other_transfers: Dollars | None = _ZERO
+    gas_top_ups: Dollars | None = _ZERO
     total_pnl: Dollars | None
-    remainder: Dollars | None
-    price_change: Dollars | None
-    closing_value: Dollars | None
-    carry: Dollars | None
-    realised_trades: Dollars | None
-    unrealised_pnl: Dollars | None
-    vault_pnl: Dollars | None
-    entrance_fees: Dollars | None
-    trading_fees: Dollars | None
-    settlement_fees: Dollars | None
-    vault_fees: Dollars | None
+    remainder: Dollars | None = _ZERO
+    price_change: Dollars | None = _ZERO
+    closing_balance: Dollars | None
+    carry: Dollars | None = _ZERO
+    realised_trades: Dollars | None = _ZERO
+    unrealised_pnl: Dollars | None = _ZERO
+    vault_pnl: Dollars | None = _ZERO
+    entrance_fees: Dollars | None = _ZERO
+    trading_fees: Dollars | None = _ZERO
+    settlement_fees: Dollars | None = _ZERO
+    vault_fees: Dollars | None = _ZERO
 
 
 class _Flows(Part):
     collateral: str
-    opening_value: Estimate | None
+    opening_balance: Estimate | None
     deposits: Estimate
     withdrawals: Estimate
     other_transfers: Estimate
     gas_top_ups: Estimate
     remainder: Estimate
-    closing_value: Estimate | None
+    closing_balance: Estimate | None
 
 
 class TokenStatement(Pnl, _Flows):
@@ -163,8 +175,7 @@ class TokenStatement(Pnl, _Flows):
     @classmethod
     def read(cls, token: statement.TokenStatement) -> Self:
         books = token.books
-        ends = {"opening_value": books.opening_balance, "closing_value": books.closing_balance}
-        return cls.of(token, books, books.pnl, **ends)
+        return cls.of(token, books, books.pnl)
 
 
 class Statement(Result):
@@ -184,7 +195,7 @@ class Statement(Result):
             found,
             found.explanation,
             user_address=owner,
-            by_token=[TokenStatement.read(each) for each in found.by_token],
+            by_token=_in_use(map(TokenStatement.read, found.by_token)),
             path=str(found.path),
             assumptions=(*_ASSUMPTIONS, _IN_PERIOD, _IN_DOLLARS),
         )

@@ -96,7 +96,7 @@ def standing(now: Portfolio, markets: Collection[int] | None = None) -> dict[str
     lists["attention"] = [NeedsAttention.of(each) for each in attention]
     most = None if wants_whole() else _MOST_ROWS
     for each in attention[:most]:
-        if each.urgency == "urgent" or each.kind == "low_gas":
+        if each.kind in ("low_health", "low_gas"):  # Scripts watch `warnings` for these.
             warn(each.text)
     fields: dict[str, Any] = {key: tuple(rows[:most]) for key, rows in lists.items()}
     left = {key: len(rows) - len(fields[key]) for key, rows in lists.items()}

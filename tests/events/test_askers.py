@@ -1,0 +1,42 @@
+"""The log says who asked: the owner's wallet, a rule, or the assistant."""
+
+from decimal import Decimal
+
+from tests.events.scenes import logged
+from tests.wallet.helpers import DEPOSIT, WETH, done
+
+
+async def test_each_wallet_action_is_logged_once(client):
+    before = len(await logged(client))
+    await done(client, "deposit", DEPOSIT)
+    await done(client, "withdraw", {"tokenId": WETH, "humanAmount": "2"})
+    await done(client, "cancel_withdraw", {"tokenId": WETH})
+    raised = await done(client, "change_limits", {"orderMargin": 9000})
+    revoked = await done(client, "revoke_agent")
+
+    rows = sorted(await logged(client), key=lambda row: row["number"])[before:]
+
+    ours = [row for row in rows if row["by"] == "wallet"]
+    assert sorted(row["text"] for row in ours if row["kind"] == "transfer") == [
+        "A withdrawal of 2 WETH began.",
+        "Deposited 1.5 WETH.",
+        "The withdrawal of 2 WETH has been cancelled.",
+    ]
+    others = {row["actionId"]: row["text"] for row in ours if row["kind"] != "transfer"}
+    assert list(others) == [raised["actionId"], revoked["actionId"]]
+    assert all(text.startswith("Done: ") and ".." not in text for text in others.values())
+    assert len(await logged(client)) == before + len(rows)
+
+
+async def test_a_rules_fills_name_it_whether_they_rested_or_were_taken(client, runner, sandbox):
+    work = {"marketId": 1, "side": "long", "size": "4", "slice": "2", "hours": 4, "limitApr": 0.085}
+    rule = (await client.call("work_order", work | {"mode": "execute"}))["rule"]
+    await runner.run()
+    await sandbox.move_rate(1, "0.078")
+    await runner.through(hours=4, step_hours=1)
+
+    fills = await logged(client, "fill")
+
+    assert sum(Decimal(row["size"]) for row in fills) == await sandbox.position(1) == 4
+    assert {Decimal(row["fee"]) > 0 for row in fills} == {True, False}
+    assert {(row["by"], row["ruleId"]) for row in fills} == {("rule", rule["ruleId"])}
