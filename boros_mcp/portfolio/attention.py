@@ -28,7 +28,7 @@ UNWATCHED = (
     "A guarded account's stop orders are held by the runner, and fire only while it runs. Nothing "
     "that outlasts a chat is running it."
 )
-KEEP_WATCHING = "The owner keeps one running with `boros-mcp service install` or `boros-mcp run`."
+KEEP_WATCHING = "Keep it running with the command: boros-mcp service install."
 
 Kind = Literal[
     "low_health",
