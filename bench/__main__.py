@@ -8,26 +8,32 @@ import platform
 import sys
 import time
 
-from bench import every_tool, growth, guarded, start_up
+from bench import event_log, every_tool, growth, guarded, library, many_rules, reaction, start_up
 from bench.cases import cases
 from bench.report import Check, console, print_verdicts
 from bench.stage import staged
 
-PARTS = ("start", "small", "memory", "guarded", "large", "history")
+# Each of these changes its account or the clock, and so has a sandbox to itself.
+_APART = {"events": event_log, "reaction": reaction, "rules": many_rules}
+PARTS = ("start", "library", "small", "memory", "guarded", *_APART, "large", "history")
 
 
 async def run(options: argparse.Namespace) -> list[Check]:
     parts, checks = options.parts or PARTS, []
     chosen = [case for case in cases() if not options.tools or case.tool in options.tools]
-    async with staged(options.seed) as stage:
-        # The sandbox and the proxy share this process, and a full collection would stall both.
-        gc.freeze()
-        if "start" in parts:
-            checks += await start_up.measure(stage)
-        if "small" in parts:
-            checks += await every_tool.measure(stage, chosen, large=False, cli=options.cli)
-        if "memory" in parts:
-            checks += await growth.over_many_calls(stage)
+    if {"start", "library", "small", "memory"} & set(parts):
+        async with staged(options.seed) as stage:
+            if "start" in parts:
+                checks += await start_up.measure(stage)
+            if "library" in parts:
+                checks += await library.measure(stage, chosen)
+            if "small" in parts:
+                checks += await every_tool.measure(stage, chosen, large=False, cli=options.cli)
+            if "memory" in parts:
+                checks += await growth.over_many_calls(stage)
+    for name in filter(parts.__contains__, _APART):
+        async with staged(options.seed) as stage:
+            checks += await _APART[name].measure(stage)
     if "guarded" in parts:
         async with staged(options.seed, is_guarded=True) as stage:
             checks += await guarded.measure(stage, chosen)

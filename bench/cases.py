@@ -8,7 +8,7 @@ from random import Random
 from bench.product import Server
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
-from boros_mcp.protocol.units import DAY, to_raw
+from boros_mcp.protocol.units import DAY, time_text, to_raw
 from boros_mcp.tools.framework.catalog import Effect, catalog
 from tests.support.trading import close, limit, market
 
@@ -196,6 +196,36 @@ async def _(server, random):
     return _CANCEL_ALL
 
 
+async def _clear_rules(server: Server) -> None:
+    await server.call("cancel_rules", {"cancelAll": True})
+
+
+async def _alert(server: Server, random: Random) -> dict:
+    await _clear_rules(server)
+    made = await server.call("set_alert", {"marketId": 1, "markAbove": amount(random, 0.5)})
+    return {"ruleIds": [made["rule"]["ruleId"]]}
+
+
+@_case("roll_position", "standing")
+async def _(server, random):
+    return {"marketId": 4, "until": time_text(time.time() + 60 * DAY), "limitApr": 0.1}
+
+
+@_case("place_order", "bracket preview")
+async def _(server, random):
+    return market(amount(random), mode="simulate", stopLossApr=0.07, takeProfitApr=0.1)
+
+
+@_case("set_alert")
+async def _(server, random):
+    return {"marketId": 1, "markAbove": amount(random, 0.5)}
+
+
+# The cancel comes last, so that no runner's passes are counted for a later call.
+_case("resume_rules")(_alert)
+_case("cancel_rules")(_alert)
+
+
 @_case("change_limits")
 async def _(server, random):
     return {"dailyGas": amount(random, 10**5)}  # Looser, so it gives a link and changes nothing.
@@ -213,7 +243,7 @@ async def _(server, random):
 
 def cases() -> list[Case]:
     """Reads come first, while the account is as it was seeded."""
-    special = {case.tool for case in _SPECIAL}
+    special = {case.tool for case in _SPECIAL} - {"roll_position"}
     tools = catalog()
     plain = [Case(n, n, _fixed(tool.example)) for n, tool in tools.items() if n not in special]
     charts = [Case(f"{n} chart", n, _fixed(tools[n].example | {"chart": True})) for n in _CHARTS]

@@ -34,20 +34,24 @@ async def measure(stage: Stage, cases: Sequence[Case], *, large: bool, cli: bool
     for case in cases:
         if case.name in over_mcp:
             checks += _of_any_call(case, account, over_mcp[case.name].warm)
-    return checks + list(_counts(account, over_mcp))
+    return checks + list(counts(account, over_mcp))
+
+
+def own_time(what: str, warm: Sample) -> Check:
+    return Check(Target.SMALL, what, warm.own_ms, max(10, warm.wire_ms / 5), "own ms")
 
 
 def _of_any_call(case: Case, account: str, warm: Sample) -> Iterator[Check]:
     what = f"{case.name}, {account}"
     if account == "small" and not case.is_bulk_work:
-        yield Check(Target.SMALL, case.name, warm.own_ms, max(10, warm.wire_ms / 5), "own ms")
+        yield own_time(case.name, warm)
     else:
         yield Check(Target.LARGE, what, warm.work_ms, OWN_MS, "own ms")
     most = 1500 if case.name.endswith("preview") else 10_000
     yield Check(Target.RESULT, what, warm.characters, most - 1, "characters")
 
 
-def _counts(account: str, timings: Mapping[str, Timings]) -> Iterator[Check]:
+def counts(account: str, timings: Mapping[str, Timings]) -> Iterator[Check]:
     warm = {name: each.warm for name, each in timings.items()}
     for name in filter(warm.get, _ORDERS):
         what = f"{name}, {account}"

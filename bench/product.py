@@ -13,6 +13,9 @@ from subprocess import DEVNULL, PIPE, STDOUT
 
 import psutil
 
+from tests.support.harness import Harness
+from tests.support.rules import until
+
 COMMAND = (str(Path(sys.executable).with_name("boros-mcp")),)
 _LONGEST_LINE = 2**24
 
@@ -21,7 +24,7 @@ class Failed(Exception):
     """A figure for a call that failed would mean nothing."""
 
 
-def _environment(variables: dict[str, str]) -> dict[str, str]:
+def environment(variables: dict[str, str]) -> dict[str, str]:
     # Without cached bytecode the bare server starts far more slowly, which would flatter us.
     dropped = ("BOROS_", "PYTHONDONTWRITEBYTECODE")
     return {k: v for k, v in os.environ.items() if not k.startswith(dropped)} | variables
@@ -78,7 +81,7 @@ async def serving(
     started = time.perf_counter()
     child = await asyncio.create_subprocess_exec(
         *command,
-        env=_environment(variables),
+        env=environment(variables),
         stdin=PIPE,
         stdout=PIPE,
         stderr=stderr,
@@ -94,6 +97,27 @@ async def serving(
         yield server
     finally:
         child.stdin.close()
+        await child.communicate()
+
+
+@asynccontextmanager
+async def running_rules(
+    variables: dict[str, str], sandbox: Harness, command: Sequence[str] = (*COMMAND, "run")
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Gives the runner once it has made a pass and follows the stream."""
+
+    async def listeners() -> set[str]:
+        return sandbox.running.stream.subscriptions.keys() - earlier
+
+    earlier = set(sandbox.running.stream.subscriptions)
+    child = await asyncio.create_subprocess_exec(
+        *command, env=environment(variables), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
+    )
+    try:
+        await until(listeners)
+        yield child
+    finally:
+        child.terminate()
         await child.communicate()
 
 
@@ -114,7 +138,7 @@ async def running(variables: dict[str, str], *words: str) -> AsyncIterator[str]:
     child = await asyncio.create_subprocess_exec(
         *COMMAND,
         *words,
-        env=_environment(variables),
+        env=environment(variables),
         cwd=variables["BOROS_HOME"],  # Charts are saved in the working folder.
         stdin=DEVNULL,
         stdout=PIPE,

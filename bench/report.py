@@ -32,6 +32,9 @@ class Target(StrEnum):
     RESULT = "Size of a result"
     GROWTH = "Ten times the size"
     ENDURANCE = "Memory over 10,000 calls"
+    REACTION = "From a block to the relay"
+    RUNNER = "A runner with many rules"
+    EVENTS = "The log of events"
     RUNS = "Every call succeeds"
 
 

@@ -1,5 +1,6 @@
 """A sandbox with a seeded account in it, behind a proxy that delays and counts."""
 
+import gc
 import random
 import tempfile
 import time
@@ -128,4 +129,6 @@ async def staged(seed: int, *, is_guarded: bool = False) -> AsyncIterator[Stage]
                 stage = Stage(sandbox, proxy, random.Random(seed))
                 if not is_guarded:
                     await stage.open_small_account()
+                # The sandbox and the proxy share this process, and a full collection stalls both.
+                gc.freeze()
                 yield stage

@@ -10,7 +10,7 @@ from statistics import median
 
 from bench.cases import amount
 from bench.every_tool import SECONDS_TO_WARM_UP
-from bench.product import COMMAND, serving
+from bench.product import COMMAND, command_line, serving
 from bench.report import Check, Target, console
 from bench.stage import Stage
 from bench.timing import over_cli, over_mcp
@@ -34,6 +34,8 @@ async def _spawns(stage: Stage) -> list[Check]:
                 runs[f"{name} ms"].append(server.seconds_to_list * 1000)
         runs["--help ms"].append((await over_cli(stage, "--help")).ms)
         runs["get-markets ms"].append((await over_cli(stage, "get-markets")).ms)
+        order = command_line("place_order", market(amount(stage.random)))
+        runs["place-order ms"].append((await over_cli(stage, *order)).ms)
     usual = {name: median(figures) for name, figures in runs.items()}
     console.print("Start-up:", ", ".join(f"{name} {x:.0f}" for name, x in usual.items()))
 
@@ -45,7 +47,8 @@ async def _spawns(stage: Stage) -> list[Check]:
         against_bare(Target.SPAWN, "server ms", 1.2),
         against_bare(Target.SPAWN, "server MB", 1.3),
         against_bare(Target.CLI, "--help ms", 0.5),
-        against_bare(Target.CLI, "get-markets ms", 1.2),
+        against_bare(Target.CLI, "get-markets ms", 1),
+        against_bare(Target.CLI, "place-order ms", 2),
     ]
 
 

@@ -42,7 +42,7 @@ class Trip:
         return sent if isinstance(sent, list) else [sent]
 
 
-def _in_sequence(trips: list[Trip]) -> int:
+def in_sequence(trips: list[Trip]) -> int:
     """The longest chain of requests in which each began after the one before had ended."""
     count, free_at = 0, 0.0
     for trip in sorted(trips, key=lambda trip: trip.ended):
@@ -104,12 +104,12 @@ class CountingProxy:
 
     @property
     def round_trips(self) -> int:
-        return _in_sequence(self.trips)
+        return in_sequence(self.trips)
 
     @property
     def round_trips_before_relay(self) -> int:
         relayed = next(trip for trip in self.trips if trip.path.endswith("/bulk-calls"))
-        return _in_sequence([trip for trip in self.trips if trip.ended <= relayed.started])
+        return in_sequence([trip for trip in self.trips if trip.ended <= relayed.started])
 
     @property
     def compute_units(self) -> int:
