@@ -65,5 +65,6 @@ async def _with_a_long_log(stage: Stage) -> list[Check]:
         for tool, arguments in calls.items():
             _, *warm = [await over_mcp(stage, server, tool, arguments()) for _ in range(6)]
             check = own_time(f"{tool}, {_EVENTS:,} events", median(warm))
+            console.print(f"{check.what}: {sum(s.cpu_ms for s in warm) / len(warm):.0f} ms of CPU")
             checks.append(check._replace(target=Target.EVENTS))
     return checks

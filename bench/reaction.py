@@ -29,6 +29,7 @@ class _Bids:
 
     def __init__(self, stage: Stage, tick: int):
         self._stage, self._tick = stage, tick
+        self.round_trips: list[int] = []
 
     async def ms_until_relayed(self, size: str, phase: float) -> float:
         """The clock starts as the bid is sent to the node, so it includes the block's making."""
@@ -47,6 +48,7 @@ class _Bids:
         trip = await until(relayed)
         if await sandbox.position(1) >= held:
             raise Failed("The order that went to the relay sold nothing.")
+        self.round_trips.append(proxy.round_trips_before_relay)
         # Half of a request's delay is its way there.
         return (trip.started + proxy.delay / 2 - started) * 1000
 
@@ -74,6 +76,7 @@ async def measure(stage: Stage) -> list[Check]:
 
     async with running_rules(stage.env, sandbox):
         rule = await samples(_SAMPLES, _LOOP_SECONDS)
+        trips = median(bids.round_trips[-_SAMPLES:])
         sandbox.running.stream.is_silent = True
         silent = await samples(_SILENT_SAMPLES, 2)
     for name, ms in (("A rule", rule), ("A 500 ms loop", loop), ("A rule, no stream", silent)):
@@ -81,6 +84,7 @@ async def measure(stage: Stage) -> list[Check]:
         console.print(f"{name}, from the block to the relay in ms: {figures}")
     return [
         Check(Target.REACTION, "95th percentile", _p95(rule), 250, "ms"),
+        Check(Target.REACTION, "a look and a simulation", trips, 2, "round trips"),
         Check(Target.REACTION, "against a 500 ms loop", _p95(rule) / _p95(loop), 1, "times"),
         Check(Target.REACTION, "the slowest with no stream", max(silent), 3000, "ms"),
     ]

@@ -1,5 +1,6 @@
 """Derives a command, its options and its help from a tool's entry in the catalog."""
 
+import gc
 import json
 import re
 import shlex
@@ -84,6 +85,8 @@ def tool_command(tool: ToolInfo) -> click.Command:
     ]
 
     def run(**given: Any) -> None:
+        # Imports make next to no garbage, and collecting during them is a tenth of a command.
+        gc.set_threshold(500_000)
         from boros_mcp.cli.tool_run import Request, run_tool
 
         arguments = {
@@ -91,7 +94,9 @@ def tool_command(tool: ToolInfo) -> click.Command:
             for option in parameters
             if (value := given.pop(str(option.name))) not in (None, ())
         }
-        click.get_current_context().exit(run_tool(Request(tool, arguments, **given)))
+        code = run_tool(Request(tool, arguments, **given))
+        gc.freeze()  # Spares the collection at exit.
+        click.get_current_context().exit(code)
 
     command = click.Command(
         command_name(tool.name),

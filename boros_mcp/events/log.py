@@ -67,9 +67,10 @@ class EventLog:
         self, owner: str, number: int, least: Urgency = Urgency.INFO, limit: int = -1
     ) -> list[Event]:
         """What a reader has yet to see, in the order in which it was recorded."""
-        wanted = "urgency > 0 AND urgency >= ?" if least else "urgency >= ?"
-        condition = f"{wanted} AND number > ? ORDER BY number LIMIT ?"
-        return self._select(owner, condition, least, number, limit)
+        # Each level by itself, so that the index passes over the lower ones, however many.
+        levels = ", ".join(str(each.value) for each in Urgency if each >= least)
+        condition = f"urgency IN ({levels}) AND number > ? ORDER BY +number LIMIT ?"
+        return self._select(owner, condition, number, limit)
 
     def newest(
         self,

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 STOP = "stop"  # The kind that is a guarded account's stop order.
 
 
-class Record(BaseModel, frozen=True):
+class Record(BaseModel, frozen=True, defer_build=True):  # Most commands use no rule.
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 

@@ -45,7 +45,8 @@ MULTI_SEND_CALL_ONLY = PINNED["MultiSendCallOnly"]
 CREATE2_DEPLOYER = PINNED["Create2Deployer"]
 # The code hashes of a Safe that the owner already has.
 VERSIONS = json.loads((ABI_DIR / "safe_versions.json").read_bytes())
-MASTER_COPY = keccak(b"masterCopy()")[:4]  # A proxy answers this itself, with its singleton.
+# masterCopy(), which a proxy answers itself. Hashing it here would slow every command's start.
+MASTER_COPY = bytes.fromhex("a619486e")
 
 
 def is_published(proxy_code: bytes, singleton_code: bytes) -> bool:

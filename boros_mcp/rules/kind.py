@@ -48,7 +48,7 @@ class NoState(Record, frozen=True):
     pass
 
 
-class Kind(BaseModel, ABC, Generic[S], frozen=True):
+class Kind(BaseModel, ABC, Generic[S], frozen=True, defer_build=True):
     """Its fields are the rule's terms. They, its state's fields and its `name` are stored."""
 
     name: ClassVar[str]

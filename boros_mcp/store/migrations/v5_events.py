@@ -9,7 +9,7 @@ _SCHEMA = (
         at INTEGER NOT NULL, block INTEGER NOT NULL, urgency INTEGER NOT NULL, action_id TEXT,
         record TEXT NOT NULL, UNIQUE (owner, key))""",
     "CREATE INDEX events_by_time ON events (owner, at, block)",
-    "CREATE INDEX events_to_tell ON events (owner, number) WHERE urgency > 0",
+    "CREATE INDEX events_to_tell ON events (owner, urgency, number)",
     "CREATE INDEX events_by_action ON events (owner, action_id) WHERE action_id IS NOT NULL",
     # Every change of an action is queued for the log, so not even a crash can hide one from it.
     "CREATE TABLE actions_to_log (number INTEGER PRIMARY KEY)",
