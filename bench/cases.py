@@ -211,9 +211,14 @@ async def _(server, random):
     return {"marketId": 4, "until": time_text(time.time() + 60 * DAY), "limitApr": 0.1}
 
 
-@_case("place_order", "bracket preview")
+@_case("place_order", "with a bracket")
 async def _(server, random):
     return market(amount(random), mode="simulate", stopLossApr=0.07, takeProfitApr=0.1)
+
+
+@_case("quote_ladder", "standing")
+async def _(server, random):
+    return {"margin": "0.2 ETH", "marketId": 1, "days": 7}
 
 
 @_case("set_alert")
@@ -243,7 +248,7 @@ async def _(server, random):
 
 def cases() -> list[Case]:
     """Reads come first, while the account is as it was seeded."""
-    special = {case.tool for case in _SPECIAL} - {"roll_position"}
+    special = {case.tool for case in _SPECIAL} - {"roll_position", "quote_ladder"}
     tools = catalog()
     plain = [Case(n, n, _fixed(tool.example)) for n, tool in tools.items() if n not in special]
     charts = [Case(f"{n} chart", n, _fixed(tools[n].example | {"chart": True})) for n in _CHARTS]

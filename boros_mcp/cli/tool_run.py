@@ -70,6 +70,14 @@ async def _run(settings: Settings, request: Request) -> Exit:
         return exit_code(await _keep_pages_up(app, request.tool, envelope))
 
 
+async def _start_opening_key(app: App) -> None:
+    """Stretching a password takes as long as importing a tool, and can use another core."""
+    if app.settings.key_password and not app.settings.read_only:
+        opening = asyncio.create_task(app.profile.keystore.key_if_open())
+        app.cleanup.callback(opening.cancel)
+        await asyncio.sleep(0)
+
+
 async def _to_the_end(app: App, request: Request) -> Envelope:
     tool, arguments = request.tool, request.arguments
     asks = can_ask() and not request.yes
@@ -81,6 +89,7 @@ async def _to_the_end(app: App, request: Request) -> Envelope:
     mode = str(arguments.get("mode", usual_mode)).strip().lower()
     if tool.effect is Effect.TRADES and (goes_on or mode == "execute"):
         await unlock_key(app)
+        await _start_opening_key(app)
     envelope = await _call(app, tool.name, arguments)
     while _data(envelope).get("finished") is False:  # A long backtest answers in stages.
         envelope = await _call(app, tool.name, arguments)

@@ -49,7 +49,7 @@ def best_slice(whole: Roll, limit: Rate, *, is_patient: bool, is_guarded: bool) 
     far, side = whole.far, whole.side
     if far.position.size * side.sign < 0:
         message = f"Market {far.id} holds a {side.opposite.word}, which the roll would close."
-        return Problem("POSITION_IN_THE_WAY", message, f"Close that first. {_BY_HAND}")
+        return Problem("INVALID_PARAMS", message, f"Close that first. {_BY_HAND}")
     sizes = [Size(whole.size >> n) for n in range(_HALVINGS + 1)]
     rolls = [replace(whole, size=s) for s in sizes if s == whole.size or far.usd(s) >= _LEAST_USD]
     fillable = [roll for roll in rolls if _fills(roll, is_patient=is_patient)]
