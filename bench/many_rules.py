@@ -22,7 +22,7 @@ _RULES, _MARKETS, _BRACKETS = 200, 40, 5
 _HURRIED = (sys.executable, str(Path(__file__).with_name("hurried_runner.py")))
 _SETTLING_SECONDS, _IDLE_SECONDS = 5, 20
 _STEPS, _DAYS_A_STEP, _PASSES_A_STEP = 6, 5, 60
-_SETTLED_AFTER = 2  # Until then caches and the allocator's pools fill.
+_SETTLED_AFTER = 3  # Until then caches fill, and the first trade loads the engine's code.
 
 
 async def measure(stage: Stage) -> list[Check]:
@@ -40,7 +40,7 @@ async def _make_rules(stage: Stage) -> None:
     async with serving(sandbox.env) as server:
         for market_id in stage.positions:
             terms = {"marketId": market_id, "until": time_text(now + 200 * DAY), "limitApr": 0.2}
-            plan = await server.call("roll_position", terms)
+            plan = await server.call("roll_position", terms | {"daysBefore": 14})
             await server.call("confirm_action", {"previewId": plan["previewId"]})
         for _ in range(_BRACKETS):
             await server.call("place_order", limit(amount(stage.random)) | {"stopLossApr": 0.02})
@@ -89,9 +89,8 @@ async def _over_a_month(stage: Stage) -> list[Check]:
 
     async with running_rules(stage.env, sandbox, _HURRIED) as child:
         process = psutil.Process(child.pid)
-        for step in range(_STEPS):
-            # The last step but one ends two days before the maturity.
-            await sandbox.advance(days=_DAYS_A_STEP + (step == 0))
+        for _ in range(_STEPS):
+            await sandbox.advance(days=_DAYS_A_STEP)
             proxy.reset()
             await until(has_passed)
             child.send_signal(signal.SIGUSR1)
