@@ -10,6 +10,7 @@ from boros_mcp.execution.legs import Leg, fills
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.reports import outcome_of, summary_of
+from boros_mcp.execution.stop_mover import MOVE_TOOL
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
 from boros_mcp.protocol.units import about, rate_text
 
@@ -80,7 +81,8 @@ def _events(action: Action, is_on_its_way: bool) -> Iterator[Event]:
         tx_hash=outcome.tx_hash,
         block=max((call.proof.block for call in action.calls if call.proof), default=None),
     )
-    done = list(_stop(base, outcome) if action.stop else _calls(base, action, outcome))
+    is_move = request.tool == MOVE_TOOL
+    done = list(_stop(base, outcome, is_move) if action.stop else _calls(base, action, outcome))
     yield from done
     asked = summary_of(action).summary or request.tool
     if outcome.status == "unknown":
@@ -100,7 +102,7 @@ def _events(action: Action, is_on_its_way: bool) -> Iterator[Event]:
         yield base.changed(text=f"Done: {asked}.")
 
 
-def _stop(base: Event, outcome: Outcome) -> Iterator[Event]:
+def _stop(base: Event, outcome: Outcome, is_move: bool) -> Iterator[Event]:
     if outcome.status != "succeeded":
         return
     base, terms = base.changed(kind="stop"), outcome.details
@@ -108,8 +110,9 @@ def _stop(base: Event, outcome: Outcome) -> Iterator[Event]:
         if isinstance(result, figures.StopListed) and isinstance(terms, figures.StopTerms):
             size = about(terms.size, terms.collateral or "YU")
             part = "the whole" if terms.closes_whole_position else f"{size} of the"
+            placed = "For the new agent, placed" if is_move else "Placed"
             yield base.changed(
-                text=f"Placed a {terms.order_type.word.replace('_', '-')} at "
+                text=f"{placed} a {terms.order_type.word.replace('_', '-')} at "
                 f"{rate_text(result.stop_apr)} for {part} {terms.position_side.word} in "
                 f"{terms.symbol}.",
                 market_id=terms.market_id,
@@ -118,7 +121,8 @@ def _stop(base: Event, outcome: Outcome) -> Iterator[Event]:
             )
         elif isinstance(result, figures.StopsCancelled):
             count = len(result.cancelled_order_ids)
-            text = f"Cancelled {_count(count, 'stop order')}." if count else ""
+            whose = " of the old agent, now replaced or no longer needed" * is_move
+            text = f"Cancelled {_count(count, 'stop order')}{whose}." if count else ""
             if unsure := len(result.cancelled_or_fired_order_ids):
                 text += f" {_count(unsure, 'stop order')} ended, either cancelled or fired."
             yield base.changed(text=text.strip() or "No stop order was left to cancel.")

@@ -45,9 +45,11 @@ def log_wallet_actions(
             advice = "Check the wallet's own history before asking for it again."
             urgent = event.changed(kind="unknown", urgency=Urgency.URGENT, next_step=advice)
             log.revise(urgent.changed(text=text))
-        elif error := action.error:
-            lead = "Done only in part" if error.code == "PARTIAL" else "Not done"
-            text = f"{lead}: {action.summary}. {error.message}"
+        elif (error := action.error) and error.code == "PARTIAL":
+            text = f"Done only in part: {action.summary}. {error.message}"
+            log.revise(event.changed(urgency=Urgency.NOTICE, code=error.code, text=text))
+        elif error:
+            text = f"Not done: {action.summary}. {error.message}"
             log.revise(event.changed(kind="refusal", code=error.code, text=text))
         elif action.status == "succeeded" and (old or action.tool not in _LISTED_BY_BOROS):
             log.revise(event.changed(text=f"Done: {action.summary}."))

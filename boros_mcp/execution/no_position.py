@@ -12,7 +12,7 @@ def no_position(
     accounts: Iterable[AccountState], market_id: int, side: Side | None, cross: bool | None
 ) -> BorosError:
     """`side` is that of the position sought. None, for it or for `cross`, is either."""
-    reason, hint = "", "See get_positions."
+    reason, hint = "", "See get_positions. If one has ended, get_events says how."
     # The account that was asked about comes last, so that what it holds is the reason given.
     for account in sorted(accounts, key=lambda each: each.acc.is_cross == cross):
         position, mode = account.position(market_id), _mode(account.acc.is_cross)

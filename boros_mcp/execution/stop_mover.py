@@ -30,7 +30,7 @@ from boros_mcp.protocol.units import Size
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.lanes import way_out
 
-_TOOL = "move_stop"
+MOVE_TOOL = "move_stop"
 _SEARCHED_PLACINGS = 200
 # Trying again cannot mend these. Each try at the last two would cost Boros's compute units.
 _FINAL = ("INVALID_PARAMS", "LIMIT_EXCEEDED", "STOP_NOT_LIVE", "API_MISMATCH")
@@ -100,15 +100,15 @@ class StopMover:
         )
         if in_doubt:  # The route then sends the same bytes again.
             step = plans.step_of(in_doubt.request)
-        terms = [_TOOL, old.order_id]
-        ask = Ask(_TOOL, {"replaces": old.order_id}, by="engine", way_out=True, terms=terms)
+        terms = [MOVE_TOOL, old.order_id]
+        ask = Ask(MOVE_TOOL, {"replaces": old.order_id}, by="engine", way_out=True, terms=terms)
         outcome = await self._execute([step], ask)
         action = self._reader.log.actions.action(outcome.action_id)
         return None if action and self._is_concluded(move, action) else outcome.error
 
     def _attempt(self, identity: AgentIdentity, old: LiveStop) -> Action | None:
         placings = self._reader.log.actions.placings(_SEARCHED_PLACINGS)
-        own = (a for a in placings if (a.agent, a.request.tool) == (identity.agent, _TOOL))
+        own = (a for a in placings if (a.agent, a.request.tool) == (identity.agent, MOVE_TOOL))
         return next((a for a in own if a.request.arguments["replaces"] == old.order_id), None)
 
     def _is_concluded(self, move: Move, action: Action) -> bool:
@@ -151,7 +151,7 @@ class StopMover:
         moves, owner = self._log.read().moves.values(), self._profile.owner()
         done = {move.stop.order_id for move in moves if move.state in ("moved", "needless")}
         if ids := tuple(s.order_id for s in self._known.listed(owner) if s.order_id in done):
-            ask = Ask(_TOOL, {"orderIds": ids}, by="engine", way_out=True, terms=ids)
+            ask = Ask(MOVE_TOOL, {"orderIds": ids}, by="engine", way_out=True, terms=ids)
             with suppress(BorosError):
                 await self._execute([CancelRequest(order_ids=ids)], ask)
 

@@ -132,7 +132,7 @@ def _stops(picture: Picture) -> Iterator[Attention]:
                 stop.order_id,
                 stop.market_id,
             )
-    if picture.stops_last_seen is not None:
+    if picture.stops_last_seen is not None and picture.is_exposed:
         yield Attention(
             "stops_unknown",
             "soon",

@@ -2,8 +2,9 @@
 
 from decimal import Decimal
 
-from tests.events.scenes import logged
-from tests.wallet.helpers import DEPOSIT, WETH, done
+from boros_mcp.sandbox.owner import complete_link
+from tests.events.scenes import logged, protected_long
+from tests.wallet.helpers import DEPOSIT, WETH, done, outcome
 
 
 async def test_each_wallet_action_is_logged_once(client):
@@ -40,3 +41,26 @@ async def test_a_rules_fills_name_it_whether_they_rested_or_were_taken(client, r
     assert sum(Decimal(row["size"]) for row in fills) == await sandbox.position(1) == 4
     assert {Decimal(row["fee"]) > 0 for row in fills} == {True, False}
     assert {(row["by"], row["ruleId"]) for row in fills} == {("rule", rule["ruleId"])}
+
+
+async def test_a_renewal_reads_as_a_moved_stop_and_an_exit_as_no_refusal(client, sandbox):
+    await protected_long(client, sandbox)
+    await client.call("add_liquidity", {"marketId": 7, "humanCash": "2000", "mode": "execute"})
+
+    renewed = await done(client, "setup_agent", {"force": True})
+
+    assert "placed again" in renewed["message"]
+    _, *moved = await logged(client, "stop")
+    assert [row["text"].partition(" at ")[0] for row in moved] == [
+        "For the new agent, placed a stop-loss",
+        "Cancelled 1 stop order of the old agent, now replaced or no longer needed.",
+    ]
+
+    started = await client.call("emergency_exit")
+    await complete_link(started["url"])
+    assert (await outcome(client, started))["error"]["code"] == "PARTIAL"
+
+    (row,) = (row for row in await logged(client) if row.get("actionId") == started["actionId"])
+    assert (row["kind"], row["urgency"], row["code"]) == ("wallet", "notice", "PARTIAL")
+    attention = (await client.call("get_portfolio_summary"))["attention"]
+    assert [each["kind"] for each in attention] == ["agent_ended"]

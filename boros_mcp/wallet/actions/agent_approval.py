@@ -208,6 +208,8 @@ class ApproveAgent(Task):
             facts |= stop_sections.stops_ended(stops)
             await revocation.forget(self._profile.keystore, account, [self._old])
         moved, shown = await stop_sections.move(self, self._reader, account, agent, is_new=True)
+        if facts.revoked and moved.stops_moved:
+            facts |= Facts(message="The stop orders in stopsMoved were placed again, and are live.")
         text = "Your assistant can now trade for you, within your limits."
         headline = "Agent approved" + (", but a stop order is missing" if moved.warnings else "")
         return Ending(headline, text, facts | moved, [Section("", rows), *shown])
