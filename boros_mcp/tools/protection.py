@@ -33,7 +33,7 @@ class ProtectAccount(Write):
     days: Days = 90
 
 
-@tool("trading", Effect.TRADES, example={"healthBelow": 1.3})
+@tool("trading", Effect.TRADES, core=True, example={"healthBelow": 1.3})
 async def protect_account(app: App, args: ProtectAccount) -> RuleAction:
     """A rule against liquidation: below a health, cancel orders, add margin, then cut positions.
 

@@ -93,7 +93,7 @@ class SetAlert(Write):
     days: Days = 90
 
 
-@tool("trading", Effect.TRADES, core=True, example={"marketId": 1, "markAbove": 0.12})
+@tool("trading", Effect.TRADES, example={"marketId": 1, "markAbove": 0.12})
 async def set_alert(app: App, args: SetAlert) -> RuleAction:
     """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level."""
     given: dict[Figure, tuple[int | None, int | None]] = {
@@ -166,7 +166,7 @@ class ResumeRules(Params):
     rule_ids: RuleIds = Field(min_length=1)
 
 
-@tool("trading", Effect.TRADES, example={"ruleIds": ["RULE_ID"]})
+@tool("trading", Effect.TRADES, core=True, example={"ruleIds": ["RULE_ID"]})
 async def resume_rules(app: App, args: ResumeRules) -> ChangedRules:
     """Let rules that a refusal has paused go on, within their first terms."""
     return _changed(await app.rules.resume(_ids(args.rule_ids)))

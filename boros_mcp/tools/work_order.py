@@ -47,7 +47,6 @@ class Work(Write):
 @tool(
     "trading",
     Effect.TRADES,
-    core=True,
     example={"marketId": 1, "side": "long", "size": "$50k", "limitApr": 0.082},
 )
 async def work_order(app: App, args: Work) -> RuleAction:

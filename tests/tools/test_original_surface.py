@@ -158,6 +158,11 @@ async def test_the_tool_list_is_plain_and_small(connect, toolset, most_tools, ch
             assert not node.keys() & {"$ref", "anyOf", "oneOf", "allOf"}, (tool.name, node)
 
 
+def test_core_can_follow_up_on_the_rules_that_it_starts():
+    core = {name for name, tool in catalog().items() if tool.core}
+    assert {"get_rules", "cancel_rules", "resume_rules", "get_events"} <= core
+
+
 def test_the_tools_are_the_originals_and_ours():
     assert len(ORIGINAL) == 45
     assert catalog().keys() == {*ORIGINAL, *ADDED.split()}
