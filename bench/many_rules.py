@@ -60,12 +60,18 @@ async def _idle(stage: Stage) -> list[Check]:
         started, used = time.perf_counter(), sum(process.cpu_times()[:2])
         await asyncio.sleep(_IDLE_SECONDS)
         share = (sum(process.cpu_times()[:2]) - used) / (time.perf_counter() - started)
-        passes, units = _bursts(proxy.trips), proxy.compute_units
+        idle, units = f"idle, {len(proxy.trips)} requests", proxy.compute_units
+        # A message of the stream can start a pass at once, which would look like a second trip.
+        stage.sandbox.running.stream.is_silent = True
+        await asyncio.sleep(1)
+        proxy.reset()
+        await asyncio.sleep(_SETTLING_SECONDS)
+        passes, stage.sandbox.running.stream.is_silent = _bursts(proxy.trips), False
     what = f"{_RULES} rules on {_MARKETS} markets"
     return [
         Check(Target.RUNNER, f"a pass, {what}", max(map(in_sequence, passes)), 1, "round trips"),
-        Check(Target.RUNNER, f"idle, {len(passes)} passes", 100 * share, 1, "% of a core"),
-        Check(Target.RUNNER, f"idle, {len(passes)} passes", units, 0, "units"),
+        Check(Target.RUNNER, idle, 100 * share, 1, "% of a core"),
+        Check(Target.RUNNER, idle, units, 0, "units"),
     ]
 
 
