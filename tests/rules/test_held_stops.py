@@ -76,7 +76,7 @@ async def test_every_report_says_who_holds_it_and_what_is_running(connect, cli, 
     alone = (await cli("get-orders", "--json")).json
 
     assert [row["state"] for row in alone["data"]["items"]] == ["no_runner"]
-    assert "None can fire now" in str(alone["warnings"])
+    assert "None can fire now" in str(alone["data"]["attention"])
 
 
 async def test_it_ends_with_a_cancel_or_its_position_but_not_with_the_rules(
