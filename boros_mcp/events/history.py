@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from boros_mcp.events.event import Urgency
 from boros_mcp.events.log import EventLog
-from boros_mcp.events.own_actions import book_prefix, log_actions
+from boros_mcp.events.own_actions import book_prefix, last_rested, log_actions
 from boros_mcp.events.trades import Book, Trades, read_trades
 from boros_mcp.events.transfers import log_transfers
 from boros_mcp.protocol.errors import BorosError
@@ -44,6 +44,7 @@ class _Seen(BaseModel, frozen=True):
     size: Size = Size(0)
     standing: str = ""  # A digest of the resting orders, or of the pending withdrawals.
     cash: str = ""
+    block: int = 0  # Of `standing`.
     awaited: _Awaited | None = None
 
     def changed(self, **fields: object) -> Self:
@@ -90,6 +91,7 @@ class History:
     def __init__(self, venue: Venue, log: EventLog, owner: str, held: Holdings) -> None:
         self._venue, self._log, self._owner = venue, log, owner
         self._held, self._head = held, held.head
+        self._rested = last_rested(log)
         self.is_late = False
         """Whether Boros gave no answer, or does not list a trade that the chain shows."""
 
@@ -148,9 +150,13 @@ class History:
 
     def _is_due(self, cursor: _Cursor, name: str, thorough: bool) -> bool:
         old, now = cursor.books[name], self._book_now(name)
-        if old.awaited or (old.cash != now.cash and (thorough or old.standing != now.standing)):
+        # A bid and an ask can both come and fill between two looks, which changes only the cash.
+        stirred = old.standing != now.standing or self._rested.get(_pair(name)[1], 0) > old.block
+        if old.awaited or (old.cash != now.cash and (thorough or stirred)):
             return True
         if old.size == now.size:
+            if stirred:
+                cursor.books[name] = old.changed(standing=now.standing, block=now.block)
             return False
         # A receipt tells all of a trade of ours, except what a close realised.
         if old.size * (now.size - old.size) < 0 or not self._is_our_doing(name, old, now):
@@ -168,7 +174,8 @@ class History:
         account = self._held.accounts.get(acc)
         position = account.position(market_id) if account else Position(market_id)
         orders, cash = _digest(sorted(position.orders)), str(account.cash if account else 0)
-        return _Seen(until=self._head.time, size=position.size, standing=orders, cash=cash)
+        seen = _Seen(until=self._head.time, size=position.size, standing=orders, cash=cash)
+        return seen.changed(block=self._head.number)
 
     def _money(self) -> _Seen:
         pending, cash = _digest(sorted(self._held.withdrawals.items())), _digest(_cash(self._held))

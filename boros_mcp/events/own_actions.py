@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pydantic import TypeAdapter
+
 from boros_mcp.events.event import Event, Urgency
 from boros_mcp.events.log import EventLog
 from boros_mcp.execution import figures
@@ -16,6 +18,7 @@ from boros_mcp.protocol.units import about, rate_text
 
 # An action is journalled before it is sent, so for this long "unknown" is only "on its way".
 ON_ITS_WAY_SECONDS = 45
+_RESTED, _BLOCKS = "lastRested", TypeAdapter(dict[int, int])
 _QUEUED = "SELECT record FROM action_records WHERE number IN actions_to_log ORDER BY number"
 
 
@@ -26,6 +29,11 @@ def book_prefix(acc: MarketAcc, market_id: int) -> str:
 def taker_key(acc: MarketAcc, market_id: int, tx_hash: str, side: Side) -> str:
     """The receipt and Boros's history both arrive at this key, so a fill is logged once."""
     return f"{book_prefix(acc, market_id)}{tx_hash.lower()}:{side.word}"
+
+
+def last_rested(log: EventLog) -> dict[int, int]:
+    """By market, the block in which an order of ours last came to rest."""
+    return log.journal.checked_fact(_RESTED, _BLOCKS.validate_python) or {}
 
 
 def log_actions(log: EventLog, now: int) -> list[Action]:
@@ -39,6 +47,11 @@ def log_actions(log: EventLog, now: int) -> list[Action]:
         on_their_way = [a for a in actions if a.is_in_doubt and now - a.at < ON_ITS_WAY_SECONDS]
         for action in actions:
             _replace(log, action, list(_events(action, action in on_their_way)))
+            for leg in action.legs:
+                if leg.resting and (proof := action.calls[leg.call].proof):
+                    rested = last_rested(log)
+                    rested[leg.market_id] = max(proof.block, rested.get(leg.market_id, 0))
+                    journal.set_fact(_RESTED, rested)
         db.execute("DELETE FROM actions_to_log")
         requeue = "INSERT INTO actions_to_log SELECT number FROM action_records WHERE id = ?"
         db.executemany(requeue, [(action.id,) for action in on_their_way])

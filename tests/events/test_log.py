@@ -17,7 +17,7 @@ from tests.events.scenes import (
 )
 from tests.support.faults.index import freeze_index, thaw_index
 from tests.support.harness import exact
-from tests.support.trading import close, impatient, market  # noqa: F401
+from tests.support.trading import close, impatient, limit, market  # noqa: F401
 
 TRADES = ("fill", "stop_fired", "liquidation", "undone")
 
@@ -191,3 +191,26 @@ async def test_the_logged_trades_add_up_to_the_position(connect, sandbox, seed):
         position += Decimal(row["size"]) * (1 if row["side"] == "long" else -1)
         assert Decimal(row["positionAfter"]) == position
     assert position == await sandbox.position(1) != 0
+
+
+@pytest.mark.parametrize("sees_them_rest", [True, False])
+async def test_two_fills_that_cancel_out_while_a_runner_sleeps(
+    client, runner, sandbox, sees_them_rest
+):
+    async def look():
+        await runner.app.events.keep_up(sandbox.root, await runner.app.pictures.read(sandbox.root))
+
+    for market_id in (1, 4):
+        await client.call("place_order", market("1", market_id=market_id))
+    await look()
+    await client.call("place_order", limit("1", "0.079"))
+    await client.call("place_order", limit("1", "0.081", "short"))
+    if sees_them_rest:
+        await look()
+    for rate in ("0.0785", "0.0815"):
+        await sandbox.move_rate(1, rate)
+    await sandbox.advance(hours=8)
+
+    await look()
+
+    assert [event.size for event in runner.events("fill") if event.order_id] == [WAD, -WAD]
