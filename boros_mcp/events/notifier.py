@@ -93,6 +93,7 @@ class Notifier:
                 await self._tell(channel)
             except BorosError as error:
                 logger.debug("Messages have to wait: %s", error.message)
+                is_last = self._stopping.is_set()
             except Exception as fault:  # Its text could hold the address.
                 logger.error("Sending a message failed with %s", type(fault).__name__)
             with suppress(TimeoutError):
@@ -100,7 +101,7 @@ class Notifier:
                     await self._stopping.wait()
 
     async def _tell(self, channel: "Channel") -> None:
-        log, journal, reader = self._log, self._log.journal, f"notify:{channel.id}"
+        journal, reader = self._log.journal, f"notify:{channel.id}"
         owner = journal.path.exists() and self._profile.keystore.owner()
         if not owner or not self._due(owner, reader):
             return
@@ -110,17 +111,29 @@ class Notifier:
                 return
             message = message_of(events, sender_name(self._profile.settings), channel.room)
             is_sent = await asyncio.to_thread(channel.send, message)
-            with journal.transaction(durable=True):
-                old, now = self._pace(reader), time.time()
-                if is_sent:
-                    pace = _Pace(sent=[*old.sent, now][-BURST:])
-                    log.advance(reader, events[-1].number)
-                else:
-                    pace = _Pace(sent=old.sent, failures=old.failures + 1, failed_at=now)
-                    logger.warning("Address %d of BOROS_NOTIFY took no message.", channel.position)
-                if pace.failures == _FAILURES_TO_TELL:
-                    log.add(_not_reached(channel, events[-1]))
-                journal.set_fact(f"pace:{reader}", pace.model_dump())
+            if not is_sent:
+                logger.warning("Address %d of BOROS_NOTIFY took no message.", channel.position)
+            # While the journal takes no write, the lock keeps every process from sending it again.
+            while True:
+                try:
+                    self._record(channel, reader, events[-1], is_sent=is_sent)
+                    return
+                except BorosError:
+                    if self._stopping.is_set():
+                        raise
+                await asyncio.sleep(LOOK_SECONDS)
+
+    def _record(self, channel: "Channel", reader: str, last: Event, *, is_sent: bool) -> None:
+        with self._log.journal.transaction(durable=True):
+            old, now = self._pace(reader), time.time()
+            if is_sent:
+                pace = _Pace(sent=[*old.sent, now][-BURST:])
+                self._log.advance(reader, last.number)
+            else:
+                pace = _Pace(sent=old.sent, failures=old.failures + 1, failed_at=now)
+            if pace.failures == _FAILURES_TO_TELL:
+                self._log.add(_not_reached(channel, last))
+            self._log.journal.set_fact(f"pace:{reader}", pace.model_dump())
 
     def _due(self, owner: str, reader: str) -> list[Event]:
         pace, now = self._pace(reader), time.time()

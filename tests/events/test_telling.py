@@ -9,9 +9,11 @@ import pytest
 from boros_mcp import Boros
 from boros_mcp.events import notifier
 from boros_mcp.events.event import Event, Urgency
-from tests.events.conftest import SECRET
+from boros_mcp.events.log import EventLog
+from boros_mcp.protocol.errors import BorosError
 from tests.events.scenes import leave_no_spare_margin, logged, protected_long, rest_best_bid
 from tests.support.guard import NOWHERE
+from tests.support.receiver import SECRET
 from tests.support.trading import market
 
 
@@ -161,3 +163,26 @@ async def test_the_owner_is_warned_of_gas_expiry_and_maturity(connect, sandbox, 
 
     for warning in ("The gas balance is low", "expired on", "If it is a hedge, its cover ends"):
         await receiver.gets(warning)
+
+
+async def test_a_journal_that_cannot_be_written_causes_no_flood(
+    connect, sandbox, receiver, monkeypatch
+):
+    advance, tries = EventLog.advance, []
+
+    def on_a_full_disk(log, reader, number):
+        tries.append(number)
+        if len(tries) < 4:
+            raise BorosError("STORAGE_ERROR", "The disk is full.", hint="Free some space.")
+        advance(log, reader, number)
+
+    monkeypatch.setattr(EventLog, "advance", on_a_full_disk)
+    clients = [await connect(BOROS_NOTIFY=receiver.url) for _ in range(2)]
+    await add(clients[0], sandbox, "first")
+    await receiver.gets("first")
+    await add(clients[0], sandbox, "second")
+    await receiver.gets("second")
+    for client in clients:
+        await connect.close(client)
+
+    assert [receiver.text.count(word) for word in ("first", "second")] == [1, 1]
