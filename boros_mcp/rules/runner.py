@@ -41,7 +41,7 @@ class Runner:
         self._lock = TradingLock(profile.settings.profile_dir / "rules.lock")
         self._parsed: dict[str, _Parsed] = {}
         self._unseen_since: Moment | None = None
-        self._last_seen_at, self._moved_at = 0, 0.0
+        self._moved_at = 0.0
         self.view: View | None = None
         """The latest."""
         self.watched: dict[int, bool] = {}
@@ -121,6 +121,7 @@ class Runner:
             view = self.view = await self._viewer.read(owner, wanted, rules, traded)
         except BorosError as error:
             if not old:
+                self._note_trouble(error.message, rules, int(time.time()))
                 raise
             view, trouble = old, error.message
         if not old or old.now != view.now:
@@ -128,8 +129,13 @@ class Runner:
         if not trouble and (head := view.picture.head).is_stale:
             trouble = f"{head.clocks}."
         if not trouble:
-            self._unseen_since, self._last_seen_at = None, view.now
+            self._unseen_since = None
             return view, True
+        self._note_trouble(trouble, rules, view.now)
+        return view, view is not old
+
+    def _note_trouble(self, trouble: str, rules: list[Rule], now: int) -> None:
+        """The owner is told once for each spell, also of one that began before this process."""
         self._unseen_since = self._unseen_since or Moment.now()
         if self._is_blind and (live := next((r for r in rules if r.status == "active"), None)):
             told = Message(
@@ -138,8 +144,7 @@ class Runner:
                 urgency="urgent",
                 next_step="Check this computer's clock and ARBITRUM_RPC with `boros-mcp doctor`.",
             )
-            self._actor.tell(live, view.now, told, f"rules:blind:{self._last_seen_at}")
-        return view, view is not old
+            self._actor.tell(live, now, told, f"rules:blind:{self._unseen_since.wall}")
 
     def _may_act(self, rule: Rule, do: Do, view: View) -> bool:
         due = rule.not_before

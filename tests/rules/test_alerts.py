@@ -1,3 +1,8 @@
+from contextlib import suppress
+
+import pytest
+
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketStatus
 
 LONG = {"marketId": 1, "side": "long", "size": "20", "orderType": "market", "mode": "execute"}
@@ -77,3 +82,22 @@ async def test_bad_alerts_name_the_cause(client, runner, sandbox):
         assert (error["code"], field in error["message"]) == (code, True), error
     assert (await client.fail("cancel_rules", {"ruleIds": ["r_0"]}))["code"] == "RULE_NOT_FOUND"
     assert (await client.call("get_rules"))["items"] == []
+
+
+@pytest.mark.parametrize("trouble", ["down", "stale"])
+async def test_each_runner_that_starts_blind_says_so(
+    trouble, client, runner, connect, by_hand, sandbox, monkeypatch
+):
+    monkeypatch.setattr("boros_mcp.rules.runner.BLIND_AFTER_SECONDS", 0)
+    monkeypatch.setattr("boros_mcp.venue.rpc._RETRY_SECONDS", (0,))
+    await client.call("set_alert", {"marketId": 1, "markAbove": 0.2})
+    runner.app.rules.duty.lease.release()
+    sandbox.rpc.down() if trouble == "down" else sandbox.rpc.stale(3600)
+
+    for _ in range(2):
+        started = await by_hand(await connect())
+        for _ in range(2):
+            with suppress(BorosError):
+                await started.run()
+
+    assert sum("cannot see the market" in event.text for event in runner.events()) == 2
