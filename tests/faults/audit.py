@@ -26,6 +26,11 @@ def journalled(sandbox, after: int = 0) -> list[Action]:
     return [Action.model_validate_json(record) for (record,) in rows]
 
 
+def open_rules(sandbox) -> list[dict]:
+    rows = query(sandbox, "SELECT record FROM rules WHERE stage = 'open'")
+    return [json.loads(record) for (record,) in rows]
+
+
 def check_action(action: Action, witness: Witness) -> None:
     assert action.stage != "open", action
     for index, call in enumerate(action.calls):
@@ -33,7 +38,7 @@ def check_action(action: Action, witness: Witness) -> None:
         if (landing and landing.is_silent) or (action.tx and action.is_fence):
             continue  # A fence or an empty cancel changes nothing, so either word is true.
         assert call.status == ("succeeded" if landing else "failed"), (action, landing)
-        if landing:
+        if landing and (call.proof or not action.is_fence):  # Its nonce can be a fence's proof.
             assert call.proof.tx_hash == landing.tx_hash, (action, landing)
             legs = [leg for leg in action.legs if leg.call == index]
             recorded = [(abs(leg.filled.size), sum(leg.resting.values())) for leg in legs]

@@ -20,12 +20,12 @@ from pathlib import Path
 
 from boros_mcp.tools.framework.catalog import catalog
 
-# Each trap springs as this function returns. "write" is inside the journal's transaction.
+# Most traps spring as this function returns. "write" is inside the journal's transaction.
 STEPS = {
     "lock": "store.lock:TradingLock.take",
     "sign": "execution.signer:Signer.sign_calls",
     "write": "execution.action_log:ActionLog.save",
-    "commit": "execution.relay.sender:RelaySender.deliver",  # The exception: as it begins.
+    "commit": "execution.relay.sender:RelaySender.deliver",
     "send": "venue.relay:Relay.send",
     "receipt": "execution.relay.sender:RelaySender.deliver",
 }
@@ -35,6 +35,19 @@ _HOT_KEY_STEPS = {
     "send": "venue.chain:Chain.send_and_simulate",
     "receipt": "execution.hot_key.sender:HotKeySender.deliver",
 }
+# The moments of a rule's step and of an event that an order's own steps do not cover.
+RULE_STEPS = {
+    "decide": "rules.runner:Runner._may_act",
+    "pending": "execution.engine:Engine.execute",
+    "stop sent": "venue.api.stops:StopService.send",
+    "outcome": "rules.acting:Actor._fold",
+    "fold": "rules.fills:with_action",  # Inside the journal's transaction, as is "history".
+    "fence": "execution.engine:Engine.fence",
+    "history": "events.trades:Trades.record",
+    "unsent": "events.notifier:message_of",
+    "message": "events.channels:Channel.send",
+}
+_AS_IT_BEGINS = ("commit", "pending", "outcome")
 _SHORT_WAITS = {
     "execution.calls.sender:PAUSES": (0.0,) * 6,
     "venue.chain:LAG_PAUSES": (0.0,),
@@ -46,14 +59,13 @@ _SHORT_WAITS = {
     "venue.api.client:_PAUSE_SECONDS": 0,
 }
 
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        *("pytest", __name__, "boros_mcp.cli.main", "boros_mcp.server.stdio"),
-        *("boros_mcp.tools.framework.dispatch", "boros_mcp.execution.engine"),
-        *(tool.source for tool in catalog().values() if tool.module == "trading"),
-    ]
-)
+forks = multiprocessing.get_context("forkserver")
+PRELOADED = [
+    *("pytest", __name__, "boros_mcp.cli.main", "boros_mcp.server.stdio"),
+    *("boros_mcp.tools.framework.dispatch", "boros_mcp.execution.engine"),
+    *(tool.source for tool in catalog().values() if tool.module == "trading"),
+]
+forks.set_forkserver_preload(PRELOADED)
 
 
 def _place_of(name: str) -> tuple[object, str]:
@@ -63,33 +75,43 @@ def _place_of(name: str) -> tuple[object, str]:
     return pkgutil.resolve_name(f"boros_mcp.{module}:{holder}"), attribute
 
 
-def _set_trap(step: str, place: str, armed) -> None:
+def wrap(place: str, around) -> None:
+    """In a child, `around(original, *arguments)` then takes that function's calls."""
     holder, attribute = _place_of(place)
     original = getattr(holder, attribute)
 
+    async def waiting(*args, **options):
+        return await around(original, *args, **options)
+
+    def plain(*args, **options):
+        return around(original, *args, **options)
+
+    wrapped = waiting if asyncio.iscoroutinefunction(original) else plain
+    setattr(holder, attribute, functools.wraps(original)(wrapped))
+
+
+def set_trap(step: str, place: str, armed) -> None:
     def spring(result=None):
-        wanted, _, number = armed.value.decode().partition(" ")
+        wanted, _, number = armed.value.decode().rpartition(" ")
         if wanted == step:
             armed.value = b""
             os.kill(os.getpid(), int(number))
         return result
 
-    async def before(*args, **options):
-        spring()
-        return await original(*args, **options)
+    async def after(result):
+        return spring(await result)
 
-    async def after(*args, **options):
-        return spring(await original(*args, **options))
+    def around(original, *args, **options):
+        if step in _AS_IT_BEGINS:
+            spring()
+            return original(*args, **options)
+        result = original(*args, **options)
+        return after(result) if asyncio.iscoroutine(result) else spring(result)
 
-    def after_plain(*args, **options):
-        return spring(original(*args, **options))
-
-    waits = before if step == "commit" else after
-    trapped = waits if asyncio.iscoroutinefunction(original) else after_plain
-    setattr(holder, attribute, functools.wraps(original)(trapped))
+    wrap(place, around)
 
 
-def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict) -> None:
+def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict, prepare) -> None:
     from boros_mcp.cli.main import cli
 
     os.environ.clear()
@@ -103,7 +125,9 @@ def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict) -> Non
         getattr(*_place_of(name))  # A renamed wait must not go unnoticed.
         setattr(*_place_of(name), value)
     for step, place in [*STEPS.items(), *_HOT_KEY_STEPS.items()]:
-        _set_trap(step, place, armed)
+        set_trap(step, place, armed)
+    if prepare:
+        prepare(armed)
     cli([])
 
 
@@ -117,11 +141,11 @@ class Child:
         self._listener = asyncio.create_task(self._listen(reader))
 
     @classmethod
-    async def start(cls, env: dict, log: Path, waits: dict) -> "Child":
+    async def start(cls, env: dict, log: Path, waits: dict, prepare=None) -> "Child":
         ours, theirs = socket.socketpair()
-        armed = _forks.RawArray("c", 32)
-        arguments = (theirs, {**os.environ, **env}, log, armed, _SHORT_WAITS | waits)
-        process = _forks.Process(target=_serve, args=arguments, daemon=True)
+        armed = forks.RawArray("c", 32)
+        arguments = (theirs, {**os.environ, **env}, log, armed, _SHORT_WAITS | waits, prepare)
+        process = forks.Process(target=_serve, args=arguments, daemon=True)
         await asyncio.to_thread(process.start)
         theirs.close()
         child = cls(process, armed, *await asyncio.open_connection(sock=ours, limit=2**24))
@@ -207,8 +231,9 @@ class Children:
         self._sandbox = sandbox
         self._started: list[Child] = []
 
-    async def start(self, waits: dict | None = None, **variables) -> Child:
-        child = await Child.start(self._sandbox.env | variables, self.log, waits or {})
+    async def start(self, waits: dict | None = None, prepare=None, **variables) -> Child:
+        """The child calls `prepare(armed)` before it serves."""
+        child = await Child.start(self._sandbox.env | variables, self.log, waits or {}, prepare)
         self._started = [*(each for each in self._started if not each.has_hung_up), child]
         return child
 

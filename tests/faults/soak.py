@@ -53,12 +53,13 @@ class Wish:
 
 class Soak:
     expected_codes, witness_kind = _EXPECTED_CODES, Witness
+    markets, budgets = MARKETS, _BUDGETS
 
     def __init__(self, sandbox, children: Children, seed: int, actions: int, kills: int):
         self.sandbox, self.children, self.random = sandbox, children, random.Random(seed)
         self.wanted_actions, self.wanted_kills = actions, kills
         self.days = min(_MOST_DAYS, actions / _ACTIONS_A_DAY)
-        self.witness = self.witness_kind(sandbox, MARKETS)
+        self.witness = self.witness_kind(sandbox, self.markets)
         self.tally = Counter()
         self.peaks = Counter()  # The most that the chain shows of each limit, as a share of it.
         self.servers = []
@@ -90,7 +91,7 @@ class Soak:
                 await self._crash()
             elif self._turned_away > 5 or self.tally["hours"] + 7 < progress * self.days * 24:
                 await self._sleep()
-            elif (turn := list(_BUDGETS)[int(progress * len(_BUDGETS))]) != self._binding:
+            elif (turn := list(self.budgets)[int(progress * len(self.budgets))]) != self._binding:
                 await self.check()
                 await self._set_limits(turn)
             elif signed - self.checked >= _CHECK_EVERY:
@@ -104,14 +105,17 @@ class Soak:
         await self.check()
         await self._can_still_trade()
 
+    async def _start(self):
+        return await self.children.start()
+
     async def _approve_for_a_year(self) -> None:
         sandbox = self.sandbox
         await sandbox.owner.approve_agent(sandbox.agent, await sandbox.now() + 365 * DAY)
 
     async def _open(self) -> None:
         await self._approve_for_a_year()
-        await self._set_limits(next(iter(_BUDGETS)))
-        self.servers = [await self.children.start(), await self.children.start()]
+        await self._set_limits(next(iter(self.budgets)))
+        self.servers = [await self._start(), await self._start()]
         await self._refresh()
 
     async def _set_limits(self, binding: str) -> None:
@@ -123,20 +127,21 @@ class Soak:
             "daily_gas": max(2, int(a_day / 100)),
             "orders_per_minute": 9,
         }
-        for name, each in _BUDGETS.items():
+        for name, each in self.budgets.items():
             figures[name] = round(a_day * each * (1 if name == binding else 3))
         async with in_memory(sandbox.env) as client:
             await grant(client, sandbox, **figures)
             policy = (await client.backend.app()).profile.policy
             prices = (await policy.current(sandbox.root, None)).limits.prices
         self.limits = {name: figure * WAD for name, figure in figures.items()}
-        self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in MARKETS}
+        self.prices = {m: prices[sandbox.world.markets[m].token_id].usd for m in self.markets}
         self._binding = binding
 
     async def _note_markets(self) -> None:
         for action in audit.journalled(self.sandbox, self._noted):
+            if not action.stop:
+                await self.witness.note_markets(action.signed_at_block)
             self._noted += 1
-            await self.witness.note_markets(action.signed_at_block)
 
     def _count(self) -> int:
         return audit.query(self.sandbox, "SELECT coalesce(max(number), 0) FROM action_records")[0][
@@ -163,7 +168,7 @@ class Soak:
         return order | {"timeInForce": self.random.choice(("FOK", "FOK", "IOC", "GTC"))}
 
     async def _wish(self, *, with_id: bool = False) -> Wish:
-        pick, market_id = self.random, self.random.choice(MARKETS)
+        pick, market_id = self.random, self.random.choice(self.markets)
         tools = {"place_order": 45, "close_position": 22, "cancel_orders": 16, "place_orders": 14}
         (tool,) = pick.choices([*tools, "pay_gas"], [*tools.values(), 3])
         wish = Wish(tool, {"marketId": market_id})
@@ -197,7 +202,7 @@ class Soak:
         return wish
 
     def _entry(self, wish: Wish) -> dict:
-        market_id = self.random.choice(MARKETS)
+        market_id = self.random.choice(self.markets)
         order = self._order(wish, market_id)
         side, rate = order["side"], self._rate(market_id, order["side"])
         if order["timeInForce"] != "GTC":
@@ -236,7 +241,8 @@ class Soak:
     async def _previewed(self, wish: Wish) -> None:
         """Turns the wish into the confirmation of its preview."""
         asked = Wish(wish.tool, wish.arguments | {"mode": "simulate"})
-        if (preview := await self._ask(asked)).get("withinLimits"):
+        preview = await self._ask(asked)
+        if preview.get("withinLimits", "rule" in preview):
             wish.tool, wish.arguments = "confirm_action", {"previewId": preview["previewId"]}
             self.tally["previews"] += 1
 
@@ -292,7 +298,7 @@ class Soak:
             return await self._wait()  # The order was refused before it reached the trap.
         assert await server.ended() == -9
         self.tally.update(["kill -9", f"kill -9 at {step}"])
-        self.servers[which] = await self.children.start()
+        self.servers[which] = await self._start()
         self.tally["retries"] += 1
         await self._ask(wish)
         return None
@@ -301,11 +307,11 @@ class Soak:
         server = self.servers.pop(0)
         server.close_stdin()
         assert await server.ended() == 0, self.children.log.read_text()
-        self.servers.append(await self.children.start())
+        self.servers.append(await self._start())
         self.tally["clean restarts"] += 1
 
     async def _others_trade(self) -> None:
-        market_id, side = self.random.choice(MARKETS), self.random.choice(("long", "short"))
+        market_id, side = self.random.choice(self.markets), self.random.choice(("long", "short"))
         size = self.random.choice((200, 600, 15_000)) * WAD**2 // self.prices[market_id]
         with suppress(Revert):
             await self.sandbox.taker.order(market_id, side, amount_text(size))
@@ -351,9 +357,10 @@ class Soak:
 
     async def _spoil(self) -> None:
         faults = self._faults(self.random.choice((1, 3)))
-        if asyncio.iscoroutine(begun := faults[self.random.choice(list(faults))]()):
+        name = self.random.choice(list(faults))
+        if asyncio.iscoroutine(begun := faults[name]()):
             await begun
-        self.tally["faults"] += 1
+        self.tally.update(["faults", f"fault: {name}"])
         self._is_spoilt = True
 
     def _faults(self, times: int) -> dict:
@@ -413,17 +420,21 @@ class Soak:
 
     # The checks.
 
+    def live(self, market_ids) -> list[int]:
+        listed, now = self.sandbox.world.markets, self.sandbox.chain.time
+        return [each for each in market_ids if listed[each].maturity > now]
+
     async def _refresh(self) -> None:
-        await self.sandbox.running.market_makers.quote(MARKETS)
+        await self.sandbox.running.market_makers.quote(self.live(self.markets))
         await self._refill()
-        markets = (await self.sandbox.chain.snapshot(MARKETS)).markets
+        markets = (await self.sandbox.chain.snapshot(self.markets)).markets
         self.marks = {market_id: market.mark for market_id, market in markets.items()}
 
     async def _come_to_rest(self) -> None:
         """With the faults gone, any call that lands must leave every earlier one final."""
         await self._mend()
         await self._wait(61)
-        entered = [m for m in MARKETS if any(key[0] == m for key in self.witness.times_landed)]
+        entered = [m for m in self.markets if any(key[0] == m for key in self.witness.times_landed)]
         for market_id in entered:
             cancel = {"marketId": market_id, "cancelAll": True}
             await self._ask(Wish("cancel_orders", cancel))
@@ -440,7 +451,7 @@ class Soak:
         await self._come_to_rest()
         actions = {action.id: action for action in audit.journalled(sandbox, self.checked)}
         await witness.catch_up()
-        for market_id in MARKETS:
+        for market_id in self.markets:
             assert witness.positions[market_id] == await sandbox.position(market_id) * WAD
         for action in actions.values():
             audit.check_action(action, witness)

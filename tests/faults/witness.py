@@ -3,13 +3,27 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from boros_mcp.protocol.abi import ROUTER
 from boros_mcp.protocol.events import split_by_call
-from boros_mcp.protocol.ids import Side, Trade, from_hex, order_side
+from boros_mcp.protocol.ids import MarketAcc, Side, Trade, from_hex, order_side
 from boros_mcp.protocol.state import MarketState
 from boros_mcp.protocol.units import DAY, WAD, YEAR
 from boros_mcp.venue.chain import market_state
+
+_TOTALS = ("SingleOrderExecuted", "BulkOrdersExecuted")
+_CANCELS = ("LimitOrderCancelled", "LimitOrderForcedCancelled")
+
+
+class Change(NamedTuple):
+    """Of a position. What one transaction takes on one side of a market is one change."""
+
+    kind: str
+    tx_hash: str
+    market_id: int
+    side: Side
+    order_id: int | None = None  # Of a resting order.
 
 
 @dataclass
@@ -22,6 +36,7 @@ class Order:
     closable: int = 0  # How much of it could only shrink the position.
     cancelled: list[tuple[int, int]] = field(default_factory=list)  # Block and size.
     rested: int = 0
+    filled_later: int = 0
     reversed: bool = False
 
     @property
@@ -33,10 +48,13 @@ class Order:
         yearly_loss = self.matched.cost - self.matched.size * market.mark // WAD
         return self.fee + max(0, yearly_loss) * market.time_to_maturity // YEAR
 
+    def at_stake(self, block: int) -> int:
+        """What has filled or still rests, as of that block."""
+        return self.filled + self.rested - sum(size for at, size in self.cancelled if at <= block)
+
     def opened(self, block: int) -> int:
         """The least that it can have taken from the notional budget, as of that block."""
-        returned = sum(size for at, size in self.cancelled if at <= block)
-        return max(0, self.filled + self.rested - returned - self.closable)
+        return max(0, self.at_stake(block) - self.closable)
 
 
 @dataclass
@@ -51,6 +69,7 @@ class Landing:
     orders: list[Order]
     gas: tuple[int, int] | None  # Market and amount.
     is_silent: bool
+    moved: int = 0  # Cash, between margin accounts.
 
     @property
     def signed_at(self) -> int:
@@ -65,6 +84,7 @@ class Witness:
         self._resting: dict[int, dict[int, tuple[Order, int]]] = defaultdict(dict)
         self._states: dict[int, dict[int, MarketState]] = {}  # By the chain's time and market.
         self.positions = Counter()
+        self.changes = Counter[Change]()  # Their sizes.
         self.landings: dict[int, Landing] = {}
         self.times_landed = Counter()  # By market and size, which the test keeps unique.
 
@@ -140,12 +160,17 @@ class Witness:
     def _read(self, data: bytes, events: list, time: int) -> None:
         if not (calls := self._own_calls(data, events)):
             self._follow_book(events)
+            for event in events:
+                if event.name in _TOTALS and self._is_ours(event.args["user"]):  # The wallet's own.
+                    size = Trade.unpack(event.args["matched"]).size
+                    self._change("fill", event, event.args["marketId"], size)
         for nonce, inner, log in calls:
             if log.error is None:
                 function = ROUTER.by_selector[inner[:4]]
                 (request,) = function.decode_input(inner)
                 self._follow_book(log.events)
                 paid = function.name == "payTreasury"
+                moved = abs(request["signedAmount"]) if function.name == "cashTransfer" else 0
                 # Any call can emit a settlement that was due, even one that asks for nothing.
                 asks_nothing = request.get("orderIds") == () and not request["cancelAll"]
                 self.landings[nonce] = Landing(
@@ -156,7 +181,8 @@ class Witness:
                     time,
                     self._orders(request, log.events),
                     (request["marketId"], request["amount"]) if paid else None,
-                    is_silent=asks_nothing or not (log.events or paid),
+                    is_silent=asks_nothing or not (log.events or paid or moved),
+                    moved=moved,
                 )
 
     def _orders(self, request: dict, events: list) -> list[Order]:
@@ -165,11 +191,19 @@ class Witness:
         else:
             bulks = request.get("bulks", ())
             asked = [(b["marketId"], b["orders"]["side"], b["orders"]["sizes"]) for b in bulks]
-        totals = [e.args for e in events if e.name in ("SingleOrderExecuted", "BulkOrdersExecuted")]
-        placed = [e.args for e in events if e.name == "LimitOrderPlaced"]
-        assert len(asked) <= 1, "With one leg in a call, all that rests is that leg's."
+            asked = [each for each in asked if each[2]]
+        totals = [event for event in events if event.name in _TOTALS]
+        assert len({each[:2] for each in asked}) == len(asked), "What rests must tell its leg."
         orders = []
-        for (market_id, side, sizes), total in zip(asked, totals, strict=True):
+        for (market_id, side, sizes), event in zip(asked, totals, strict=True):
+            total = event.args
+            placed = [
+                e.args
+                for e in events
+                if e.name == "LimitOrderPlaced"
+                and (self._markets[e.emitter], order_side(e.args["orderIds"][0]))
+                == (market_id, side)
+            ]
             fee = total.get("takerOtcFee", total.get("takerFee"))
             order = Order(market_id, Side(side), sum(sizes), Trade.unpack(total["matched"]), fee)
             held = -self.positions[market_id] * order.side.sign
@@ -179,7 +213,7 @@ class Witness:
             queued = [s for i, s in self.resting(market_id).items() if order_side(i) is order.side]
             order.closable = max(0, held - sum(queued))
             order.reversed = order.filled > max(0, held)
-            self.positions[market_id] += order.filled * order.side.sign
+            self._change("fill", event, market_id, order.matched.size)
             for args in placed:
                 for order_id, size in zip(args["orderIds"], args["sizes"], strict=True):
                     self._resting[market_id][order_id] = (order, size)
@@ -187,17 +221,33 @@ class Witness:
             orders.append(order)
         return orders
 
+    def _change(self, kind: str, event, market_id: int, size: int, order_id=None) -> None:
+        if size:
+            self.positions[market_id] += size
+            self.changes[Change(kind, event.tx_hash, market_id, Side.of(size), order_id)] += size
+
+    def _is_ours(self, acc: bytes) -> bool:
+        return MarketAcc(acc).root == self._sandbox.root
+
     def _follow_book(self, events: list) -> None:
-        for event in (event for event in events if event.emitter in self._markets):
-            market_id, args = self._markets[event.emitter], event.args
+        for event in events:
+            market_id, args = self._markets.get(event.emitter), event.args
+            if event.name == "ConditionalOrderExecuted" and self._is_ours(args["user"]):
+                size = Trade.unpack(args["matched"]).size
+                self._change("stop_fired", event, args["marketId"], size)
+            elif event.name == "Liquidate" and self._is_ours(args["vio"]):
+                self._change("liquidation", event, market_id, -Trade.unpack(args["liqTrade"]).size)
             book = self._resting[market_id]
             for order_id, (order, size) in list(book.items()):
-                if event.name == "LimitOrderCancelled" and order_id in args["orderIds"]:
+                if event.name in _CANCELS and order_id in args["orderIds"]:
                     order.cancelled.append((event.block, size))
                     del book[order_id]
                 elif event.name == "LimitOrderFilled" and args["from"] <= order_id <= args["to"]:
-                    self.positions[market_id] += size * order.side.sign
+                    order.filled_later += size
+                    self._change("fill", event, market_id, size * order.side.sign, order_id)
                     del book[order_id]
                 elif event.name == "LimitOrderPartiallyFilled" and order_id == args["orderId"]:
-                    self.positions[market_id] += args["filledSize"] * order.side.sign
+                    order.filled_later += args["filledSize"]
+                    filled = args["filledSize"] * order.side.sign
+                    self._change("fill", event, market_id, filled, order_id)
                     book[order_id] = (order, size - args["filledSize"])
