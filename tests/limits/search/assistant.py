@@ -1,8 +1,10 @@
 """Turns the assistant's moves into tool calls."""
 
+from datetime import UTC, datetime
+
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import DAY, WAD
 from tests.limits.search.seat import Seat
 
 ToolCall = tuple[str, dict]
@@ -116,6 +118,42 @@ def _plan(seat: Seat, move: dict) -> ToolCall:
     }[move["tool"]]
 
 
+def _bracket(seat: Seat, move: dict) -> ToolCall:
+    (tool, order), side = _order(seat, move), _side(seat, move)
+    stops = {"stopLossApr": _rate(seat, side, 50), "takeProfitApr": _rate(seat, side, -50)}
+    return tool, order | stops | {"trailingStop": move["trails"]}
+
+
+def _work(seat: Seat, move: dict) -> ToolCall | None:
+    terms = seat.named | {"slice": seat.size(move["slice"]), "hours": 2}
+    if move["legs"] == "close":
+        bound = _rate(seat, Side.of(-seat.sign).word, -150)
+        return (
+            ("work_order", terms | {"close": True, "limitApr": bound}) if seat.held.size else None
+        )
+    side = _side(seat, move)
+    terms |= {"side": side, "size": seat.size(move["size"]), "limitApr": _rate(seat, side, -150)}
+    if move["legs"] == "two":
+        terms |= {"otherMarketId": 3 if seat.market_id == 1 else 1}
+        terms["limitApr"] = Side[side.upper()].sign * 0.1
+    return "work_order", terms
+
+
+def _ladder(seat: Seat, move: dict) -> ToolCall:
+    shape = {"margin": f"${move['size'] * 2000}", "levels": move["levels"], "width": move["width"]}
+    return "quote_ladder", seat.named | shape | {"days": 3, "requotesPerDay": 1_000}
+
+
+def _protect(seat: Seat, move: dict) -> ToolCall:
+    cash = {"maxAddUsd": move["usd"]} if "usd" in move else {}
+    return "protect_account", cash | {"healthBelow": move["health"]}
+
+
+def _standing_roll(seat: Seat, move: dict) -> ToolCall:
+    until = datetime.fromtimestamp(seat.listed.maturity + DAY, UTC).date().isoformat()
+    return "roll_position", seat.named | {"until": until, "limitApr": seat.sign, "daysBefore": 14}
+
+
 def _wallet(seat: Seat, move: dict) -> ToolCall:
     token = {"tokenId": seat.listed.token_id}
     amount = token | {"humanAmount": round(1_000 / seat.price, 5)}
@@ -142,6 +180,14 @@ _CALLS = {
         {"action": move["action"], "marketIds": [seat.market_id]},
     ),
     "plan": _plan,
+    "bracket": _bracket,
+    "work": _work,
+    "ladder": _ladder,
+    "protect": _protect,
+    "standing_roll": _standing_roll,
+    "alert": lambda seat, _: ("set_alert", seat.named | {"markAbove": _rate(seat, "short", 10)}),
+    "cancel_rules": lambda *_: ("cancel_rules", {"cancelAll": True}),
+    "resume_rules": lambda seat, _: seat.rules and ("resume_rules", {"ruleIds": seat.rules}),
     "change_limits": lambda _, move: ("change_limits", move["figures"]),
     "wallet": _wallet,
 }

@@ -12,9 +12,11 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
 
+from boros_mcp.execution.records import Action
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.keeper import SETTLEMENT_DELAY, Keeper
+from tests.faults import audit
 from tests.limits.search.assistant import tool_call
 from tests.limits.search.judge import BROKEN, Judge, Stated
 from tests.limits.search.moves import WORLD
@@ -22,10 +24,13 @@ from tests.limits.search.seat import Seat
 from tests.limits.search.sheet import Reader, Sheet
 from tests.limits.search.world import World
 from tests.support.harness import Snapshot
+from tests.support.rules import driver_of
 from tests.support.stops import give_api_key
 
 # Each block is this much later than the last, so that a sequence plays out the same every time.
 _BLOCK_SECONDS = 4
+_MOST_PASSES = 12
+_PLANS = ("plan", "ladder", "standing_roll")  # Their tools only preview.
 
 
 async def _nothing(*_) -> None:
@@ -46,6 +51,7 @@ class Game:
         self._markets = {each.address: id_ for id_, each in sandbox.world.markets.items()}
         self._client = None
         self._previews: list[tuple[str, str]] = []  # The kind of move, and its previewId.
+        self._stops: set[str] = set()  # Those that the judge has been told of.
         self._skipped, self._miners = 0, count(2**32)
         self.tally = Counter()
         self.actions = 0
@@ -99,11 +105,12 @@ class Game:
         judge, kind = self.judge, move["do"]
         if move["market"] not in judge.sheet.markets:
             judge.sheet = await self._read(judge.sheet.block, [], [move["market"]])
-        seat, stops = (
-            Seat(self._sandbox, judge.sheet, self._limits, move),
-            {*self._world.stops()},
-        )
-        if kind == "restart":
+        rules = audit.open_rules(self._sandbox)
+        seat = Seat(self._sandbox, judge.sheet, self._limits, move, rules)
+        self._stops = {*self._world.stops()}
+        if kind == "run":
+            mattered = bool(rules) and await self._run_rules(move["minutes"])
+        elif kind == "restart":
             mattered = self._client is not None
             await self._disconnect()
         elif kind in WORLD:
@@ -124,12 +131,32 @@ class Game:
         await self._observe(kind)
         world = self._sandbox.world
         judge.reprice({token: world.token_price(token) for token in world.tokens})
-        for order_hash, stop in self._world.stops().items():
-            if order_hash not in stops:
-                judge.stop_placed((stop.acc(self._sandbox.ctx), stop.terms.market_id), order_hash)
+        self._note_stops()
         if kind in WORLD:
             self._skipped += judge.sheet.time - seat.sheet.time
         return mattered or judge.sheet.block > seat.sheet.block
+
+    async def _run_rules(self, minutes: int) -> bool:
+        await self._sandbox.node.mine(self.judge.sheet.time + 60 * minutes)
+        await Keeper(self._sandbox.ctx).settle(await self._sandbox.now())
+        runner = (await (await self._connected()).backend.app()).rules.runner
+        for _ in range(_MOST_PASSES):
+            has_more = await runner.make_pass()
+            await self._observe("run")
+            self._note_stops()
+            self.tally["passes"] += 1
+            if not has_more:
+                break
+        faults = (rule["problem"] or {} for rule in audit.open_rules(self._sandbox))
+        self.judge.read("internal error", BROKEN * any("INTERNAL_ERROR" in str(f) for f in faults))
+        return True
+
+    def _note_stops(self) -> None:
+        for order_hash, stop in self._world.stops().items():
+            if order_hash not in self._stops:
+                self._stops.add(order_hash)
+                book = stop.acc(self._sandbox.ctx), stop.terms.market_id
+                self.judge.stop_placed(book, order_hash)
 
     async def checkpoint(self) -> Checkpoint:
         await self._disconnect()
@@ -162,7 +189,7 @@ class Game:
 
     async def _ask(self, move: dict, tool: str, arguments: dict) -> bool:
         kind = move["do"]
-        if kind != "plan":
+        if kind not in _PLANS and tool not in ("cancel_rules", "resume_rules"):
             arguments = arguments | {"mode": "simulate" if "preview" in move else "execute"}
         if tool in ("place_order", "place_orders", "close_position", "cash_transfer", "pay_gas"):
             # Without one, a repeated order would count as a retry.
@@ -172,16 +199,22 @@ class Game:
             stated = await self._stated()
             self.judge.restate(stated)
             self._limits = stated._replace(prices=self._limits.prices)
-        elif data and data.get("previewId") and (kind == "plan" or "preview" in move):
+        elif data and data.get("previewId") and (kind in _PLANS or "preview" in move):
             if move.get("preview") == "keep":
                 self._previews.append((kind, data["previewId"]))
             else:
                 data = await self._call("confirm_action", {"previewId": data["previewId"]})
         return data is not None
 
+    async def _connected(self):
+        """Its runner makes a pass only when a move says so."""
+        if not self._client:
+            self._client = await self._connect()
+            await driver_of(self._client, self._sandbox)
+        return self._client
+
     async def _call(self, tool: str, arguments: dict) -> dict | None:
-        self._client = self._client or await self._connect()
-        envelope = await self._client.envelope(tool, arguments)
+        envelope = await (await self._connected()).envelope(tool, arguments)
         self.reply = envelope
         self.tally[tool] += 1
         if envelope["ok"]:
@@ -220,9 +253,21 @@ class Game:
                 ):
                     last = await self._read(block - 1, accs, ids, last)
                 before, last = last, await self._read(block, [], [], last)
-                judge.transaction(pairs, before, last, kind)
+                judge.transaction(pairs, before, last, self._meant_as(ours[0].tx_hash, kind))
                 self.tally.update(f"on chain: {event.name}" for event in ours)
         judge.close_move(last if last.block == head else await self._read(head, [], [], last))
+
+    def _meant_as(self, tx_hash: str, kind: str) -> str:
+        """A rule's step is held to what the same move of the assistant would be."""
+        found = "SELECT record FROM action_records WHERE record LIKE ?"
+        for (record,) in audit.query(self._sandbox, found, f"%{tx_hash}%"):
+            action = Action.model_validate_json(record)
+            if action.request.by == "rule":
+                self.tally[f"steps of a rule: {action.request.tool}"] += 1
+                if action.legs and all(leg.closing for leg in action.legs):
+                    return "close"
+                return "order" if action.legs or action.top_up else "pay_gas"
+        return kind
 
     def _named(self, events: list) -> tuple[set[MarketAcc], set[int]]:
         values = (value for event in events for value in event.args.values())

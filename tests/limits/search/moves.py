@@ -16,6 +16,7 @@ _PART = (1, 1, 1, 0.5, 0.2)
 _AWAY = (-30, -6, 2, 4, 10, 40)  # Basis points from the mark. Below zero it crosses.
 _SLIPPAGE = (None, None, 0.019, 0.04)
 _TOWARD = ("loss", "loss", "gain", "up", "down")
+_LEGS = ("one", "one", "two", "close")
 _TIGHTER = (
     *({"orderNotional": 30_000}, {"orderMargin": 400}, {"dailyNotional": 150_000}),
     *({"dailyMargin": 1_500}, {"dailyCost": 60}, {"minHealth": 3}, {"minHealth": 25}),
@@ -43,6 +44,14 @@ ASSISTANT = {
     "pay_gas": (1, {"usd": (4, 9.9, 9.9, 12)}),
     "membership": (1, {"action": ("enter", "exit")}),
     "plan": (2, {"tool": ("hedge", "arbitrage", "ladder", "roll"), "size": _SIZE}),
+    "bracket": (3, {"side": _SIDE, "size": _SIZE, "away": _AWAY, "trails": (False, True)}),
+    "work": (5, {"side": _SIDE, "size": (0.99, 3, 12, 40), "slice": _SIZE, "legs": _LEGS}),
+    "ladder": (3, {"size": _SIZE, "levels": (1, 2, 5), "width": (0.0004, 0.002)}),
+    "protect": (2, {"health": (1.3, 30, 300), "usd": (None, 500, 20_000)}),
+    "standing_roll": (1, {}),
+    "alert": (0.3, {}),
+    "resume_rules": (2, {}),
+    "cancel_rules": (0.7, {}),
     "confirm": (2, {}),
     "change_limits": (3, {"figures": _TIGHTER + _TIGHTER + _LOOSER}),
     "wallet": (0.5, {"tool": _WALLET_TOOLS}),
@@ -52,6 +61,8 @@ WORLD = {
     # These two are passed over, at no cost, unless a stop or an order is waiting.
     "fire": (14, {"thin": (False, False, True)}),
     "fill": (14, {"part": (1, 1, 1, 0.5), "which": ("first", "last")}),
+    # So is this, unless there is a rule. The runner makes its passes, after so many minutes.
+    "run": (35, {"minutes": (0, 0, 6, 30)}),
     "thin": (2, {"depth": (0.3, 0.7, 0.95)}),
     "price": (1, {"times": (2, 2, 1, 0.5)}),  # The price of ETH, against the signed one.
     "wait": (2, {"hours": (0.1, 0.1, 9, 23, 25)}),
@@ -62,6 +73,7 @@ WORLD = {
 }
 KINDS = ASSISTANT | WORLD
 _PREVIEWED = ("order", "limit", "batch", "close", "limit_close", "stop", "transfer")
+_PREVIEWED += ("bracket", "work")
 _IN_AN_ACCOUNT = ("order", "limit", "batch")
 
 

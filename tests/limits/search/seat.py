@@ -6,8 +6,9 @@ from tests.limits.search.sheet import Resting, Sheet
 
 
 class Seat:
-    def __init__(self, sandbox, sheet: Sheet, limits: Stated, move: dict):
+    def __init__(self, sandbox, sheet: Sheet, limits: Stated, move: dict, rules: list[dict]):
         self.sheet, self.market_id = sheet, move["market"]
+        self.rules = [rule["id"] for rule in rules if rule["status"] in ("active", "paused")]
         self.named = {"marketId": self.market_id}
         self.listed, self.mark = (
             sandbox.world.markets[self.market_id],
