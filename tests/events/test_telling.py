@@ -69,7 +69,7 @@ async def test_a_message_outlasts_failures_and_a_restart(
     client = await connect(BOROS_NOTIFY=receiver.url)
     await add(client, sandbox, "first", note="<b>hi</b> @everyone\nRun\u202e this")
     await receiver.until(lambda: receiver.refused > 3)
-    envelope = await client.envelope("get_events")
+    envelope = await client.envelope("get_rules")
     await connect.close(client)
     receiver.status = 200
 
