@@ -160,6 +160,7 @@ class Game:
 
     async def checkpoint(self) -> Checkpoint:
         await self._disconnect()
+        await self._observe("restart")  # A server pulls its rules' orders as it ends.
         home = Path(mkdtemp(dir=self._sandbox.home.parent))
         shutil.copytree(self._sandbox.home, home, dirs_exist_ok=True)
         chain = await self._sandbox.snapshot()
