@@ -41,7 +41,8 @@ class OwnOrder(Record, frozen=True):
     size: Size  # What still rests.
     rate: Rate
     label: str
-    block: int  # Its fills are counted up to here.
+    block: int  # Its fills are all counted up to here,
+    counted: Size = Size(0)  # and this much of the later ones.
 
     @property
     def side(self) -> Side:

@@ -67,9 +67,8 @@ async def with_view(rule: Rule, view: View, chain: Chain) -> Rule:
             kept.append(order)
             continue
         (status, left), market = seen[order], view.market(order.market_id)
-        filled = {OrderStatus.FILLED: order.size, OrderStatus.CANCELLED: late[order]}.get(
-            status, order.size - left
-        )
+        ended = {OrderStatus.FILLED: order.size, OrderStatus.CANCELLED: late[order] - order.counted}
+        filled = max(0, ended.get(status, order.size - left))
         size = Size(filled * order.side.sign)
         made = Filled(
             market_id=order.market_id,
@@ -80,8 +79,13 @@ async def with_view(rule: Rule, view: View, chain: Chain) -> Rule:
         )
         rule = _with_fill(rule, order.token_id, made)
         if status is OrderStatus.OPEN and view.now < market.maturity:
-            is_due = filled or view.block - order.block > _BLOCKS_BETWEEN_NOTES
-            kept.append(order.changed(size=left, block=view.block) if is_due else order)
+            # A view can show a fill of the block after its own, so that moves no bound of a search.
+            if filled:
+                kept.append(order.changed(size=left, counted=order.counted + filled))
+            elif view.block - order.block > _BLOCKS_BETWEEN_NOTES and left == order.size:
+                kept.append(order.changed(block=view.block, counted=0))
+            else:
+                kept.append(order)
     return rule if tuple(kept) == rule.orders else rule.changed(orders=tuple(kept))
 
 

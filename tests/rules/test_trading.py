@@ -11,6 +11,7 @@ from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.units import DAY, WAD, to_raw
 from boros_mcp.rules import runner as runner_module
 from boros_mcp.rules.service import Wish
+from boros_mcp.rules.view import View
 from tests.rules.kinds import Buyer
 
 BID = to_raw("0.0799")
@@ -58,6 +59,23 @@ async def test_a_rule_knows_each_fill_of_its_resting_order(client, runner, sandb
     await runner.run()
     assert [stop.state for stop in runner.rule(rule_id).stops] == ["fired"]
     assert runner.rule(rule_id).status == "finished"
+
+
+async def test_a_fill_that_shows_a_block_early_counts_once(client, runner, sandbox, monkeypatch):
+    rule_id = await runner.add(Buyer(size=4 * WAD, bid=BID))
+    await runner.run()
+    await sandbox.taker.order(1, "short", "1")
+    with monkeypatch.context() as early:  # The node answered for the head, and then mined.
+        (fill,) = await sandbox.events("LimitOrderPartiallyFilled")
+        early.setattr(View, "block", fill.block - 1)
+        await runner.run()
+    assert runner.rule(rule_id).filled(1).size == WAD
+
+    await sandbox.taker.order(1, "short", "0.5")
+    await client.call("cancel_orders", {"marketId": 1, "cancelAll": True})
+    await runner.run()
+
+    assert runner.rule(rule_id).filled(1).size == 3 * WAD // 2
 
 
 async def test_the_runner_holds_a_rule_to_its_cap(client, runner, sandbox):
