@@ -83,6 +83,7 @@ class Witness:
         self._next_block = sandbox.first_block
         self._resting: dict[int, dict[int, tuple[Order, int]]] = defaultdict(dict)
         self._states: dict[int, dict[int, MarketState]] = {}  # By the chain's time and market.
+        self._sides: dict[tuple[int, int], int] = {}
         self.positions = Counter()
         self.changes = Counter[Change]()  # Their sizes.
         self.landings: dict[int, Landing] = {}
@@ -208,8 +209,10 @@ class Witness:
             order = Order(market_id, Side(side), sum(sizes), Trade.unpack(total["matched"]), fee)
             held = -self.positions[market_id] * order.side.sign
             # A close of everything can have the size of the one order that opened the position.
-            if order.size != held:
-                self.times_landed.update((market_id, size) for size in sizes)
+            # So can a bracket's close of its entry, which is on the other side.
+            for size in sizes if order.size != held else ():
+                if self._sides.setdefault((market_id, size), side) == side:
+                    self.times_landed[market_id, size] += 1
             queued = [s for i, s in self.resting(market_id).items() if order_side(i) is order.side]
             order.closable = max(0, held - sum(queued))
             order.reversed = order.filled > max(0, held)
