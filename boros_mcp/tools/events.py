@@ -7,7 +7,7 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.event_row import AccountEvent
 from boros_mcp.tools.framework.paging import Limit, ResumeToken, leading, page_size
-from boros_mcp.tools.framework.params import Date, Params
+from boros_mcp.tools.pnl import Period
 from boros_mcp.tools.results.events import AccountEvents
 from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wiring import App
@@ -15,9 +15,7 @@ from boros_mcp.wiring import App
 _LARGEST_PAGE = 2000
 
 
-class GetEvents(Params):
-    since: Date | None = None
-    before: Date | None = None
+class GetEvents(Period):
     limit: Limit = 20
     resume_token: ResumeToken = None
 
@@ -28,6 +26,7 @@ async def get_events(app: App, args: GetEvents) -> AccountEvents:
 
     Fills, fired stops, liquidations, maturities, transfers, refusals and warnings, with who asked.
     """
+    since, end = args.ends
     owner, before = app.owner(), _position(args.resume_token)
     if not before and await or_warning(_catch_up(app, owner), "The latest events") is False:
         warn(
@@ -35,8 +34,7 @@ async def get_events(app: App, args: GetEvents) -> AccountEvents:
             "missing. Call again shortly."
         )
     limit = page_size(args.limit, _LARGEST_PAGE)
-    end = before or ((args.before, 0, 0) if args.before else None)
-    events = app.events.log.newest(owner, limit + 1, args.since or 0, end)
+    events = app.events.log.newest(owner, limit + 1, since, before or (end, 0, 0))
     rows = leading([AccountEvent.read(event) for event in events[:limit]], limit)
     last = events[len(rows) - 1] if len(events) > len(rows) else None
     return AccountEvents(items=rows, resume_token=last and "event-{}-{}-{}".format(*last.place))

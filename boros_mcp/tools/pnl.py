@@ -13,14 +13,14 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import date_text
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Date, MarketId
+from boros_mcp.tools.framework.params import Date, MarketId, Params
 from boros_mcp.tools.results.pnl import ExportedHistory, PnlExplanation, Statement
 from boros_mcp.wiring import App
 
 _PERIODS = "Give a month such as 2027-01, a range such as 2027-01..2027-03, or since and before."
 
 
-class OfPeriod(OfAccount):
+class Period(Params):
     since: Date | None = None
     before: Date | None = None
 
@@ -34,6 +34,10 @@ class OfPeriod(OfAccount):
                 hint="The period stops just short of `before`: for one day, give the next day.",
             )
         return since, before
+
+
+class OfPeriod(Period, OfAccount):
+    pass
 
 
 class ExplainPnl(OfPeriod):

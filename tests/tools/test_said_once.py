@@ -31,6 +31,8 @@ async def test_a_month_with_a_maturity_an_emptied_token_and_an_expired_agent(cli
         for period in ({"since": later}, {"before": later})
     ]
     assert "maturity" in kinds[0] - kinds[1] and "fill" in kinds[1] - kinds[0]
+    backwards = await client.fail("get_events", {"since": later, "before": later - 1})
+    assert backwards["message"] == "before: it is not after since."
 
     period = {"since": await sandbox.now() - 3600}
     explained, stated = [await client.call(t, period) for t in ("explain_pnl", "get_statement")]
