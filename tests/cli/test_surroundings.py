@@ -55,7 +55,7 @@ async def test_an_empty_list_is_as_if_left_out(client):
         ("BOROS_HOME", "%USERPROFILE%\\.boros-mcp"),
         ("BOROS_HOME", "$HOME/.boros-mcp"),
         ("BOROS_HTTP_TOKEN", "{env:TOKEN}"),
-        ("ARBITRUM_RPC", f"{NOWHERE}/${{RPC_KEY}}"),
+        ("ARBITRUM_RPC", "http://127.0.0.1:1/${RPC_KEY}"),
     ],
 )
 def test_a_variable_left_unexpanded_is_refused_by_name(invoke, monkeypatch, name, value):
