@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Container images often set this. The package is installed as source, so each of the tests'
+# hundreds of processes would then compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check generate bench bundle
 
 # Each set of packages is installed once, and again when pyproject.toml changes.
