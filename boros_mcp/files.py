@@ -1,9 +1,10 @@
 """Writes that leave either the old file or the new one, readable by its owner alone."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -38,5 +39,15 @@ def write_atomically(path: Path, data: bytes) -> None:
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
+            _empty_drives_cache(folder)
         finally:
             os.close(folder)
+
+
+def _empty_drives_cache(descriptor: int) -> None:
+    """fsync leaves that out on macOS. This covers all that has been synced to the drive."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # A network share may not offer it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)

@@ -18,6 +18,7 @@ _TRUSTED = {"SecretService", "libsecret", "kwallet", "macOS", "Windows"}
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
+_reads: dict[str, Future[bytes | None]] = {}  # By entry, those that nobody answered in time.
 
 
 def _backend() -> "KeyringBackend | None":
@@ -29,8 +30,8 @@ def _backend() -> "KeyringBackend | None":
     return next((one for one in candidates if type(one).__module__ in trusted), None)
 
 
-async def _ask(question: "Callable[[KeyringBackend], _T]") -> _T | None:
-    """None if there is no keychain, or it refuses, or nobody answers its prompt."""
+def _ask(question: "Callable[[KeyringBackend], _T]") -> Future[_T | None]:
+    """The answer is None if there is no keychain, or it refuses."""
     answer: Future[_T | None] = Future()
     answer.set_running_or_notify_cancel()
 
@@ -43,6 +44,10 @@ async def _ask(question: "Callable[[KeyringBackend], _T]") -> _T | None:
 
     # A daemon, unlike the loop's own threads, lets the process end while a prompt is open.
     threading.Thread(target=work, daemon=True).start()
+    return answer
+
+
+async def _in_time(answer: Future[_T | None]) -> _T | None:
     try:
         return await asyncio.wait_for(asyncio.wrap_future(answer), _PROMPT_SECONDS)
     except TimeoutError:
@@ -50,17 +55,27 @@ async def _ask(question: "Callable[[KeyringBackend], _T]") -> _T | None:
 
 
 async def is_available() -> bool:
-    return bool(await _ask(lambda _: True))
+    return bool(await _in_time(_ask(lambda _: True)))
 
 
 async def read(entry: str) -> bytes | None:
-    return await _ask(lambda ring: bytes.fromhex(ring.get_password(_SERVICE, entry) or "") or None)
+    """A prompt stays open after we give up, so the next try takes its answer and opens no other."""
+    answer = _reads.get(entry)
+    if answer is None or (answer.done() and answer.result() is None):
+        answer = _reads[entry] = _ask(
+            lambda ring: bytes.fromhex(ring.get_password(_SERVICE, entry) or "") or None
+        )
+    if secret := await _in_time(answer):
+        _reads.pop(entry, None)
+    return secret
 
 
 async def write(entry: str, secret: bytes) -> bool:
-    await _ask(lambda ring: ring.set_password(_SERVICE, entry, secret.hex()))
+    _reads.pop(entry, None)
+    await _in_time(_ask(lambda ring: ring.set_password(_SERVICE, entry, secret.hex())))
     return await read(entry) == secret
 
 
 async def delete(entry: str) -> None:
-    await _ask(lambda ring: ring.delete_password(_SERVICE, entry))
+    _reads.pop(entry, None)
+    await _in_time(_ask(lambda ring: ring.delete_password(_SERVICE, entry)))

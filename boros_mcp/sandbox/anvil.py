@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from boros_mcp.sandbox.npm import ToolUnavailable, npm_package
+from boros_mcp.sandbox.npm import ToolUnavailable, npm_package, search_path
 
 ANVIL_PACKAGE = "@foundry-rs/anvil@1.7.1"
 SANDBOX_CHAIN_ID = 31337
@@ -41,7 +41,7 @@ sys.exit(anvil.wait())
 
 def anvil_binary() -> Path:
     """anvil from PATH, or else the binary inside npm's package for this platform."""
-    if on_path := shutil.which("anvil"):
+    if on_path := shutil.which("anvil", path=search_path()):
         return Path(on_path)
     for binary in npm_package(ANVIL_PACKAGE).parent.glob("anvil-*/bin/anvil*"):
         return binary

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,6 +13,14 @@ _INSTALL_TIMEOUT_SECONDS = 600
 
 class ToolUnavailable(RuntimeError):
     """A program that the sandbox needs could not be installed or started."""
+
+
+def search_path() -> str:
+    """An app that macOS's Dock starts has none of the shell's PATH, nor has its MCP server."""
+    folders = os.get_exec_path()
+    if sys.platform == "darwin":
+        folders += ["/opt/homebrew/bin", "/usr/local/bin", str(Path.home() / ".foundry/bin")]
+    return os.pathsep.join(folders)
 
 
 def npm_package(spec: str) -> Path:
@@ -36,7 +45,7 @@ def npm_package(spec: str) -> Path:
 
 
 def _install(spec: str, prefix: Path) -> None:
-    npm = shutil.which("npm")
+    npm = shutil.which("npm", path=search_path())
     if npm is None:
         raise ToolUnavailable(
             f"{spec} comes from npm, which is not on PATH. Install Node.js 20 or later and retry."
@@ -45,6 +54,7 @@ def _install(spec: str, prefix: Path) -> None:
     try:
         subprocess.run(
             [npm, "install", "--prefix", str(prefix), *options, spec],
+            env=os.environ | {"PATH": search_path()},  # Where npm finds node.
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

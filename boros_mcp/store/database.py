@@ -108,6 +108,7 @@ class Database:
             check_same_thread=False,
         )
         db.text_factory = _text
+        db.execute("PRAGMA fullfsync=ON")  # Without it, macOS leaves a commit in the drive's cache.
         is_behind = self._version(db) < len(self._format.migrations)
         db.execute(f"PRAGMA page_size={self._format.page_size}")
         self._use_wal(db)

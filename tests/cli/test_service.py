@@ -23,6 +23,12 @@ if "restart" in sys.argv:
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     subprocess.Popen(shlex.split(line), env=kept, **quiet)
 """
+LAUNCHCTL = """
+import os, sys
+if sys.argv[1] == "enable":
+    os.remove({disabled!r})
+sys.exit(sys.argv[1] == "print" or os.path.exists({disabled!r}))
+"""
 AWKWARD = ["/opt/my 100% <tools>/boros-mcp", "service", "start", "/home/a & b/boros.json"]
 
 
@@ -80,6 +86,32 @@ def test_launchd_is_given_the_command_whole(stand_in):
     assert job["ProgramArguments"] == AWKWARD and job["KeepAlive"] is True
     Launchd().remove("boros")
     assert not path.exists()
+
+
+def test_launchd_loads_a_label_that_was_once_disabled(stand_in, tmp_path):
+    (disabled := tmp_path / "disabled").touch()
+    stand_in("launchctl", LAUNCHCTL.format(disabled=str(disabled)))
+
+    Launchd().install("boros", AWKWARD)
+
+    assert not disabled.exists()
+
+
+async def test_what_the_manager_would_not_start_is_not_left_for_the_next_login(cli, stand_in):
+    stand_in("systemctl", "import sys; sys.exit('restart' in sys.argv)")
+
+    run = await cli("service", "install", "--keep-password")
+
+    assert run.code == 1 and "SERVICE_UNAVAILABLE" in run.stderr
+    assert not list(Path.home().glob(".config/systemd/user/*"))
+
+
+async def test_a_crash_is_in_the_services_own_log(cli, tmp_path):
+    (variables := tmp_path / "boros.json").write_text("{")
+
+    run = await cli("service", "start", str(variables))
+
+    assert run.code == 1 and "JSONDecodeError" in variables.with_suffix(".log").read_text()
 
 
 def test_the_task_scheduler_is_given_the_command_whole(stand_in, tmp_path):

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -32,6 +33,8 @@ from boros_mcp.wiring import App
 _CARRIED = ("BOROS_", "ARBITRUM_RPC", "SSL_CERT_", "XDG_CACHE_HOME", "PATH")
 _PASSWORD = "BOROS_KEY_PASSWORD"
 _START_SECONDS = 60
+
+logger = logging.getLogger(__name__)
 
 
 class _Service:
@@ -98,6 +101,8 @@ async def _install(settings: Settings) -> None:
             )
         except BorosError:
             service.variables.unlink()
+            with suppress(BorosError):  # Or the next login would start it, to fail for ever.
+                system.remove(service.name)
             raise
         click.echo(f'Installed "{service.name}" under {system.title}. {when}')
         await asyncio.to_thread(
@@ -203,8 +208,11 @@ def start(ctx: click.Context, variables: Path) -> None:
             threading.Thread(target=end_with_the_file, daemon=True).start()
             ctx.invoke(run.command)
     except (BorosError, OSError) as error:
-        logging.getLogger(__name__).error("The service could not start. %s", error)
+        logger.error("The service could not start. %s", error)
         ctx.exit(1)
+    except Exception:  # launchd and the Task Scheduler keep no stderr.
+        logger.exception("The service has crashed.")
+        raise
 
 
 def _wait_until(holds: Callable[[], bool], seconds: float) -> None:

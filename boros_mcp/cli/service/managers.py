@@ -107,6 +107,8 @@ class Launchd:
             "ProcessType": "Interactive",
         }
         write_atomically(self._path(name), plistlib.dumps(job))
+        # A label that was once disabled stays so, and cannot be loaded.
+        _ask("launchctl", "enable", f"{self._domain()}/{name}", may_fail=True)
         _ask("launchctl", "bootstrap", self._domain(), self._path(name))
         return "It runs while you are logged in and the Mac is awake."
 
