@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the new one, readable by its owner alone."""
+"""The user's own folders and files. A write leaves either the old file or the new one."""
 
 import os
 import sys
@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+
+def user_folder(variable: str, default: str = "") -> Path:
+    """The one that a variable names, or else that one in the user's home."""
+    return Path(os.environ.get(variable) or Path.home() / default).expanduser()
 
 
 def private_directory(path: Path) -> Path:

@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import InvalidSetting
 from boros_mcp.protocol.network import ARBITRUM_ONE, Network
 
 Module = Literal["market", "account", "trading", "wallet", "analysis"]
@@ -31,6 +31,10 @@ _UNEXPANDED = re.compile(r"\$\{[^}]*\}|\{env:[^}]*\}|^(\$[A-Z_]+|%[A-Za-z_]+%)([
 
 def _variable(name: str) -> str:
     return "ARBITRUM_RPC" if name == "rpc_url" else f"BOROS_{name.upper()}"
+
+
+def as_list(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class Settings(BaseModel):
@@ -65,8 +69,7 @@ class Settings(BaseModel):
             text = environ.get(_variable(name), "")
             # A password is taken as it is: a key may already be encrypted with it.
             if name != "key_password" and _UNEXPANDED.search(text := text.strip()):
-                raise BorosError(
-                    "INVALID_SETTING",
+                raise InvalidSetting(
                     f"{_variable(name)} refers to another variable, which was not expanded.",
                     hint="Write the value itself there. A path may start with ~.",
                 )
@@ -76,8 +79,7 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as invalid:
             first = invalid.errors(include_input=False)[0]
-            raise BorosError(
-                "INVALID_SETTING",
+            raise InvalidSetting(
                 f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.",
                 hint="Correct that variable or its option, and start again.",
             ) from None
@@ -93,7 +95,7 @@ class Settings(BaseModel):
     @field_validator("modules", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
-        return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+        return as_list(value.lower()) if isinstance(value, str) else value
 
     @field_validator("home")
     @classmethod

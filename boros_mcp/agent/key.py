@@ -31,10 +31,6 @@ class AgentKey:
         address = self._key.public_key.to_address()
         self.identity = AgentIdentity(owner.lower(), address, module and module.lower())
 
-    def guarded_by(self, module: str) -> "AgentKey":
-        """For a module whose address depends on this key's."""
-        return AgentKey(self.identity.owner, self.reveal(), module)
-
     def sign_unchecked(self, message: TypedData) -> bytes:
         """Only execution.signer may call this, because it is where the limits are enforced."""
         signature = self._key.sign_msg_hash(message.digest).to_bytes()

@@ -53,7 +53,7 @@ async def unlock_key(app: App) -> None:
         password = ""
     finally:
         signal.signal(signal.SIGINT, handler)
-    from boros_mcp.wallet.actions.agent_approval import unlock
+    from boros_mcp.wallet.actions.unlocking import unlock
 
     await unlock(app.profile, password)
 

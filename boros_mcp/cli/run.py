@@ -3,12 +3,12 @@
 import asyncio
 import gc
 import logging
-import signal
 
 import click
 
 from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.cli.output import log_to_stderr
+from boros_mcp.cli.signals import stop_request
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
@@ -34,14 +34,7 @@ def command() -> None:
 
 
 async def _run(settings: Settings) -> None:
-    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
-
-    def on_signal(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-        loop.call_soon_threadsafe(signalled.set)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, on_signal)
+    signalled = stop_request()
     async with on_chosen_network(settings) as there, App(there) as app:
         try:
             await app.profile.keystore.key()

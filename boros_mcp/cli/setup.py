@@ -10,7 +10,13 @@ import click
 
 from boros_mcp.cli.clients.config_file import ConfigFile
 from boros_mcp.cli.clients.known import CLIENTS, standard_entry
-from boros_mcp.cli.clients.launch import Launch, stable_command
+from boros_mcp.cli.clients.launch import (
+    Launch,
+    account_options,
+    carried_options,
+    registration_name,
+    stable_command,
+)
 from boros_mcp.cli.options import load_settings, server_options
 from boros_mcp.settings import Settings
 
@@ -70,7 +76,7 @@ def disconnect(client: str, dry_run: bool) -> None:
             click.echo(f"It has {others}: choose with --sandbox or --profile.")
     elif _make(edited, dry_run):
         click.echo(f'Removed "{name}". Restart {title} to stop the running server.')
-    revoke = shlex.join(["boros-mcp", "revoke-agent", *_account_options(settings)])
+    revoke = shlex.join(["boros-mcp", "revoke-agent", *account_options(settings)])
     click.echo(f"An approved agent stays approved until you revoke it: {revoke}")
 
 
@@ -87,30 +93,6 @@ def _make(edited: ConfigFile, dry_run: bool) -> bool:
         raise click.ClickException(f"{path} could not be written: {error.strerror}.") from error
     click.echo(f"Updated {path}" + (f" (backup: {backup.name})" if backup else ""))
     return True
-
-
-def registration_name(settings: Settings) -> str:
-    profile = [] if settings.profile == Settings().profile else [settings.profile]
-    if profile and profile[0].split("-")[0] == "sandbox":
-        raise click.UsageError("A profile named sandbox would be taken for paper trading.")
-    return "-".join(["boros", *["sandbox"] * settings.sandbox, *profile])
-
-
-def _account_options(settings: Settings) -> list[str]:
-    options = ["--sandbox"] * settings.sandbox
-    if settings.profile != Settings().profile:
-        options += ["--profile", settings.profile]
-    return options
-
-
-def carried_options(settings: Settings) -> list[str]:
-    usual = Settings()
-    options = _account_options(settings) + ["--read-only"] * settings.read_only
-    if settings.modules != usual.modules:
-        options += ["--modules", ",".join(sorted(settings.modules))]
-    if settings.toolset != usual.toolset:
-        options += ["--toolset", settings.toolset]
-    return options
 
 
 def _launch(settings: Settings) -> Launch:

@@ -6,11 +6,10 @@ from pathlib import Path
 import click
 
 from boros_mcp.cli.clients.known import CLIENTS
-from boros_mcp.cli.clients.launch import stable_command
+from boros_mcp.cli.clients.launch import carried_options, registration_name, stable_command
 from boros_mcp.cli.exits import Exit
 from boros_mcp.cli.names import command_name
 from boros_mcp.cli.options import load_settings, server_options
-from boros_mcp.cli.setup import carried_options, registration_name
 from boros_mcp.cli.tool_command import summary
 from boros_mcp.files import write_atomically
 from boros_mcp.tools.framework.catalog import offered

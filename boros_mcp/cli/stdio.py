@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ import click
 
 from boros_mcp.cli.options import load_settings
 from boros_mcp.cli.output import log_to_stderr
+from boros_mcp.cli.signals import stop_request
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
 
@@ -31,7 +31,7 @@ async def _serve(settings: Settings) -> None:
 
     gc.freeze()
     gc.enable()
-    loop, signalled, closed = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    signalled, closed = stop_request(), asyncio.Event()
     closed.set()
 
     @asynccontextmanager
@@ -43,12 +43,6 @@ async def _serve(settings: Settings) -> None:
         finally:
             closed.set()
 
-    def on_signal(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-        loop.call_soon_threadsafe(signalled.set)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, on_signal)
     serving = asyncio.create_task(serve_stdio(settings, prepare))
     stopping = asyncio.create_task(signalled.wait())
     await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)

@@ -187,7 +187,7 @@ class History:
 
     def _book(self, name: str) -> Book:
         (acc, market_id), held = _pair(name), self._held
-        symbol = held.names[market_id].symbol if market_id in held.names else f"market {market_id}"
+        symbol = held.market_name(market_id)
         return Book(acc, market_id, symbol, held.token_symbols.get(acc.token_id, "YU"))
 
     async def _learn_names(self, names: Collection[str]) -> None:

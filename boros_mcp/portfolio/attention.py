@@ -73,7 +73,7 @@ def needs_attention(picture: Picture) -> list[Attention]:
 
 
 def _account(picture: Picture, acc: MarketAcc) -> str:
-    token = picture.held.token_symbols.get(acc.token_id, f"token {acc.token_id}")
+    token = picture.held.token_name(acc.token_id)
     if acc.is_cross:
         return f"the {token} account"
     return f"the isolated account for {_market(picture, acc.market_id)}"

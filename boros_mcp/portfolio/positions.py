@@ -127,7 +127,7 @@ class Portfolio:
     def token(self, token_id: int) -> str:
         if asset := self.assets.get(token_id):
             return asset.symbol
-        return self.held.token_symbols.get(token_id, f"token {token_id}")
+        return self.held.token_name(token_id)
 
     def usd(self, token_id: int, amount: int | None) -> Usd | None:
         asset = self.assets.get(token_id)

@@ -62,6 +62,11 @@ class InvalidParams(BorosError):
         super().__init__("INVALID_PARAMS", f"{field}: {problem}", hint=hint, field=field, **details)
 
 
+class InvalidSetting(BorosError):
+    def __init__(self, problem: str, hint: str) -> None:
+        super().__init__("INVALID_SETTING", problem, hint=hint)
+
+
 class MarketNotFound(BorosError):
     def __init__(self, market: int | str) -> None:
         super().__init__(

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, Self
 from eth_abi.abi import encode
 
 from boros_mcp.assets import ABI_DIR
-from boros_mcp.protocol.abi import GUARD, ROUTER, Call
+from boros_mcp.protocol.abi import GUARD, Call
 from boros_mcp.protocol.ids import ZERO_ADDRESS, Side
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.safe import CREATE2_DEPLOYER, SAFE, Transaction, create2_address
 from boros_mcp.protocol.units import Size
 
 CODE_FILE = ABI_DIR / "guard_code.hex"
-ROUTER_FUNCTIONS = ("placeSingleOrder", "bulkOrders", "bulkCancels", "enterExitMarkets")
 _SALT = bytes(32)
 
 
@@ -64,11 +63,6 @@ class GuardStatus(NamedTuple):
             for x in rows
         ]
         return cls(key, expiry, enabled, {each.limit.market_id: each for each in standings})
-
-
-def is_allowed(call: Call) -> bool:
-    """Whether the guard knows this Router function at all."""
-    return any(call.data[:4] == ROUTER[name].selector for name in ROUTER_FUNCTIONS)
 
 
 @dataclass(frozen=True)

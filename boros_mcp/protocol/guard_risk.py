@@ -19,8 +19,6 @@ from boros_mcp.protocol.units import DAY, POINT, WAD, YEAR, Cash, Rate, Size, ce
 # A proposed corridor reaches this share of the mark to each side, and the closing one twice as far.
 _REACH_PERCENT = 20
 _HIGHEST_SETTLEMENT_FEE = Rate(POINT // 5)
-_PRECISION = POINT // 100
-_FURTHEST = 10_000 * POINT
 
 
 class Corridor(NamedTuple):
@@ -92,40 +90,11 @@ class GuardedMarket:
 
 
 def safe_collateral(markets: Sequence[GuardedMarket], seconds: int, beyond: Rate = Rate(0)) -> Cash:
-    """With this much in the markets' one margin account, the thief cannot get it liquidated."""
+    """With this much in the markets' one margin account, the thief cannot get it liquidated.
+
+    A liquidation is not bound by the guard, so with less all of it can be lost.
+    """
     return Cash(sum(m.most_lost(seconds, beyond) + m.most_margin(beyond) for m in markets))
-
-
-def most_lost(
-    markets: Sequence[GuardedMarket], collateral: Cash, seconds: int, beyond: Rate = Rate(0)
-) -> Cash:
-    """Of one margin account's `collateral`, within `seconds` of the theft.
-
-    It holds while no mark, nor the rate of any funding payment, is more than `beyond` outside its
-    closing corridor. A liquidation is not bound by the guard, so one that can happen costs all.
-    """
-    if collateral < safe_collateral(markets, seconds, beyond):
-        return collateral
-    return Cash(sum(market.most_lost(seconds, beyond) for market in markets))
-
-
-def liquidation_distance(
-    markets: Sequence[GuardedMarket], collateral: Cash, seconds: int
-) -> Rate | None:
-    """How far outside the closing corridors the marks can go before all can be lost.
-
-    None if that can happen inside them.
-    """
-    if collateral < safe_collateral(markets, seconds):
-        return None
-    held, lost = 0, _FURTHEST
-    while lost - held > _PRECISION:
-        middle = Rate((held + lost) // 2)
-        if collateral < safe_collateral(markets, seconds, middle):
-            lost = middle
-        else:
-            held = middle
-    return Rate(held)
 
 
 def propose(market: MarketState, budget: Cash) -> GuardLimit:

@@ -38,18 +38,14 @@ class LiquidationRates(NamedTuple):
         return min(roots, key=lambda root: abs(root - mark), default=None)
 
 
-def weight(market: MarketState, size: Size, rate: Rate) -> int:
-    return abs(size) * max(abs(rate), market.rate_floor) // WAD
-
-
 def order_weight(market: MarketState, size: Size, orders: Iterable[Order] = ()) -> int:
     """Of a signed position with its resting orders. Only the worse side counts."""
-    held = weight(market, size, market.mark)
+    held = market.weight(size, market.mark)
     resting = list(orders)
 
     def if_filled(side: Side) -> int:
         own = [order for order in resting if order.side is side]
-        ordered = sum(weight(market, order.size, order.rate) for order in own)
+        ordered = sum(market.weight(order.size, order.rate) for order in own)
         if size * side.sign >= 0:
             return ordered + held
         only_reduces = sum(order.size for order in own) <= abs(size)
@@ -64,19 +60,16 @@ def initial_margin(market: MarketState, size: Size, orders: Iterable[Order] = ()
 
 def maintenance_margin(market: MarketState, size: Size) -> Cash:
     mark, floor, left = market.mark, market.rate_floor, market.time_to_maturity
-    last_stretch = ceil_div(market.config.shortest_horizon * market.config.maintenance_factor, WAD)
+    last_stretch = market.config.last_stretch
     if 0 < left < last_stretch and abs(mark) > floor and size * mark > 0:
         # Otherwise a move in the holder's favour would add more margin than value.
         accrued = abs(mark) * left + floor * (last_stretch - left)
         return Cash(ceil_div(abs(size) * accrued, WAD * YEAR))
-    return _margin(market, weight(market, size, mark), market.config.maintenance_factor)
+    return _margin(market, market.weight(size, mark), market.config.maintenance_factor)
 
 
-def _margin(market: MarketState, weighted: int, factor: int) -> Cash:
-    if not market.time_to_maturity:
-        return Cash(0)
-    horizon = max(market.time_to_maturity, market.config.shortest_horizon)
-    return Cash(ceil_div(weighted * factor * horizon, WAD * YEAR))
+def _margin(market: MarketState, weight: int, factor: int) -> Cash:
+    return market.margin(weight, factor) if market.time_to_maturity else Cash(0)
 
 
 def with_factors(market: MarketState, initial: int, maintenance: int) -> MarketState:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from eth_abi.abi import encode
 from eth_abi.packed import encode_packed
@@ -11,13 +11,14 @@ from eth_hash.auto import keccak
 from boros_mcp.assets import ABI_DIR
 from boros_mcp.protocol.abi import Abi, Call
 from boros_mcp.protocol.ids import ZERO_ADDRESS, from_hex, to_hex
+from boros_mcp.protocol.signing import digest_of
 
 SAFE = Abi("safe")
 CALL, DELEGATE_CALL = 0, 1
-_DOMAIN = b"EIP712Domain(uint256 chainId,address verifyingContract)"
+_DOMAIN = "EIP712Domain(uint256 chainId,address verifyingContract)"
 _SAFE_TX = (
-    b"SafeTx(address to,uint256 value,bytes data,uint8 operation,uint256 safeTxGas,"
-    b"uint256 baseGas,uint256 gasPrice,address gasToken,address refundReceiver,uint256 nonce)"
+    "SafeTx(address to,uint256 value,bytes data,uint8 operation,uint256 safeTxGas,"
+    "uint256 baseGas,uint256 gasPrice,address gasToken,address refundReceiver,uint256 nonce)"
 )
 
 
@@ -118,11 +119,15 @@ def transaction_hash(safe: str, transaction: Transaction, nonce: int) -> Call:
 
 def proposal_hash(chain_id: int, safe: str, proposed: Transaction, gas: int, nonce: int) -> str:
     """The same without a node, for a transaction with a `safeTxGas`."""
-    domain = encode(["bytes32", "uint256", "address"], [keccak(_DOMAIN), chain_id, safe])
-    what = [keccak(_SAFE_TX), proposed.to, proposed.value, keccak(proposed.data)]
-    numbers = [proposed.operation, gas, 0, 0, 0, 0, nonce]
-    struct = encode(["bytes32", "address", "uint256", "bytes32", *["uint256"] * 7], what + numbers)
-    return to_hex(keccak(b"\x19\x01" + keccak(domain) + keccak(struct)))
+    domain = {"chainId": chain_id, "verifyingContract": safe}
+    no_refund = {
+        "baseGas": 0,
+        "gasPrice": 0,
+        "gasToken": ZERO_ADDRESS,
+        "refundReceiver": ZERO_ADDRESS,
+    }
+    values = asdict(proposed) | no_refund | {"safeTxGas": gas, "nonce": nonce}
+    return to_hex(digest_of(_DOMAIN, domain, _SAFE_TX, values))
 
 
 def execution(safe: str, transaction: Transaction, signatures: bytes) -> Call:

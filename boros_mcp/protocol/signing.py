@@ -45,6 +45,13 @@ def _hash_struct(type_string: str, values: Mapping[str, Any]) -> bytes:
     return keccak(keccak(type_string.encode()) + b"".join(words))
 
 
+def digest_of(
+    domain_type: str, domain: Mapping[str, Any], type_string: str, values: Mapping[str, Any]
+) -> bytes:
+    hashes = _hash_struct(domain_type, domain) + _hash_struct(type_string, values)
+    return keccak(b"\x19\x01" + hashes)
+
+
 def _json_value(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_json_value(item) for item in value]
@@ -72,8 +79,7 @@ class TypedData:
 
     @property
     def digest(self) -> bytes:
-        domain = _hash_struct(_DOMAIN, self._domain)
-        return keccak(b"\x19\x01" + domain + _hash_struct(self.type_string, self.values))
+        return digest_of(_DOMAIN, self._domain, self.type_string, self.values)
 
     def to_json(self) -> dict[str, Any]:
         """The form that a wallet's eth_signTypedData_v4 takes."""

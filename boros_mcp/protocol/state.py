@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.ids import MarketAcc, MarketStatus, Side, order_side
+from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.ticks import MAX_TICK, MIN_TICK, tick_to_rate
 from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, ceil_div, trunc_div
 
@@ -57,6 +58,11 @@ class MarketConfig(NamedTuple):
             penalty_slope=read["liqSettings"]["slope"],
             closing_bps=read["closingOrderBoundBase1e4"],
         )
+
+    @property
+    def last_stretch(self) -> int:
+        """The seconds before maturity in which a position on the mark's side needs less margin."""
+        return ceil_div(self.shortest_horizon * self.maintenance_factor, WAD)
 
     def penalty(self, health: int) -> int:
         """The share of the freed maintenance margin that a liquidation costs."""
@@ -109,16 +115,21 @@ class MarketState:
 
     def value(self, size: Size, rate: Rate) -> Cash:
         """What `size` at `rate` comes to by maturity, in cash."""
-        return Cash(size * rate * self.time_to_maturity // (WAD * YEAR))
+        return accrued(size, rate, self.time_to_maturity)
 
     def fee(self, size: Size, fee_rate: Rate) -> Cash:
         return Cash(ceil_div(abs(size) * fee_rate * self.time_to_maturity, WAD * YEAR))
 
     def initial_margin(self, size: Size, rate: Rate) -> Cash:
         """For a position or an order on its own."""
-        weight = abs(size) * max(abs(rate), self.rate_floor) // WAD
+        return self.margin(self.weight(size, rate), self.config.initial_factor)
+
+    def weight(self, size: Size, rate: Rate) -> int:
+        return abs(size) * max(abs(rate), self.rate_floor) // WAD
+
+    def margin(self, weight: int, factor: int) -> Cash:
         horizon = max(self.time_to_maturity, self.config.shortest_horizon)
-        return Cash(ceil_div(weight * self.config.initial_factor * horizon, WAD * YEAR))
+        return Cash(ceil_div(weight * factor * horizon, WAD * YEAR))
 
     def rate_bound(self, side: Side) -> Rate:
         """The worst rate that the unfilled part of an order may have."""

@@ -31,3 +31,7 @@ def plain_symbol(symbol: str) -> str:
     """One spelling for each coin: weth, Ether and ETH are all ETH."""
     plain = symbol.strip().upper().replace("\N{TUGRIK SIGN}", "T")
     return _SAME_COIN.get(plain, plain)
+
+
+def words_in(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.replace("\N{TUGRIK SIGN}", "T").casefold())

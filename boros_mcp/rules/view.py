@@ -132,11 +132,10 @@ class View:
         return self.markets[market_id]
 
     def symbol(self, market_id: int) -> str:
-        name = self.picture.held.names.get(market_id)
-        return name.symbol if name else f"market {market_id}"
+        return self.picture.held.market_name(market_id)
 
     def token(self, token_id: int) -> str:
-        return self.picture.held.token_symbols.get(token_id, f"token {token_id}")
+        return self.picture.held.token_name(token_id)
 
     def acc(self, market_id: int, cross: bool | None = None) -> MarketAcc:
         """With `cross` None, cross margin wherever the market and the guard allow it."""

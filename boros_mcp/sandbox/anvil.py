@@ -14,13 +14,13 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from boros_mcp.protocol.network import ARBITRUM_ONE
 from boros_mcp.sandbox.npm import ToolUnavailable, npm_package, search_path
 
 ANVIL_PACKAGE = "@foundry-rs/anvil@1.7.1"
 SANDBOX_CHAIN_ID = 31337
 BLOCK_GAS_LIMIT = 10**10
 
-_ARBITRUM_ONE = 42161
 _START_TIMEOUT_SECONDS = 120
 
 # Stands between us and anvil. Its standard input closes however we end, even by SIGKILL, and
@@ -62,7 +62,7 @@ async def run_anvil(
     `timestamp` is the genesis block's. `state` is a chain as anvil dumps it, and is emptied to
     free its memory. Gas is free, and port 0 takes any free port.
     """
-    if chain_id == _ARBITRUM_ONE:
+    if chain_id == ARBITRUM_ONE.chain_id:
         raise ValueError("A sandbox must not use chain id 42161: its signatures would be real.")
     options = {
         "--host": "127.0.0.1",

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from boros_mcp.files import user_folder
+
 _INSTALL_TIMEOUT_SECONDS = 600
 
 
@@ -31,7 +33,7 @@ def npm_package(spec: str) -> Path:
     name, _, version = spec.rpartition("@")
     if not name or not version[:1].isdigit():
         raise ValueError(f"{spec!r} is not pinned: write name@1.2.3")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "boros-mcp" / "npm"
+    cache = user_folder("XDG_CACHE_HOME", ".cache") / "boros-mcp" / "npm"
     prefix = cache / spec.replace("/", "+")
     # Written last, so that an interrupted install is done again.
     finished = prefix / "installed"

@@ -16,11 +16,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
-from filelock import AsyncFileLock, FileLock, Timeout
+from filelock import AsyncFileLock
 
 from boros_mcp.files import private_directory
-from boros_mcp.protocol.errors import BorosError
+from boros_mcp.protocol.errors import BorosError, InvalidSetting
 from boros_mcp.settings import Settings
+from boros_mcp.store.lock import is_held
 
 _FAREWELL_SECONDS = 20
 _log = logging.getLogger(__name__)
@@ -43,11 +44,7 @@ class Folder:
         return cls(home.absolute() / "sandbox")
 
     def is_hosted(self) -> bool:
-        try:
-            with FileLock(self.host_lock, blocking=False):
-                return False
-        except Timeout:
-            return True
+        return is_held(self.host_lock)
 
 
 @asynccontextmanager
@@ -63,7 +60,7 @@ async def attach(settings: Settings) -> AsyncIterator[Settings]:
     except OSError as error:
         message = f"BOROS_HOME: {folder.path} could not be made: {error.strerror}."
         hint = "Set it to a folder that you can write to."
-        raise BorosError("INVALID_SETTING", message, hint=hint) from None
+        raise InvalidSetting(message, hint) from None
     async with aiohttp.ClientSession() as session:
         stay = _Stay(session, folder, settings)
         try:

@@ -17,6 +17,17 @@ GIVE_WAY_SECONDS = 3.0
 _POLL_SECONDS = 0.01
 
 
+def is_held(path: Path) -> bool:
+    """Whether any living process holds this lock file."""
+    if not path.parent.exists():
+        return False
+    try:
+        with FileLock(path, mode=0o600, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
 class TradingLock:
     """The operating system frees it when its holder dies.
 

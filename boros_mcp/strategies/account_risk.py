@@ -75,7 +75,7 @@ async def stress_test(
     accounts = []
     for acc, state in held.accounts.items():
         if positions := list(_positions(state, held, listings)):
-            symbol = held.token_symbols.get(acc.token_id, f"token {acc.token_id}")
+            symbol = held.token_name(acc.token_id)
             projection = Projection(state.cash, [each.held for each in positions], held.head.time)
             accounts.append(AccountRisk(state, symbol, positions, projection, scenario, target))
     accounts.sort(key=lambda account: account.state.health or 0)

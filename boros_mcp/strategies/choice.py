@@ -1,11 +1,10 @@
 """The markets that a strategy can choose from."""
 
 import asyncio
-import re
 from collections.abc import Iterable, Mapping
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.protocol.text import plain_symbol, words_in
 from boros_mcp.risk.markets import Markets, allows
 from boros_mcp.strategies.coins import Contract, is_venue, legs
 from boros_mcp.venue.api.directory import Asset, Listing
@@ -39,8 +38,7 @@ def matching(
 
 def names_spread(venue: str, listing: Listing) -> bool:
     """As in HL-GATE, or just spread."""
-    words = re.findall("[a-z0-9]+", venue.casefold())
-    return isinstance(listing.kind, Spread) and is_meant(listing.kind, words)
+    return isinstance(listing.kind, Spread) and is_meant(listing.kind, words_in(venue))
 
 
 def require_known_kind(listing: Listing, field: str) -> None:

@@ -130,8 +130,7 @@ class Projection:
         """Equity and margin are straight lines in time, but for these points."""
         turns = {0, max(horizon, 0)}
         for market, _, funding, _ in self.positions:
-            floor = market.config.shortest_horizon
-            for left in (floor, ceil_div(floor * market.config.maintenance_factor, WAD), 0):
+            for left in (market.config.shortest_horizon, market.config.last_stretch, 0):
                 turn = market.maturity - left - self.now
                 turns |= {turn - 1, turn, turn + (funding.period if funding else 0)}
         return sorted(turn for turn in turns if 0 <= turn <= max(horizon, 0))

@@ -169,6 +169,13 @@ class Chain:
     async def head(self) -> Head:
         return (await self.ask())[0]
 
+    async def balance_of(self, address: str) -> int:
+        """In wei."""
+        return int((await self.ask(("eth_getBalance", [address, "latest"])))[1][0])
+
+    async def code_at(self, address: str) -> bytes:
+        return from_hex((await self.ask(("eth_getCode", [address, "latest"])))[1][0])
+
     async def simulate(
         self, groups: Sequence[Sequence[Call]], block: int | None = None
     ) -> tuple[Head, list[list[Any] | Revert]]:

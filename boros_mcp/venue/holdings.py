@@ -85,6 +85,12 @@ class Holdings:
             totals[token_id] += withdrawal.amount
         return {token_id: Cash(total) for token_id, total in totals.items()}
 
+    def token_name(self, token_id: int) -> str:
+        return self.token_symbols.get(token_id, f"token {token_id}")
+
+    def market_name(self, market_id: int) -> str:
+        return name.symbol if (name := self.names.get(market_id)) else f"market {market_id}"
+
     def entered(self) -> Iterator[tuple[AccountState, Position]]:
         for account in self.accounts.values():
             for position in account.positions.values():

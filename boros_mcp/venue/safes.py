@@ -50,8 +50,9 @@ async def read_safe(chain: Chain, address: str) -> SafeState | None:
 
 async def read_guard(chain: Chain, guard: Guard) -> GuardStatus | None:
     """None if it is not deployed."""
-    _, (code,) = await chain.ask(("eth_getCode", [guard.address, "latest"]))
-    return None if code == "0x" else GuardStatus.from_read((await chain.read(guard.status()))[0])
+    if not await chain.code_at(guard.address):
+        return None
+    return GuardStatus.from_read((await chain.read(guard.status()))[0])
 
 
 async def is_authorised_by(chain: Chain, account: str, digest: bytes, signature: bytes) -> bool:

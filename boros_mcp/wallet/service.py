@@ -16,7 +16,7 @@ from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import date_text
 from boros_mcp.wallet import follow_up
 from boros_mcp.wallet.action_log import StoredAction, WalletLog, new_id
-from boros_mcp.wallet.actions.agent_approval import Unlock
+from boros_mcp.wallet.actions.unlocking import Unlock
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.link import LIFETIME_SECONDS, Link
 from boros_mcp.wallet.outcomes import WAITING, WalletOutcome

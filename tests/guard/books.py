@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from boros_mcp.protocol.guard_risk import most_lost
 from boros_mcp.protocol.units import WAD, YEAR
+from tests.guard.bounds import most_lost
 from tests.guard.scene import Scene
 
 

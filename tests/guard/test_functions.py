@@ -7,7 +7,6 @@ from eth_account.messages import encode_typed_data
 from eth_hash.auto import keccak
 
 from boros_mcp.protocol.abi import GUARD, MARKET_HUB, ROUTER, Call, Entry
-from boros_mcp.protocol.guard import is_allowed
 from boros_mcp.protocol.ids import pack_account, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.safe import Transaction, execution, senders_signature
@@ -22,6 +21,7 @@ from boros_mcp.sandbox.safe import SAFE_PACKAGE
 from tests.guard.scene import BOOK, KEY, LONG, NEVER, refused
 
 pytestmark = pytest.mark.newcomer
+ALLOWED = ("placeSingleOrder", "bulkOrders", "bulkCancels", "enterExitMarkets")
 # Where a Safe keeps its singleton, threshold, nonce, transaction guard and fallback handler.
 SLOTS = ["0x0", "0x4", "0x5"]
 SLOTS += [
@@ -122,7 +122,7 @@ async def test_no_function_gives_the_key_or_a_stranger_any_other_power(stocked):
         for target, entries in surfaces.items():
             for call in calls_of(target, entries, scene, sender):
                 await scene.node.submit(sender, call)
-                if sender == KEY and not is_allowed(call):
+                if sender == KEY and call.data[:4] not in [ROUTER[n].selector for n in ALLOWED]:
                     with refused("GuardCallNotAllowed"):
                         await scene.run(call)
     for call in (scene.cancel(), scene.order(LONG, 1, 700)):

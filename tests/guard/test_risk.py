@@ -6,15 +6,9 @@ from dataclasses import replace
 import pytest
 
 from boros_mcp.protocol.guard import GuardLimit
-from boros_mcp.protocol.guard_risk import (
-    Corridor,
-    GuardedMarket,
-    liquidation_distance,
-    most_lost,
-    propose,
-    safe_collateral,
-)
+from boros_mcp.protocol.guard_risk import Corridor, GuardedMarket, propose, safe_collateral
 from boros_mcp.protocol.units import DAY, POINT, WAD
+from tests.guard.bounds import liquidation_distance, most_lost
 from tests.support.reference import market, wad
 
 TICKS = Corridor(*map(wad, (0.06, 0.07, 0.09, 0.10))).ticks(2)

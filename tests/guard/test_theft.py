@@ -2,11 +2,11 @@
 
 import pytest
 
-from boros_mcp.protocol.guard_risk import liquidation_distance, most_lost
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD
 from boros_mcp.sandbox.node import NO_RATE_LIMIT
 from tests.guard.books import Books
+from tests.guard.bounds import liquidation_distance, most_lost
 from tests.guard.scene import BOOK, FOK, IOC, LIMIT, LONG, POOLED, POOLED_LIMIT, SHORT, refused
 
 pytestmark = pytest.mark.newcomer

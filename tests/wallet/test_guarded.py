@@ -12,13 +12,14 @@ from playwright.async_api import expect
 from boros_mcp.protocol import safe
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.guard import Guard, GuardRecipe, GuardStatus
-from boros_mcp.protocol.guard_risk import Corridor, GuardedMarket, most_lost
+from boros_mcp.protocol.guard_risk import Corridor, GuardedMarket
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, from_hex
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.actors import OTHER, OWNER
 from boros_mcp.sandbox.npm import npm_package
 from boros_mcp.sandbox.owner import visit
 from boros_mcp.sandbox.safe import LocalSafe, install
+from tests.guard.bounds import most_lost
 from tests.support.guard import NOWHERE
 from tests.support.real_wallets import SEND, SIGN, SafeApp
 from tests.wallet.helpers import ORDER, RESTING, WETH, done, give, limit, opened, succeeded

@@ -9,6 +9,7 @@ from typing import Any
 
 from boros_mcp.cli.clients.config_file import ConfigFile
 from boros_mcp.cli.clients.launch import Launch
+from boros_mcp.files import user_folder
 
 # Codex starts servers with a bare environment unless it is given the names to pass on.
 # The keychain and the browser need the desktop's; the last two are the user's own.
@@ -37,16 +38,12 @@ def _opencode_entry(launch: Launch) -> dict[str, Any]:
     return entry | ({"environment": launch.env} if launch.env else {})
 
 
-def _folder(variable: str, default: str = "") -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).expanduser()
-
-
 def _application_data() -> Path:
     if sys.platform == "win32":
-        return _folder("APPDATA", "AppData/Roaming")
+        return user_folder("APPDATA", "AppData/Roaming")
     if sys.platform == "darwin":
         return Path.home() / "Library/Application Support"
-    return _folder("XDG_CONFIG_HOME", ".config")
+    return user_folder("XDG_CONFIG_HOME", ".config")
 
 
 def _claude_desktop_file() -> Path:
@@ -55,25 +52,25 @@ def _claude_desktop_file() -> Path:
     if sys.platform != "win32":
         return plain
     # The MSIX package reads its own copy, and the plain file only while it has none.
-    packages = _folder("LOCALAPPDATA", "AppData/Local").glob("Packages/Claude_*")
+    packages = user_folder("LOCALAPPDATA", "AppData/Local").glob("Packages/Claude_*")
     return _first_existing(*(package / "LocalCache/Roaming" / name for package in packages), plain)
 
 
 def _opencode_file() -> Path:
-    folder = _folder("XDG_CONFIG_HOME", ".config") / "opencode"
+    folder = user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
     return _first_existing(folder / "opencode.json", folder / "opencode.jsonc")
 
 
 def _hermes_folder() -> Path:
     if sys.platform == "win32" and not os.environ.get("HERMES_HOME"):
-        return _folder("LOCALAPPDATA", "AppData/Local") / "hermes"
-    return _folder("HERMES_HOME", ".hermes")
+        return user_folder("LOCALAPPDATA", "AppData/Local") / "hermes"
+    return user_folder("HERMES_HOME", ".hermes")
 
 
 def _openclaw_file() -> Path:
     if chosen := os.environ.get("OPENCLAW_CONFIG_PATH"):
         return Path(chosen).expanduser()
-    return _folder("OPENCLAW_STATE_DIR", ".openclaw") / "openclaw.json"
+    return user_folder("OPENCLAW_STATE_DIR", ".openclaw") / "openclaw.json"
 
 
 def _first_existing(*paths: Path) -> Path:
@@ -106,18 +103,20 @@ class Client:
 CLIENTS = {
     "claude-code": Client(
         "Claude Code",
-        lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json",
+        lambda: user_folder("CLAUDE_CONFIG_DIR") / ".claude.json",
         entry=_typed_entry,
-        skills=lambda: _folder("CLAUDE_CONFIG_DIR", ".claude") / "skills",
+        skills=lambda: user_folder("CLAUDE_CONFIG_DIR", ".claude") / "skills",
     ),
     "claude-desktop": Client("Claude Desktop", _claude_desktop_file, skills=None),
     "codex": Client(
         "Codex",
-        lambda: _folder("CODEX_HOME", ".codex") / "config.toml",
+        lambda: user_folder("CODEX_HOME", ".codex") / "config.toml",
         ("mcp_servers",),
         lambda launch: {"env_vars": _CODEX_PASSES_ON} | standard_entry(launch),
     ),
-    "gemini": Client("Gemini CLI", lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json"),
+    "gemini": Client(
+        "Gemini CLI", lambda: user_folder("GEMINI_CLI_HOME") / ".gemini/settings.json"
+    ),
     "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", entry=_typed_entry),
     "vscode": Client(
         "VS Code", lambda: _application_data() / "Code/User/mcp.json", ("servers",), _typed_entry

@@ -1,4 +1,4 @@
-"""The command with which a client starts this server."""
+"""The name under which a client, a skill or a service has this server, and its command."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from boros_mcp.settings import Settings
 from boros_mcp.version import __version__
 
 PROGRAM = "boros-mcp"
@@ -21,6 +22,30 @@ class Launch:
     command: str
     args: list[str]
     env: dict[str, str]
+
+
+def registration_name(settings: Settings) -> str:
+    profile = [] if settings.profile == Settings().profile else [settings.profile]
+    if profile and profile[0].split("-")[0] == "sandbox":
+        raise click.UsageError("A profile named sandbox would be taken for paper trading.")
+    return "-".join(["boros", *["sandbox"] * settings.sandbox, *profile])
+
+
+def account_options(settings: Settings) -> list[str]:
+    options = ["--sandbox"] * settings.sandbox
+    if settings.profile != Settings().profile:
+        options += ["--profile", settings.profile]
+    return options
+
+
+def carried_options(settings: Settings) -> list[str]:
+    usual = Settings()
+    options = account_options(settings) + ["--read-only"] * settings.read_only
+    if settings.modules != usual.modules:
+        options += ["--modules", ",".join(sorted(settings.modules))]
+    if settings.toolset != usual.toolset:
+        options += ["--toolset", settings.toolset]
+    return options
 
 
 def stable_command() -> list[str]:

@@ -14,19 +14,19 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import click
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from boros_mcp.agent.lease import Abilities, Lease
 from boros_mcp.cli import run
-from boros_mcp.cli.clients.launch import stable_command
+from boros_mcp.cli.clients.launch import registration_name, stable_command
 from boros_mcp.cli.options import json_option, load_settings, server_options, wants_json
 from boros_mcp.cli.output import print_json
 from boros_mcp.cli.service.managers import STOP_SECONDS, manager
-from boros_mcp.cli.setup import registration_name
 from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
+from boros_mcp.store.lock import is_held
 from boros_mcp.wiring import App
 
 # A service inherits nothing from the shell. PATH is for the sandbox, which needs npm.
@@ -43,20 +43,14 @@ class _Service:
     def __init__(self, variables: Path) -> None:
         self.name, self.variables = variables.stem, variables
         self.log = variables.with_suffix(".log")
-        self.lock = FileLock(variables.with_suffix(".lock"), mode=0o600)
+        self.lock = variables.with_suffix(".lock")
 
     @classmethod
     def of(cls, settings: Settings) -> "_Service":
         return cls(settings.home / "services" / f"{registration_name(settings)}.json")
 
     def is_running(self) -> bool:
-        if not self.variables.parent.exists():
-            return False
-        try:
-            with self.lock.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return is_held(self.lock)
 
     def stop(self) -> None:
         """It ends when its file is gone. Windows's scheduler could only kill it, orders and all."""
@@ -123,14 +117,17 @@ async def _require_open_key(app: App) -> None:
 
 
 def _variables(settings: Settings) -> dict[str, str]:
+    left_out = {
+        "BOROS_HTTP_TOKEN",
+        "BOROS_MODULES",
+        *([] if settings.key_password else [_PASSWORD]),
+    }
     carried = {
         name: value
         for name, value in os.environ.items()
         if name.startswith(_CARRIED) or name.upper().endswith("_PROXY")
+        if name not in left_out
     }
-    for name in (_PASSWORD, "BOROS_HTTP_TOKEN", "BOROS_MODULES"):
-        if name != _PASSWORD or not settings.key_password:
-            carried.pop(name, None)
     account = {"BOROS_PROFILE": settings.profile, "BOROS_SANDBOX": str(settings.sandbox)}
     return carried | account | {"BOROS_HOME": str(settings.home), "BOROS_NO_BROWSER": "1"}
 
@@ -203,7 +200,7 @@ def start(ctx: click.Context, variables: Path) -> None:
         signal.raise_signal(signal.SIGINT)
 
     try:
-        with service.lock.acquire(timeout=5):
+        with FileLock(service.lock, timeout=5, mode=0o600):
             os.environ.update(json.loads(variables.read_bytes()))
             threading.Thread(target=end_with_the_file, daemon=True).start()
             ctx.invoke(run.command)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 from xml.sax.saxutils import escape
 
-from boros_mcp.files import write_atomically
+from boros_mcp.files import user_folder, write_atomically
 from boros_mcp.protocol.errors import BorosError
 
 # Time to see an order through and to pull a ladder, before the manager kills the process.
@@ -84,8 +84,7 @@ WantedBy=default.target
             _ask("systemctl", "--user", "daemon-reload")
 
     def _path(self, name: str) -> Path:
-        folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        return folder / "systemd" / "user" / f"{name}.service"
+        return user_folder("XDG_CONFIG_HOME", ".config") / "systemd" / "user" / f"{name}.service"
 
     def _quoted(self, word: str) -> str:
         """The colon before the command has already turned off the expansion of variables."""

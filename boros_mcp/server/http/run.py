@@ -9,13 +9,14 @@ from types import FrameType
 import uvicorn
 from sse_starlette.sse import AppStatus
 
+from boros_mcp.protocol.errors import InvalidSetting
 from boros_mcp.server.backend import Prepare
 from boros_mcp.server.http.health import Health
 from boros_mcp.server.http.logs import log_as_json
 from boros_mcp.server.http.monitor import MonitoredBackend
 from boros_mcp.server.http.replicas import RedisBudget, RedisCounters, SharedCounts
 from boros_mcp.server.http.response_cache import PublicBackend
-from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
+from boros_mcp.server.http.settings import MCP_PATH, HttpSettings
 from boros_mcp.server.http.site import Site
 from boros_mcp.server.http.throttle import Counters, FairBudget
 from boros_mcp.venue.api.budget import Budget, LocalBudget

@@ -1,7 +1,7 @@
 """The settings that only `serve --http` has."""
 
 import ipaddress
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import (
     AfterValidator,
@@ -13,8 +13,8 @@ from pydantic import (
     field_validator,
 )
 
-from boros_mcp.protocol.errors import BorosError
-from boros_mcp.settings import Settings
+from boros_mcp.protocol.errors import InvalidSetting
+from boros_mcp.settings import Settings, as_list
 
 MCP_PATH = "/mcp"
 _TOKEN_LENGTH = 24
@@ -36,16 +36,7 @@ def _origin(text: str) -> str:
     return str(url).removesuffix(url.path or "")
 
 
-def _words(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
 _Origin = Annotated[str, AfterValidator(_origin)]
-
-
-class InvalidSetting(BorosError):
-    def __init__(self, problem: str, hint: str) -> None:
-        super().__init__("INVALID_SETTING", problem, hint=hint)
 
 
 class HttpSettings(Settings):
@@ -56,8 +47,8 @@ class HttpSettings(Settings):
     owner: Annotated[str, BeforeValidator(str.lower), Field(pattern="^0x[0-9a-f]{40}$")] | None = (
         None
     )
-    allowed_origins: Annotated[tuple[_Origin, ...], BeforeValidator(_words)] = ()
-    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(_words)] = ()
+    allowed_origins: Annotated[tuple[_Origin, ...], BeforeValidator(as_list)] = ()
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(as_list)] = ()
     requests_per_minute: int = Field(120, ge=1)
     redis_url: SecretStr | None = None
 

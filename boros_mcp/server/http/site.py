@@ -14,6 +14,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, request_response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from boros_mcp.protocol.errors import InvalidSetting
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
 from boros_mcp.server.http.access import (
@@ -33,7 +34,7 @@ from boros_mcp.server.http.oauth.routes import oauth_routes
 from boros_mcp.server.http.oauth.sign_in import SignIn
 from boros_mcp.server.http.oauth.store import TokenStore
 from boros_mcp.server.http.pages import PageProxy
-from boros_mcp.server.http.settings import MCP_PATH, HttpSettings, InvalidSetting
+from boros_mcp.server.http.settings import MCP_PATH, HttpSettings
 from boros_mcp.server.http.throttle import Counters, Throttle
 from boros_mcp.wallet.pages.site import Viewer, viewer
 from boros_mcp.wiring import App

@@ -14,7 +14,7 @@ import polars as pl
 
 from boros_mcp.files import private_directory, replacing
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.protocol.text import plain_symbol, words_in
 from boros_mcp.protocol.units import DAY
 from boros_mcp.strategies.backtest import tables
 from boros_mcp.strategies.backtest.findings import Findings, Progress
@@ -72,15 +72,11 @@ async def run(
 
 def _fits(words: list[str], market: ArchivedMarket) -> bool:
     """BTC fits BTCUSDT, and March 2026 a maturity of 27MAR2026."""
-    *names, date = _words(market.symbol)
+    *names, date = words_in(market.symbol)
     known = {*names, *(_QUOTE_CURRENCY.sub("", name) for name in names)}
     known |= {date, date[-4:], date[-7:-4], date[:-7]}
     known |= {"spread", "minus"} if market.kind.is_spread else set()
     return all(known & {word, plain_venue(word), _MONTHS.get(word)} for word in words)
-
-
-def _words(text: str) -> list[str]:
-    return re.findall("[a-z0-9]+", text.casefold())
 
 
 def _chosen(question: Question, archived: list[ArchivedMarket]) -> list[ArchivedMarket]:
@@ -91,7 +87,10 @@ def _chosen(question: Question, archived: list[ArchivedMarket]) -> list[Archived
             hint="Lay it out as settlement/10-HYPERLIQUID-BTC-31OCT2025/2025-10.ndjson.zip, "
             "with market-data/ beside settlement/.",
         )
-    words, ids = [w for w in _words(question.words) if w not in _FILLERS], set(question.market_ids)
+    words, ids = (
+        [w for w in words_in(question.words) if w not in _FILLERS],
+        set(question.market_ids),
+    )
     asked = (m for m in archived if (m.market_id in ids if ids else is_meant(m.kind, words)))
     chosen = [market for market in asked if _fits(words, market)]
     if (missing := ids - {market.market_id for market in archived}) or not chosen:

@@ -16,7 +16,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError, InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import CROSS, MarketStatus
-from boros_mcp.protocol.text import plain_symbol
+from boros_mcp.protocol.text import plain_symbol, words_in
 from boros_mcp.protocol.units import WAD, Usd, time_text
 from boros_mcp.venue.api.client import Api, ApiUnavailable
 from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_row
@@ -151,11 +151,7 @@ class Listing(BaseModel, frozen=True):
         names = [self.name, self.symbol, self.venue, self.underlying, self.short_name, collateral]
         names += [plain_symbol(collateral), "spread" if isinstance(self.kind, Spread) else None]
         text = " ".join(name for name in names if name)
-        return set(_words(f"{text} {maturity:%B %b %Y %d} {maturity.day}"))
-
-
-def _words(text: str) -> list[str]:
-    return re.findall("[a-z0-9]+", text.replace("\N{TUGRIK SIGN}", "T").casefold())
+        return set(words_in(f"{text} {maturity:%B %b %Y %d} {maturity.day}"))
 
 
 @dataclass(frozen=True)
@@ -305,7 +301,7 @@ class Directory:
             self.markets(max_age=PRICE_SECONDS), self.collaterals(math.inf)
         )
         labels = Labels({}, assets)
-        wanted = [word for word in _words(text) if word not in _FILLERS]
+        wanted = [word for word in words_in(text) if word not in _FILLERS]
         alike = [m for m in listings if wanted and {*wanted} <= m.words(labels.token(m.token_id))]
         fitting = [m for m in listings if m.symbol.casefold() == text.strip().casefold()] or [
             m for m in alike if is_meant(m.kind, wanted)

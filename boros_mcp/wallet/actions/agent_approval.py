@@ -1,4 +1,4 @@
-"""The pages on which the owner approves an agent, renews it and unlocks its key."""
+"""The page on which the owner approves an agent or renews it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,10 +51,6 @@ _MOVING = "These move to the new agent"
 _GAP = (
     "Revoking the old agent ends its stop orders, and the new one then places them again. That "
     "takes up to half a minute, in which they cannot fire. This page tells you how it went."
-)
-EACH_COMMAND = (
-    "The key's password is needed by each command that trades: type it at the terminal's prompt, "
-    "or set BOROS_KEY_PASSWORD. An assistant's server gives a link of its own to unlock it."
 )
 
 
@@ -153,10 +149,7 @@ class ApproveAgent(Task):
             nonce = next_nonce(now, snapshot.extra[0])
             message = approve_agent_message(self.chain.network, account, agent, expiry, nonce)
             return Signature(_SIGN_APPROVAL, message)
-        call = router("approveAgent", (account, MAIN_ACCOUNT, agent, expiry))
-        if choices.revokes_old and self._old:
-            revoke, _ = revocation.revoking(self.chain, account, [self._old])
-            call = router("tryAggregate", True, [revoke.data, call.data])
+        call = self._approval(account, agent, expiry, revokes_old=choices.revokes_old)
         return Transaction(_SEND_APPROVAL, call, self._proof(account))
 
     async def signed(self, request: Signature, signature: bytes) -> ExpectedEvent | None:
@@ -219,13 +212,13 @@ class ApproveAgent(Task):
             for agent in self._staged:
                 await self._profile.keystore.unstage(agent)
 
-    async def _renewal(self) -> Call:
-        """For its fee, which is the same with any key."""
-        assert self.owner and self._old
-        router, expiry = self.chain.contracts.router, (await self.chain.head()).time + DAY
-        revoke, _ = revocation.revoking(self.chain, self.owner, [self._old])
-        approve = router("approveAgent", (self.owner, MAIN_ACCOUNT, self.owner, expiry))
-        return router("tryAggregate", True, [revoke.data, approve.data])
+    def _approval(self, account: str, agent: str, expiry: int, *, revokes_old: bool) -> Call:
+        router = self.chain.contracts.router
+        call = router("approveAgent", (account, MAIN_ACCOUNT, agent, expiry))
+        if not (revokes_old and self._old):
+            return call
+        revoke, _ = revocation.revoking(self.chain, account, [self._old])
+        return router("tryAggregate", True, [revoke.data, call.data])
 
     def _proof(self, account: str) -> ExpectedEvent:
         proof = ExpectedEvent.of(
@@ -241,14 +234,14 @@ class ApproveAgent(Task):
         """The relay cannot wait for a multisig's signers, but a transaction can."""
         if await read_safe(self.chain, account):
             return True
-        if self._tries < 2:
-            return False
-        _, (code,) = await self.chain.ask(("eth_getCode", [account, "latest"]))
-        return bool(code != "0x")
+        return self._tries >= 2 and bool(await self.chain.code_at(account))
 
     async def _fee(self, account: str | None, *, renews: bool) -> NetworkFee | None:
         if renews:
-            return await network_fee(self.chain, self.owner, await self._renewal())
+            assert self.owner
+            expiry = (await self.chain.head()).time + DAY  # The fee is the same with any key.
+            call = self._approval(self.owner, self.owner, expiry, revokes_old=True)
+            return await network_fee(self.chain, self.owner, call)
         return NetworkFee() if account and await read_safe(self.chain, account) else None
 
     def _offer(self, account: str | None) -> Offer:
@@ -271,60 +264,3 @@ class ApproveAgent(Task):
         edited = await limits_form.read(form, self._profile.venue.directory)
         limits = edited(await self._offer(account).to_sign())
         return _Choices(days, limits, password, revokes_old)
-
-
-class Unlock(Task):
-    tool, title, button = "unlock", "Unlock the agent", "Unlock"
-    needs_wallet = False
-
-    def __init__(self, profile: Profile) -> None:
-        super().__init__(profile.venue.chain, profile.keystore.owner())
-        self._profile = profile
-
-    async def screen(self, account: str | None) -> Screen:
-        then = "Your assistant can then trade, within your limits, until this server stops."
-        if self._profile.is_for_one_command:
-            then = "That finishes a set-up that was cut short."
-        return Screen(
-            f"Enter the password that you chose for the agent key. {then}",
-            form=[Fieldset("", [Field("password", "Password", kind="password")])],
-        )
-
-    async def next(self, account: str, form: Form) -> Ending:
-        if not (password := form.get("password")):
-            raise limits_form.invalid("Password", "to be filled in")
-        await unlock(self._profile, password)
-        if self.move_stops:  # A renewal that was cut short could not sign them.
-            with suppress(BorosError):
-                await self.move_stops()
-        if self._profile.is_for_one_command:
-            return Ending("Agent set up", EACH_COMMAND, Facts(message=EACH_COMMAND))
-        return Ending("Unlocked", "Your assistant can trade again.", Facts(locked=False))
-
-
-async def unlock(profile: Profile, password: str) -> None:
-    """A key whose set-up was cut short is newer than the working one, so it goes first."""
-    if await enrolment.recover(profile):
-        try:
-            await enrolment.recover(profile, password)
-        except BorosError:
-            if profile.keystore.identity() is None:
-                raise
-    await profile.keystore.unlock(password)
-
-
-class AlreadySetUp(Task):
-    tool = "setup_agent"
-
-    def __init__(self, reader: StopReader, owner: str, facts: Facts) -> None:
-        super().__init__(reader.venue.chain, owner, facts)
-        self._reader = reader
-
-    async def begin(self) -> Ending:
-        """A renewal that was cut short may have left stop orders to move."""
-        agent = self.facts.agent_address
-        assert self.owner and agent
-        moved, _ = await stop_sections.move(self, self._reader, self.owner, agent)
-        advice = "An approved agent is already in use. To replace it, pass force=true."
-        advice = f"{advice} {self.facts.message or ''}".strip()
-        return Ending("", facts=moved | Facts(message=advice, next_tool="agent_status"))

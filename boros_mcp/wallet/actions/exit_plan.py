@@ -58,7 +58,7 @@ def open_markets(held: Holdings) -> list[OpenMarket]:
             position,
             market,
             held.names[market.market_id].symbol,
-            held.token_symbols.get(market.token_id, f"token {market.token_id}"),
+            held.token_name(market.token_id),
         )
         for account, position in held.entered()
         if (position.size or position.orders)

@@ -18,7 +18,7 @@ class Remains:
         self.held, self._assets = held, directory.known.assets
 
     def amount(self, token_id: int, cash: int) -> str:
-        text, asset = about(cash, self._symbol(token_id)), self._assets.get(token_id)
+        text, asset = about(cash, self.held.token_name(token_id)), self._assets.get(token_id)
         return f"{text} ({usd_text(cash * asset.price // WAD)})" if asset and asset.price else text
 
     @property
@@ -32,7 +32,9 @@ class Remains:
     def funds(self) -> list[Row]:
         rows = [
             Row(
-                "Cross margin" if acc.is_cross else f"Isolated margin, {self._name(acc.market_id)}",
+                "Cross margin"
+                if acc.is_cross
+                else f"Isolated margin, {self.held.market_name(acc.market_id)}",
                 self.amount(acc.token_id, account.equity),
             )
             for acc, account in self.held.accounts.items()
@@ -49,7 +51,7 @@ class Remains:
 
     @property
     def facts(self) -> Facts:
-        held, symbol = self.held, self._symbol
+        held, symbol = self.held, self.held.token_name
         return Facts(
             remaining_vaults=tuple(
                 InVault(market_id=i, collateral=symbol(share.token_id), value=share.value)
@@ -73,10 +75,3 @@ class Remains:
 
     def stops(self, title: str, stops: Sequence[LiveStop]) -> Section:
         return Section(title, points=[in_words(stop, self.held.names) for stop in stops])
-
-    def _symbol(self, token_id: int) -> str:
-        return self.held.token_symbols.get(token_id, f"token {token_id}")
-
-    def _name(self, market_id: int) -> str:
-        names = self.held.names
-        return names[market_id].symbol if market_id in names else f"market {market_id}"

@@ -6,10 +6,12 @@ from boros_mcp.agent import enrolment, readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.wallet.actions.agent_approval import EACH_COMMAND, AlreadySetUp, ApproveAgent, Unlock
+from boros_mcp.wallet.actions import stop_sections
+from boros_mcp.wallet.actions.agent_approval import ApproveAgent
 from boros_mcp.wallet.actions.guard.setup import GuardSetup
+from boros_mcp.wallet.actions.unlocking import EACH_COMMAND, Unlock
 from boros_mcp.wallet.facts import Facts
-from boros_mcp.wallet.task import Task, WalletStep
+from boros_mcp.wallet.task import Ending, Task, WalletStep
 
 
 class SetupStep(WalletStep, frozen=True):
@@ -39,6 +41,23 @@ class SetupStep(WalletStep, frozen=True):
         if instead and not (current and (self.guarded or self.market_ids)):
             return instead
         return GuardSetup(profile, stops, self.days, self.market_ids, new_key=self.force)
+
+
+class AlreadySetUp(Task):
+    tool = "setup_agent"
+
+    def __init__(self, reader: StopReader, owner: str, facts: Facts) -> None:
+        super().__init__(reader.venue.chain, owner, facts)
+        self._reader = reader
+
+    async def begin(self) -> Ending:
+        """A renewal that was cut short may have left stop orders to move."""
+        agent = self.facts.agent_address
+        assert self.owner and agent
+        moved, _ = await stop_sections.move(self, self._reader, self.owner, agent)
+        advice = "An approved agent is already in use. To replace it, pass force=true."
+        advice = f"{advice} {self.facts.message or ''}".strip()
+        return Ending("", facts=moved | Facts(message=advice, next_tool="agent_status"))
 
 
 async def _instead_of_a_new_agent(profile: Profile, stops: StopReader) -> Task | None:

@@ -90,5 +90,5 @@ async def _has_safes_code(chain: Chain, address: str) -> bool:
         )
     except Revert:
         return False
-    _, (singleton,) = await chain.ask(("eth_getCode", ["0x" + word[2:].zfill(40)[-40:], "latest"]))
-    return safe.is_published(from_hex(proxy), from_hex(singleton))
+    singleton = await chain.code_at("0x" + word[2:].zfill(40)[-40:])
+    return safe.is_published(from_hex(proxy), singleton)

@@ -213,7 +213,7 @@ class GuardSetup(SearchingTask):
         assert guard
         offered = {line.market.market_id for line in view.form.lines}
         limits = [each.limit for market_id, each in guard.markets.items() if market_id in offered]
-        _, (wei,) = await self.chain.ask(("eth_getBalance", [guard.key, "latest"]))
+        wei = await self.chain.balance_of(guard.key)
         wanted = _Wanted(limits, guard.expiry, wei)
         loss = self._loss(view, wanted)
         if isinstance(self.guide, Onboarding):
@@ -247,7 +247,7 @@ class GuardSetup(SearchingTask):
     async def _remaining(self, address: str, key: str, wanted: _Wanted) -> list[Transaction]:
         """The calls that the Safe has yet to make. The last one has the proof."""
         home = await homes.existing(self.chain, address)
-        _, (wei,) = await self.chain.ask(("eth_getBalance", [key, "latest"]))
+        wei = await self.chain.balance_of(key)
         guard, found, steps = home.recipe.guard, home.guard, []
         if not found:
             steps.append(Transaction("Deploy the guard", home.recipe.deployment))
@@ -287,7 +287,7 @@ class GuardSetup(SearchingTask):
         stays = guard and guard.enabled and guard.key == self._old and not self._wants_new_key
         key, wei, expiry = None, 0, None
         if guard and stays:
-            _, (wei,) = await self.chain.ask(("eth_getBalance", [guard.key, "latest"]))
+            wei = await self.chain.balance_of(guard.key)
             is_due = guard.expiry - held.head.time <= _RENEWS_WITHIN
             key, expiry = guard.key, guard.expiry if self._market_ids and not is_due else None
         view = self._views[account] = _View(home, self._forms[home.address], held, key, wei, expiry)
