@@ -24,6 +24,7 @@ proxy       Counts round trips and units: `await connect(**proxy.env)` (support/
 The sandbox's servers share the test's event loop, so never block on a child that talks to them.
 """
 
+import os
 import sys
 
 import pytest
@@ -31,6 +32,16 @@ import pytest
 from tests.support import guard, openapi
 from tests.support.client import Holder, in_memory, over_stdio, run_cli
 from tests.support.proxy import counting_proxy
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that is opted into is left out, and not skipped: a skip means a missing program."""
+
+    def is_wanted(item):
+        return all(os.environ.get(mark.args[0]) for mark in item.iter_markers("opt_in"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_collection_finish():

@@ -8,7 +8,6 @@ from eth_hash.auto import keccak
 
 from boros_mcp.protocol.abi import GUARD, MARKET_HUB, ROUTER, Call, Entry
 from boros_mcp.protocol.ids import pack_account, to_hex
-from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.safe import Transaction, execution, senders_signature
 from boros_mcp.protocol.signing import agent_call_message, approve_agent_message
 from boros_mcp.protocol.units import WAD
@@ -181,14 +180,12 @@ def _typed(network, **structs):
     return sign
 
 
+@pytest.mark.opt_in("BOROS_TEST_DEPLOYMENT")  # Our own contracts have no OTC trades.
 async def test_the_key_cannot_sign_an_otc_trade_that_an_agent_could(scene):
     sandbox, network, safe = scene.sandbox, scene.sandbox.network, scene.safe.address
-    try:
-        await scene.node.transact(
-            ADMIN, network.router, calldata("setOTCTradeValidator(address)", VALIDATOR)
-        )
-    except Revert:
-        pytest.skip("These contracts have no OTC trades.")
+    await scene.node.transact(
+        ADMIN, network.router, calldata("setOTCTradeValidator(address)", VALIDATOR)
+    )
     await sandbox.other.deposit(WETH, 100)
     await sandbox.other.approve_agent(OTHER_AGENT, NEVER)
     accept = _typed(

@@ -73,7 +73,7 @@ async def first_failure(sandbox):
     return None
 
 
-@pytest.mark.skipif(not EVERY_MUTANT, reason="BOROS_TEST_MUTANTS is not set.")
+@pytest.mark.opt_in("BOROS_TEST_MUTANTS")
 async def test_the_whole_guard_fails_none(sandbox):
     assert await first_failure(sandbox) is None
 
