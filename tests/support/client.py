@@ -7,8 +7,10 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from jsonschema import Draft202012Validator
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
@@ -17,6 +19,11 @@ from boros_mcp.server.core import create_server
 from boros_mcp.settings import Settings
 
 COMMAND = (sys.executable, "-m", "boros_mcp")
+
+# Each new client checks a tool's output schema anew, which takes longer than most calls.
+_check_schema = Draft202012Validator.check_schema
+_check_once = cache(lambda text: _check_schema(json.loads(text)))
+Draft202012Validator.check_schema = staticmethod(lambda schema: _check_once(json.dumps(schema)))
 
 
 class ToolClient:

@@ -1,6 +1,7 @@
 """The sandbox as a test sees it: its controls, its fault switches and the truth on its chain."""
 
 import gzip
+import io
 import json
 import os
 import pickle
@@ -21,6 +22,7 @@ from boros_mcp.sandbox import listing, opening
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.api.app import Meter
 from boros_mcp.sandbox.api.gas import gas_ledger
+from boros_mcp.sandbox.api.index.records import Fill, Funding, Logged, PublicTrade
 from boros_mcp.sandbox.api.relay import RelayRecords, SignedCall
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
 from boros_mcp.sandbox.runtime import Sandbox
@@ -58,9 +60,31 @@ def open_chain():
     return copied_chain(*read_deployment(setting)) if setting else opening.new_chain()
 
 
+class _Copy:
+    """A deep copy that can be taken out again and again. It shares the rows that never change."""
+
+    def __init__(self, value):
+        self._shared, file = {}, io.BytesIO()
+        pickler = pickle.Pickler(file)
+        pickler.persistent_id = self._share
+        pickler.dump(value)
+        self._pickled = file.getvalue()
+
+    def _share(self, value):
+        if isinstance(value, Logged | PublicTrade | Funding | Fill):
+            self._shared[id(value)] = value
+            return id(value)
+        return None
+
+    def take(self):
+        unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
+        unpickler.persistent_load = self._shared.get
+        return unpickler.load()
+
+
 class Snapshot(NamedTuple):
     chain: str
-    context: bytes
+    context: _Copy
 
 
 def exact(raw: int) -> Decimal:
@@ -211,13 +235,13 @@ class Harness:
     async def snapshot(self) -> Snapshot:
         async with self.running.lock:
             chain, ctx = await self.ctx.rpc.call("evm_snapshot"), self.ctx
-            return Snapshot(chain, pickle.dumps((ctx.world, ctx._states, ctx._caches)))
+            return Snapshot(chain, _Copy((ctx.world, ctx._states, ctx._caches)))
 
     async def revert(self, snapshot: Snapshot) -> None:
         """Undoes the chain and the API's records. A snapshot serves once."""
         async with self.running.lock:
             assert await self.ctx.rpc.call("evm_revert", snapshot.chain)
-            self.ctx.world, self.ctx._states, self.ctx._caches = pickle.loads(snapshot.context)
+            self.ctx.world, self.ctx._states, self.ctx._caches = snapshot.context.take()
 
     async def reorg(self, snapshot: Snapshot) -> None:
         """Replaces the blocks since the snapshot by empty ones. The relay keeps its nonces."""

@@ -36,7 +36,7 @@ class Worker:
         harness.set_budget(AMPLE_BUDGET)
         harness.running.automatic = False
         await harness.revert(self._opening)
-        self._opening = await harness.snapshot()
+        self._opening = self._opening._replace(chain=await harness.ctx.rpc.call("evm_snapshot"))
         await Keeper(harness.ctx).settle(await harness.node.mine(_start_time()))
         harness.home = home
         if not newcomer:
