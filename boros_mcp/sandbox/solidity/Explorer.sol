@@ -158,15 +158,6 @@ contract Explorer {
         );
     }
 
-    function getMarketOrderBook(
-        uint24 marketId,
-        Side side,
-        int16 from,
-        int16 to
-    ) external view returns (int256[] memory) {
-        return _market(marketId).getTickSumSize(side, from, to);
-    }
-
     function _market(uint24 marketId) private view returns (Market) {
         return Market(MARKET_HUB.marketIdToAddress(marketId));
     }

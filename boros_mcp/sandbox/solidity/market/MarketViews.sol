@@ -45,18 +45,6 @@ abstract contract MarketViews is Trading {
         return positions[user].timesForced;
     }
 
-    function getDiscRates(bytes26 user) external view returns (uint64 taker, uint64 otc) {
-        return (personalTerms[user].takerDiscount, personalTerms[user].otcDiscount);
-    }
-
-    function calcLiqTradeNoSettle(
-        bytes26 debtor,
-        int256 size,
-        int256 health
-    ) external view returns (uint256) {
-        return pack(_liquidationTrade(debtor, size, health));
-    }
-
     function getOrder(uint64 id) public view returns (Order memory order) {
         (Side side, uint256 rank, uint256 place) = splitOrderId(id);
         Level storage level = books[side].levels[rank];
@@ -99,17 +87,6 @@ abstract contract MarketViews is Trading {
         assembly {
             mstore(ticks, count)
             mstore(sizes, count)
-        }
-    }
-
-    function getTickSumSize(
-        Side side,
-        int16 from,
-        int16 to
-    ) external view returns (int256[] memory sizes) {
-        sizes = new int256[](unsigned(int256(to) - from + 1));
-        for (uint256 i; i < sizes.length; i++) {
-            sizes[i] = books[side].levels[rankOfTick(side, int16(from + int256(i)))].total;
         }
     }
 
