@@ -25,6 +25,8 @@ def sizes(text):
         ",Symbol,Size,Entry Price,Notes\n0,ETH,1250.5,2400,core\n1,BTC,-0.25,99000,\n",
         "Symbol,Side,Size,Strategy,Exit Price\nETH,L,1250.5,basis,\nBTC,S,0.25,carry,\n",
         "Coin;Size;Value;Mark\nETH 20x;1.250,5;3.126.250;2.500\nBTC 5x;-0,25;25.000;100.000\n",
+        "```csv\ncoin,szi\nETH,1250.5\nBTC,-0.25\n```\n",
+        '```json\r\n[{"coin": "ETH", "szi": 1250.5}, {"coin": "BTC", "szi": -0.25}]\r\n```',
         "coin,szi\r\nETH,1250.5\r\nBTC,-0.25\r\n",
         'Contracts,Qty,Direction\nETHUSDT,"1,250.5 ETH",Buy\nBTCUSDT,0.25 BTC,Open Short\n',
         "\ufeffPositions\n\nSYMBOL;SIZE\nETH-PERP;1.250,5\n;\nBTC-PERP;(0,25)\nTotal;1250,25\n",

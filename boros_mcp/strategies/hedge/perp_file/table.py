@@ -19,6 +19,7 @@ LAYOUT = "The header needs a symbol and a size column, as in: venue,symbol,side,
 OR_LIST = "Or read the file yourself, and pass perps."
 _TITLE_ROWS = 30
 _MOST_COLUMNS = 300
+_FENCE = re.compile(r"^```\w*(?= *\r?$)", re.MULTILINE)  # Around what was pasted from a chat.
 _TOTAL = re.compile(r"((sub|grand )?totals?|sum)\b", re.IGNORECASE)
 
 
@@ -57,6 +58,7 @@ def read_text(path: str) -> str:
 
 def read_table(text: str) -> Table:
     text = unicodedata.normalize("NFKC", text.removeprefix("\ufeff"))
+    text = _FENCE.sub("", text)
     return _from_json(text) if re.match(r"\s*(\{|\[\s*[]{])", text) else _from_csv(text)
 
 
