@@ -1,0 +1,66 @@
+"""set_alert."""
+
+from pydantic import Field
+
+from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.text import clean
+from boros_mcp.protocol.units import DAY
+from boros_mcp.rules.alert import Alert, Figure, Level
+from boros_mcp.rules.service import Wish
+from boros_mcp.tools.framework.catalog import Effect
+from boros_mcp.tools.framework.definition import tool
+from boros_mcp.tools.framework.params import Amount, MarketId, Rate
+from boros_mcp.tools.results.rules import (
+    RuleAction,
+)
+from boros_mcp.tools.rules import Days, create
+from boros_mcp.tools.writes import Write
+from boros_mcp.wiring import App
+
+_NOTE_LENGTH = 200
+
+
+class SetAlert(Write):
+    market_id: MarketId | None = None
+    mark_above: Rate | None = Field(None, description="0.08 is 8%")
+    mark_below: Rate | None = None
+    funding_above: Rate | None = None
+    funding_below: Rate | None = None
+    other_market_id: MarketId | None = None
+    spread_above: Rate | None = Field(None, description="marketId's mark less otherMarketId's")
+    spread_below: Rate | None = None
+    health_below: Amount | None = None
+    room_above: Amount | None = Field(None, description="In the vault, in its collateral")
+    note: str | None = Field(None, max_length=_NOTE_LENGTH, description="Goes in the message")
+    days: Days = 90
+
+
+@tool("trading", Effect.TRADES, example={"marketId": 1, "markAbove": 0.12})
+async def set_alert(app: App, args: SetAlert) -> RuleAction:
+    """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level."""
+    given: dict[Figure, tuple[int | None, int | None]] = {
+        "mark": (args.mark_below, args.mark_above),
+        "funding": (args.funding_below, args.funding_above),
+        "spread": (args.spread_below, args.spread_above),
+        "health": (args.health_below, None),
+        "room": (None, args.room_above),
+    }
+    levels = []
+    for figure, (low, high) in given.items():
+        if low is not None and high is not None and low >= high:
+            problem = f"it is not above {figure}Below, so the alert would go off at once."
+            raise InvalidParams(f"{figure}Above", problem, hint="Swap the two.")
+        levels += [Level(figure, bool(up), x) for up, x in enumerate((low, high)) if x is not None]
+    figures = {level.figure for level in levels}
+    if not figures:
+        hint = "Give markAbove, markBelow, healthBelow or another level."
+        raise InvalidParams("markAbove", "an alert needs at least one level.", hint=hint)
+    if args.market_id is None and figures != {"health"}:
+        raise InvalidParams("marketId", "only a health alert needs none.", hint="Give it.")
+    other = args.other_market_id
+    if ("spread" in figures) != (other is not None) or (other and other == args.market_id):
+        problem = "a second market goes together with spreadAbove or spreadBelow."
+        raise InvalidParams("otherMarketId", problem, hint="Give both, or neither.")
+    alert = Alert(levels=tuple(levels), market_id=args.market_id, other_market_id=other)
+    note = clean(args.note, _NOTE_LENGTH) if args.note else None
+    return await create(app, args, Wish(alert, max(1, round(args.days * DAY)), note))
