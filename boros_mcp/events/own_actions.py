@@ -13,6 +13,7 @@ from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.reports import outcome_of, summary_of
 from boros_mcp.execution.stop_mover import MOVE_TOOL
+from boros_mcp.portfolio.rule import STOP
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
 from boros_mcp.protocol.units import about, rate_text
 
@@ -70,9 +71,9 @@ def _replace(log: EventLog, action: Action, events: Sequence[Event]) -> None:
     for old in gone:
         log.remove(old)
     for event in events:
-        if (known := log.get(event.owner, event.key)) and known.kind == event.kind == "fill":
+        if (known := log.get(event.owner, event.key)) and event.size and known.kind == event.kind:
             asker = {name: getattr(event, name) for name in ("by", "rule_id", "action_id")}
-            event = known.changed(asked_size=event.asked_size, text="", **asker)
+            event = known.changed(asked_size=event.asked_size, text=event.text, **asker)
         if wrong:
             event = event.correcting(max(wrong, key=lambda old: old.urgency))
             if known:
@@ -175,10 +176,12 @@ def _orders(base: Event, key: str, action: Action, legs: Sequence[Leg]) -> Itera
     if filled:
         after = action.after.position_after if action.after and len(action.legs) == 1 else None
         proof = action.calls[first.call].proof
+        is_stop = (action.request.by, action.request.tool) == ("rule", STOP)
         yield base.changed(
             key=key,
-            kind="fill",
-            urgency=Urgency.NOTICE,
+            kind="stop_fired" if is_stop else "fill",
+            urgency=Urgency.URGENT if is_stop else Urgency.NOTICE,
+            text="The runner fired a stop order." * is_stop,
             size=filled,
             asked_size=asked if asked > abs(filled) else None,
             rate=sum((p.average_apr or 0) * p.filled_size for p in parts) // abs(filled),

@@ -150,6 +150,11 @@ class Rule(Record, frozen=True):
     def signs(self) -> bool:
         return self.kind != "alert"
 
+    @property
+    def error(self) -> Problem | None:
+        """Why its latest step failed, while it is still failing."""
+        return self.last.error if self.last and self.failures else None
+
     def filled(self, market_id: int, side: Side | None = None) -> Trade:
         """With its average `rate`. Without a side, longs and shorts net out."""
         own = [f for f in self.fills if f.market_id == market_id and side in (None, f.side)]

@@ -23,14 +23,13 @@ from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import BorosError, Problem
 from boros_mcp.rules import fills
 from boros_mcp.rules.caps import capped
-from boros_mcp.rules.kind import Decision
+from boros_mcp.rules.kind import ANY_REFUSAL, Decision, may_pass
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.rules.view import View
 from boros_mcp.venue.lanes import Claim, claiming, current_claim, way_out
 
 # An opening order's preview can wait for the owner's link, and then for its outcome.
 _DRAFT_SECONDS = 6 * PREVIEW_SECONDS
-_FAULTS_THAT_PASS = ("AGENT_LOCKED", "EXECUTION_REVERTED", "NOT_EXECUTED")
 _LONGEST_PAUSE_SECONDS = 300
 LONGEST_WAY_OUT_PAUSE_SECONDS = 30
 _FAILURES_BEFORE_TELLING = 6
@@ -71,10 +70,14 @@ class Actor:
             )
         )
 
+    def warn(self, owner: str, now: int, code: str, since: float, told: Message) -> None:
+        """Of the runner itself, once for the spell that began at `since`."""
+        event = Event(key=f"{code}:{since}", owner=owner, at=now, kind="warning", code=code)
+        words = {"text": told.text, "next_step": told.next_step}
+        self._events.add(event.changed(urgency=Urgency.URGENT, **words))
+
     def pause(self, rule: Rule, now: int, problem: Problem) -> Rule | None:
-        # The details can name a preview, and the owner's approval of that would bypass the rule.
-        hint = _BEYOND_LIMITS if "previewId" in problem.details else problem.hint
-        problem = Problem(problem.code, problem.message, hint)
+        problem = Problem(problem.code, problem.message, problem.hint)
         told = Message(
             text=f"{named(rule)} is paused. {problem.message}",
             urgency="urgent",
@@ -201,8 +204,10 @@ class Actor:
         assert error
         rule = rule.changed(last=attempt, failures=rule.failures + 1)
         is_tolerated = error.code in pending.tolerates
-        if rule.status == "active" and not (is_tolerated or _may_pass(error, rule.failures)):
-            return self.pause(rule, now, error)
+        if not (is_tolerated or may_pass(error, rule.failures)):
+            is_tolerated = pending.tolerates == ANY_REFUSAL
+            if rule.status == "active" and not is_tolerated:
+                return self.pause(rule, now, error)
         longest = LONGEST_WAY_OUT_PAUSE_SECONDS if pending.way_out else _LONGEST_PAUSE_SECONDS
         asked = error.details.get("retryAfterSeconds")
         pause = max(2 ** min(rule.failures, 9) - 2, asked if isinstance(asked, int) else 0)
@@ -220,7 +225,9 @@ def named(rule: Rule) -> str:
 def problem_of(rule: Rule, fault: Exception) -> Problem:
     """A fault of the program stops one rule, and not the runner."""
     if isinstance(fault, BorosError):
-        return fault.problem
+        # The owner's approval of a refused step's preview would bypass the rule.
+        is_offered = "previewId" in fault.details
+        return Problem(fault.code, fault.message, _BEYOND_LIMITS) if is_offered else fault.problem
     # An exception's own text can hold anything, a secret included. Its frames cannot.
     name, frames = type(fault).__name__, "".join(traceback.format_tb(fault.__traceback__))
     logger.error("%s failed with %s\n%s", named(rule), name, frames)
@@ -252,10 +259,3 @@ def _is_decided(action: Action) -> bool:
     """A call that failed has not used its nonce, and so can land until a later one has."""
     lacks = any(call.status != "succeeded" for call in action.asked_calls)
     return not (action.is_in_doubt or (action.can_still_land and lacks))
-
-
-def _may_pass(error: Problem, failures: int) -> bool:
-    # Another action is in doubt, one read has failed, or the relay gave no cause.
-    if error.code in ("REDUCE_ONLY", "RELAY_REFUSED"):
-        return "actionId" in error.details or failures < 3
-    return error.retryable or error.code in _FAULTS_THAT_PASS

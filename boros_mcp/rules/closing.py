@@ -7,25 +7,10 @@ from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.units import Rate, Size
 from boros_mcp.risk.close_cost import allowed_distance
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
-from boros_mcp.rules.kind import RACES, Do
+from boros_mcp.rules.kind import ANY_REFUSAL, Do
 from boros_mcp.rules.view import View
 
 _MOST_DOUBLINGS = 4
-# A pause would leave the position with no protection, so each of these is tried again.
-OBSTACLES = (
-    *RACES,
-    "NO_POSITION",
-    "CLOSE_TOO_LARGE",
-    "LIMIT_EXCEEDED",
-    "GUARD_REFUSED",
-    "INSUFFICIENT_GAS",
-    "PRICE_IMPACT_TOO_HIGH",
-    "RATE_OUT_OF_BOUND",
-    "SELF_TRADE",
-    "MARKET_PAUSED",
-    "MARKET_HALTED",
-    "AGENT_EXPIRED",
-)
 
 
 def closable(view: View, acc: MarketAcc, market_id: int, side: Side) -> Size:
@@ -45,13 +30,13 @@ def closing(
 ) -> Do:
     """It never rests, so it cannot open the other side later. Each miss widens its bound."""
     mark, orders = view.market(market_id).mark, view.picture.position(acc, market_id).orders
-    cause = rule.last.error.code if rule.failures and rule.last and rule.last.error else None
+    cause = rule.error.code if rule.error else None
     # Those on its side would open a position behind it, and Boros lets it trade with no other.
     resting = sum(order.size for order in orders if order.side is side)
     crowds = size + resting > closable(view, acc, market_id, side)
     if ids := tuple(o.id for o in orders if (crowds if o.side is side else cause == "SELF_TRADE")):
         cancel = Cancel(market_id, ids, cross=acc.is_cross)
-        return Do([cancel], "make room", way_out=True, tolerates=OBSTACLES)
+        return Do([cancel], "make room", way_out=True, tolerates=ANY_REFUSAL)
     is_over_budget = cause == "LIMIT_EXCEEDED"  # What is near the mark can be taken for free.
     # The chain itself keeps a fill-or-kill of the whole position from reversing it.
     is_first = not (rule.failures or rule.filled(market_id, side).size)
@@ -66,4 +51,4 @@ def closing(
         closing=True,
         at_market=True,
     )
-    return Do([order], "close", way_out=True, tolerates=OBSTACLES)
+    return Do([order], "close", way_out=True, tolerates=ANY_REFUSAL)

@@ -89,6 +89,14 @@ async def with_view(rule: Rule, view: View, chain: Chain) -> Rule:
     return rule if tuple(kept) == rule.orders else rule.changed(orders=tuple(kept))
 
 
+def still_resting(rule: Rule, view: View) -> Rule:
+    """For pulling its orders while the fills of those that have ended cannot be read."""
+    ended = {key for key, (status, _) in view.orders.items() if status is not OrderStatus.OPEN}
+    return rule.changed(
+        orders=tuple(o for o in rule.orders if (o.market_id, o.order_id) not in ended)
+    )
+
+
 async def _partial_fills(chain: Chain, orders: list[OwnOrder], last: int) -> Counter[OwnOrder]:
     fills = Counter[OwnOrder]()
     if not orders:
@@ -137,7 +145,8 @@ def _latest(stops: Iterable[OwnStop]) -> tuple[OwnStop, ...]:
 
 
 def _with_stops_seen(rule: Rule, view: View) -> Rule:
-    known, own = view.picture.stops, {stop.order_id for stop in rule.stops}
+    known = view.picture.stops
+    owned = {stop.order_id for each in (rule, *view.rules) for stop in each.stops}
 
     def seen(stop: OwnStop) -> OwnStop:
         if stop.order_id in view.fired:
@@ -148,7 +157,7 @@ def _with_stops_seen(rule: Rule, view: View) -> Rule:
         if state not in ("void", "gone"):
             return stop
         # A renewal has the new agent sign the same stop again, under another id.
-        heirs = (e for e in known if e.order_id not in own and e.state != "void")
+        heirs = (e for e in known if e.order_id not in owned and e.state != "void")
         if heir := next((each for each in heirs if _is_alike(stop, each)), None):
             return stop.changed(order_id=heir.order_id, size=heir.size, state="live")
         return stop.changed(state=state)

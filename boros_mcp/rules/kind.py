@@ -19,6 +19,9 @@ S = TypeVar("S", bound=BaseModel)
 Why = Literal["paused", "finished", "cancelled", "expired", "stopping", "blind"]
 # What a market that moved between the view and the order can cause.
 RACES = ("NO_FILL", "ORDER_NOT_FOUND", "SLIPPAGE_EXCEEDED", "WOULD_CROSS")
+# For a step whose pause would outlast its cause, and so leave a position unprotected.
+ANY_REFUSAL = ("*",)
+_FAULTS_THAT_PASS = ("AGENT_LOCKED", "EXECUTION_REVERTED", "NOT_EXECUTED")
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,13 @@ class Kind(BaseModel, ABC, Generic[S], frozen=True, defer_build=True):
     def withdraw(self, state: S, rule: Rule, view: View, why: Why) -> Decision[S]:
         """Asked in place of `decide` until it has nothing to do. Stops stay, as they protect."""
         return Decision(cancelling(rule.orders, way_out=True))
+
+
+def may_pass(error: Problem, failures: int) -> bool:
+    # Another action is in doubt, one read has failed, or the relay gave no cause.
+    if error.code in ("REDUCE_ONLY", "RELAY_REFUSED"):
+        return "actionId" in error.details or failures < 3
+    return error.retryable or error.code in _FAULTS_THAT_PASS
 
 
 def cancelling(orders: Iterable[OwnOrder], *, way_out: bool = False) -> Do | None:

@@ -12,11 +12,9 @@ from boros_mcp.protocol.state import AccountState, Position
 from boros_mcp.protocol.units import about, health_text
 from boros_mcp.risk.markets import is_within
 from boros_mcp.rules import rescue
-from boros_mcp.rules.closing import OBSTACLES
-from boros_mcp.rules.kind import Decision, Do, Kind
+from boros_mcp.rules.kind import ANY_REFUSAL, Decision, Do, Kind
 from boros_mcp.rules.view import View, Wants
 
-_REFUSALS = (*OBSTACLES, "INSUFFICIENT_MARGIN", "INSUFFICIENT_BALANCE", "MIN_ORDER_VALUE")
 _BY_HAND = "Deposit more, or use close_position or emergency_exit."
 
 
@@ -25,6 +23,11 @@ class Watch(Record, frozen=True):
     rescuing: tuple[str, ...] = ()  # Accounts that fell below the level, until they are back.
     stuck: tuple[str, ...] = ()  # Those of which the owner knows that it can do nothing.
     rescues: int = 0
+
+    def with_rescue(self, key: str) -> "Watch":
+        if key in self.rescuing:
+            return self
+        return self.changed(rescuing=(*self.rescuing, key), rescues=self.rescues + 1)
 
 
 class Protection(Kind[Watch], frozen=True):
@@ -80,24 +83,26 @@ class Protection(Kind[Watch], frozen=True):
         for key in set(state.rescuing) - low.keys():
             if account := accounts.get(key):
                 tell.append(Message(text=f"{_health(account, view)} again.", note=rule.note))
-        stuck = [key for key in state.stuck if key in low]
-        rescuing = [key for key in state.rescuing if key in low]
-        for key, account in sorted(low.items(), key=lambda each: each[1].health or 0):
-            do, is_new = self._step(account, rule, view), key not in rescuing
-            if is_new:
-                rescuing.append(key)
-                state = state.changed(rescues=state.rescues + 1)
-            if do:
-                text = f"{_health(account, view)}, so its protection is bringing it back."
-                tell += [Message(text=text, urgency="urgent", note=rule.note)] * is_new
-                state = state.changed(rescuing=tuple(rescuing), stuck=tuple(stuck))
-                return Decision(do, state, tell)
-            if key not in stuck and (account.health or 0) < self.health_below:
-                stuck.append(key)
+        state = state.changed(
+            rescuing=tuple(key for key in state.rescuing if key in low),
+            stuck=tuple(key for key in state.stuck if key in low),
+        )
+        turns = []
+        for key, account in low.items():
+            ways, health = self._ways(account, rule, view), account.health or 0
+            turns += [(turn, health, key, do) for turn, do in enumerate(ways)]
+            if not ways and key not in state.stuck and health < self.health_below:
+                state = state.with_rescue(key).changed(stuck=(*state.stuck, key))
                 text = f"{_health(account, view)}, and its protection can do no more for now. "
                 text += rescue.obstacle(account, rule, view)
                 tell.append(Message(text=text, urgency="urgent", next_step=_BY_HAND))
-        state = state.changed(rescuing=tuple(rescuing), stuck=tuple(stuck))
+        if turns and not (tell and rule.failures):  # A step that fails would hold the news back.
+            # After two failures it tries the next way, so one that is blocked holds up no other.
+            *_, key, do = sorted(turns, key=lambda each: each[:3])[rule.failures // 2 % len(turns)]
+            text = f"{_health(low[key], view)}, so its protection is bringing it back."
+            if key not in state.rescuing:
+                tell.append(Message(text=text, urgency="urgent", note=rule.note))
+            return Decision(do, state.with_rescue(key), tell)
         if all(rescue.is_spent(token_id, rule, view) for token_id in rule.tokens):
             spent = "It has cut and moved all that it may, and protects nothing more."
             return Decision(state=state, tell=tell, finished=spent)
@@ -111,8 +116,8 @@ class Protection(Kind[Watch], frozen=True):
             if account.health is not None and self.covers(account):
                 yield account
 
-    def _step(self, account: AccountState, rule: Rule, view: View) -> Do | None:
-        """After a failure it tries the next way, so that one which is blocked holds up no other."""
+    def _ways(self, account: AccountState, rule: Rule, view: View) -> list[Do]:
+        """The cheapest first."""
         tradable = [p for p in account.positions.values() if _is_open(p.market_id, view)]
         cuttable = [p for p in tradable if p.size and self.market_id in (None, p.market_id)]
         aim = self.target + self.target // 200  # The next tick of the mark then needs no order.
@@ -123,11 +128,7 @@ class Protection(Kind[Watch], frozen=True):
             ("add", rescue.transfer(account, aim, rule, view)),
             *(("cut", steps) for steps in (together, *alone)),
         ]
-        if not (ways := [way for way in ways if way[1]]):
-            return None
-        # A race is worth a second try before a dearer way.
-        label, steps = ways[rule.failures // 2 % len(ways)]
-        return Do(steps, label, way_out=True, tolerates=_REFUSALS)
+        return [Do(steps, label, True, ANY_REFUSAL) for label, steps in ways if steps]
 
 
 def markets_in_use(view: View, market_id: int | None = None) -> tuple[int, ...]:

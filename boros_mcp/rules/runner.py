@@ -18,12 +18,12 @@ from boros_mcp.rules.kind import Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.rules.view import View, Viewer, Wants
 from boros_mcp.store.lock import TradingLock
-from boros_mcp.venue.chain import TooManyBlocks
 from boros_mcp.venue.lanes import Lane, in_lane
 
 BLIND_AFTER_SECONDS = 20.0
 _MOST_PASSES = 1000
 _OUTCOME_SECONDS = 10
+_CALM_SECONDS = 600  # A rule that has wanted no step for so long is no longer failing.
 
 
 class _Parsed(NamedTuple):
@@ -41,6 +41,7 @@ class Runner:
         self._lock = TradingLock(profile.settings.profile_dir / "rules.lock")
         self._parsed: dict[str, _Parsed] = {}
         self._unseen_since: Moment | None = None
+        self._uncounted_since: dict[str, Moment] = {}  # Of rules whose fills cannot be read.
         self._moved_at = 0.0
         self.view: View | None = None
         """The latest."""
@@ -74,7 +75,12 @@ class Runner:
                 if current.pending:
                     waiting.append(current)
                     continue
-                decision = self._decide(current, view, why, is_new)
+                if since := self._uncounted_since.get(rule.id):
+                    decision = self._pull_uncounted(current, view, why, since)
+                else:
+                    decision = self._decide(current, view, why, is_new)
+                if not decision:
+                    continue
                 if not (do := decision.do):
                     has_more |= await self._note(current, decision, view)
                 elif self._may_act(current, do, view):
@@ -100,6 +106,9 @@ class Runner:
     def _open(self, owner: str, only: Collection[str] | None) -> list[Rule]:
         rules = self._log.open(owner)
         self._parsed = {r.id: found for r in rules if (found := self._parse(r))}
+        self._uncounted_since = {
+            i: x for i, x in self._uncounted_since.items() if i in self._parsed
+        }
         return [rule for rule in rules if only is None or rule.id in only]
 
     def _parse(self, rule: Rule) -> _Parsed | None:
@@ -121,7 +130,7 @@ class Runner:
             view = self.view = await self._viewer.read(owner, wanted, rules, traded)
         except BorosError as error:
             if not old:
-                self._note_trouble(error.message, rules, int(time.time()))
+                self._note_trouble(owner, error.message, rules, int(time.time()))
                 raise
             view, trouble = old, error.message
         if not old or old.now != view.now:
@@ -131,20 +140,20 @@ class Runner:
         if not trouble:
             self._unseen_since = None
             return view, True
-        self._note_trouble(trouble, rules, view.now)
+        self._note_trouble(owner, trouble, rules, view.now)
         return view, view is not old
 
-    def _note_trouble(self, trouble: str, rules: list[Rule], now: int) -> None:
+    def _note_trouble(self, owner: str, trouble: str, rules: list[Rule], now: int) -> None:
         """The owner is told once for each spell, also of one that began before this process."""
         self._unseen_since = self._unseen_since or Moment.now()
-        if self._is_blind and (live := next((r for r in rules if r.status == "active"), None)):
+        if self._is_blind and (rules or self._profile.settings.notify):
             told = Message(
-                text=f"The rules cannot see the market. {trouble} Until they can, they add no "
-                "risk, and try to pull their resting orders. Stop orders at Boros still work.",
-                urgency="urgent",
+                text=f"The runner cannot see the market. {trouble} Until it can, fills and low "
+                "health go unreported, and rules add no risk and try to pull their resting "
+                "orders. Stop orders at Boros still work.",
                 next_step="Check this computer's clock and ARBITRUM_RPC with `boros-mcp doctor`.",
             )
-            self._actor.tell(live, now, told, f"rules:blind:{self._unseen_since.wall}")
+            self._actor.warn(owner, now, "runner_blind", self._unseen_since.wall, told)
 
     def _may_act(self, rule: Rule, do: Do, view: View) -> bool:
         due = rule.not_before
@@ -167,12 +176,19 @@ class Runner:
         tell = []
         try:
             new = await fills.with_view(new, view, self._profile.venue.chain)
-        except TooManyBlocks as unread:
-            if rule.status == "active":
-                self._actor.pause(rule, view.now, unread.problem)
-            return rule if rule.status != "active" else None
-        except BorosError:
-            return None
+            self._uncounted_since.pop(rule.id, None)
+        except BorosError as error:
+            since = self._uncounted_since.setdefault(rule.id, Moment.now())
+            if since.age >= BLIND_AFTER_SECONDS:
+                told = Message(
+                    text=f"{named(rule)} cannot read what a cancelled order had filled. "
+                    f"{error.message} Until it can, it only pulls its orders and protects no fill.",
+                    urgency="urgent",
+                    next_step="See get_positions. Set ARBITRUM_RPC to a node that serves logs.",
+                )
+                self._actor.tell(rule, view.now, told, f"{rule.id}:uncounted:{since.wall}")
+            if new.status != "revoked":
+                return rule
         if new.status == "revoked":
             left = " Their resting orders stay, unless the emergency exit cancelled them."
             told = Message(text=f"The revocation has ended all rules.{left}", urgency="urgent")
@@ -220,6 +236,16 @@ class Runner:
             problem = problem_of(rule, fault)
         return Decision(cancelling(rule.orders, way_out=True)) if why else Decision(pause=problem)
 
+    def _pull_uncounted(
+        self, rule: Rule, view: View, why: Why | None, since: Moment
+    ) -> Decision[Any] | None:
+        """It is as good as blind. None while the fault may be a passing one."""
+        has_lasted = since.age >= BLIND_AFTER_SECONDS
+        if not (has_lasted or why or rule.status != "active"):
+            return None
+        do = self._decide(fills.still_resting(rule, view), view, why or "blind", is_new=False).do
+        return Decision(do) if do or has_lasted else None
+
     async def _note(self, rule: Rule, decision: Decision[Any], view: View) -> bool:
         """For a decision without a step. Gives whether the rule has changed."""
         known = self._parsed.get(rule.id)
@@ -230,6 +256,8 @@ class Runner:
             return bool(ends or decision.pause or is_new_state)
         if not rule.is_live:
             self._actor.save(rule.changed(is_closed=True), view.now)
+        elif rule.failures and rule.last and view.now > rule.last.at + _CALM_SECONDS:
+            self._actor.save(rule.changed(failures=0, not_before=0), view.now)
         return False
 
 

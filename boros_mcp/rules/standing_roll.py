@@ -21,7 +21,7 @@ from boros_mcp.protocol.units import (
     span_text,
     time_text,
 )
-from boros_mcp.rules.kind import RACES, Decision, Do, Kind, Why
+from boros_mcp.rules.kind import ANY_REFUSAL, RACES, Decision, Do, Kind, Why, may_pass
 from boros_mcp.rules.roll_leg import Leg
 from boros_mcp.rules.roll_slices import Slice, best_slice, in_mode, next_market
 from boros_mcp.rules.view import View, Wants
@@ -34,15 +34,8 @@ Stage = Literal["early", "late", "lapsed"]
 _SHORTEST_TERM = 14 * DAY
 _SECONDS_BETWEEN_SLICES = 600
 _RACES_BEFORE_TELLING = 3
-# A pause would outlast the cause of any of these, and so let the cover lapse.
-_REFUSALS = (
-    *RACES,
-    *("LIMIT_EXCEEDED", "GUARD_REFUSED", "REDUCE_ONLY", "AGENT_EXPIRED", "INVALID_PARAMS"),
-    *("INSUFFICIENT_MARGIN", "INSUFFICIENT_BALANCE", "INSUFFICIENT_GAS", "TOO_MANY_MARKETS"),
-    *("MARKET_FULL", "MARKET_HALTED", "MARKET_MATURED", "MARKET_PAUSED", "RATE_OUT_OF_BOUND"),
-    *("CLOSE_TOO_LARGE", "CLOSE_BESIDE_STOP", "SELF_TRADE", "NO_POSITION", "NOTHING_TO_DO"),
-    *("API_KEY_MISSING", "API_KEY_REJECTED", "API_MISMATCH", "STOP_NOT_LIVE", "ORPHAN_LEFT"),
-)
+# After these, trying again could not help, or could roll what has been rolled.
+_FOR_THE_OWNER = ("OUTCOME_UNKNOWN", "PARTIAL", "RULE_CAP_REACHED")
 _UNREAD = Problem(
     "API_UNAVAILABLE", "The later markets could not be read.", "Run `boros-mcp doctor`."
 )
@@ -121,6 +114,8 @@ class StandingRoll(Kind[Rolling], frozen=True):
 
     def decide(self, state: Rolling, rule: Rule, view: View) -> Decision[Rolling]:
         leg = state.leg or self.first
+        if (error := rule.error) and error.code in _FOR_THE_OWNER:
+            return Decision(pause=error)
         if state.owed:
             return self._place_stop(state, rule, view)
         if leg.maturity >= self.until:
@@ -143,7 +138,7 @@ class StandingRoll(Kind[Rolling], frozen=True):
         is_race = error and error.code in RACES and rule.failures < _RACES_BEFORE_TELLING
         if error and not is_race and (refused := self._held_up(state, error, view)).tell:
             return refused
-        do = Do(found.steps, label, tolerates=_REFUSALS)
+        do = Do(found.steps, label, tolerates=ANY_REFUSAL)
         after = self._after(state, found.roll, left, view)
         return Decision(do, after, [self._rolled(found.roll, left, after, view)])
 
@@ -210,12 +205,12 @@ class StandingRoll(Kind[Rolling], frozen=True):
         if view.position(stop.market_id, stop.cross).size * self.side.sign <= 0:
             return Decision(state=done)
         if error := _error(rule, label):
-            if error.code in _REFUSALS and not error.retryable:
+            if not may_pass(error, rule.failures):
                 return Decision(state=done, tell=[_bare(stop, error.message, view)])
             if label not in state.told:
                 told = _bare(stop, f"{error.message} The rule keeps trying.", view)
                 return Decision(state=state.changed(told=(*state.told, label)), tell=[told])
-        do = Do([stop], label, way_out=True, tolerates=_REFUSALS)
+        do = Do([stop], label, way_out=True, tolerates=ANY_REFUSAL)
         text = f"The stop order is in place again. {stop.in_words}."
         return Decision(do, done, [Message(text=text, market_id=stop.market_id)])
 

@@ -30,7 +30,7 @@ from boros_mcp.strategies.markets import Market
 from boros_mcp.venue.api.budget import weekly_share
 from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.cache import Cache
-from boros_mcp.venue.chain import succeeded
+from boros_mcp.venue.chain import Head, succeeded
 from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.rpc import RpcUnavailable
@@ -110,9 +110,8 @@ class View:
     fired: Collection[str] = ()
     expiries: Mapping[str, int] = field(default_factory=dict)
     agent: str | None = None
-    # Only where a rule wants budgets, which it shares with the other rules of the pass.
-    budgets: Budgets = _UNREAD
-    rules: Sequence[Rule] = ()
+    rules: Sequence[Rule] = ()  # All those of the pass.
+    budgets: Budgets = _UNREAD  # Only where a rule wants them.
 
     @property
     def now(self) -> int:
@@ -120,7 +119,7 @@ class View:
 
     @property
     def block(self) -> int:
-        return self.picture.head.called_at or self.picture.head.number
+        return _block(self.picture.head)
 
     @property
     def markets(self) -> Mapping[int, MarketState]:
@@ -191,12 +190,18 @@ class Viewer:
             if read.held and amms.keys() == self._amm_reads(wants.amms).keys():
                 answers = dict(zip(asked, read.results, strict=True))
                 self._simulator.remember(dict(_of("fact", answers)))
-                held = replace(read.held, head=read.head)
+                held = read.held
+                # A large account is read apart, and must show each fill that the orders show.
+                if _block(held.head) < _block(read.head):
+                    held = await self._holdings.read(owner, market_ids=markets)
+                if _block(held.head) < _block(read.head):
+                    continue
+                held = replace(held, head=read.head)
                 picture = self._known.picture(owner, _deep(held, answers), may_land)
                 picture = replace(picture.with_guard(guard), to_roll=sizes_to_roll(rules))
-                view = replace(_view(owner, picture, answers), successors=successors)
+                view = replace(_view(owner, picture, answers), successors=successors, rules=rules)
                 if wants.budgets:
-                    view = replace(view, budgets=self._budgets(view.now), rules=rules)
+                    view = replace(view, budgets=self._budgets(view.now))
                 view = self._with_agents(view, listed, agent)
                 return self._with_held(view, known or (), rules) if guard else view
         raise RpcUnavailable("the whole account could not be read")
@@ -267,6 +272,10 @@ class Viewer:
                 acc = MarketAcc.of(owner, self._holdings.markets[i].token_id, where)
                 groups["fact", acc] = [self._contracts.explorer("getUserInfo", acc)]
         return groups
+
+
+def _block(head: Head) -> int:
+    return head.called_at or head.number
 
 
 def _of(kind: str, answers: _Answers) -> list[tuple[Hashable, list[Any] | Revert]]:

@@ -80,8 +80,10 @@ async def protect_account(app: App, args: ProtectAccount) -> RuleAction:
         warn(
             f"Health is {health_text(min(healths))} already, so the rule acts as soon as it starts."
         )
-    wish = Wish(terms, max(1, round(args.days * DAY)), outlives_markets=not args.market_id)
-    return await create(app, args, wish)
+    seconds = max(1, round(args.days * DAY))
+    if args.market_id:
+        seconds = min(seconds, view.market(args.market_id).maturity - view.now)
+    return await create(app, args, Wish(terms, seconds, outlives_markets=True))
 
 
 def _movable(view: View, token_ids: set[int]) -> list[int]:

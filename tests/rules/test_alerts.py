@@ -4,6 +4,7 @@ import pytest
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketStatus
+from tests.support.receiver import receiving
 
 LONG = {"marketId": 1, "side": "long", "size": "20", "orderType": "market", "mode": "execute"}
 
@@ -101,3 +102,15 @@ async def test_each_runner_that_starts_blind_says_so(
                 await started.run()
 
     assert sum("cannot see the market" in event.text for event in runner.events()) == 2
+
+
+async def test_an_owner_with_messages_and_no_rule_hears_of_a_blind_runner(
+    connect, by_hand, sandbox, monkeypatch
+):
+    monkeypatch.setattr("boros_mcp.rules.runner.BLIND_AFTER_SECONDS", 0)
+    async with receiving() as receiver:
+        runner = await by_hand(await connect(BOROS_NOTIFY=receiver.url))
+        sandbox.rpc.stale(3600)
+        await runner.run()
+
+    assert [event.code for event in runner.events("warning")] == ["runner_blind"]

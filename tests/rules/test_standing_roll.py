@@ -5,8 +5,10 @@ import pytest
 from boros_mcp.protocol.guard import GuardStatus
 from boros_mcp.protocol.units import DAY, HOUR, time_text
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
+from tests.events.scenes import logged
 from tests.support.guarded import guarded
 from tests.support.stops import place_stop
+from tests.support.trading import market, tighten
 
 STOP = {"marketId": 4, "type": "stop_loss", "stopApr": 0.04}
 
@@ -172,6 +174,50 @@ async def test_a_guard_that_lacks_the_next_market_holds_it_up(connect, by_hand, 
     await sandbox.safe.execute(sandbox.guard.set_limits([listed[4].limit, listed[1].limit]))
     await run_at(runner, sandbox, 59)
     assert (await sandbox.position(4), await sandbox.position(1)) == (0, 2)
+
+
+@pytest.mark.newcomer
+@pytest.mark.parametrize("hours_left", [60, -12])
+async def test_a_guarded_accounts_stop_follows_and_fires(hours_left, connect, by_hand, sandbox):
+    sandbox = await guarded(sandbox)
+    runner = await by_hand(client := await connect())
+    await client.call("place_order", market("2", market_id=4))
+    await client.call("place_stop_order", STOP | {"stopApr": 0.065})
+    await start(client, sandbox)
+    await runner.run()
+
+    await run_at(runner, sandbox, hours_left)
+
+    assert (await sandbox.position(1), await stops(client)) == (2, [(1, 0.065)])
+    await sandbox.move_rate(1, "0.064")
+    await runner.run()
+    assert await sandbox.position(1) == 0
+    (fired,) = await logged(client, "stop_fired")
+    assert (fired["urgency"], fired["size"], fired["by"]) == ("urgent", "2", "rule")
+
+
+async def test_a_relay_that_refuses_for_a_while_does_not_pause_it(client, runner, sandbox):
+    await sandbox.owner.order(4, "long", 10)
+    await start(client, sandbox)
+    sandbox.relay.refuse("placeSingleOrder")
+    await run_at(runner, sandbox, 60)
+    await runner.through(hours=0.1, step_hours=0.02)
+    assert [urgency for urgency, _ in told(runner)] == ["notice"]
+
+    sandbox.clear_faults()
+    await run_at(runner, sandbox, 59)
+    assert await sandbox.position(1) == 10
+
+
+async def test_no_refusal_offers_its_step_for_approval(client, runner, sandbox):
+    await sandbox.owner.order(4, "long", 10)
+    await start(client, sandbox)
+    await tighten(client, order_notional="100")
+    await run_at(runner, sandbox, 60)
+
+    rules = await client.call("get_rules")
+    assert rules["items"][0]["lastError"]["code"] == "LIMIT_EXCEEDED"
+    assert "previewId" not in f"{rules} {runner.events('rule')[-1].next_step}"
 
 
 async def test_a_stop_that_cannot_follow_at_once_is_reported(client, runner, sandbox):

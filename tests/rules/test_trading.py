@@ -141,6 +141,30 @@ async def test_resting_orders_are_pulled(how, client, runner, connect, sandbox, 
         assert runner.rule(rule_id).status == how
 
 
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_a_rule_whose_fills_cannot_be_read_pulls_its_orders_and_tells(
+    is_cancelled, client, runner, sandbox, monkeypatch
+):
+    rule_id = await runner.add(Buyer(times=2, bid=BID))
+    await runner.run()
+    first, _ = await sandbox.open_orders(1)
+    await client.call("cancel_orders", {"marketId": 1, "orderIds": [str(first.id)]})
+    sandbox.rpc.fail("eth_getLogs")
+
+    if is_cancelled:
+        await client.call("cancel_rules", {"ruleIds": [rule_id]})
+        assert await sandbox.open_orders(1) == []
+    monkeypatch.setattr(runner_module, "BLIND_AFTER_SECONDS", 0)
+    await runner.through(hours=0.1, step_hours=0.05)
+
+    assert await sandbox.open_orders(1) == []
+    assert sum("cannot read what" in event.text for event in runner.events()) == 1
+    assert runner.rule(rule_id).actions == 3
+    sandbox.clear_faults()
+    await runner.run()
+    assert runner.rule(rule_id).status == ("cancelled" if is_cancelled else "finished")
+
+
 async def test_a_rule_starts_with_its_order_and_not_before(client, runner, sandbox):
     order = Order(1, Side.LONG, WAD, TimeInForce.FOK, at_market=True)
     wish = Wish(Buyer(times=0, most=WAD, stop=to_raw("0.06")), DAY)
