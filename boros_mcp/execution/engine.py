@@ -41,6 +41,7 @@ from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.plans import StopStep
 from boros_mcp.execution.stops.route import StopRoute
 from boros_mcp.notices import overheard, warn
+from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.journal import JournalUnavailable
 from boros_mcp.venue.relay import Relay
@@ -159,6 +160,10 @@ class Engine(Generic[P, W, S]):
             return await self._outcome(_Ran(earlier, True, "previewId"))
         if preview is None or preview.request.owner != self._profile.keystore.owner():
             raise _not_found()
+        owner, rule_id = preview.request.owner, preview.request.rule
+        if rule_id and not RuleLog(self._profile.journal).get(owner, rule_id):
+            message = "The rule that goes with this order has been ended. Nothing was signed."
+            raise _no_preview("PREVIEW_NOT_FOUND", message)
         steps = self._routes[preview.request.route].steps_of(preview.request)
         return await self._run(preview.request, steps, preview, approval)
 

@@ -37,6 +37,7 @@ class Cover(Record, frozen=True):
     ending: str | None = None  # Why the rest of the entry and the stop orders are being cancelled.
     outcome: str = "Its entry has ended without a fill."
     removed: tuple[OrderType, ...] = ()
+    bare: Size = Size(0)  # What the owner knows to have no stop-loss, since it places no more.
 
 
 class Bracket(Kind[Cover], frozen=True):
@@ -100,13 +101,21 @@ class Bracket(Kind[Cover], frozen=True):
 
     def withdraw(self, state: Cover, rule: Rule, view: View, why: Why) -> Decision[Cover]:
         """The entry is the owner's order, and is meant to outlast the chat that placed it."""
-        stays = why in ("stopping", "blind")
-        return Decision() if stays else super().withdraw(state, rule, view, why)
+        if why in ("stopping", "blind"):
+            return Decision()
+        pulling = super().withdraw(state, rule, view, why)
+        # The cancel comes first, since it fixes what has filled, unless it is failing.
+        if pulling.do and not rule.failures:
+            return pulling
+        seen_through = self._see_through(state, rule, view) if why == "paused" else None
+        return self._note_bare(state, rule, view, why) or seen_through or pulling
 
     def decide(self, state: Cover, rule: Rule, view: View) -> Decision[Cover]:
-        held = closable(view, self.acc(view), self.market_id, self.side.opposite)
-        own = Size(max(0, rule.filled(self.market_id).size * self.side.sign - state.settled))
-        stops = [stop for stop in rule.stops if stop.order_id not in state.past]
+        return self._see_through(state, rule, view) or self._arm(state, rule, view)
+
+    def _see_through(self, state: Cover, rule: Rule, view: View) -> Decision[Cover] | None:
+        """All but the placing of stop orders. It only takes risk away, so a pause leaves it on."""
+        (own, held), stops = self._sizes(state, rule, view), _current(state, rule)
         if state.floor is not None:
             return self._close(state, rule, view, own, Size(held - state.floor))
         if state.ending:
@@ -115,12 +124,30 @@ class Bracket(Kind[Cover], frozen=True):
             return Decision(state=ended)
         if not own:
             return Decision(finished=None if rule.orders else state.outcome)
-        cover = min(own, held)
-        return (
-            self._watch_loss(state, view, stops, Size(held - cover))
-            or self._note_removed(state, stops)
-            or self._arm(state, rule, view, stops, cover)
+        floor = Size(max(0, held - own))
+        return self._watch_loss(state, view, stops, floor) or self._note_removed(state, stops)
+
+    def _sizes(self, state: Cover, rule: Rule, view: View) -> tuple[Size, Size]:
+        """What of its fills it has to protect, and the whole position on that side."""
+        own = Size(max(0, rule.filled(self.market_id).size * self.side.sign - state.settled))
+        return own, closable(view, self.acc(view), self.market_id, self.side.opposite)
+
+    def _note_bare(self, state: Cover, rule: Rule, view: View, why: Why) -> Decision[Cover] | None:
+        stops = (
+            s for s in _current(state, rule) if s.kind is LOSS and s.state in ("live", "fired")
         )
+        bare = min(self._sizes(state, rule, view)) - max((s.size or 0 for s in stops), default=0)
+        has_matured = view.now >= view.market(self.market_id).maturity
+        if bare <= state.bare or has_matured or LOSS not in self._triggers(state):
+            return None
+        told = Message(
+            text=f"The bracket is {why}, and {amount_text(bare)} YU of the {self.side.word} in "
+            f"{view.symbol(self.market_id)} have NO stop-loss order.",
+            urgency="urgent",
+            next_step="Use place_stop_order, or close the position.",
+            market_id=self.market_id,
+        )
+        return Decision(state=state.changed(bare=bare), tell=[told])
 
     def _triggers(self, state: Cover) -> dict[OrderType, Rate]:
         loss = self.stop_loss if state.trailed is None else state.trailed
@@ -204,10 +231,10 @@ class Bracket(Kind[Cover], frozen=True):
                 return Decision(state=state.changed(removed=(*state.removed, kind)), tell=[told])
         return None
 
-    def _arm(
-        self, state: Cover, rule: Rule, view: View, stops: list[OwnStop], cover: Size
-    ) -> Decision[Cover]:
-        moving = {stop.kind for stop in stops if stop.state == "void"}  # By a renewal.
+    def _arm(self, state: Cover, rule: Rule, view: View) -> Decision[Cover]:
+        own, held = self._sizes(state, rule, view)
+        cover = min(own, held)
+        moving = {s.kind for s in _current(state, rule) if s.state == "void"}  # By a renewal.
         is_due = self.is_guarded or view.now >= state.changed_at + PACE_SECONDS
         for kind, trigger in self._triggers(state).items():
             if kind in moving:
@@ -217,7 +244,10 @@ class Bracket(Kind[Cover], frozen=True):
                 return Decision(self._cancel(live[:-1], rule, is_urgent=False))
             covered = live[0].size or 0 if live else 0
             if self._is_met(kind, trigger, view):
-                return Decision(None if live else self._take_profit(view, trigger, cover))
+                why = f"It closed the position at its take-profit, {percent_text(trigger)}."
+                after = state.changed(ending=why, settled=state.settled + own - cover)
+                taking = Decision(self._take_profit(view, trigger, cover), after)
+                return Decision() if live else taking
             is_bare = (cover - covered) * _LEAST_SHARE > covered
             better = self._trailed(trigger, view) if kind is LOSS else None
             if not (is_bare or (is_due and (cover > covered or better is not None))):
@@ -231,7 +261,7 @@ class Bracket(Kind[Cover], frozen=True):
                 side=self.side.opposite,
             )
             way_out = is_bare and kind is LOSS and rule.failures < _URGENT_TRIES
-            after = state if better is None else state.changed(trailed=better)
+            after = state.changed(bare=0, trailed=state.trailed if better is None else better)
             # The take-profit follows a stop-loss that has grown, so the pace starts behind it.
             if kind is PROFIT or cover <= covered or PROFIT not in self._triggers(state):
                 after = after.changed(changed_at=view.now)
@@ -271,6 +301,10 @@ class Bracket(Kind[Cover], frozen=True):
         request = CancelRequest(order_ids=ids, market_id=self.market_id)
         way_out = is_urgent and rule.failures < _URGENT_TRIES
         return Do([request], "cancel stops", way_out) if ids else None
+
+
+def _current(state: Cover, rule: Rule) -> list[OwnStop]:
+    return [stop for stop in rule.stops if stop.order_id not in state.past]
 
 
 def _live(rule: Rule) -> list[OwnStop]:

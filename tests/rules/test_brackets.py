@@ -239,3 +239,74 @@ async def test_a_lagging_mark_neither_takes_profit_nor_drags_the_stop_up(client,
 
     await runner.through(hours=0.2, step_hours=0.1)
     assert at_boros(sandbox) == [("stop_loss", 0.075, 2), ("take_profit", 0.079, 2)]
+
+
+async def test_a_profit_that_the_runner_takes_ends_the_rest(client, runner, sandbox):
+    await client.call("place_order", market("3"))
+    order = limit("4", "0.077", stopLossApr=0.07, takeProfitApr=0.079)
+    rule_id = (await client.call("place_order", order))["rule"]["ruleId"]
+    await sandbox.maker.cancel_all(1)
+    await sandbox.taker.order(1, "short", "2")
+    await sandbox.maker.order(1, "long", "9", "0.08")
+
+    await runner.run()
+
+    assert (await sandbox.position(1), await sandbox.open_orders(1)) == (3, [])
+    assert (at_boros(sandbox), runner.rule(rule_id).status) == ([], "finished")
+    assert "take-profit" in runner.events("rule")[-1].text
+
+
+@pytest.mark.parametrize("how", ["paused", "cancelled"])
+async def test_a_fill_that_is_left_without_a_stop_is_urgent_news(how, client, runner, sandbox):
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    await sandbox.taker.order(1, "short", "1")
+    if how == "cancelled":
+        await client.call("cancel_rules", {"ruleIds": [rule_id]})
+    else:
+        sandbox.api.fail("/v1/stop-orders/prepare", 400, {"message": "no"})
+    await runner.through(hours=0.1, step_hours=0.05)
+
+    (told,) = [event for event in runner.events() if "1 YU" in event.text and "NO" in event.text]
+    assert (told.urgency.word, runner.rule(rule_id).status) == ("urgent", how)
+    assert await sandbox.open_orders(1) == []
+
+    await sandbox.move_rate(1, "0.069")
+    await runner.run()
+    assert await sandbox.position(1) == (0 if how == "paused" else 1)
+
+
+async def test_a_preview_whose_rule_was_cancelled_places_no_bare_entry(client, sandbox):
+    preview = await preview_id(client, "place_order", market("2", **BOTH))
+    await client.call("cancel_rules", {"cancelAll": True})
+
+    assert (await client.fail("confirm_action", preview))["code"] == "PREVIEW_NOT_FOUND"
+    assert await sandbox.position(1) == 0
+
+
+async def test_it_does_not_take_another_brackets_stop_for_its_own(client, runner, sandbox):
+    first = await client.call("place_order", market("2", **BOTH))
+    await client.call("place_order", market("2", stopLossApr=0.07))
+    await client.call("cancel_stop_orders", {"orderIds": first["rule"]["stopOrderIds"][:1]})
+    await runner.run()
+    await sandbox.move_rate(1, "0.091")
+    await runner.run()
+
+    assert (await sandbox.position(1), at_boros(sandbox)) == (2, [("stop_loss", 0.07, 2)])
+
+
+async def test_an_account_that_is_read_apart_is_never_older_than_the_fills(
+    client, runner, sandbox, monkeypatch
+):
+    await top_bid(client, sandbox, **BOTH)
+    holdings = runner.app.venue.holdings
+    older, read_along = [await holdings.read(sandbox.root, market_ids=[1])], holdings.read_along
+    await sandbox.taker.order(1, "short", "1")
+
+    async def apart(*arguments):
+        joined = await read_along(*arguments)
+        return joined._replace(held=older.pop()) if older else joined
+
+    monkeypatch.setattr(holdings, "read_along", apart)
+    await runner.run()
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 1), ("take_profit", 0.09, 1)]
