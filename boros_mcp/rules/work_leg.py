@@ -9,7 +9,7 @@ from boros_mcp.portfolio.rule import Record, Rule
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
-from boros_mcp.protocol.units import Rate, Size
+from boros_mcp.protocol.units import DAY, Rate, Size
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
 from boros_mcp.rules.view import View
 
@@ -30,6 +30,17 @@ class WorkLeg(Record, frozen=True):
         own = {order.order_id for order in rule.resting(self.market_id)}
         others = sum(o.size for o in position.orders if o.side is self.side and o.id not in own)
         return Size(max(0, -self.side.sign * position.size - others))
+
+    def guard_lets_rest(self, rule: Rule, view: View, price: int, size: int, to_take: int) -> bool:
+        """An order that rests counts as opening, and its cancel gives no allowance back."""
+        guard = view.picture.guard
+        if not (guard and (standing := guard.status.markets.get(self.market_id))):
+            return True
+        tick = standing.limit.worst_tick(self.side, closes=False)
+        edge = self.side.sign * tick_to_rate(tick, view.market(self.market_id).tick_step)
+        kept = to_take - standing.limit.daily_size * (rule.ends_at - view.now) // DAY
+        # Twice its size, as the view's allowance can be one order old.
+        return price <= edge and standing.allowance >= 2 * size + max(0, kept)
 
     def furthest(self, view: View) -> int:
         """However wide the owner's bound, a thin book is not swept."""

@@ -5,16 +5,19 @@ rule's own rest, because one that is being cancelled can still fill. So whatever
 or not anything is watching, no leg gets more than a slice ahead.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.portfolio.rule import Message, OwnOrder, Record, Rule, Totals
 from boros_mcp.protocol.errors import Problem
-from boros_mcp.protocol.ids import TimeInForce
+from boros_mcp.protocol.ids import MarketAcc, TimeInForce
+from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.units import POINT, WAD, Rate, Size, about, ceil_div, percent_text
 from boros_mcp.rules.kind import RACES, Decision, Do, Kind, Why, cancelling
+from boros_mcp.rules.protection import health_to_keep
 from boros_mcp.rules.view import View, Wants
 from boros_mcp.rules.work_leg import WorkLeg
 from boros_mcp.strategies.steps import RATE_ROOM
@@ -37,7 +40,7 @@ _UNKNOWN = Problem(
 class Pace(Record, frozen=True):
     placed_at: int = 0
     is_catching_up: bool = False  # Its last order was for a leg that was behind.
-    told: str = ""  # Which imbalance the owner has heard of.
+    told: str = ""  # What the owner has heard of.
 
 
 class Offer(NamedTuple):
@@ -117,6 +120,8 @@ class WorkOrder(Kind[Pace], frozen=True):
             kept = self.closing and all(order.size < self.least for order in rule.orders)
             pulling = Decision[Pace](None if kept else cancelling(rule.orders))
             return pulling if rule.orders else self._finish(state, rule)
+        if view.rules and not self.closing and self._fights_protection(rule, view):
+            return Decision(cancelling(rule.orders)) if rule.orders else self._give_way(state, rule)
         turns, done = (view.now - rule.starts_at) // self._turn(rule), self._done(rule)
         overdue = min(self.size, (turns + 1 - SPARE_TURNS) * self.slice) - done
         if is_due and overdue >= self.least and (takes := self._takes(rule, view, overdue)):
@@ -126,13 +131,14 @@ class WorkOrder(Kind[Pace], frozen=True):
         return self._rest(offers, "rest", rule, Pace(placed_at=view.now), is_due)
 
     def withdraw(self, state: Pace, rule: Rule, view: View, why: Why) -> Decision[Pace]:
-        told = f"{why}:{self._gap(rule)}"
-        is_news = self._gap(rule) >= self.least and state.told != told
+        told, news = f"{why}:{self._gap(rule)}", [*self._reversed(rule, view)]
+        if self._gap(rule) >= self.least:
+            cause = "is not being run" if why in ("stopping", "blind") else f"is {why}"
+            news.append(self._uneven(rule, cause))
         # The cancel comes first, since it fixes the figure, unless it is failing.
-        if not is_news or (rule.orders and not rule.failures):
+        if not news or state.told == told or (rule.orders and not rule.failures):
             return super().withdraw(state, rule, view, why)
-        cause = "is not being run" if why in ("stopping", "blind") else f"is {why}"
-        return Decision(state=state.changed(told=told), tell=[self._uneven(rule, cause)])
+        return Decision(state=state.changed(told=told), tell=news)
 
     def _catch_up(
         self, state: Pace, rule: Rule, view: View, leg: WorkLeg, gap: int, is_due: bool
@@ -147,11 +153,10 @@ class WorkOrder(Kind[Pace], frozen=True):
                 take = Offer(leg, size, min(price + RATE_ROOM, most, leg.furthest(view)), most)
                 placed = Decision(self._do([take], TimeInForce.FOK, _CATCH_UP), after)
                 return Decision(cancelling(rule.orders)) if rule.orders else placed
-        if is_due and not (rule.orders or state.told):
+        if is_due and not (rule.orders or state.told == "waiting"):
             told = self._uneven(rule, "cannot take the other leg within its bound, and waits")
             return Decision(state=state.changed(told="waiting"), tell=[told])
-        offers = [Offer(leg, gap, leg.resting(rule, view, most), most)]
-        return self._rest(offers * self._may_rest(leg, view), _CATCH_UP, rule, after, is_due)
+        return self._rest(self._offer(leg, rule, view, gap, most), _CATCH_UP, rule, after, is_due)
 
     def _takes(self, rule: Rule, view: View, wanted: int) -> list[Offer]:
         """All legs in one transaction, at limits that together keep the bound."""
@@ -173,10 +178,16 @@ class WorkOrder(Kind[Pace], frozen=True):
             return
         for leg in self.legs:
             hedges = [other.taking(view, size) for other in self.legs if other != leg]
-            if None not in hedges and self._may_rest(leg, view):
+            if None not in hedges:
                 most = self._sign * self.limit - sum(price or 0 for price in hedges)
-                own = self._evening(leg, rule, view, size)
-                yield Offer(leg, own, leg.resting(rule, view, most), most)
+                yield from self._offer(leg, rule, view, self._evening(leg, rule, view, size), most)
+
+    def _offer(self, leg: WorkLeg, rule: Rule, view: View, size: int, most: int) -> list[Offer]:
+        price = leg.resting(rule, view, most)
+        to_take = 0 if self.closing else self._left(leg, rule, view)
+        if rule.resting(leg.market_id) or leg.guard_lets_rest(rule, view, price, size, to_take):
+            return [Offer(leg, size, price, most)] * self._may_rest(leg, view)
+        return []
 
     def _rest(
         self, offers: Sequence[Offer], label: str, rule: Rule, after: Pace, is_due: bool
@@ -235,6 +246,41 @@ class WorkOrder(Kind[Pace], frozen=True):
     def _may_reverse(self, order: OwnOrder, rule: Rule, view: View) -> bool:
         leg = next(leg for leg in self.legs if leg.market_id == order.market_id)
         return order.size > leg.closable(rule, view) or not self._may_rest(leg, view)
+
+    def _fights_protection(self, rule: Rule, view: View) -> bool:
+        """Whether a slice would take an account below the health that a protection restores."""
+        added = Counter[MarketAcc]()
+        for leg in self.legs:
+            size = min(self.slice, self._left(leg, rule, view)) - leg.closable(rule, view)
+            margin = maintenance_margin(view.market(leg.market_id), Size(max(0, size)))
+            added[view.acc(leg.market_id, leg.cross)] += margin
+        return any(
+            (health := health_to_keep(acc, view)) > 0
+            and account.equity * WAD < health * (account.maintenance_margin + added[acc])
+            for acc, account in view.picture.held.accounts.items()
+            if added[acc]
+        )
+
+    def _give_way(self, state: Pace, rule: Rule) -> Decision[Pace]:
+        told = Message(
+            text=f"Rule {rule.id} (work order) adds nothing while a slice would take health below "
+            f"the target of the account's protection. {self.progress(state, rule)}",
+            next_step="Add collateral, or end one of the two rules with cancel_rules.",
+        )
+        return Decision(state=state.changed(told="health"), tell=[told] * (state.told != "health"))
+
+    def _reversed(self, rule: Rule, view: View) -> Iterator[Message]:
+        for leg in self.legs if self.closing else ():
+            opened = view.position(leg.market_id, leg.cross).size * leg.side.sign
+            if opened > 0 and leg.filled(rule):
+                yield Message(
+                    text=f"Rule {rule.id} (work order) was to close, and market {leg.market_id} "
+                    f"now holds a {leg.side.word} of {about(opened, 'YU')}. A slice that rested "
+                    "may have filled after the position was closed elsewhere.",
+                    urgency="urgent",
+                    next_step="If you do not want that position, use close_position.",
+                    market_id=leg.market_id,
+                )
 
     def _finish(self, state: Pace, rule: Rule) -> Decision[Pace]:
         left, rest = self.size - self._done(rule), ""

@@ -95,7 +95,7 @@ def _legs(view: View, ids: list[int], side: Side | None) -> tuple[WorkLeg, ...]:
             hint = "See get_markets for the live ones."
             raise BorosError("MARKET_MATURED", f"Market {id_} has matured.", hint=hint)
         alone = view.position(id_, cross=False).size and not view.position(id_).size
-        cross = not (market.isolated_only or alone)
+        cross = view.acc(id_).is_cross and not alone
         held = view.position(id_, cross).size
         own = legs[0].side.opposite if legs else Side.of(-held) if side is None else side
         if side is None and held * own.sign >= 0:

@@ -112,6 +112,63 @@ async def test_a_spread_opened_later_is_cut_on_both_legs(client, runner, sandbox
     assert await health(sandbox) == pytest.approx(50, rel=0.02)
 
 
+async def test_no_refusal_pauses_it_and_each_spell_of_them_is_told_once(client, runner, sandbox):
+    await sandbox.owner.order(1, "long", 40)
+    start = await health(sandbox)
+    rule_id = await protect(client, healthBelow=round(start * 1.5))
+    sandbox.relay.refuse("placeSingleOrder")
+
+    for spell in (1, 2):
+        await runner.through(hours=0.15, step_hours=0.01)
+        assert len(told(runner, "keeps failing")) == spell
+        assert runner.rule(rule_id).status == "active"
+        await sandbox.owner.order(1, "short", 20)
+        await runner.through(hours=0.5, step_hours=0.25)
+        await sandbox.owner.order(1, "long", 20)
+
+    sandbox.clear_faults()
+    await runner.run()
+    assert await health(sandbox) > start * 1.5
+
+
+async def test_an_account_that_cannot_be_helped_holds_up_no_other(client, runner, sandbox):
+    await sandbox.owner.deposit(USDT, 200, 6)
+    await sandbox.owner.order(6, "short", 12_000)
+    await sandbox.owner.order(6, "short", 100, "0.17")
+    await sandbox.owner.order(1, "long", 40)
+    await sandbox.maker.cancel_all(6)
+    start = await health(sandbox)
+    await protect(client, healthBelow=round(start * 1.5))
+    sandbox.relay.refuse("bulkCancels")
+
+    await runner.through(hours=0.05, step_hours=0.01)
+
+    assert len(await sandbox.open_orders(6)) == 1
+    assert await health(sandbox) > start * 1.5
+
+
+async def test_it_outlasts_the_accounts_other_markets(client, runner, sandbox):
+    for market_id in (1, 4):
+        await sandbox.owner.order(market_id, "long", 1)
+    rule_id = await protect(client, healthBelow=1.3, marketId=1)
+    assert runner.rule(rule_id).ends_at == sandbox.world.markets[1].maturity
+
+
+async def test_a_worked_order_does_not_buy_what_it_would_sell(client, runner, sandbox):
+    await sandbox.owner.order(1, "long", 40)
+    start = await health(sandbox)
+    rule_id = await protect(
+        client, healthBelow=round(start * 0.72), targetHealth=round(start * 0.85)
+    )
+    work = {"marketId": 1, "side": "long", "size": 20, "slice": 4, "hours": 7, "limitApr": 0.085}
+    await client.call("work_order", work | {"mode": "execute"})
+
+    await runner.through(hours=6, step_hours=1)
+
+    assert (await sandbox.position(1), runner.rule(rule_id).actions) == (44, 0)
+    assert len(told(runner, "adds nothing")) == 1
+
+
 @pytest.mark.newcomer
 async def test_a_guarded_account_is_cut_as_its_key_moves_no_cash(connect, by_hand, sandbox):
     sandbox = await guarded(sandbox)

@@ -20,7 +20,7 @@ LEAST = WAD // 100
 class Exchange:
     """It stands in for the view too."""
 
-    picture = SimpleNamespace(stops_to_show=())
+    picture, rules = SimpleNamespace(stops_to_show=(), guard=None), ()
 
     def __init__(self, seed):
         self.random = pick = random.Random(seed)

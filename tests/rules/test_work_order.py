@@ -1,10 +1,14 @@
 """work_order when things go wrong. Its whole job is in people/test_arbitrageur.py."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
+from boros_mcp.protocol.guard_risk import propose
 from boros_mcp.protocol.units import WAD, to_raw
+from boros_mcp.sandbox.default_world import USDT
+from tests.support.guarded import guarded
 from tests.support.trading import market, tighten
 
 SPREAD = {"marketId": 3, "otherMarketId": 1, "side": "short", "size": "8", "slice": "2"}
@@ -101,6 +105,61 @@ async def test_a_close_never_opens_the_other_side(client, runner, sandbox):
     assert await sandbox.position(1) == 0
     assert "closed elsewhere" in runner.events("rule")[-1].text
     assert runner.rule(rule_id).status == "finished"
+
+
+async def test_a_closing_slice_that_has_opened_the_other_side_is_urgent_news(
+    client, runner, sandbox
+):
+    await client.call("place_order", market("2"))
+    await start(client, runner, {"marketId": 1, "close": True, "limitApr": 0.075})
+    await sandbox.owner.order(1, "short", "2")
+    await sandbox.taker.order(1, "long", "30")
+    opened = -await sandbox.position(1)
+    assert opened > 0
+
+    await runner.run()
+
+    (told,) = [event for event in runner.events("rule") if event.urgency.word == "urgent"]
+    assert f"short of {opened.normalize():f} YU" in told.text
+
+
+async def test_it_works_where_only_an_amm_trades(client, runner, sandbox):
+    await sandbox.maker.cancel_all(3)
+    order = {"marketId": 3, "size": "2", "slice": "1", "hours": 4}
+    for terms, held in [({"side": "long", "limitApr": 0.12}, 2), ({"close": True}, 0)]:
+        rule_id = await start(client, runner, order | {"limitApr": 0.1} | terms)
+        await runner.through(hours=3, step_hours=1)
+        assert (await sandbox.position(3), runner.rule(rule_id).status) == (held, "finished")
+
+
+@pytest.mark.parametrize("market_id", [5, 6])
+async def test_it_works_an_isolated_position(market_id, client, runner, sandbox):
+    await sandbox.owner.deposit(USDT, 500, market_id)
+    unit = 1000 if market_id == 6 else 2000
+    await client.call("place_order", market(str(unit), "long", market_id, marginMode="isolated"))
+    order = {"marketId": market_id, "slice": unit, "hours": 4}
+    adding = {"side": "long", "size": unit, "limitApr": 0.15}
+    for terms, held in [(adding, 2 * unit), ({"close": True, "limitApr": 0.06}, 0)]:
+        await start(client, runner, order | terms)
+        await runner.through(hours=3, step_hours=1)
+        assert (await sandbox.account(USDT, market_id)).position(market_id).size == held * WAD
+
+
+@pytest.mark.newcomer
+@pytest.mark.parametrize("cross", [True, False])
+async def test_it_keeps_to_a_guards_margin_mode_and_allowance(
+    cross, connect, by_hand, sandbox, monkeypatch
+):
+    monkeypatch.setattr("boros_mcp.rules.view._GUARD_SECONDS", 0)
+    limit = replace(propose(await sandbox.market(1), WAD), cross=cross, daily_size=4 * WAD)
+    sandbox = await guarded(sandbox, [limit])
+    runner = await by_hand(client := await connect())
+    order = {"marketId": 1, "slice": "1", "hours": 6}
+    opening = {"side": "long", "size": "4", "limitApr": 0.085}
+    for terms, held in [(opening, 4), ({"close": True, "limitApr": 0.075}, 0)]:
+        rule_id = await start(client, runner, order | terms)
+        await runner.through(hours=5, step_hours=1)
+        assert (await sandbox.position(1), runner.rule(rule_id).status) == (held, "finished")
 
 
 async def test_terms_that_cannot_work_are_refused_or_warned_of(client, sandbox):
