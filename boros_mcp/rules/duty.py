@@ -7,11 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from boros_mcp.agent.lease import Abilities, Lease
+from boros_mcp.agent.lease import BEAT_SECONDS, Abilities, Lease
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.follow_up import logged
 from boros_mcp.portfolio.picture import Picture
+from boros_mcp.portfolio.rule import Message
 from boros_mcp.portfolio.rule_log import RuleLog
+from boros_mcp.protocol.errors import BorosError
 from boros_mcp.rules.acting import Actor
 from boros_mcp.rules.runner import Runner
 from boros_mcp.venue.api.budget import WINDOW_SECONDS
@@ -26,6 +28,10 @@ _LEAVING_SECONDS = 30.0
 # However busy the stream is, passes keep to this pace once a burst is spent.
 _PASSES_A_SECOND = 2
 _BURST = 10
+_HELD_UP = Message(
+    text="No rule can act, because another boros-mcp process has stalled in the middle of a pass.",
+    next_step="If one is suspended, as by Ctrl-Z, resume it or end it.",
+)
 
 
 class Duty:
@@ -43,7 +49,9 @@ class Duty:
         self._woken = asyncio.Event()
         self._stream = Stream(profile.venue.http, profile.settings.api_url, self.wake)
         self._task: asyncio.Task[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
         self._keeping_up: asyncio.Task[None] | None = None
+        self._free_at = time.time()  # When the rules' lock last was.
         self._stays = self._signs = False
         self._key_tried_at = -_KEY_RETRY_SECONDS
         self._passed_at = time.monotonic()
@@ -53,6 +61,7 @@ class Duty:
         """`stays` is for a process that does not end with a chat."""
         self._stays = stays
         self._task = asyncio.create_task(self._loop(), context=contextvars.Context())
+        self._beating = asyncio.create_task(self._beat())
 
     def wake(self) -> None:
         self._woken.set()
@@ -74,8 +83,16 @@ class Duty:
             if owner and any(rule.orders or rule.pending for rule in self._log.open(owner)):
                 async with asyncio.timeout(_LEAVING_SECONDS):
                     await self._runner.run(stopping=True)
+        if self._beating:
+            self._beating.cancel()
         self.lease.release()
         await self._stream.close()
+
+    async def _beat(self) -> None:
+        """Apart from the passes, since one can wait long for the relay."""
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            self.lease.beat()
 
     async def _loop(self) -> None:
         """Waits are by the monotonic clock and rules by the chain's, so no clock jump upsets it."""
@@ -105,14 +122,24 @@ class Duty:
         if not (self.lease.is_held and (is_due or is_wanted)):
             return False
         seen = self._runner.view
-        with claiming(Claim.PROTECTING):
-            has_more = await self._runner.make_pass()
+        has_more = await self._pass(owner)
         if is_wanted:
             self._stream.follow(owner, self._runner.watched)
         # Beside the rules and never ahead of them, since it may have to ask Boros's API.
         view, is_free = self._runner.view, not self._keeping_up or self._keeping_up.done()
         if view and view is not seen and is_free and not has_more:
             self._keeping_up = asyncio.create_task(self._log_events(view.picture))
+        return has_more
+
+    async def _pass(self, owner: str) -> bool:
+        try:
+            with claiming(Claim.PROTECTING):
+                has_more = await self._runner.make_pass()
+        except BorosError as error:
+            if error.code == "BUSY":
+                self._actor.warn(owner, int(time.time()), "runner_stalled", self._free_at, _HELD_UP)
+            raise
+        self._free_at = time.time()
         return has_more
 
     async def _log_events(self, picture: Picture) -> None:

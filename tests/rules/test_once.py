@@ -74,6 +74,35 @@ async def test_another_process_takes_over_after_each_kill(connect, by_hand, chil
     assert sum("has finished" in event.text for event in runner.events("rule")) == 1
 
 
+@pytest.mark.parametrize("is_in_a_pass", [False, True])
+async def test_a_suspended_runner_is_passed_over(is_in_a_pass, connect, by_hand, children, sandbox):
+    runner = await by_hand(await connect())
+    rule_id = await runner.add(Buyer(mark_above=to_raw("0.083")))
+    lease = runner.app.rules.duty.lease
+    lease.release()
+    waits = KINDS | {"rules.duty:BEAT_SECONDS": 0.1, "agent.lease:_SILENT_SECONDS": 2}
+    first, lock = await children.start(waits), runner.app.rules.runner._lock
+
+    async def is_willing():
+        return lease.willing()
+
+    await until(is_willing)
+    await lock.take()  # It stands for the first server's, if that is in a pass.
+    first.signal(signal.SIGSTOP)
+    await first.paused()
+    if not is_in_a_pass:
+        lock.release()
+    await sandbox.move_rate(1, "0.085")
+    await children.start(waits | {"store.lock:WAIT_SECONDS": 0.3})
+
+    async def has_gone_on():
+        is_told = "runner_stalled" in [event.code for event in runner.events("warning")]
+        return is_told if is_in_a_pass else runner.rule(rule_id).status == "finished"
+
+    await until(has_gone_on)
+    assert await sandbox.position(1) == (0 if is_in_a_pass else 1)
+
+
 async def test_a_rule_says_truthfully_what_will_run_it(connect, cli, sandbox):
     alert = {"marketId": 1, "markAbove": 0.083}
     alone = (await cli("set-alert", "--market-id", "1", "--mark-below", "0.01", "--json")).json
