@@ -33,7 +33,7 @@ _EXPECTED_CODES = {
     *("NO_POSITION", "CLOSE_TOO_LARGE", "ORDER_NOT_FOUND", "PREVIEW_EXPIRED", "WOULD_CROSS"),
     *("PREVIEW_NOT_FOUND", "INSUFFICIENT_GAS", "API_UNAVAILABLE", "RELAY_REFUSED"),
     *("INSUFFICIENT_MARGIN", Revert("MarketSelfSwap").code, Revert("MMInsufficientIM").code),
-    Revert("MarketOrderFOKNotFilled").code,
+    *(Revert("MarketOrderFOKNotFilled").code, "ORPHAN_LEFT"),
 }
 
 
