@@ -21,7 +21,7 @@ Why = Literal["paused", "finished", "cancelled", "expired", "stopping", "blind"]
 RACES = ("NO_FILL", "ORDER_NOT_FOUND", "SLIPPAGE_EXCEEDED", "WOULD_CROSS")
 # For a step whose pause would outlast its cause, and so leave a position unprotected.
 ANY_REFUSAL = ("*",)
-_FAULTS_THAT_PASS = ("AGENT_LOCKED", "EXECUTION_REVERTED", "NOT_EXECUTED")
+_FAULTS_THAT_PASS = ("AGENT_LOCKED", "API_KEY_REJECTED", "EXECUTION_REVERTED", "NOT_EXECUTED")
 
 
 @dataclass(frozen=True)

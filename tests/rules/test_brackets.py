@@ -1,11 +1,14 @@
 """place_order with a stop-loss and a take-profit, which Boros holds."""
 
+import time
 from decimal import Decimal
+from unittest.mock import Mock, patch
 
 import pytest
 
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.api.stop_book import StopBook
+from tests.support.stops import give_api_key
 from tests.support.trading import close, limit, market, preview_id
 from tests.wallet.helpers import done
 
@@ -203,6 +206,21 @@ async def test_a_stop_that_boros_does_not_take_is_reported_and_placed_later(
     await runner.through(hours=0.1, step_hours=0.1)
 
     assert at_boros(sandbox) == [("stop_loss", 0.07, 2)]
+
+
+async def test_a_jump_of_the_clock_only_delays_its_stop(client, runner, sandbox):
+    await give_api_key(sandbox, client)
+    rule_id = await top_bid(client, sandbox, stopLossApr=0.07)
+    await sandbox.taker.order(1, "short", "1")
+    with patch("boros_mcp.venue.api.keys.time", Mock(time=lambda: time.time() - DAY)):
+        await runner.run()
+    rule = runner.rule(rule_id)
+    assert (rule.status, at_boros(sandbox)) == ("active", [])
+    assert rule.last.error.code == "API_KEY_REJECTED"
+
+    await runner.through(hours=0.1, step_hours=0.1)
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 1)]
 
 
 async def test_a_bracket_that_could_not_protect_is_refused_with_its_entry(client, runner, sandbox):
