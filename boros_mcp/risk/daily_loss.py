@@ -51,7 +51,7 @@ class Reading(NamedTuple):
                 marked = marked._replace(paper_gain=Cash(gain + marked.gain_since(last.mark)))
             markets[market_id] = marked
         head = held.head
-        return cls(head.called_at or head.number, head.time, held.value, markets)
+        return cls(head.block, head.time, held.value, markets)
 
 
 class Flow(NamedTuple):

@@ -16,7 +16,8 @@ from boros_mcp.rules import fills
 from boros_mcp.rules.acting import LONGEST_WAY_OUT_PAUSE_SECONDS, Actor, named, problem_of
 from boros_mcp.rules.kind import Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.kinds import parsed
-from boros_mcp.rules.view import View, Viewer, Wants
+from boros_mcp.rules.view import View, Wants
+from boros_mcp.rules.viewer import Viewer
 from boros_mcp.store.lock import TradingLock
 from boros_mcp.venue.lanes import Lane, in_lane
 

@@ -25,7 +25,8 @@ from boros_mcp.rules.acting import Actor, named, started
 from boros_mcp.rules.duty import Duty
 from boros_mcp.rules.kind import Kind
 from boros_mcp.rules.runner import Runner
-from boros_mcp.rules.view import View, Viewer
+from boros_mcp.rules.view import View
+from boros_mcp.rules.viewer import Viewer
 
 PREVIEW_PREFIX = "rp_"
 MOST_RULES = 500

@@ -64,6 +64,11 @@ class Head:
     base_fee: int = 0
 
     @property
+    def block(self) -> int:
+        """The one that the calls read."""
+        return self.called_at or self.number
+
+    @property
     def is_stale(self) -> bool:
         return self.local_time - self.time > STALE_AFTER_SECONDS
 

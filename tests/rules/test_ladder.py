@@ -126,7 +126,7 @@ async def test_it_does_not_buy_back_what_a_protection_has_cut(client, runner, sa
 async def test_it_keeps_inside_a_guards_corridor_and_allowance(
     connect, by_hand, sandbox, monkeypatch
 ):
-    monkeypatch.setattr("boros_mcp.rules.view._GUARD_SECONDS", 0)
+    monkeypatch.setattr("boros_mcp.rules.viewer._GUARD_SECONDS", 0)
     sandbox = await guarded(sandbox)
     edge = limit_tick(to_raw("0.0812"), Side.LONG, 2)
     await sandbox.change_guard(1, high=edge, daily_size=12 * WAD)

@@ -150,7 +150,7 @@ async def test_it_works_an_isolated_position(market_id, client, runner, sandbox)
 async def test_it_keeps_to_a_guards_margin_mode_and_allowance(
     cross, connect, by_hand, sandbox, monkeypatch
 ):
-    monkeypatch.setattr("boros_mcp.rules.view._GUARD_SECONDS", 0)
+    monkeypatch.setattr("boros_mcp.rules.viewer._GUARD_SECONDS", 0)
     limit = replace(propose(await sandbox.market(1), WAD), cross=cross, daily_size=4 * WAD)
     sandbox = await guarded(sandbox, [limit])
     runner = await by_hand(client := await connect())

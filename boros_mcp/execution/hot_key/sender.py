@@ -94,7 +94,7 @@ class HotKeySender(Sender[HotKeyProver]):
         """The sequencer can give a receipt before the RPC's own node has that block."""
         if action.calls[0].reverted_in:
             action.stage = "final"
-        elif (proof := action.calls[0].proof) and (head.called_at or head.number) >= proof.block:
+        elif (proof := action.calls[0].proof) and head.block >= proof.block:
             await self._conclude(action, simulation, results)
 
     async def _explain(self, action: Action, simulation: Simulation, block: int) -> None:
