@@ -135,7 +135,7 @@ class StopMover:
         account = held.accounts.get(old.acc)
         if is_over or not (account and held.markets[old.market_id].time_to_maturity):
             return Size(0)
-        return Size(max(0, -old.side.sign * account.position(old.market_id).size))
+        return account.position(old.market_id).closable(old.side)
 
     def _is_superseded(self, identity: AgentIdentity, old: LiveStop) -> bool:
         """Told of the gap, the assistant may have placed such an order itself."""

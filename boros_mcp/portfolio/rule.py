@@ -143,6 +143,10 @@ class Rule(Record, frozen=True):
     revision: int = 0
 
     @property
+    def title(self) -> str:
+        return f"Rule {self.id} ({self.kind.replace('_', ' ')})"
+
+    @property
     def is_live(self) -> bool:
         return self.status in ("active", "paused")
 
@@ -154,6 +158,10 @@ class Rule(Record, frozen=True):
     def error(self) -> Problem | None:
         """Why its latest step failed, while it is still failing."""
         return self.last.error if self.last and self.failures else None
+
+    def with_status(self, status: Status, problem: Problem | None = None) -> Self:
+        """What it does next does not wait for earlier failures."""
+        return self.changed(status=status, problem=problem, failures=0, not_before=0)
 
     def filled(self, market_id: int, side: Side | None = None) -> Trade:
         """With its average `rate`. Without a side, longs and shorts net out."""

@@ -72,7 +72,7 @@ class RuleLog:
             if ids is None and status == "cancelled":  # Stop orders stay, whoever holds them.
                 live = [rule for rule in live if rule.kind != STOP]
             for rule in live:
-                self.save(rule.changed(status=status, problem=None, failures=0, not_before=0))
+                self.save(rule.with_status(status))
         return live
 
     def _select(self, owner: str, condition: str, *values: str | int) -> list[Rule]:

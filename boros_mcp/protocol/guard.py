@@ -12,7 +12,8 @@ from boros_mcp.protocol.abi import GUARD, Call
 from boros_mcp.protocol.ids import ZERO_ADDRESS, Side
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.safe import CREATE2_DEPLOYER, SAFE, Transaction, create2_address
-from boros_mcp.protocol.units import Size
+from boros_mcp.protocol.ticks import tick_to_rate
+from boros_mcp.protocol.units import Rate, Size
 
 CODE_FILE = ABI_DIR / "guard_code.hex"
 _SALT = bytes(32)
@@ -36,6 +37,9 @@ class GuardLimit:
         if side is Side.LONG:
             return self.close_high if closes else self.high
         return self.close_low if closes else self.low
+
+    def worst_rate(self, side: Side, tick_step: int, *, closes: bool) -> Rate:
+        return tick_to_rate(self.worst_tick(side, closes=closes), tick_step)
 
 
 class Standing(NamedTuple):

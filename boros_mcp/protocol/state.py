@@ -173,6 +173,10 @@ class Position:
     maintenance_margin: Cash = Cash(0)
     orders: tuple[OpenOrder, ...] = ()
 
+    def closable(self, side: Side) -> Size:
+        """How much of it an order on `side` can close."""
+        return Size(max(0, -side.sign * self.size))
+
 
 @dataclass(frozen=True, slots=True)
 class AccountState:

@@ -79,12 +79,11 @@ class Actor:
     def pause(self, rule: Rule, now: int, problem: Problem) -> Rule | None:
         problem = Problem(problem.code, problem.message, problem.hint)
         told = Message(
-            text=f"{named(rule)} is paused. {problem.message}",
+            text=f"{rule.title} is paused. {problem.message}",
             urgency="urgent",
             next_step=f"{problem.hint} Once the cause is gone, resume_rules lets it go on.",
         )
-        paused = rule.changed(status="paused", problem=problem, failures=0, not_before=0)
-        return self.save(paused, now, [told])
+        return self.save(rule.with_status("paused", problem), now, [told])
 
     def adopt_drafts(self, owner: str, now: int = 0) -> None:
         """A draft starts with its opening order, whichever process or page confirmed that."""
@@ -182,7 +181,7 @@ class Actor:
             return True
         attempt = Attempt(label=pending.label, at=now, action_id=action and action.id, error=error)
         if action and action.had_no_effect and not rule.actions:
-            told = Message(text=f"{named(rule)} has ended, as its order did not go through.")
+            told = Message(text=f"{rule.title} has ended, as its order did not go through.")
             self.save(rule.changed(status="cancelled", last=attempt), now, [told])
         elif action and action.had_no_effect and rule.last and rule.last.action_id == action.id:
             self.save(rule, now)  # Its failure was counted before the fence.
@@ -213,13 +212,9 @@ class Actor:
         pause = max(2 ** min(rule.failures, 9) - 2, asked if isinstance(asked, int) else 0)
         tell = []
         if rule.failures == _FAILURES_BEFORE_TELLING and (pending.way_out or not is_tolerated):
-            text = f"{named(rule)} keeps failing to act, and goes on trying. {error.message}"
+            text = f"{rule.title} keeps failing to act, and goes on trying. {error.message}"
             tell.append(Message(text=text, urgency="urgent", next_step=error.hint))
         return self.save(rule.changed(not_before=now + min(pause, longest)), now, tell)
-
-
-def named(rule: Rule) -> str:
-    return f"Rule {rule.id} ({rule.kind.replace('_', ' ')})"
 
 
 def problem_of(rule: Rule, fault: Exception) -> Problem:
@@ -230,13 +225,13 @@ def problem_of(rule: Rule, fault: Exception) -> Problem:
         return Problem(fault.code, fault.message, _BEYOND_LIMITS) if is_offered else fault.problem
     # An exception's own text can hold anything, a secret included. Its frames cannot.
     name, frames = type(fault).__name__, "".join(traceback.format_tb(fault.__traceback__))
-    logger.error("%s failed with %s\n%s", named(rule), name, frames)
+    logger.error("%s failed with %s\n%s", rule.title, name, frames)
     hint = "See the runner's log, and upgrade boros-mcp."
     return Problem("INTERNAL_ERROR", f"It failed unexpectedly ({name}).", hint)
 
 
 def started(rule: Rule) -> Message:
-    return Message(text=f"{named(rule)} has started. {rule.summary}", urgency="info")
+    return Message(text=f"{rule.title} has started. {rule.summary}", urgency="info")
 
 
 def _changed(rule: Rule, change: Change) -> tuple[Rule, list[Message]]:
@@ -246,7 +241,7 @@ def _changed(rule: Rule, change: Change) -> tuple[Rule, list[Message]]:
     if change.finished is not None and rule.is_live:
         rule = rule.changed(status="finished", problem=None)
         if change.finished:
-            tell.append(Message(text=f"{named(rule)} has finished. {change.finished}"))
+            tell.append(Message(text=f"{rule.title} has finished. {change.finished}"))
     return rule, tell
 
 

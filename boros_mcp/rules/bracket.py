@@ -13,7 +13,7 @@ from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.stops import is_met
 from boros_mcp.protocol.units import Rate, Size, amount_text, percent_text
-from boros_mcp.rules.closing import closable, closing
+from boros_mcp.rules.closing import closing
 from boros_mcp.rules.kind import RACES, Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.view import View, Wants
 
@@ -62,7 +62,7 @@ class Bracket(Kind[Cover], frozen=True):
         ]
         if self.trail:
             legs[0] += f" that trails the best rate by {percent_text(self.trail)}"
-        before = closable(view, self.acc(view), self.market_id, self.side.opposite)
+        before = self.held(view, self.side)
         beside = (
             f" The {amount_text(before)} YU that you hold already are not covered, but if one "
             "stop order fires while no runner is there to cancel the other, that can close as "
@@ -99,6 +99,9 @@ class Bracket(Kind[Cover], frozen=True):
     def acc(self, view: View) -> MarketAcc:
         return view.acc(self.market_id, self.cross)
 
+    def held(self, view: View, side: Side) -> Size:
+        return view.position(self.market_id, self.cross).closable(side.opposite)
+
     def withdraw(self, state: Cover, rule: Rule, view: View, why: Why) -> Decision[Cover]:
         """The entry is the owner's order, and is meant to outlast the chat that placed it."""
         if why in ("stopping", "blind"):
@@ -130,7 +133,7 @@ class Bracket(Kind[Cover], frozen=True):
     def _sizes(self, state: Cover, rule: Rule, view: View) -> tuple[Size, Size]:
         """What of its fills it has to protect, and the whole position on that side."""
         own = Size(max(0, rule.filled(self.market_id).size * self.side.sign - state.settled))
-        return own, closable(view, self.acc(view), self.market_id, self.side.opposite)
+        return own, self.held(view, self.side)
 
     def _note_bare(self, state: Cover, rule: Rule, view: View, why: Why) -> Decision[Cover] | None:
         stops = (

@@ -9,7 +9,6 @@ from boros_mcp.protocol.stops import fires_above, is_met
 from boros_mcp.protocol.ticks import MAX_TICK, tick_to_rate
 from boros_mcp.protocol.units import Rate, Size, Usd, amount_text, cents_text, percent_text
 from boros_mcp.rules.bracket import LOSS, PROFIT, Bracket
-from boros_mcp.rules.closing import closable
 from boros_mcp.rules.view import View
 
 _FIELDS = {LOSS: "stopLossApr", PROFIT: "takeProfitApr"}
@@ -17,8 +16,8 @@ _FIELDS = {LOSS: "stopLossApr", PROFIT: "takeProfitApr"}
 
 def check(bracket: Bracket, view: View, entry: Rate, gas: Usd | None) -> None:
     """`entry` is the rate at which it is expected to fill."""
-    acc, side = bracket.acc(view), bracket.side
-    if opposite := closable(view, acc, bracket.market_id, side):
+    side = bracket.side
+    if opposite := bracket.held(view, side.opposite):
         raise InvalidParams(
             "side",
             f"this order would first close your {side.opposite.word} of {amount_text(opposite)} "

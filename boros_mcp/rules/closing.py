@@ -13,11 +13,6 @@ from boros_mcp.rules.view import View
 _MOST_DOUBLINGS = 4
 
 
-def closable(view: View, acc: MarketAcc, market_id: int, side: Side) -> Size:
-    """How much of the position an order on `side` can close."""
-    return Size(max(0, -side.sign * view.picture.position(acc, market_id).size))
-
-
 def closing(
     rule: Rule,
     view: View,
@@ -29,11 +24,12 @@ def closing(
     all_or_none: bool = False,
 ) -> Do:
     """It never rests, so it cannot open the other side later. Each miss widens its bound."""
-    mark, orders = view.market(market_id).mark, view.picture.position(acc, market_id).orders
+    position = view.picture.position(acc, market_id)
+    mark, orders = view.market(market_id).mark, position.orders
     cause = rule.error.code if rule.error else None
     # Those on its side would open a position behind it, and Boros lets it trade with no other.
     resting = sum(order.size for order in orders if order.side is side)
-    crowds = size + resting > closable(view, acc, market_id, side)
+    crowds = size + resting > position.closable(side)
     if ids := tuple(o.id for o in orders if (crowds if o.side is side else cause == "SELF_TRADE")):
         cancel = Cancel(market_id, ids, cross=acc.is_cross)
         return Do([cancel], "make room", way_out=True, tolerates=ANY_REFUSAL)

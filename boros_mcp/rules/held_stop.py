@@ -9,7 +9,7 @@ from boros_mcp.protocol.ids import TimeInForce
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.stops import is_met
 from boros_mcp.protocol.units import Size, amount_text, percent_text
-from boros_mcp.rules.closing import closable, closing
+from boros_mcp.rules.closing import closing
 from boros_mcp.rules.kind import Decision, Kind, NoState, Why
 from boros_mcp.rules.view import View, Wants
 
@@ -31,7 +31,8 @@ class HeldStop(HeldTerms, Kind[NoState], frozen=True):
         return f"It has closed {amount_text(closed_by(rule))} YU." if closed_by(rule) else ""
 
     def decide(self, state: NoState, rule: Rule, view: View) -> Decision[NoState]:
-        held, closed = closable(view, self.acc, self.market_id, self.side), closed_by(rule)
+        held = view.picture.position(self.acc, self.market_id).closable(self.side)
+        closed = closed_by(rule)
         size = held if self.size is None else Size(min(held, self.size - closed))
         if size <= 0:
             return Decision(finished=self._fired(view, closed) if closed else "")

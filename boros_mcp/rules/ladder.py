@@ -1,6 +1,5 @@
 """Keeps a maker's ladder around the mid rate, at a pace and a size that the budgets can bear."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -8,15 +7,15 @@ from typing import ClassVar
 from boros_mcp.execution.gas_reserve import CENT, PER_CALL
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.cash import GasTopUp
-from boros_mcp.portfolio.rule import OwnOrder, Record, Rule, Totals
+from boros_mcp.portfolio.rule import Record, Rule, Totals
 from boros_mcp.protocol.ids import MarketStatus, Side
-from boros_mcp.protocol.state import AccountState, Level, MarketState
+from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, about, ceil_div, percent_text
 from boros_mcp.rules.kind import RACES, Decision, Do, Kind, cancelling
 from boros_mcp.rules.ladder_books import Books, Prices
 from boros_mcp.rules.ladder_purse import Purse
 from boros_mcp.rules.protection import health_to_keep
-from boros_mcp.rules.view import View, Wants
+from boros_mcp.rules.view import View, Wants, without
 from boros_mcp.strategies.ladder import PlannedLadder
 from boros_mcp.strategies.rungs import Layout, Rung, carried, groups, mid_rate
 from boros_mcp.strategies.stress import depositable
@@ -183,12 +182,11 @@ class LivingLadder(Kind[Quoting], frozen=True):
         )
 
     def _layout(self, rule: Rule, view: View) -> Layout:
-        market, amm = _without(view.market(self.market_id), rule.orders), view.amms
+        market = without(view.market(self.market_id), rule.orders)
         position, own = view.position(self.market_id, self.cross), {o.order_id for o in rule.orders}
-        pool = amm[self.market_id].rate if self.market_id in amm else None
         return Layout(
             market,
-            mid_rate(market, pool),
+            mid_rate(market, view.amm_rate(self.market_id)),
             self.widths,
             self.levels,
             min(self.margin, self._margin_at_hand(market, view)),
@@ -240,15 +238,3 @@ class LivingLadder(Kind[Quoting], frozen=True):
         if (dollars := limits.dollars(token_id, amount)) < self._gas_per_requote:
             return None
         return GasTopUp(self.market_id, dollars, self.cross, amount)
-
-
-def _without(market: MarketState, orders: Sequence[OwnOrder]) -> MarketState:
-    """The book as others make it. Its own orders would hold the mid rate where it was."""
-    own = Counter[Rate]()
-    for order in orders:
-        own[order.rate] += order.size
-
-    def others(levels: Sequence[Level]) -> tuple[Level, ...]:
-        return tuple(Level(r, Size(size - own[r])) for r, size in levels if size > own[r])
-
-    return replace(market, bids=others(market.bids), asks=others(market.asks))

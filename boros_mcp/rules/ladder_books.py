@@ -72,8 +72,7 @@ class Books(Record, frozen=True):
 
 
 def _daily_reward(market: MarketState, prices: Prices, rule: Rule, view: View) -> int:
-    amm = view.amms.get(market.market_id)
-    mid, total = mid_rate(market, amm.rate if amm else None), 0
+    mid, total = mid_rate(market, view.amm_rate(market.market_id)), 0
     for side, track in (prices.tracks or {}).items():
         edge = side.sign * mid - track.range
         levels = market.bids if side is Side.LONG else market.asks

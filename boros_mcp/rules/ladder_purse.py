@@ -9,7 +9,6 @@ from boros_mcp.portfolio.rule import OwnOrder, Rule
 from boros_mcp.portfolio.worst_case import flank, open_orders, stops_on
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
-from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import Rate, Size
 from boros_mcp.risk.close_cost import allowed_distance
 from boros_mcp.risk.commitments import Commitment, Spend
@@ -36,9 +35,7 @@ class Purse(NamedTuple):
         room = self.rule.room(market.token_id) + sum(order.size for order in old)
         if (guard := self.view.picture.guard) and self.market_id in guard.status.markets:
             standing, step = guard.status.markets[self.market_id], market.tick_step
-            edges = {
-                s: tick_to_rate(standing.limit.worst_tick(s, closes=False), step) for s in Side
-            }
+            edges = {s: standing.limit.worst_rate(s, step, closes=False) for s in Side}
             rungs = [r for r in rungs if (r.rate - edges[r.side]) * r.side.sign <= 0]
             # A cancel gives no allowance back, so a low one is no reason to replace what rests.
             room = min(room, max(standing.allowance // 2, sum(order.size for order in old)))

@@ -13,7 +13,6 @@ from boros_mcp.portfolio.rule import Rule
 from boros_mcp.portfolio.worst_case import health_if_filled
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.protocol.state import AccountState, Level, Position
-from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, ceil_div
 from boros_mcp.risk.close_cost import allowed_distance
 from boros_mcp.risk.commitments import HealthChange
@@ -131,7 +130,7 @@ def _distance(position: Position, sharers: int, view: View) -> Rate:
     side = Side.of(position.size).opposite
     distance = min(bounds) * 19 // 20  # The mark moves on while the order is under way.
     if (guard := view.picture.guard) and (listed := guard.status.markets.get(position.market_id)):
-        edge = tick_to_rate(listed.limit.worst_tick(side, closes=True), market.tick_step)
+        edge = listed.limit.worst_rate(side, market.tick_step, closes=True)
         distance = min(distance, (edge - market.mark) * side.sign)
     return Rate(distance)
 

@@ -13,7 +13,7 @@ from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.rules import fills
-from boros_mcp.rules.acting import LONGEST_WAY_OUT_PAUSE_SECONDS, Actor, named, problem_of
+from boros_mcp.rules.acting import LONGEST_WAY_OUT_PAUSE_SECONDS, Actor, problem_of
 from boros_mcp.rules.kind import Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.rules.view import View, Wants
@@ -182,7 +182,7 @@ class Runner:
             since = self._uncounted_since.setdefault(rule.id, Moment.now())
             if since.age >= BLIND_AFTER_SECONDS:
                 told = Message(
-                    text=f"{named(rule)} cannot read what a cancelled order had filled. "
+                    text=f"{rule.title} cannot read what a cancelled order had filled. "
                     f"{error.message} Until it can, it only pulls its orders and protects no fill.",
                     urgency="urgent",
                     next_step="See get_positions. Set ARBITRUM_RPC to a node that serves logs.",
@@ -196,8 +196,8 @@ class Runner:
             self._actor.tell(new, view.now, told, f"rules:revoked:{rule.agent}")
             new = new.changed(is_closed=True)
         elif new.is_live and view.now >= new.ends_at:
-            new = new.changed(status="expired", problem=None, failures=0, not_before=0)
-            text = f"{named(new)} has reached its end. {new.summary} {new.progress}".strip()
+            new = new.with_status("expired")
+            text = f"{new.title} has reached its end. {new.summary} {new.progress}".strip()
             tell.append(Message(text=text, note=new.note))
         return rule if new is rule else self._actor.save(new, view.now, tell)
 

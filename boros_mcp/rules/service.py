@@ -21,7 +21,7 @@ from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError, InvalidParams
 from boros_mcp.protocol.units import DAY, time_text
 from boros_mcp.risk.markets import refuse_outside
-from boros_mcp.rules.acting import Actor, named, started
+from boros_mcp.rules.acting import Actor, started
 from boros_mcp.rules.duty import Duty
 from boros_mcp.rules.kind import Kind
 from boros_mcp.rules.runner import Runner
@@ -125,7 +125,7 @@ class Rules:
         chosen = [rule.id for rule in found] if ids is None else [self.get(i).id for i in ids]
         with self.log.journal.transaction(durable=True):
             for rule in self.log.end(self._profile.owner(), "cancelled", ids):
-                told = Message(text=f"{named(rule)} was cancelled.", urgency="info")
+                told = Message(text=f"{rule.title} was cancelled.", urgency="info")
                 self._actor.tell(rule, self._now(rule), told, f"{rule.id}:cancelled")
         await self._run_now(chosen)
         return [*map(self.get, chosen)]
@@ -137,7 +137,7 @@ class Rules:
                 if not rule.is_live:
                     problem = f"{rule.id} has ended ({rule.status})."
                     raise InvalidParams("ruleIds", problem, hint="Create a new rule.")
-                self.log.save(rule.changed(status="active", problem=None, failures=0, not_before=0))
+                self.log.save(rule.with_status("active"))
         await self.duty.announce()
         if self.duty.lease.willing():  # Otherwise nothing would pull the orders that it places.
             await self._run_now(ids)

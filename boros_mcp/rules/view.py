@@ -1,15 +1,16 @@
 """All that the rules decide on."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
 from boros_mcp.portfolio.picture import Picture
-from boros_mcp.portfolio.rule import Rule
+from boros_mcp.portfolio.rule import OwnOrder, Rule
 from boros_mcp.protocol.errors import MarketNotFound
 from boros_mcp.protocol.ids import CROSS, MarketAcc
-from boros_mcp.protocol.state import MarketState, Position
+from boros_mcp.protocol.state import Level, MarketState, Position
 from boros_mcp.protocol.units import Cash, Rate, Size, Usd
 from boros_mcp.risk.commitments import Spend, Usage
 from boros_mcp.risk.limits import Limits
@@ -111,6 +112,9 @@ class View:
     def token(self, token_id: int) -> str:
         return self.picture.held.token_name(token_id)
 
+    def amm_rate(self, market_id: int) -> Rate | None:
+        return self.amms[market_id].rate if market_id in self.amms else None
+
     def acc(self, market_id: int, cross: bool | None = None) -> MarketAcc:
         """With `cross` None, cross margin wherever the market and the guard allow it."""
         market, guard = self.market(market_id), self.picture.guard
@@ -121,3 +125,15 @@ class View:
 
     def position(self, market_id: int, cross: bool | None = None) -> Position:
         return self.picture.position(self.acc(market_id, cross), market_id)
+
+
+def without(market: MarketState, orders: Sequence[OwnOrder]) -> MarketState:
+    """The book as others make it. A rule that saw its own orders would follow itself."""
+    own = Counter[Rate]()
+    for order in orders:
+        own[order.rate] += order.size
+
+    def others(levels: Sequence[Level]) -> tuple[Level, ...]:
+        return tuple(Level(r, Size(size - own[r])) for r, size in levels if size > own[r])
+
+    return replace(market, bids=others(market.bids), asks=others(market.asks))

@@ -7,11 +7,11 @@ spread's legs add up.
 from boros_mcp.execution.steps.bounds import inside
 from boros_mcp.portfolio.rule import Record, Rule
 from boros_mcp.protocol.ids import Side
-from boros_mcp.protocol.state import Level
+from boros_mcp.protocol.state import Level, MarketState
 from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import DAY, Rate, Size
 from boros_mcp.risk.limits import DEFAULT_SLIPPAGE
-from boros_mcp.rules.view import View
+from boros_mcp.rules.view import View, without
 
 
 class WorkLeg(Record, frozen=True):
@@ -29,15 +29,15 @@ class WorkLeg(Record, frozen=True):
         position = view.position(self.market_id, self.cross)
         own = {order.order_id for order in rule.resting(self.market_id)}
         others = sum(o.size for o in position.orders if o.side is self.side and o.id not in own)
-        return Size(max(0, -self.side.sign * position.size - others))
+        return Size(max(0, position.closable(self.side) - others))
 
     def guard_lets_rest(self, rule: Rule, view: View, price: int, size: int, to_take: int) -> bool:
         """An order that rests counts as opening, and its cancel gives no allowance back."""
         guard = view.picture.guard
         if not (guard and (standing := guard.status.markets.get(self.market_id))):
             return True
-        tick = standing.limit.worst_tick(self.side, closes=False)
-        edge = self.side.sign * tick_to_rate(tick, view.market(self.market_id).tick_step)
+        step = view.market(self.market_id).tick_step
+        edge = self.side.sign * standing.limit.worst_rate(self.side, step, closes=False)
         kept = to_take - standing.limit.daily_size * (rule.ends_at - view.now) // DAY
         # Twice its size, as the view's allowance can be one order old.
         return price <= edge and standing.allowance >= 2 * size + max(0, kept)
@@ -51,7 +51,7 @@ class WorkLeg(Record, frozen=True):
     def taking(self, view: View, size: int) -> int | None:
         """The limit at which `size` fills at once, if it does."""
         prices, depth, sign = [], 0, self.side.sign
-        for level in self._levels(view, self.side.opposite):
+        for level in _levels(view.market(self.market_id), self.side.opposite):
             if (depth := depth + level.size) >= size:
                 prices.append(sign * level.rate)
                 break
@@ -64,12 +64,11 @@ class WorkLeg(Record, frozen=True):
 
     def resting(self, rule: Rule, view: View, most: int) -> int:
         """A tick ahead of the others, but never through the mark, the other side or `most`."""
-        sign, own = self.side.sign, {o.rate: o.size for o in rule.resting(self.market_id)}
-        others = (x for x in self._levels(view, self.side) if x.size > own.get(x.rate, 0))
-        prices = [most, sign * view.market(self.market_id).mark]
-        if best := next(others, None):
-            prices.append(self.on_tick(view, sign * best.rate, ticks=1))
-        prices += [sign * level.rate - 1 for level in self._levels(view, self.side.opposite)[:1]]
+        market, sign = view.market(self.market_id), self.side.sign
+        others = without(market, rule.resting(self.market_id))
+        prices = [most, sign * market.mark]
+        prices += [self.on_tick(view, sign * x.rate, 1) for x in _levels(others, self.side)[:1]]
+        prices += [sign * level.rate - 1 for level in _levels(market, self.side.opposite)[:1]]
         return self.on_tick(view, min(prices))
 
     def on_tick(self, view: View, price: int, ticks: int = 0) -> int:
@@ -77,6 +76,6 @@ class WorkLeg(Record, frozen=True):
         step = view.market(self.market_id).tick_step
         return tick_to_rate(limit_tick(Rate(price), Side.LONG, step) + ticks, step)
 
-    def _levels(self, view: View, side: Side) -> tuple[Level, ...]:
-        market = view.market(self.market_id)
-        return market.bids if side is Side.LONG else market.asks
+
+def _levels(market: MarketState, side: Side) -> tuple[Level, ...]:
+    return market.bids if side is Side.LONG else market.asks

@@ -263,7 +263,7 @@ class WorkOrder(Kind[Pace], frozen=True):
 
     def _give_way(self, state: Pace, rule: Rule) -> Decision[Pace]:
         told = Message(
-            text=f"Rule {rule.id} (work order) adds nothing while a slice would take health below "
+            text=f"{rule.title} adds nothing while a slice would take health below "
             f"the target of the account's protection. {self.progress(state, rule)}",
             next_step="Add collateral, or end one of the two rules with cancel_rules.",
         )
@@ -274,7 +274,7 @@ class WorkOrder(Kind[Pace], frozen=True):
             opened = view.position(leg.market_id, leg.cross).size * leg.side.sign
             if opened > 0 and leg.filled(rule):
                 yield Message(
-                    text=f"Rule {rule.id} (work order) was to close, and market {leg.market_id} "
+                    text=f"{rule.title} was to close, and market {leg.market_id} "
                     f"now holds a {leg.side.word} of {about(opened, 'YU')}. A slice that rested "
                     "may have filled after the position was closed elsewhere.",
                     urgency="urgent",
@@ -293,7 +293,7 @@ class WorkOrder(Kind[Pace], frozen=True):
 
     def _uneven(self, rule: Rule, cause: str) -> Message:
         return Message(
-            text=f"Rule {rule.id} (work order) {cause}. {self._imbalance(rule)}",
+            text=f"{rule.title} {cause}. {self._imbalance(rule)}",
             urgency="urgent",
             next_step="That much is not hedged. To even it yourself, end the rule with "
             "cancel_rules if it is live, then use place_order or close_position.",

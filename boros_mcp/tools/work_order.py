@@ -131,7 +131,7 @@ def _warn_of_obstacles(terms: WorkOrder, view: View) -> None:
         warn(f"{now}, so limitApr hardly bounds this order. Check its sign and the side.")
     needs = dict.fromkeys((view.acc(leg.market_id, leg.cross) for leg in terms.legs), 0)
     for leg in terms.legs:
-        against = max(0, -leg.side.sign * view.position(leg.market_id, leg.cross).size)
+        against = view.position(leg.market_id, leg.cross).closable(leg.side)
         opened = Size(max(0, terms.size - against))
         margin = view.market(leg.market_id).initial_margin(opened, leg.arrival)
         needs[view.acc(leg.market_id, leg.cross)] += margin

@@ -42,7 +42,12 @@ class Exchange:
         )
         self.held = {leg.market_id: -leg.side.sign * size * self.terms.closing for leg in legs}
         self.rule = Rule.model_construct(
-            id="r", starts_at=self.now, ends_at=self.now + DAY, cap=Totals(), tokens={2: "WETH"}
+            kind=WorkOrder.name,
+            id="r",
+            starts_at=self.now,
+            ends_at=self.now + DAY,
+            cap=Totals(),
+            tokens={2: "WETH"},
         )
         self.crossing = pick.choice([0, 0.05, 1, 1])
         self.move()

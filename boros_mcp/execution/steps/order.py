@@ -190,9 +190,8 @@ class Order(Step, kind="Order"):
         """
         if not (limit := snapshot.guard_limit(self.market_id)):
             return None
-        held = -self._position(snapshot).size * self.side.sign
-        tick = limit.worst_tick(self.side, closes=(self.size or 0) <= held)
-        edge = tick_to_rate(tick, snapshot.market(self.market_id).tick_step)
+        closes = (self.size or 0) <= -self._position(snapshot).size * self.side.sign
+        edge = limit.worst_rate(self.side, snapshot.market(self.market_id).tick_step, closes=closes)
         return edge if (edge - snapshot.mid(self.market_id)) * self.side.sign >= 0 else None
 
     def _bounded(self, snapshot: ChainSnapshot, rate: Rate) -> Self:
@@ -229,8 +228,7 @@ class Order(Step, kind="Order"):
 
     def _close_size(self, snapshot: ChainSnapshot) -> Size:
         position = self._position(snapshot)
-        held = Size(-position.size * self.side.sign)
-        if held <= 0:
+        if not (held := position.closable(self.side)):
             raise self._nothing_to_close(snapshot)
         resting = sum(order.size for order in position.orders if order.side is self.side)
         size = held if self.size is None else self.size

@@ -71,7 +71,7 @@ class RuleRow(Part):
             resting_orders=len(rule.orders),
             stop_order_ids=[stop.order_id for stop in rule.stops if stop.state == "live"],
             paused_by=rule.problem,
-            last_error=last.error if last and rule.failures else None,
+            last_error=rule.error,
             last_action_id=last and last.action_id,
             **more,
         )
