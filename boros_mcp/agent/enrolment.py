@@ -32,11 +32,16 @@ class Terms(Versioned, frozen=True):
     serial: int | None = None  # The limits' next one, when the page showed them.
 
 
+async def agent_expiries(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
+    asked = sorted(agents)
+    keys = (AgentIdentity(owner, agent) for agent in asked)
+    return dict(zip(asked, await expiries(chain, keys), strict=True))
+
+
 async def approvals(chain: Chain, owner: str, agents: Iterable[str]) -> dict[str, int]:
     """The expiry of each agent that is not revoked. An expired one's stop orders still run."""
-    asked = sorted(agents)
-    expiries = await chain.read(*(chain.contracts.agent_expiry(owner, agent) for agent in asked))
-    return {agent: expiry for agent, expiry in zip(asked, expiries, strict=True) if expiry}
+    found = await agent_expiries(chain, owner, agents)
+    return {agent: expiry for agent, expiry in found.items() if expiry}
 
 
 async def expiries(chain: Chain, keys: Iterable[AgentIdentity]) -> list[int]:

@@ -126,7 +126,7 @@ def _stop(base: Event, outcome: Outcome, is_move: bool) -> Iterator[Event]:
             part = "the whole" if terms.closes_whole_position else f"{size} of the"
             placed = "For the new agent, placed" if is_move else "Placed"
             yield base.changed(
-                text=f"{placed} a {terms.order_type.word.replace('_', '-')} at "
+                text=f"{placed} a {terms.order_type.in_words} at "
                 f"{rate_text(result.stop_apr)} for {part} {terms.position_side.word} in "
                 f"{terms.symbol}.",
                 market_id=terms.market_id,

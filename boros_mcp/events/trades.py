@@ -21,7 +21,7 @@ from boros_mcp.protocol.units import Size, to_wad
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.indexer import Fill
 from boros_mcp.venue.api.records import Sync
-from boros_mcp.venue.chain import Chain, Head
+from boros_mcp.venue.chain import Chain, Head, lookups
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.venue.venue import Venue
 
@@ -120,10 +120,9 @@ async def _proofs(
 ) -> dict[str, tuple[Transaction | None, Receipt | None]]:
     unique = list(dict.fromkeys(hashes))
     found: dict[str, tuple[Transaction | None, Receipt | None]] = {}
-    methods = ("eth_getTransactionByHash", "eth_getTransactionReceipt")
     for start in range(0, len(unique), _TRANSACTIONS_AT_ONCE):
         chunk = unique[start : start + _TRANSACTIONS_AT_ONCE]
-        answers = await chain.rpc.ask(*((method, [each]) for each in chunk for method in methods))
+        answers = await chain.rpc.ask(*lookups(chunk))
         found |= dict(zip(chunk, zip(answers[::2], answers[1::2], strict=True), strict=True))
     return found
 
@@ -180,7 +179,7 @@ def _causes(
             if is_ours and Side.of(Trade.unpack(args["matched"]).size) is side:
                 order_id = to_hex(args["orderHash"])
                 terms = (placing := actions.placing(order_id)) and placing.preview.details
-                kind = terms.order_type.word if isinstance(terms, StopTerms) else "stop order"
-                text = f"A {kind.replace('_', '-')} fired."
+                kind = terms.order_type.in_words if isinstance(terms, StopTerms) else "stop order"
+                text = f"A {kind} fired."
                 fired = event.changed(kind="stop_fired", order_id=order_id, text=text)
                 yield _asked_in(placing, fired)

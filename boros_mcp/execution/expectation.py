@@ -14,11 +14,11 @@ from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.step import After
 from boros_mcp.portfolio.positions import total_or_none
 from boros_mcp.portfolio.worst_case import Book, Filled, if_filled
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, TimeInForce
+from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.margin import liquidation_rate
 from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, amount_text, percent_text, to_wad
+from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size, amount_text, percent_text
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.refusals import MIN_ORDER_USD
 from boros_mcp.venue.best_effort import if_available
@@ -91,10 +91,8 @@ def _reductions(snapshot: ChainSnapshot, legs: Sequence[Leg]) -> Iterator[Reduct
 
 async def realised_pnl(venue: Venue, reductions: Sequence[Reduction]) -> Cash | None:
     """Against entry and after fees. Only Boros's index knows an entry rate, so it may be None."""
-    asked = indexer.active_positions(venue.api, reductions[0].acc.root, MAIN_ACCOUNT)
-    page = await if_available(asked, "the PnL that this realises is unknown")
-    rows = page.results if page else ()
-    entries = {(r.market_acc, r.market_id, r.signed_size): to_wad(r.fixed_apr) for r in rows}
+    asked = indexer.entry_rates(venue.api, reductions[0].acc.root)
+    entries = await if_available(asked, "the PnL that this realises is unknown") or {}
     return total_or_none(
         None
         if (entry := entries.get((acc, market.market_id, held))) is None

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.held_stops import HeldStops, HeldTerms
+from boros_mcp.portfolio.picture import KnownStop, StopState
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.protocol.ids import MarketAcc, Side, from_hex, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
@@ -42,6 +43,10 @@ class LiveStop(NamedTuple):
     @classmethod
     def held(cls, rule: Rule) -> Self:
         return cls(**dict(HeldTerms.of(rule)), seen_at=rule.starts_at)
+
+    def as_known(self, state: StopState = "live") -> KnownStop:
+        terms = (self.side, self.size, self.kind, self.trigger)
+        return KnownStop(self.order_id, self.acc, self.market_id, *terms, state)
 
     def as_listed(self, status: OrderStatus = OrderStatus.PENDING) -> Stop:
         return Stop.model_construct(

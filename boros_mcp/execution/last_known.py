@@ -29,7 +29,7 @@ class LastKnown:
     def stops(self, owner: str) -> tuple[KnownStop, ...] | None:
         if (live := KnownStops(self._journal).live(owner)) is None:
             return None
-        return tuple(KnownStop(s.order_id, s.acc, s.market_id, s.side, s.size) for s in live)
+        return tuple(stop.as_known() for stop in live)
 
     def gas(self, owner: str) -> Usd | None:
         return KnownBalance(self._journal, owner).usd

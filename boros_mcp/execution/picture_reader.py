@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from boros_mcp.agent.enrolment import agent_expiries
 from boros_mcp.agent.lease import Lease
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.gas_reserve import CENT, KnownBalance
@@ -56,7 +57,7 @@ def with_held_stops(picture: Picture, stops: Iterable[LiveStop], watched: HeldSt
         is_dry = not guard.balance or stop_state(guard.expiry, picture.gas) == "no_gas"
         return "no_gas" if is_dry else watched
 
-    return replace(picture, stops=tuple(KnownStop.of(s.as_listed(), state(s)) for s in stops))
+    return replace(picture, stops=tuple(s.as_known(state(s)) for s in stops))
 
 
 class PictureReader:
@@ -114,7 +115,7 @@ class PictureReader:
             reading,
             self._gas(owner, known_gas, ask_boros and (exact_gas or may_be_low), gas_max_age),
             listing or self._listed(own, owner, lists),
-            self._expiries(owner, agents),
+            agent_expiries(self._venue.chain, owner, agents),
         )
         is_unread = listed is None and (lists or known is None)
         stops = last_seen if listed is None else listed
@@ -143,7 +144,8 @@ class PictureReader:
         self, owner: str, active: Sequence[Stop], gas: Usd | None, expiries: dict[str, int]
     ) -> dict[str, StopState]:
         signers = self._own.signers(active) if self._own else {}
-        expiries = expiries | await self._expiries(owner, set(signers.values()) - expiries.keys())
+        unread = set(signers.values()) - expiries.keys()
+        expiries = expiries | await agent_expiries(self._venue.chain, owner, unread)
         ends = {order_id: expiries[agent] for order_id, agent in signers.items()}
         return {stop.order_id: stop_state(ends.get(stop.order_id), gas) for stop in active}
 
@@ -159,8 +161,3 @@ class PictureReader:
         if not lists:
             return None
         return await if_available(self._kept.get(owner, 0, partial(own.active, owner)))
-
-    async def _expiries(self, owner: str, agents: Iterable[str]) -> dict[str, int]:
-        chain, asked = self._venue.chain, sorted(agents)
-        reads = [chain.contracts.agent_expiry(owner, agent) for agent in asked]
-        return dict(zip(asked, await chain.read(*reads) if reads else (), strict=True))

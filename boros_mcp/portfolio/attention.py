@@ -125,7 +125,7 @@ def _stops(picture: Picture) -> Iterator[Attention]:
             yield Attention(
                 "void_stop",
                 "urgent",
-                f"The {stop.kind.word.replace('_', '-')} on {_market(picture, stop.market_id)} "
+                f"The {stop.kind.in_words} on {_market(picture, stop.market_id)} "
                 "is void and will never fire, because the agent that signed it was revoked.",
                 "Place it again.",
                 "place_stop_order",

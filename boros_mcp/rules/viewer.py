@@ -24,7 +24,6 @@ from boros_mcp.risk import usage
 from boros_mcp.rules.successors import Successors
 from boros_mcp.rules.view import BOOK_LEVELS, Amm, Budgets, OrderStatus, View, Wants
 from boros_mcp.venue.api.budget import weekly_share
-from boros_mcp.venue.api.stops import Stop
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.chain import succeeded
 from boros_mcp.venue.guard import Guarded
@@ -52,8 +51,7 @@ class Viewer:
     ) -> View:
         """The engine gets the facts of the `traded` markets, which saves an order a round trip."""
         # Before the chain, so that a stop which has left the journal is seen to have fired.
-        known = self._stops.log.known.live(owner)
-        listed = [stop.as_listed() for stop in known or ()]
+        listed = self._stops.log.known.live(owner) or ()
         new = self._stops.signers(stop for stop in listed if stop.order_id not in self._signers)
         self._signers = {
             s.order_id: self._signers.get(s.order_id) or new.get(s.order_id) for s in listed
@@ -93,17 +91,17 @@ class Viewer:
                 if wants.budgets:
                     view = replace(view, budgets=self._budgets(view.now))
                 view = self._with_agents(view, listed, agent)
-                return self._with_held(view, known or (), rules) if guard else view
+                return self._with_held(view, listed, rules) if guard else view
         raise RpcUnavailable("the whole account could not be read")
 
     def _budgets(self, now: int) -> Budgets:
         policy, units = self._profile.policy, weekly_share(self._profile.settings.cu_per_minute)
         return Budgets(policy.as_filed(), usage.Budgets(self._profile.journal).usage(now), units)
 
-    def _with_agents(self, view: View, listed: Sequence[Stop], agent: str | None) -> View:
-        def judged(stop: Stop) -> KnownStop:
+    def _with_agents(self, view: View, listed: Sequence[LiveStop], agent: str | None) -> View:
+        def judged(stop: LiveStop) -> KnownStop:
             expiry = view.expiries.get(self._signers.get(stop.order_id) or "")
-            return KnownStop.of(stop, stop_state(expiry, view.picture.gas))
+            return stop.as_known(stop_state(expiry, view.picture.gas))
 
         stops = None if view.picture.stops is None else tuple(map(judged, listed))
         expiry = view.expiries[agent] if agent else None

@@ -449,6 +449,12 @@ def _decode_group(group: Sequence[Call], batch: Call, result: dict[str, Any]) ->
     return [call.function.decode_output(data) for call, data in zip(group, outputs, strict=True)]
 
 
+def lookups(tx_hashes: Iterable[str]) -> list[Request]:
+    """For each transaction, itself and then its receipt."""
+    methods = ("eth_getTransactionByHash", "eth_getTransactionReceipt")
+    return [(method, [tx_hash]) for tx_hash in tx_hashes for method in methods]
+
+
 def succeeded(results: list[Any] | Revert) -> list[Any]:
     if isinstance(results, Revert):
         raise results

@@ -10,7 +10,7 @@ from boros_mcp.execution.simulator import LIKELY_TOKENS, Simulator
 from boros_mcp.execution.snapshot import ChainSnapshot
 from boros_mcp.execution.steps.amm import lp_holder, sweep
 from boros_mcp.execution.steps.fence import Fence, NoFence
-from boros_mcp.execution.steps.step import Step
+from boros_mcp.execution.steps.step import MarketStep, Step
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.venue.chain import Chain
@@ -19,16 +19,7 @@ _POOLS_PER_TOKEN = 2
 
 
 @dataclass(frozen=True)
-class _InMarket(Fence):
-    market_id: int
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
-
-
-@dataclass(frozen=True)
-class SweepNothing(_InMarket, kind="SweepNothing"):
+class SweepNothing(Fence, MarketStep, kind="SweepNothing"):
     """The last call of a liquidity removal, for a sub-account that holds no cash.
 
     It needs no entered market, and stays harmless however late it lands.
@@ -49,7 +40,7 @@ class SweepNothing(_InMarket, kind="SweepNothing"):
 
 
 @dataclass(frozen=True)
-class CancelNothing(_InMarket, kind="CancelNothing"):
+class CancelNothing(Fence, MarketStep, kind="CancelNothing"):
     """Cancels all orders in an entered market that has none."""
 
     cross: bool

@@ -10,8 +10,8 @@ from boros_mcp.execution.relay.receipts import apply_receipt
 from boros_mcp.protocol.abi import MARKET, Call
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.venue.chain import Head, succeeded
-from boros_mcp.venue.rpc import Request, RpcUnavailable
+from boros_mcp.venue.chain import Head, lookups, succeeded
+from boros_mcp.venue.rpc import RpcUnavailable
 
 _TRANSACTIONS_PER_BATCH = 20
 
@@ -26,7 +26,7 @@ class RelayProver(Prover):
         have, the caller finalizes the action.
         """
         head, (agent, *results), answers = await self._chain.simulate_and_ask(
-            [self._agent_reads(action), *reads], _lookups(tx_hashes)
+            [self._agent_reads(action), *reads], lookups(tx_hashes)
         )
         self._apply(action, answers)
         nonce, _ = succeeded(agent)
@@ -58,7 +58,7 @@ class RelayProver(Prover):
 
         hashes = list(dict.fromkeys(log.tx_hash for log in logs))
         for start in range(0, len(hashes), _TRANSACTIONS_PER_BATCH):
-            batch = _lookups(hashes[start : start + _TRANSACTIONS_PER_BATCH])
+            batch = lookups(hashes[start : start + _TRANSACTIONS_PER_BATCH])
             if None in (answers := await self._chain.rpc.ask(*batch)):
                 raise RpcUnavailable("it has logs of a transaction that it cannot show")
             self._apply(action, answers)
@@ -73,8 +73,3 @@ class RelayProver(Prover):
 
     def _agent_reads(self, action: Action) -> list[Call]:
         return self._chain.contracts.agent_reads(action.request.owner, action.agent)
-
-
-def _lookups(tx_hashes: Sequence[str]) -> list[Request]:
-    methods = ("eth_getTransactionByHash", "eth_getTransactionReceipt")
-    return [(method, [tx_hash]) for tx_hash in tx_hashes for method in methods]

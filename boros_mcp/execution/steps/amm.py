@@ -7,7 +7,7 @@ from typing import Any, Self
 from boros_mcp.execution.figures import AmmDeposit, AmmWithdrawal
 from boros_mcp.execution.snapshot import Amm, ChainSnapshot
 from boros_mcp.execution.steps.bounds import InstantFill, tighter
-from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.execution.steps.step import After, Forecast, MarketStep
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
@@ -29,18 +29,13 @@ def sweep(snapshot: ChainSnapshot, market_id: int) -> Call:
 
 
 @dataclass(frozen=True)
-class _Liquidity(Step):
+class _Liquidity(MarketStep):
     """Both directions trade the AMM's share of position, at the market's rate."""
 
-    market_id: int
     amount: int
     minimum: int | None = None  # None until the preview gives it.
     swap_side: Side | None = None  # This and the rate are fixed by `fix_bounds`.
     swap_rate: Rate = Rate(0)
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
 
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.cross_acc(self.market_id)]

@@ -6,23 +6,18 @@ from typing import Any, Self
 
 from boros_mcp.execution.figures import Cancellation
 from boros_mcp.execution.snapshot import ChainSnapshot
-from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.execution.steps.step import After, Forecast, MarketStep
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
 
 
 @dataclass(frozen=True)
-class Cancel(Step, kind="Cancel"):
-    market_id: int
+class Cancel(MarketStep, kind="Cancel"):
     order_ids: tuple[int, ...] = ()
     everything: bool = False
     cross: bool | None = None
     not_open: tuple[int, ...] = ()  # Fixed by `fix_bounds`.
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
 
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.acc(self.market_id, self.cross)]

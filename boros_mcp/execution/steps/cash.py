@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from boros_mcp.execution.figures import CashMove, GasPayment
 from boros_mcp.execution.snapshot import ChainSnapshot
-from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.execution.steps.step import After, Forecast, MarketStep
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MarketAcc
@@ -16,13 +16,8 @@ from boros_mcp.risk.limits import Price
 
 
 @dataclass(frozen=True)
-class Transfer(Step, kind="Transfer"):
-    market_id: int
+class Transfer(MarketStep, kind="Transfer"):
     amount: Cash  # Positive moves cash from cross margin to the market's isolated account.
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
 
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.cross_acc(self.market_id), snapshot.acc(self.market_id, cross=False)]
@@ -55,15 +50,12 @@ class Transfer(Step, kind="Transfer"):
 
 
 @dataclass(frozen=True)
-class GasTopUp(Step, kind="GasTopUp"):
-    market_id: int  # Selects the token, and the account where it is isolated.
+class GasTopUp(MarketStep, kind="GasTopUp"):
+    """Its market selects the token, and the account where that is isolated."""
+
     dollars: Usd
     cross: bool = True
     amount: Cash = Cash(0)  # Fixed by `fix_bounds`.
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
 
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         if self.cross:

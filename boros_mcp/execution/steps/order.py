@@ -18,7 +18,7 @@ from boros_mcp.execution.steps.bounds import (
     tighter,
 )
 from boros_mcp.execution.steps.market_entry import leaving, left_matured, making_room
-from boros_mcp.execution.steps.step import After, Forecast, Step
+from boros_mcp.execution.steps.step import After, Forecast, MarketStep
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce, Trade
@@ -35,10 +35,9 @@ AT_CORRIDOR_EDGE = (
 
 
 @dataclass(frozen=True)
-class Order(Step, kind="Order"):
+class Order(MarketStep, kind="Order"):
     """With no limit, or with `at_market`, slippage from the mid rate bounds the order."""
 
-    market_id: int
     side: Side
     size: Size | None  # None closes the whole position.
     tif: TimeInForce
@@ -55,10 +54,6 @@ class Order(Step, kind="Order"):
     # Fixed by `fix_bounds`.
     tick: int | None = None
     worst_rate: Rate = Rate(0)
-
-    @property
-    def markets(self) -> Sequence[int]:
-        return [self.market_id]
 
     def margin_accounts(self, snapshot: ChainSnapshot) -> Sequence[MarketAcc]:
         return [snapshot.acc(self.market_id, self.cross)]

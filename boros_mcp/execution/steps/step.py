@@ -97,6 +97,15 @@ class Step(ABC):
             _adapter(kind)
 
 
+@dataclass(frozen=True)
+class MarketStep(Step):
+    market_id: int
+
+    @property
+    def markets(self) -> Sequence[int]:
+        return [self.market_id]
+
+
 @cache
 def _adapter(kind: str) -> TypeAdapter[Step]:
     return TypeAdapter(Step._kinds[kind])

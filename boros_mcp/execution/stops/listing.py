@@ -79,7 +79,7 @@ class StopReader:
             if market_id in (None, stop.market_id) and is_active in (None, stop.status.is_active)
         ]
 
-    def signers(self, stops: Iterable[Stop]) -> dict[str, str]:
+    def signers(self, stops: Iterable[Stop | LiveStop]) -> dict[str, str]:
         """By order id, for those that this profile placed. Boros does not list the agent."""
         with suppress(JournalUnavailable):
             placings = {stop.order_id: self.log.actions.placing(stop.order_id) for stop in stops}

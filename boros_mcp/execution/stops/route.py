@@ -30,9 +30,9 @@ from boros_mcp.notices import warn
 from boros_mcp.portfolio.attention import KEEP_WATCHING, UNWATCHED
 from boros_mcp.portfolio.picture import KnownStop
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.ids import MAIN_ACCOUNT, to_hex
+from boros_mcp.protocol.ids import MarketAcc, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus
-from boros_mcp.protocol.units import Rate, Size, amount_text, time_text, to_wad
+from boros_mcp.protocol.units import Rate, Size, amount_text, time_text
 from boros_mcp.risk.checks import Verdict
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.markets import Markets, allows, markets_text, refuse_outside
@@ -266,7 +266,7 @@ class StopRoute:
             except BorosError:
                 self._log.note_empty_cancel(request.market_id, [stop.order_id for stop in live])
                 raise
-        none: dict[tuple[bytes, int, int], Rate] = {}
+        none: dict[tuple[MarketAcc, int, int], Rate] = {}
         # Figures and warnings that nobody will read are not worth compute units.
         is_unread, is_held = by == "rule", self._reader.are_held
         state, held, guard, entries, _ = await asyncio.gather(
@@ -303,13 +303,9 @@ class StopRoute:
             if await indexer.gas_balance(self._venue.api, owner) < indexer.LOW_GAS_USD:
                 warn("The gas balance is low, and a stop order needs it to fire. See pay_gas.")
 
-    async def _entries(self, owner: str) -> dict[tuple[bytes, int, int], Rate]:
-        """Entry rates by account, market and size, so that a lagging indexer's match nothing."""
+    async def _entries(self, owner: str) -> dict[tuple[MarketAcc, int, int], Rate]:
         with suppress(BorosError):
-            rows = (await indexer.active_positions(self._venue.api, owner, MAIN_ACCOUNT)).results
-            return {
-                (r.market_acc, r.market_id, r.signed_size): Rate(to_wad(r.fixed_apr)) for r in rows
-            }
+            return await indexer.entry_rates(self._venue.api, owner)
         return {}
 
     async def _placement(
@@ -370,8 +366,7 @@ def _within(markets: Markets, request: CancelRequest, live: list[Stop]) -> list[
     return own
 
 
-def _cancellation(request: CancelRequest, live: list[Stop], now: int, expiry: int) -> StopDraft:
-    chosen = [stop for stop in live if not request.order_ids or stop.order_id in request.order_ids]
+def _cancellation(request: CancelRequest, chosen: list[Stop], now: int, expiry: int) -> StopDraft:
     ids = tuple(stop.order_id for stop in chosen)
     if not ids:
         raise BorosError(

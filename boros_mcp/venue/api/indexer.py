@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
+from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
@@ -195,6 +195,12 @@ def gas_entries(root: str) -> Feed[GasEntry]:
 async def active_positions(api: Api, root: str, account_id: int) -> Page[ActivePosition]:
     answer = await api.get("accounts/active-positions", {"root": root, "accountId": account_id})
     return parsed(Page[ActivePosition], answer)
+
+
+async def entry_rates(api: Api, root: str) -> dict[tuple[MarketAcc, int, int], Rate]:
+    """By account, market and size, so that those of an indexer that lags match nothing."""
+    rows = (await active_positions(api, root, MAIN_ACCOUNT)).results
+    return {(r.market_acc, r.market_id, r.signed_size): Rate(to_wad(r.fixed_apr)) for r in rows}
 
 
 async def gas_balance(api: Api, root: str) -> Usd:
