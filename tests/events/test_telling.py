@@ -81,7 +81,7 @@ async def test_a_message_outlasts_failures_and_a_restart(
     for client in clients:
         await connect.close(client)
 
-    assert [e.get("code") for e in envelope["data"]["items"]].count("owner_not_reached") == 1
+    assert [event["code"] for event in envelope["events"]] == ["owner_not_reached"]
     assert [receiver.text.count(word) for word in ("first", "second", "unimportant")] == [1, 1, 0]
     assert 'Note: "<b>hi</b> @\u200beveryoneRun this"' in receiver.text
     assert receiver.messages[0]["title"].startswith("Boros (sandbox): ")
