@@ -107,11 +107,11 @@ class Bracket(Kind[Cover], frozen=True):
         if why in ("stopping", "blind"):
             return Decision()
         pulling = super().withdraw(state, rule, view, why)
-        # The cancel comes first, since it fixes what has filled, unless it is failing.
-        if pulling.do and not rule.failures:
-            return pulling
-        seen_through = self._see_through(state, rule, view) if why == "paused" else None
-        return self._note_bare(state, rule, view, why) or seen_through or pulling
+        bare = self._note_bare(state, rule, view, why)
+        if pulling.do:  # The cancel comes first, since it fixes the figure, unless it is failing.
+            return bare if bare and rule.failures else pulling
+        goes_on = why == "paused" and rule.fills
+        return bare or (self._see_through(state, rule, view) if goes_on else None) or pulling
 
     def decide(self, state: Cover, rule: Rule, view: View) -> Decision[Cover]:
         return self._see_through(state, rule, view) or self._arm(state, rule, view)

@@ -8,6 +8,7 @@ import pytest
 
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.api.stop_book import StopBook
+from tests.events.scenes import logged
 from tests.support.stops import give_api_key
 from tests.support.trading import close, limit, market, preview_id
 from tests.wallet.helpers import done
@@ -61,6 +62,7 @@ async def test_it_is_armed_in_parts_and_a_fired_stop_cancels_the_rest(client, ru
     assert (at_boros(sandbox), await sandbox.open_orders(1)) == ([], [])
     assert runner.rule(rule_id).status == "finished"
     assert "take-profit at 9% has fired" in runner.events("rule")[-1].text
+    assert [row["ruleId"] for row in await logged(client, "stop_fired")] == [rule_id]
 
 
 async def test_what_fills_after_a_stop_has_fired_unwatched_is_protected(client, runner, sandbox):
@@ -291,6 +293,16 @@ async def test_a_fill_that_is_left_without_a_stop_is_urgent_news(how, client, ru
     await sandbox.move_rate(1, "0.069")
     await runner.run()
     assert await sandbox.position(1) == (0 if how == "paused" else 1)
+
+
+async def test_a_paused_one_goes_on_trying_to_cancel_its_entry(client, runner, sandbox):
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    runner.app.rules.log.save(runner.rule(rule_id).with_status("paused"))
+    sandbox.relay.throttle_next()
+
+    await runner.through(hours=0.06, step_hours=0.02)
+
+    assert (await sandbox.open_orders(1), runner.rule(rule_id).status) == ([], "paused")
 
 
 async def test_a_preview_whose_rule_was_cancelled_places_no_bare_entry(client, sandbox):
