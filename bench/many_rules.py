@@ -53,13 +53,21 @@ async def _make_rules(stage: Stage) -> None:
 
 async def _idle(stage: Stage) -> list[Check]:
     proxy = stage.proxy
-    async with running_rules(stage.env, stage.sandbox) as child:
+
+    async def share_of_a_core() -> float:
         await asyncio.sleep(_SETTLING_SECONDS)
-        process = psutil.Process(child.pid)
         proxy.reset()
         started, used = time.perf_counter(), sum(process.cpu_times()[:2])
         await asyncio.sleep(_IDLE_SECONDS)
-        share = (sum(process.cpu_times()[:2]) - used) / (time.perf_counter() - started)
+        return (sum(process.cpu_times()[:2]) - used) / (time.perf_counter() - started)
+
+    async with running_rules(stage.env, stage.sandbox) as child:
+        process = psutil.Process(child.pid)
+        # For five minutes after a trade the mark moves in every block, and each move wakes it.
+        await stage.sandbox.taker.order(1, "long", "1")
+        console.print(f"A runner while a mark moves: {await share_of_a_core():.2%} of a core")
+        await stage.sandbox.advance(360)
+        share = await share_of_a_core()
         idle, units = f"idle, {len(proxy.trips)} requests", proxy.compute_units
         # A message of the stream can start a pass at once, which would look like a second trip.
         stage.sandbox.running.stream.is_silent = True
