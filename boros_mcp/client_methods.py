@@ -87,16 +87,16 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         amm_id: int | None = None,
         include: Sequence[str] | None = None,
-        market: str | None = None,
     ) -> AmmInfo:
         """A market's AMM as a trader sees it, by marketId or ammId: its rate, its fee and whether
         it quotes. For providing liquidity, use get_vault_info.
 
+        market: Or in words: 'ETH Binance March'
         include: More fields: all minAbsRate maxAbsRate cutOffTimestamp totalValue totalLp
         lpPrice lpApy state
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -140,18 +140,18 @@ class ToolMethods:
         self,
         *,
         token_id: int | str | None = None,
+        token: str | None = None,
         period: Literal["7d", "30d", "all_time"] = "7d",
         user_address: str | None = None,
         account_id: int = 0,
         limit: int = 20,
         offset: int = 0,
         resume_token: str | None = None,
-        token: str | None = None,
     ) -> Leaderboard:
         """Traders of one collateral token ranked by return, from a daily snapshot.
 
+        token: Or its symbol: 'USDT'
         user_address: Look up this wallet only
-        token: Instead of tokenId: a symbol, 'USDT'
         """
 
     @_tool
@@ -161,15 +161,15 @@ class ToolMethods:
         from_timestamp: When | None = None,
         to_timestamp: When | None = None,
         market_id: int | str | None = None,
-        limit: int = 20,
         market: str | None = None,
+        limit: int = 20,
     ) -> Liquidations:
         """Anyone's liquidations, newest first. side is the lost position's, size is in YU, and
         rate was the mark. To go further back, lower toTimestamp.
 
         from_timestamp: Unix seconds, or a date
         to_timestamp: Unix seconds, or a date
-        market: Instead of marketId: words, 'ETH Binance March'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -177,15 +177,15 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
-        maker: str | None = None,
         market: str | None = None,
+        maker: str | None = None,
     ) -> MakerIncentives:
         """A market's maker rewards this epoch: hourly PENDLE for orders within incentiveRange of
         mid (the capped figure is what is paid), PENDLE for fills, and a fee rebate in the
         collateral. quote_ladder plans the orders.
 
+        market: Or in words: 'ETH Binance March'
         maker: A wallet whose share to show
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -193,6 +193,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         time_frame: Literal["5m", "1h", "1d", "1w"] = "1h",
         limit: int = 20,
         start_timestamp: When | None = None,
@@ -200,16 +201,15 @@ class ToolMethods:
         select: Sequence[Literal["u", "fp", "fgi", "ap", "udma"]],
         udma_periods: Sequence[int] = (7, 30),
         chart: bool = False,
-        market: str | None = None,
     ) -> Indicators:
         """History with a summary. select: u, the venue's funding APR; udma, its averages over
         udmaPeriods days; fp, futures premium; fgi, fear and greed; ap, the asset's USD price.
 
         chart draws implied against funding. Past funding is no forecast.
 
+        market: Or in words: 'ETH Binance March'
         start_timestamp: Unix seconds, or a date
         end_timestamp: Unix seconds, or a date
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -217,18 +217,18 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         time_frame: Literal["5m", "1h", "1d", "1w"] = "1h",
         limit: int = 50,
         start_timestamp: When | None = None,
         end_timestamp: When | None = None,
-        market: str | None = None,
     ) -> Candles:
         """Candles of the traded fixed rate, oldest first, with a summary. Volume is in YU. A
         `synthetic` candle had no trade and repeats the last close. No candle is a quote.
 
+        market: Or in words: 'ETH Binance March'
         start_timestamp: Unix seconds, or a date
         end_timestamp: Unix seconds, or a date
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -236,14 +236,14 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         limit: int = 20,
         resume_token: str | None = None,
-        market: str | None = None,
     ) -> MarketTrades:
         """Everyone's latest trades in a market, newest first. direction is the taker's; size is
         YU.
 
-        market: Instead of marketId: words, 'ETH Binance March'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -294,20 +294,20 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         tick_size: Number = 0.001,
         include_amm: bool = True,
         top_n: int = 20,
         min_size: Number = 0,
         chart: bool = False,
-        market: str | None = None,
     ) -> OrderBook:
         """Depth of a market, best first, in buckets of tickSize. `long` holds the bids, which a
         short trades against; `short` holds the asks. Sizes and running totals are in YU.
 
         For the exact rate of a size, preview the order.
 
+        market: Or in words: 'ETH Binance March'
         min_size: YU
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -344,6 +344,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         deposit: Number | None = None,
         user_address: str | None = None,
         account_id: int = 0,
@@ -351,7 +352,6 @@ class ToolMethods:
         include_matured: bool = False,
         limit: int = 50,
         resume_token: str | None = None,
-        market: str | None = None,
     ) -> VaultInfo:
         """AMM vaults, or with marketId one in detail: the advertised lpApy, room, the cost of
         going in and out, and under `user` the holder's real return. Amounts are in the
@@ -360,9 +360,9 @@ class ToolMethods:
         A vault holds a rate position, so principal can fall. For exact amounts and health
         afterwards, preview add_liquidity or remove_liquidity.
 
+        market: Or in words: 'ETH Binance March'
         deposit: To price going in and out: '$500'
         user_address: Default: the owner
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -370,6 +370,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
@@ -379,17 +380,16 @@ class ToolMethods:
         margin: Number | None = None,
         order_type: Literal["market", "limit"],
         user_address: str | None = None,
-        market: str | None = None,
     ) -> Quote:
         """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even.
 
+        market: Or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         size: YU (units of the collateral): '0.5'; or dollars: '$5k'
         margin: Or the margin it takes: '0.1 ETH', '$500'
         user_address: Adds this account's health afterwards
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @overload
@@ -436,16 +436,16 @@ class ToolMethods:
         account_id: int = 0,
         market_acc: str | None = None,
         token_id: int | str | None = None,
+        token: str | None = None,
         filter: Sequence[Mapping[str, object]] | None = None,
         sort: Mapping[str, object] | None = None,
-        token: str | None = None,
     ) -> EnteredMarkets:
         """Markets that cross accounts have entered. Each account has 10 slots.
 
         A matured market keeps its slot until enter_exit_markets exits it.
 
         user_address: Default: the owner
-        token: Instead of tokenId: a symbol, 'USDT'
+        token: Or its symbol: 'USDT'
         """
 
     @_tool
@@ -491,23 +491,23 @@ class ToolMethods:
         user_address: str | None = None,
         account_id: int = 0,
         market_id: int | str | None = None,
+        market: str | None = None,
         is_active: bool | None = True,
         order_type: Sequence[int] | None = None,
         sort: Literal["updated", "placed"] = "updated",
         limit: int = 20,
         resume_token: str | None = None,
         include: Sequence[str] | None = None,
-        market: str | None = None,
     ) -> Orders:
         """Open orders as the chain has them now, with stop orders; or past ones. Newest first.
 
         size is as placed and unfilled is what still rests. Pass orderId on as a string.
 
         user_address: Default: the owner
+        market: Or in words: 'ETH Binance March'
         is_active: false: finished; null: both
         order_type: 0 limit, 1 market, 2 take-profit, 3 stop-loss
         include: More fields: all isCross placedAt updatedAt placedTxHash marginRequired tick
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -515,17 +515,17 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         market_acc: str | None = None,
         include: Sequence[str] | None = None,
-        market: str | None = None,
     ) -> PositionPnl:
         """Boros's own all-time PnL figures for one open position, before settlement fees.
 
         For closed positions, every fee and a check against the balance, use explain_pnl.
 
+        market: Or in words: 'ETH Binance March'
         market_acc: Default: the owner's
         include: More fields: all marketName syncStatus
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -537,17 +537,17 @@ class ToolMethods:
         limit: int = 20,
         resume_token: str | None = None,
         market_id: int | str | None = None,
-        include: Sequence[str] | None = None,
         market: str | None = None,
+        include: Sequence[str] | None = None,
     ) -> History[Settlement]:
         """Funding settlements, newest first. settlement is floating less fixed, net of its fee.
 
         Do not add up pages: explain_pnl has the totals, and export_history every row.
 
         user_address: Default: the owner
+        market: Or in words: 'ETH Binance March'
         include: More fields: all yieldPaid yieldReceived fee sinceOpenSettlementPnl
         positionValue
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -605,17 +605,17 @@ class ToolMethods:
         limit: int = 20,
         resume_token: str | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         margin_mode: Literal["cross", "isolated"] = "cross",
         include: Sequence[str] | None = None,
-        market: str | None = None,
     ) -> History[Fill]:
         """Fills, newest first, closed positions included. pnl is realised and net of the fee.
 
         marginMode applies with marketId. A trade takes some seconds to appear.
 
         user_address: Default: the owner
+        market: Or in words: 'ETH Binance March'
         include: More fields: all txHash orderId isLimitOrderTrade prevPositionS postPositionS
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -627,16 +627,16 @@ class ToolMethods:
         limit: int = 20,
         resume_token: str | None = None,
         token_id: int | str | None = None,
-        include: Sequence[str] | None = None,
         token: str | None = None,
+        include: Sequence[str] | None = None,
     ) -> History[TransferLog]:
         """Deposits, withdrawals and moves between margin accounts, newest first.
 
         A withdrawal is pending during its cooldown, and failed once cancelled.
 
         user_address: Default: the owner
+        token: Or its symbol: 'USDT'
         include: More fields: all fromMarketId toMarketId tokenId
-        token: Instead of tokenId: a symbol, 'USDT'
         """
 
     @_tool
@@ -650,22 +650,22 @@ class ToolMethods:
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         acknowledge_no_slippage_protection: bool = False,
         human_cash: Number | None = None,
         cash_amount: Number | None = None,
         min_lp_out: Number | None = None,
-        market: str | None = None,
     ) -> Trade:
         """Put cross-margin cash into a market's AMM, which holds a rate position and can lose.
 
         Previews by default.
 
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
+        market: Or in words: 'ETH Binance March'
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
         human_cash: Whole tokens
         cash_amount: The same as an 18-decimal integer
         min_lp_out: 18-decimal integer. Default: 99% of the preview
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -675,16 +675,16 @@ class ToolMethods:
         margin_mode: Literal["cross", "isolated"] = "cross",
         mode: Literal["simulate", "execute"] = "execute",
         market_id: int | str | None = None,
+        market: str | None = None,
         order_ids: Sequence[Number] = (),
         cancel_all: bool = False,
         atomic: bool = True,
-        market: str | None = None,
     ) -> Trade:
         """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled.
 
         margin_mode: Left out: isolated where cross is barred
+        market: Or in words: 'ETH Binance March'
         order_ids: Or cancelAll
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -711,7 +711,7 @@ class ToolMethods:
         cancelAll without marketId removes the protection of every position.
 
         order_ids: Or cancelAll
-        market: Instead of marketId: words, 'ETH Binance March'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -721,19 +721,19 @@ class ToolMethods:
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         direction: Literal["cross_to_isolated", "isolated_to_cross"],
         human_amount: Number | None = None,
         amount: Number | None = None,
         all: bool = False,
-        market: str | None = None,
     ) -> Trade:
         """Move cash between cross margin and one market's isolated account. Previews by default.
 
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
+        market: Or in words: 'ETH Binance March'
         human_amount: Whole tokens; past 15 digits, a string
         amount: The same as an 18-decimal integer
         all: Or empty the isolated account, once it is flat
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -741,6 +741,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
@@ -751,21 +752,20 @@ class ToolMethods:
         side: Literal["long", "short", "LONG", "SHORT"] | None = None,
         size: Number | None = None,
         close_type: Literal["market", "limit"] = "market",
-        market: str | None = None,
     ) -> Trade:
         """Close all or part of a position, never more than is held. A usual close needs no budget.
 
-        By default it only previews: run the previewId with confirm_action. Beside a stop order,
-        use a take_profit and not a limit close. Stops are cancelled with the position.
+        Previews by default: then confirm_action. Beside a stop order, use a take_profit and not
+        a limit close. Stops are cancelled with the position.
 
+        market: Or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         margin_mode: Left out: isolated where cross is barred
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
         side: Of the position. Default: the one held
         size: YU, or dollars as '$5k'. Default: all of it
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -794,15 +794,15 @@ class ToolMethods:
         client_order_id: str | None = None,
         amount: Number,
         market_id: int | str | None = None,
-        margin_mode: Literal["cross", "isolated"] = "cross",
         market: str | None = None,
+        margin_mode: Literal["cross", "isolated"] = "cross",
     ) -> Trade:
         """Turn collateral into the gas balance that every trade draws on. It cannot be undone.
 
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
         amount: Dollars
         market_id: Its collateral pays
-        market: Instead of marketId: words, 'ETH Binance March'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -810,6 +810,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         limit_apr: Number | None = None,
         slippage: Number | None = None,
         time_in_force: Literal["GTC", "IOC", "FOK", "ALO", "SOFT_ALO"] | None = None,
@@ -825,27 +826,25 @@ class ToolMethods:
         take_profit_apr: Number | None = None,
         trailing_stop: bool = False,
         acknowledge_high_rate: bool = False,
-        market: str | None = None,
     ) -> Trade:
         """Open or add to a position. A long pays the fixed rate and receives funding.
 
-        By default it only previews: run the previewId with confirm_action. To reduce a
-        position, use close_position. Isolated margin needs a cash_transfer first:
-        simulate_place_order gives marginRequired. If the status is "unknown", the order may
-        still land: do not place it again, call get_action. With stopLossApr or takeProfitApr,
-        tell the owner rule.runner.
+        Previews by default: then confirm_action. To reduce a position, use close_position.
+        Isolated margin needs a cash_transfer first: simulate_place_order gives marginRequired.
+        If the status is "unknown", the order may still land: do not place it again, call
+        get_action. With stopLossApr or takeProfitApr, tell the owner rule.runner.
 
+        market: Or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
         size: YU (units of the collateral): '0.5'; or dollars: '$5k'
         margin: Or the margin it takes: '0.1 ETH', '$500'
         margin_mode: Left out: isolated where cross is barred
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
         stop_loss_apr: Armed for what fills. Long: below entry
         trailing_stop: The stop-loss follows gains at its distance
         acknowledge_high_rate: Ignored: never lifts a limit
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -863,7 +862,7 @@ class ToolMethods:
         A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A
         bulk entry has cross and bulks, trades on the book only and can cancel first.
 
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
         atomic: One failure undoes all
         acknowledge_high_rate: Ignored: never lifts a limit
         """
@@ -874,12 +873,12 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "execute",
         market_id: int | str | None = None,
+        market: str | None = None,
         type: Literal["stop_loss", "take_profit"],
         stop_apr: Number | None = None,
         pnl: Number | None = None,
         size: Number | None = None,
         margin_mode: Literal["cross", "isolated"] | None = None,
-        market: str | None = None,
     ) -> StopAction:
         """Have Boros close an open position when the rate reaches a trigger, even with this server
         off.
@@ -889,10 +888,10 @@ class ToolMethods:
         cancelled when the position ends. Nothing is protected unless the status is succeeded.
         On a guarded account the runner holds it instead, so it fires only while that runs.
 
+        market: Or in words: 'ETH Binance March'
         stop_apr: The trigger: 0.08 is 8%
         pnl: Or the loss or profit against entry, positive, in the collateral
         size: YU, or '$5k'. Default: the whole position
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -903,10 +902,10 @@ class ToolMethods:
         health_below: Number,
         target_health: Number | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         max_cut: Number | None = None,
         max_add_usd: Number | None = None,
         days: Number = 90,
-        market: str | None = None,
     ) -> RuleAction:
         """A rule against liquidation: below a health, cancel orders, add margin, then cut
         positions.
@@ -916,9 +915,9 @@ class ToolMethods:
         health_below: Liquidation is at 1
         target_health: Default: a quarter above
         market_id: Default: every position
+        market: Or in words: 'ETH Binance March'
         max_cut: Share of today's positions; default 1
         max_add_usd: From other margin accounts; default none
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -928,22 +927,22 @@ class ToolMethods:
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         acknowledge_no_slippage_protection: bool = False,
         human_lp: Number | None = None,
         all: bool = False,
         lp_amount: Number | None = None,
         min_cash_out: Number | None = None,
-        market: str | None = None,
     ) -> Trade:
         """Burn LP tokens and return the cash to cross margin. Previews by default.
 
-        client_order_id: The same id never runs twice; use a new one for each new action
+        client_order_id: An id runs only once: a new one per action
+        market: Or in words: 'ETH Binance March'
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
         human_lp: Whole LP tokens
         all: Or all that the account holds
         lp_amount: The same as an 18-decimal integer
         min_cash_out: 18-decimal integer. Default: 99% of the preview
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -956,6 +955,7 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "execute",
         market_id: int | str | None = None,
+        market: str | None = None,
         mark_above: Number | None = None,
         mark_below: Number | None = None,
         funding_above: Number | None = None,
@@ -967,15 +967,14 @@ class ToolMethods:
         room_above: Number | None = None,
         note: str | None = None,
         days: Number = 90,
-        market: str | None = None,
     ) -> RuleAction:
         """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level.
 
+        market: Or in words: 'ETH Binance March'
         mark_above: 0.08 is 8%
         spread_above: marketId's mark less otherMarketId's
         room_above: In the vault, in its collateral
         note: Goes in the message
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -984,6 +983,7 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "simulate",
         market_id: int | str | None = None,
+        market: str | None = None,
         other_market_id: int | str | None = None,
         side: Literal["long", "short", "LONG", "SHORT"] | None = None,
         close: bool = False,
@@ -991,20 +991,19 @@ class ToolMethods:
         limit_apr: Number,
         hours: Number = 48,
         slice: Number | None = None,
-        market: str | None = None,
     ) -> RuleAction:
         """Enter or leave a large size over hours, in one market or as a two-leg spread.
 
         A rule rests each slice, and takes it when overdue, within limitApr. No leg gets more
         than a slice ahead.
 
+        market: Or in words: 'ETH Binance March'
         other_market_id: A second leg, on the other side
         side: In marketId. Or close
         close: Leave what is held; all of it without size
         size: Of each leg: YU, or '$300k'
         limit_apr: Worst average rate; with two legs, marketId's less the other's
         slice: Default: a twentieth
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -1028,13 +1027,13 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "execute",
         token_id: int | str | None = None,
-        force: bool = False,
         token: str | None = None,
+        force: bool = False,
     ) -> Transfer:
         """Put a withdrawal that is in its cooldown back into cross margin. Returns a link.
 
+        token: Or its symbol: 'USDT'
         force: Even if none is seen pending
-        token: Instead of tokenId: a symbol, 'USDT'
         """
 
     @_tool
@@ -1074,19 +1073,19 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "simulate",
         token_id: int | str | None = None,
+        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
         market_id: int | str | None = None,
         market: str | None = None,
-        token: str | None = None,
     ) -> Transfer:
         """Move collateral from the owner's wallet to Boros. Executing returns a link to sign on.
 
+        token: Or its symbol: 'USDT'
         human_amount: Whole tokens; past 15 digits, a string
         amount: Or in the token's smallest unit
         market_id: For that market's isolated margin; default: cross
-        market: Instead of marketId: words, 'ETH Binance March'
-        token: Instead of tokenId: a symbol, 'USDT'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -1145,17 +1144,17 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "execute",
         token_id: int | str | None = None,
+        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
-        token: str | None = None,
     ) -> Transfer:
         """Top up the gas balance from the owner's wallet, for good. Returns a link.
 
         pay_gas does it from margin, with no link.
 
+        token: Or its symbol: 'USDT'
         human_amount: Whole tokens; past 15 digits, a string
         amount: Or in the token's smallest unit
-        token: Instead of tokenId: a symbol, 'USDT'
         """
 
     @_tool
@@ -1164,22 +1163,22 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "execute",
         token_id: int | str | None = None,
+        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
         all: bool = False,
         from_safe: bool = False,
-        token: str | None = None,
     ) -> Transfer:
         """Withdraw from cross margin to the owner's wallet. Returns a link to sign on.
 
         Boros pays out after a cooldown, which a second request restarts. Isolated cash must
         first go back with cash_transfer.
 
+        token: Or its symbol: 'USDT'
         human_amount: Whole tokens; past 15 digits, a string
         amount: Or in the token's smallest unit
         all: Or all that is free
         from_safe: Guarded: send on what Boros has paid the Safe
-        token: Instead of tokenId: a symbol, 'USDT'
         """
 
     @_tool
@@ -1260,7 +1259,7 @@ class ToolMethods:
         user_address: Default: the owner
         since: Such as 2027-03-26
         before: Such as 2027-03-26
-        market: Instead of marketId: words, 'ETH Binance March'
+        market: Or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -1339,13 +1338,13 @@ class ToolMethods:
         size: Number | None = None,
         until: Number | None = None,
         market_id: int | str | None = None,
+        market: str | None = None,
         rate_move: Number | None = None,
         count_held: bool = True,
         perps: Sequence[Mapping[str, object]] | None = None,
         csv: str | None = None,
         csv_path: str | None = None,
         cash_and_carry: Mapping[str, object] | None = None,
-        market: str | None = None,
     ) -> HedgePlan:
         """Fix a perp's funding, or lock in a cash-and-carry. Describe the perp, not the hedge.
 
@@ -1358,10 +1357,10 @@ class ToolMethods:
         side: Of the perp
         size: Of the perp: coins, or '$50k'
         until: 2027-03-26, or a month: March
+        market: Or in words: 'ETH Binance March'
         rate_move: To survive; default 0.05
         csv: Open perps, as CSV or an exchange's JSON
         cash_and_carry: If spot is held against a short
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -1370,6 +1369,7 @@ class ToolMethods:
         *,
         margin: Number,
         market_id: int | str | None = None,
+        market: str | None = None,
         levels: int = 5,
         sides: Literal["both", "long", "short"] = "both",
         width: Number | None = None,
@@ -1378,7 +1378,6 @@ class ToolMethods:
         max_position: Number | None = None,
         drift: Number | None = None,
         lean: Number | None = None,
-        market: str | None = None,
     ) -> LadderPlan:
         """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
 
@@ -1388,6 +1387,7 @@ class ToolMethods:
 
         margin: For its orders and the position: '2 ETH' or '$5k'
         market_id: Default: the one that pays most
+        market: Or in words: 'ETH Binance March'
         levels: On each side
         width: APR from mid; default: the incentive range
         requotes_per_day: At most
@@ -1395,7 +1395,6 @@ class ToolMethods:
         max_position: Default: what margin carries
         drift: APR that requotes; default: width/4
         lean: Against the position, 0 to 1; default 0.5
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool
@@ -1403,6 +1402,7 @@ class ToolMethods:
         self,
         *,
         market_id: int | str | None = None,
+        market: str | None = None,
         to_market_id: int | str | None = None,
         size: Number | None = None,
         side: Literal["long", "short", "LONG", "SHORT"] | None = None,
@@ -1410,7 +1410,6 @@ class ToolMethods:
         limit_apr: Number | None = None,
         days_before: Number = 3,
         user_address: str | None = None,
-        market: str | None = None,
     ) -> RollPlan:
         """Move a position to a later maturity of the same funding, and say what that costs.
 
@@ -1420,6 +1419,7 @@ class ToolMethods:
         stop orders.
 
         market_id: Held now. Default: the first to mature
+        market: Or in words: 'ETH Binance March'
         to_market_id: Default: the next maturity
         size: YU or '$5k'; default: all of it
         side: With size, to price a position not held
@@ -1427,7 +1427,6 @@ class ToolMethods:
         limit_apr: With until: the worst all-in forward rate
         days_before: With until: of each maturity
         user_address: Default: the owner
-        market: Instead of marketId: words, 'ETH Binance March'
         """
 
     @_tool

@@ -97,7 +97,7 @@ class PlaceOrder(Bracketed, Repeatable, InMarginAccount, _Opening):
 async def place_order(app: App, args: PlaceOrder) -> Trade:
     """Open or add to a position. A long pays the fixed rate and receives funding.
 
-    By default it only previews: run the previewId with confirm_action. To reduce a position,
+    Previews by default: then confirm_action. To reduce a position,
     use close_position. Isolated margin needs a cash_transfer first: simulate_place_order gives
     marginRequired. If the status is "unknown", the order may still land: do not place it
     again, call get_action. With stopLossApr or takeProfitApr, tell the owner rule.runner.
@@ -119,7 +119,7 @@ class ClosePosition(Repeatable, InMarginAccount, _Terms):
 async def close_position(app: App, args: ClosePosition) -> Trade:
     """Close all or part of a position, never more than is held. A usual close needs no budget.
 
-    By default it only previews: run the previewId with confirm_action. Beside a stop order,
+    Previews by default: then confirm_action. Beside a stop order,
     use a take_profit and not a limit close. Stops are cancelled with the position.
     """
     held = Side.LONG if args.side is None else args.side

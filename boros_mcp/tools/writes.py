@@ -35,7 +35,7 @@ class Repeatable(Write):
         None,
         max_length=64,
         coerce_numbers_to_str=True,
-        description="The same id never runs twice; use a new one for each new action",
+        description="An id runs only once: a new one per action",
     )
 
 
