@@ -26,7 +26,7 @@ _LAPSE_SECONDS = 14 * DAY  # For so long, a position that has ended is still new
 
 UNWATCHED = (
     "A guarded account's stop orders are held by the runner, and fire only while it runs. Nothing "
-    "that outlasts a chat is running it."
+    "keeps it running after the chat with the assistant ends."
 )
 KEEP_WATCHING = "Keep it running with the command: boros-mcp service install."
 

@@ -24,7 +24,7 @@ _Money = TypeVar("_Money", Cash, Usd)
 _PRICE_SECONDS = 600
 _NOT_INDEXED = (
     "Boros's indexer has not seen the latest trade yet, so its entry rate and PnL are "
-    "null for some seconds. Sizes and margins are current."
+    "unknown for some seconds. Sizes and margins are current."
 )
 
 

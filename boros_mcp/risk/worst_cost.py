@@ -81,8 +81,9 @@ def worst_cost_sentence(limits: Limits, terms: CostTerms | None) -> str:
     worst = worst_daily_cost(limits, terms)
     return (
         "At these limits and in today's markets, your assistant's own actions can cost at most "
-        f"{usd_text(worst.total)} in 24 hours, apart from market moves. Without stop orders, "
-        f"which Boros fills at any rate, it is {usd_text(worst.total - worst.stops)}."
+        f"{usd_text(worst.total)} in 24 hours, apart from market moves, and never more than you "
+        "have on Boros. That is if stop orders all fill at the worst rate that Boros allows. "
+        f"Without stop orders it is {usd_text(worst.total - worst.stops)}."
     )
 
 

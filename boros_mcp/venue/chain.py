@@ -23,7 +23,7 @@ from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.rpc_results import Block, Log
 from boros_mcp.protocol.signing import recover_signer
 from boros_mcp.protocol.state import AccountState, MarketState
-from boros_mcp.protocol.units import time_text
+from boros_mcp.protocol.units import span_text, time_text
 from boros_mcp.venue.lanes import Lane, errand, under_way
 from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.pooling import Pool
@@ -255,8 +255,8 @@ class Chain:
         if head.is_stale:
             warn(f"Chain data is {head.local_time - head.time} s old. {head.clocks}.")
         elif head.time - head.local_time > STALE_AFTER_SECONDS:
-            minutes = round((head.time - head.local_time) / 60)
-            warn(f"The chain is {minutes:,} min ahead of this computer's clock.")
+            ahead = span_text(head.time - head.local_time)
+            warn(f"The chain is {ahead} ahead of this computer's clock.")
         return head, answer
 
     async def _shared(self, groups: list[_Group]) -> _Answer:

@@ -23,7 +23,7 @@ from boros_mcp.wallet.outcomes import WAITING, Status, TrailEntry
 from boros_mcp.wallet.pending_tx import Mined, PendingTx, Prepared, Replaced
 from boros_mcp.wallet.proof import ExpectedEvent, Landing
 from boros_mcp.wallet.repeats import Repeats
-from boros_mcp.wallet.screen import NetworkFee, Screen
+from boros_mcp.wallet.screen import Screen
 from boros_mcp.wallet.signatory import NeedsMoreSigners, Signatory, not_the_owner
 from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
@@ -110,6 +110,12 @@ class Link:
         return self.may_land or bool(self.landing and self.repeats and self.repeats.is_open)
 
     @property
+    def is_deaf(self) -> bool:
+        """It reads the chain through a wallet, and none is answering yet."""
+        task = self.task
+        return task.chain.rpc is task.wallet_rpc and not task.wallet_rpc.is_attended
+
+    @property
     def leads_on(self) -> bool:
         """Whether its guide may offer a next step, which after a failure is the same one again."""
         return self.status in ("succeeded", "failed")
@@ -137,8 +143,6 @@ class Link:
                         fresh = await self.task.screen(self.task.owner)
             except BorosError as error:
                 return replace(self._screen, obstacle=error.message)
-            if self.task.signer and fresh.fee:  # The task's estimate leaves out the Safe's work.
-                fresh = replace(fresh, fee=NetworkFee())
             if self.phase == "ready":
                 self._screen = fresh
         return self._screen
@@ -279,10 +283,8 @@ class Link:
 
     async def _meets_signer(self, wallet: str | None) -> bool:
         """Whether the page must be drawn for another signer. A wallet is checked again to act."""
-        task = self.task
-        is_deaf = task.chain.rpc is task.wallet_rpc and not task.wallet_rpc.is_attended
-        self.wallet_problem = ""
-        if not (wallet and task.owner) or wallet == task.signer or is_deaf:
+        task, self.wallet_problem = self.task, ""
+        if not (wallet and task.owner) or wallet == task.signer or self.is_deaf:
             return False
         if wallet == task.owner:
             had_one, task.signer = task.signer is not None, None

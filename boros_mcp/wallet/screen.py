@@ -45,6 +45,7 @@ class Fieldset(NamedTuple):
     note: str = ""
     folded: bool = False
     has_consequence: bool = False
+    inner: Sequence["Fieldset"] = ()  # Of a folded one.
 
 
 class NetworkFee(NamedTuple):
@@ -66,6 +67,7 @@ class Screen:
     # Why the action cannot go ahead as things stand.
     obstacle: str | None = None
     fee: NetworkFee | None = None  # None if the wallet only signs a message.
+    other_costs: Sequence[Row] = ()
 
 
 class Milestone(NamedTuple):

@@ -68,10 +68,12 @@ async def test_a_position_that_stays_is_said_to_have_lost_its_stop(plain, sandbo
     await sandbox.set_status(1, MarketStatus.PAUSED)
     sandbox.api.fail(status=503)
     started, tab = await opened(plain, browser, wallet, "emergency_exit")
+    await tab.shows("Not all can be closed just now")
 
     await tab.click("Exit everything")
 
     await tab.shows("Some of it remains", "Nothing protects your long", "Its stop order has ended")
+    await tab.shows("Boros has paused this market")
     await tab.inspect("exit-stop-dead")
     assert "Its stop order has ended" in (await outcome(plain, started))["warnings"][0]
 

@@ -28,6 +28,7 @@ pytestmark = pytest.mark.newcomer
 GUARDED = {"guarded": True, "marketIds": [1]}
 DEPOSIT = {"tokenId": WETH, "humanAmount": 5, "mode": "execute"}
 EVERYTHING = {"tokenId": WETH, "all": True}
+FEE = re.compile(r"Network fee.*About 0\.\d*[1-9]\d* ETH", re.S)
 LONG = ORDER | {"size": "0.5"}
 
 
@@ -258,6 +259,7 @@ async def test_the_exit_needs_no_key_file_api_or_rpc(
 
     started, tab = await opened(cut_off, browser, metamask, "emergency_exit", asked)
     await tab.shows("Your Safe", "Revoked", "Closed")
+    await expect(tab.page.locator("#problem")).to_be_empty()
     await tab.inspect("guard-exit")
     await tab.click("Exit everything")
 
@@ -268,6 +270,51 @@ async def test_the_exit_needs_no_key_file_api_or_rpc(
     elsewhere = await connect(BOROS_HOME=home)
     assert (await status_of(sandbox, made["moduleAddress"])).key == ZERO_ADDRESS
     assert (await done(elsewhere, "setup_agent", GUARDED))["rootAddress"] == made["rootAddress"]
+
+
+async def test_each_page_of_a_signer_states_its_fee(client, browser, metamask):
+    async def states_it(name, tool, arguments):
+        started, tab = await opened(client, browser, metamask, tool, arguments)
+        await expect(tab.page.locator("main")).to_contain_text(FEE)
+        await tab.inspect(f"guard-fee-{name}")
+        return started, tab
+
+    started, tab = await states_it("setup", "setup_agent", GUARDED)
+    await tab.shows("ETH for the key\n0.002 ETH")
+    await tab.click("Set it up")
+    await succeeded(client, started)
+    await done(client, "deposit", DEPOSIT)
+    await client.call("place_order", LONG)
+
+    _, tab = await states_it("change", "setup_agent", {"marketIds": [2]})
+    changes = tab.page.locator("section", has_text="What is proposed").locator(".row")
+    await expect(changes).to_have_text([re.compile("BINANCE-BTCUSDT.*Not allowed", re.S)])
+    await states_it("withdraw", "withdraw", {"tokenId": WETH, "humanAmount": 1})
+    await states_it("revoke", "revoke_agent", {})
+    await states_it("exit", "emergency_exit", {})
+
+
+async def test_an_added_market_reaches_the_dashboard(client, browser, metamask):
+    started, tab = await opened(client, browser, metamask, "setup_agent", GUARDED)
+    await tab.page.get_by_text("Add another market").click()
+    await tab.page.locator("summary", has_text="HYPERLIQUID-ETH-28").click()
+    await tab.page.locator("details details[open]").get_by_label("Trade this market").check()
+    await tab.inspect("guard-add-market")
+    await tab.click("Set it up")
+    await succeeded(client, started)
+    await done(client, "deposit", DEPOSIT)
+    await client.call("place_order", LONG | {"stopLossApr": 0.07})
+
+    tab = await browser.open((await client.call("open_dashboard"))["url"])
+
+    rows = tab.page.locator("#guard tbody tr")
+    await expect(rows).to_contain_text(["BINANCE-ETHUSDT-28", "HYPERLIQUID-ETH-28"])
+    await expect(rows.first).to_contain_text(
+        re.compile(r"6\.40% to 9\.58%.*1\.5\d* of 2 WETH", re.S)
+    )
+    await tab.shows("The key's ETH", "0.5 WETH of the long")
+    await expect(tab.page.locator(".tiles")).not_to_contain_text("Gas balance")
+    await tab.inspect("dashboard-guarded")
 
 
 async def test_a_named_safe_is_shown_and_checked_before_the_wallet_is_asked(client, sandbox):
@@ -419,4 +466,5 @@ async def test_the_page_shows_what_is_enabled_and_where_its_figure_ends(
     short_at_the_edge = market.value(100 * WAD, market.mark - WAD // 1000) / WAD * 2500
     assert float(made["stolenKeyDayUsd"]) > short_at_the_edge
     _, tab = await opened(plain, browser, metamask, "setup_agent", {"guarded": True})
-    await tab.shows("It stays the same key")
+    await tab.shows("It stays the same key", "The key works until")
+    await tab.inspect("guard-renewal")

@@ -1,10 +1,14 @@
 """A stranger to Boros can tell from a page what is signed, and what it costs."""
 
 import re
+from decimal import Decimal
 
 import pytest
 from playwright.async_api import expect
 
+from boros_mcp.protocol.ids import MarketAcc
+from boros_mcp.protocol.units import WAD
+from boros_mcp.sandbox.actors import OWNER
 from tests.wallet.helpers import DEPOSIT, ORDER, USDT, WETH, opened
 
 # The lines that the text of an element takes up.
@@ -69,6 +73,33 @@ async def test_a_stop_names_its_position(plain, browser, wallet):
 
     await tab.shows("The stop-loss at 6% on your long in BINANCE-ETH")
     await tab.inspect("revoke-with-stop")
+
+
+async def test_the_exit_costs_what_its_page_says(plain, sandbox, browser, wallet):
+    async def equity():
+        acc = MarketAcc.of(OWNER, WETH)
+        return Decimal((await sandbox.chain.snapshot(accs=[acc])).accounts[acc].equity) / WAD
+
+    await plain.call("place_order", ORDER | {"size": "30"})
+    await plain.call("place_order", ORDER | {"marketId": 3, "side": "short", "size": "20"})
+    _, tab = await opened(plain, browser, wallet, "emergency_exit")
+    row = await tab.page.locator(".row", has_text="Closing positions").inner_text()
+    stated, before = Decimal(re.findall(r"About ([\d.]+) WETH", row)[0]), await equity()
+
+    await tab.click("Exit everything")
+
+    await tab.shows("You are out")
+    assert stated == pytest.approx(before - await equity(), rel=Decimal("0.02"))
+
+
+async def test_a_large_limit_shows_its_magnitude(plain, browser, wallet):
+    _, tab = await opened(plain, browser, wallet, "change_limits")
+    field = tab.page.locator(".field", has_text="Total exposure").locator(".input")
+    await expect(field).to_have_attribute("data-short", "1M")
+
+    await tab.fill("Total exposure", "250000")
+
+    await expect(field).to_have_attribute("data-short", "250K")
 
 
 async def test_a_long_amount_stays_on_one_line(plain, browser, wallet):

@@ -14,7 +14,7 @@ class WrongAccount extends Problem {
     super(
       state.walletProblem ||
         `This is for the account ${state.owner}, but your wallet is on ${found ?? "none"}. ` +
-          "Switch it back to go on.",
+          "Switch the account in your wallet to go on.",
     );
   }
 }
@@ -23,6 +23,7 @@ let state = null;
 let running = false;
 let resumes = false;
 let gone = false;
+let wasMismatch = false;
 let explained = 0;
 let poll = new AbortController();
 let onState = () => {};
@@ -61,7 +62,10 @@ function renderControls() {
   // Only the server knows who may act for a Safe.
   if (mismatch && state.account === picker.account) {
     showProblem(problem, new WrongAccount(picker.account).message);
+  } else if (wasMismatch && !mismatch) {
+    showProblem(problem, "");
   }
+  wasMismatch = mismatch;
   // A Safe's signers can take days, and the owner may stop waiting for them.
   const isWaiting = state.phase === "confirming";
   go.hidden = isWaiting;
@@ -101,10 +105,19 @@ function render(fresh) {
     scrollTo(0, 0);
   }
   if (isOver()) keepResult();
+  showMagnitudes();
   renderControls();
   onState();
   if (resumes && !isOver() && state.signer && state.signer === picker?.account) act(run);
   if (form.querySelector("[data-edited]")) explain().catch(report);
+}
+
+/** A number field has no separators, and one zero too many is ten times the limit. */
+function showMagnitudes() {
+  const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+  for (const input of form.querySelectorAll(".dollars input")) {
+    input.parentElement.dataset.short = input.value >= 1e4 ? short.format(input.value) : "";
+  }
 }
 
 /** Keeps the sentence under the limits true to the figures as they are typed. */
@@ -238,6 +251,7 @@ form.addEventListener("submit", (event) => {
 });
 form.addEventListener("input", ({ target }) => {
   target.dataset.edited = "";
+  showMagnitudes();
   if (target.type !== "password") explain().catch(report);
   // An amount that suits one token can be a fortune in another.
   const amount = form.elements[{ tokenId: "amount", gasTokenId: "gasAmount" }[target.name]];

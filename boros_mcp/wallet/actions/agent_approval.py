@@ -44,8 +44,17 @@ _POWERS = Section(
     ],
 )
 _RISK = (
-    "The limits are kept by this program, not by the chain. Someone who steals the key from this "
-    "computer could trade away what you deposit, so deposit only what you can afford to lose."
+    "This program keeps the limits below, and the chain does not. Someone who steals the key "
+    "from this computer could trade away what you deposit, so deposit only what you can afford "
+    "to lose."
+)
+_LEAD = (
+    "Boros is an exchange for trading funding rates. Here your wallet approves a new agent: a key "
+    "that stays encrypted on this computer and signs your assistant's trades."
+)
+_RENEWAL_LEAD = (
+    "Your wallet approves a new agent in place of the old one, so that your assistant can go on "
+    "trading on Boros. Your funds, positions and resting orders stay as they are."
 )
 _MOVING = "These move to the new agent"
 _GAP = (
@@ -102,9 +111,9 @@ class ApproveAgent(Task):
         terms = [self._days]
         if old:
             note = (
-                f"One transaction, with a small fee in ETH. Otherwise the old key works until "
-                f"{date_text(old)}. Even after that its stop orders stay live, and a thief could "
-                "misuse it."
+                "Recommended, and the reason for the network fee. Otherwise the old key can trade "
+                f"until {date_text(old)}. Even after that its stop orders stay live, and a thief "
+                "could misuse the key."
             )
             terms.append(Field("revokeOld", "Revoke the old agent", "on", "checkbox", note=note))
         form = [Fieldset("", terms), *limits_form.fieldsets(limits, self._profile.venue.directory)]
@@ -112,8 +121,7 @@ class ApproveAgent(Task):
         stops = await self._old_stops() if self._old else []
         moving = await stop_sections.listed(self._profile.venue, self.owner or "", _MOVING, stops)
         return Screen(
-            "Boros is an exchange for trading funding rates. Here your wallet approves a new "
-            "agent: a key that stays encrypted on this computer and signs your assistant's trades.",
+            _RENEWAL_LEAD if self._old else _LEAD,
             sections=[_POWERS, *moving],
             warnings=[*offer.warnings, *([_GAP] if moving else []), _RISK],
             form=form,
@@ -241,7 +249,7 @@ class ApproveAgent(Task):
             assert self.owner
             expiry = (await self.chain.head()).time + DAY  # The fee is the same with any key.
             call = self._approval(self.owner, self.owner, expiry, revokes_old=True)
-            return await network_fee(self.chain, self.owner, call)
+            return await network_fee(self, self.owner, call)
         return NetworkFee() if account and await read_safe(self.chain, account) else None
 
     def _offer(self, account: str | None) -> Offer:

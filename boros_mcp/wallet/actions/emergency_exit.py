@@ -1,6 +1,7 @@
 """The emergency exit. It needs no agent key, journal, API or relay, and not even our RPC."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -33,13 +34,16 @@ _PATIENCE_SECONDS = 3
 _STEP = "Revoke, cancel and close"
 _LEAD = (
     "One transaction from your wallet revokes every agent, cancels every order and closes every "
-    "position, which costs the usual trading fees. It does not use Boros's servers. Your funds "
-    "stay on Boros until you withdraw them."
+    "position that can be closed. It does not use Boros's servers. Your funds stay on Boros "
+    "until you withdraw them."
 )
 _VAULTS = "Your wallet cannot take money out of a vault by itself. The next page does that."
 _VAULTS_HINT = (
     "See data.remainingVaults. The owner takes it out from the page's result, with Continue. "
     "emergency_exit gives that page again."
+)
+_STAYS = (
+    "Not all can be closed just now. Once the agent is revoked, no stop order protects the rest."
 )
 _WITHDRAW = "To get your collateral back into your wallet, ask your assistant to withdraw it."
 _OTHER_RPC = "The configured RPC is not usable, so this page reads the chain through your wallet."
@@ -66,6 +70,22 @@ def _row(call: ExitCall, each: OpenMarket) -> Row:
         return Row(each.name, now, "Stays", f"Nobody offers {worst} or better.")
     rates = f"At about {rate_text(call.fill.rate)}, and at worst {worst}."
     return Row(each.name, now, f"{about(left)} stays" if left else "Closed", rates)
+
+
+def _closing_costs(calls: Sequence[ExitCall], remains: Remains) -> list[Row]:
+    costs = Counter[int]()
+    for call in calls:
+        if call.held:
+            costs[call.held.market.token_id] += call.cost
+    note = "Trading fees, and the gap to the mark rate. It comes out of your collateral."
+    return [
+        Row("Closing positions", f"About {remains.amount(token_id, cost)}", note=note)
+        for token_id, cost in (+costs).items()
+    ]
+
+
+def _leaves_some(call: ExitCall) -> bool:
+    return bool(call.kind == "close" and call.held and call.held.position.size + call.fill.size)
 
 
 def _open(each: OpenMarket) -> Open:
@@ -139,6 +159,7 @@ class EmergencyExit(SearchingTask):
         self._stops: dict[str, list[LiveStop]] = {}
         self._pictures = PictureReader(profile.venue, stops)
         self._has_vaults = False
+        self._obstacles: dict[str, str] = {}  # To closing, by the market's name.
         self.guide = self
 
     async def preview(self) -> Facts:
@@ -183,18 +204,28 @@ class EmergencyExit(SearchingTask):
             Section("Stays on Boros, and stays yours", remains.funds),
         )
         call = exit_plan.aggregate(self.chain, useful, all_or_nothing=True) if useful else None
+        asked = Transaction(_STEP, call) if call else None
+        if guard := self.guard_revocation(account, agents):
+            asked = guard.then(asked)
+        warnings += [_STAYS] if any(map(_leaves_some, calls)) else []
         return Screen(
             _LEAD,
             sections=[*(_filled(*sections) or [nothing]), *staying],
             warnings=[*warnings, *doubts, *([_VAULTS] if remains.vaults else [])],
             steps=[_STEP] if calls or agents else [],
-            fee=await network_fee(self.chain, account, call) if call or agents else None,
+            fee=await network_fee(self, account, asked) if call or agents else None,
+            other_costs=_closing_costs(useful, remains),
         )
 
     async def next(self, account: str, form: Form) -> Transaction | Ending:
         await self._choose_node()
         await self.search(account).catch_up()
         self._asked, calls, _ = await self._plan(account)
+        self._obstacles = {
+            call.held.name: _row(call, call.held).note
+            for call in calls
+            if call.held and call.kind == "close" and not call.fill.size
+        }
         await self._read_stops(account)
         guard = self.guard_revocation(account, self._asked)
         if not (useful := _useful(calls)):
@@ -212,7 +243,7 @@ class EmergencyExit(SearchingTask):
     async def guidance(self, owner: str | None) -> Guidance:
         if not self._has_vaults:
             return Guidance((), "", "")
-        lead = "It takes one more transaction, and Boros's servers. You see the amounts first."
+        lead = "It takes two more transactions, and Boros's servers. You see the amounts first."
         return Guidance((), "Next: take your money out of vaults", lead, has_next=True)
 
     async def follow(self, owner: str, form: Form) -> Task:
@@ -281,7 +312,11 @@ class EmergencyExit(SearchingTask):
         bare = [each for each in left if each.position.size and not agents]
         facts |= Facts(warnings=tuple(_unprotected(each, ended) for each in bare))
         rows = [Row("Agent", agent) for agent in agents]
-        rows += [Row(each.name, _held_text(each)) for each in left if each.position.size]
+        rows += [
+            Row(each.name, _held_text(each), note=self._obstacles.get(each.name, ""))
+            for each in left
+            if each.position.size
+        ]
         rows += [Row(each.name, _orders_text(each)) for each in left if each.position.orders]
         sections = _filled(
             Section("Still open", rows),

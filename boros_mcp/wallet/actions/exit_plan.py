@@ -49,6 +49,15 @@ class ExitCall:
     refusal: Revert | None = None
     fill: Trade = Trade()  # noqa: RUF009
     amm_id: int = 0
+    fee: int = 0
+
+    @property
+    def cost(self) -> int:
+        """How much a close takes off the account's value: its fee, and its gap to the mark."""
+        if not self.held or self.fill.rate is None:
+            return 0
+        market = self.held.market
+        return self.fee + market.value(self.fill.size, Rate(self.fill.rate - market.mark))
 
 
 def open_markets(held: Holdings) -> list[OpenMarket]:
@@ -105,8 +114,8 @@ async def _tried(chain: Chain, owner: str, calls: Sequence[ExitCall]) -> list[Ex
             return replace(each, refusal=Revert.from_data(result["returnData"]))
         if each.kind != "close":
             return each
-        matched, *_ = each.call.function.decode_output(result["returnData"])
-        return replace(each, fill=Trade.unpack(matched))
+        matched, fee, *_ = each.call.function.decode_output(result["returnData"])
+        return replace(each, fill=Trade.unpack(matched), fee=fee)
 
     call = aggregate(chain, calls)
     _, (answer,) = await chain.ask(("eth_call", [sent_by(owner, call), "latest"]))

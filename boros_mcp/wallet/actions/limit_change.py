@@ -74,9 +74,8 @@ class ChangeLimits(Task):
         changed, others = [row for row in rows if row.after], [r for r in rows if not r.after]
         names = limits_form.names(limits, directory) if self._widens else []
         points = [worst, *names, *limits_form.notes(limits)]
-        rest = (
-            "Set afresh, as the old limits cannot be used" if self._starts_afresh else "Unchanged"
-        )
+        afresh = "Set afresh, as the old limits cannot be used"
+        rest = afresh if self._starts_afresh else "Limits that stay as they are"
         sections = [
             Section("What changes", changed, points),
             Section(rest, others, [limits_form.prices(limits)], folded=not self._starts_afresh),

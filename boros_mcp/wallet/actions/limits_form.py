@@ -65,7 +65,10 @@ def fieldsets(limits: Limits, directory: Directory) -> list[Fieldset]:
     how = " ".join(["Write “all”, or ids or names with commas between.", *names(limits, directory)])
     markets = Field("markets", MARKETS_LABEL, listed, "text", note=how)
     main = [*map(fields.pop, _MAIN), markets]
-    note = "Anything beyond them needs your signature. At 0, every trade does."
+    note = (
+        "Anything beyond them needs your signature. At 0, every trade does. They hold back new "
+        "trades and close nothing, so an open position can lose more."
+    )
     return [
         Fieldset(
             "Limits",

@@ -39,7 +39,10 @@ class NewKey:
             Field("password", "Password", kind="new-password"),
             Field("passwordAgain", "Password again", kind="new-password"),
         ]
-        note = "There is no keychain here, so a password encrypts the key. Tell no one."
+        note = (
+            f"Choose a password of {_SHORTEST_PASSWORD} characters or more, as this computer has "
+            "no keychain. It unlocks the key after each restart. Never give it to your assistant."
+        )
         return [Fieldset("Protect the key", fields, note)] if await self._wants_password() else []
 
     async def password(self, form: Form) -> str | None:

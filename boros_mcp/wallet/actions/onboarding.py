@@ -49,7 +49,10 @@ class Onboarding:
         if not owner or not approved:
             return Guidance(milestones, "", "")
         if not funded:
-            lead = "Trades need collateral on Boros. You can withdraw it whenever it is not in use."
+            lead = (
+                "Trades need collateral on Boros, and each market takes only one token. You can "
+                "withdraw it whenever it is not in use."
+            )
             return Guidance(milestones, "Next: deposit", lead, await self._fields(owner, _DEPOSIT))
         if not has_gas:
             lead = (

@@ -44,7 +44,7 @@ class Remains:
             Row(
                 "Being withdrawn",
                 self.amount(token_id, pending.amount),
-                note=f"Boros sends it to your wallet after {date_text(pending.ready_at)}.",
+                note=f"Boros pays it out after {date_text(pending.ready_at)}.",
             )
             for token_id, pending in self.held.withdrawals.items()
         ]

@@ -139,8 +139,7 @@ class Revoke(SearchingTask):
         sections = [_agents_section("", approved, "Revoked"), effects, *stops, *others]
         if not self.hot_keys.isdisjoint(approved):
             warnings = [*warnings, KEYS_ETHER]
-        call = revoking(self.chain, account, approved)[0] if approved else None
-        fee = await network_fee(self.chain, account, call)
+        fee = await network_fee(self, account, self._revoking(account, approved))
         return Screen(lead, None, sections, warnings, steps=[self.title], fee=fee)
 
     async def next(self, account: str, form: Form) -> Transaction:
@@ -151,11 +150,15 @@ class Revoke(SearchingTask):
             with suppress(OSError):
                 revoked = await if_available(self._reader.keys.revoke(account))
                 self._revoked_key = revoked or self._revoked_key
-        plain = [agent for agent in self._asked if agent not in self.hot_keys]
+        asked = self._revoking(account, self._asked)
+        assert asked
+        return asked
+
+    def _revoking(self, account: str, agents: Collection[str]) -> Transaction | None:
+        plain = [agent for agent in agents if agent not in self.hot_keys]
         router = Transaction(self.title, *revoking(self.chain, account, plain)) if plain else None
-        if guard := self.guard_revocation(account, self._asked):
+        if guard := self.guard_revocation(account, agents):
             return replace(guard, step=guard.step if router else self.title).then(router)
-        assert router
         return router
 
     async def proved(self, account: str, event: Event) -> Ending:

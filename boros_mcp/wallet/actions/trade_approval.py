@@ -20,6 +20,11 @@ from boros_mcp.wallet.task import Ending, Form, Signature, Task
 
 _STEP = "Sign the message (no gas)"
 _HEALTH = "Health afterwards (liquidation below 1)"
+_OWN_COSTS = Row(
+    "The action itself",
+    "Its usual fees",
+    note="Trading fees come out of your collateral, and gas out of what you have prepaid.",
+)
 
 
 class ApproveTrade(Task):
@@ -34,8 +39,8 @@ class ApproveTrade(Task):
     async def screen(self, account: str | None) -> Screen:
         needed = self._needed
         drift = (
-            f"You waive these limits alone, and each breach may get up to {DRIFT_PERCENT}% worse "
-            "before it is sent. Beyond that, or beyond another limit, this page asks you again."
+            "You lift only the limits named here. If the market moves meanwhile, each figure in "
+            f"this box may get up to {DRIFT_PERCENT}% worse. Beyond that, this page asks you again."
         )
         action = Section("The action", points=needed.lines)
         return Screen(
@@ -44,6 +49,7 @@ class ApproveTrade(Task):
             sections=[action, *_figures("Expected", needed.expected)],
             warnings=[breach.message for breach in needed.verdict.breaches] + [drift],
             steps=[_STEP],
+            other_costs=[_OWN_COSTS],
         )
 
     async def next(self, account: str, form: Form) -> Signature:

@@ -10,6 +10,7 @@ from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.screen import Field, Fieldset, Screen
 from boros_mcp.wallet.task import Ending, Form, Task
 
+_FORGOTTEN = "Forgotten it? Ask your assistant for a new agent. Your funds do not depend on it."
 EACH_COMMAND = (
     "The key's password is needed by each command that trades: type it at the terminal's prompt, "
     "or set BOROS_KEY_PASSWORD. An assistant's server gives a link of its own to unlock it."
@@ -30,7 +31,7 @@ class Unlock(Task):
             then = "That finishes a set-up that was cut short."
         return Screen(
             f"Enter the password that you chose for the agent key. {then}",
-            form=[Fieldset("", [Field("password", "Password", kind="password")])],
+            form=[Fieldset("", [Field("password", "Password", kind="password", note=_FORGOTTEN)])],
         )
 
     async def next(self, account: str, form: Form) -> Ending:

@@ -79,7 +79,7 @@ class VaultExit(Task):
             await self._plan()
         except BorosError as error:
             return Screen(_LEAD, obstacle=f"{error.message} {_LATER}")
-        fee = await network_fee(self.chain, self.owner, await self._approval())
+        fee = await network_fee(self, self.owner, await self._approval())
         sections = [Section("Back to your cross margin", self._rows), _POWERS]
         obstacle = None if self._steps else f"No vault can be left just now. {_LATER}"
         return Screen(_LEAD, sections=sections, fee=fee, steps=[_STEP], obstacle=obstacle)

@@ -76,13 +76,14 @@ class Dashboard:
                 self._budgets(),
             )
             events = await self._events.of(owner, now.picture, page)
-        orders = _orders(now)
+        orders, guard = _orders(now), now.picture.guard
         gains = (now.usd(p.market.token_id, p.unrealised_pnl) for p in now.entered if p.is_open)
         return render(
             "parts/board.html",
             venue.network,
             owner=owner,
             now=now,
+            labels=await venue.directory.labels(guard.markets) if guard else None,
             unrealised=total_or_none(gains),
             attention=needs_attention(now.picture),
             agent=_agent(now.picture),

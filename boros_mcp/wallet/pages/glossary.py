@@ -45,6 +45,14 @@ _TERMS = {
         "Boros closes your positions at a penalty, which is a liquidation.",
     ),
     "mark": ("Mark rate", "The market's recent average rate, at which Boros values positions."),
+    "loss against mark": (
+        "Loss against mark",
+        "What a trade loses at once, by filling at a worse rate than the mark rate.",
+    ),
+    "loss of value": (
+        "Loss of value",
+        "How far your account's value has fallen, apart from transfers and the tokens' own prices.",
+    ),
     "slippage": ("Slippage", "How much worse than expected the rate of a trade may be."),
     "stop orders?|stop-loss|take-profit": (
         "Stop order",
@@ -64,6 +72,8 @@ _TERMS = {
         "Names with underscores",
         "These are your assistant's tools. Ask it in your own words, or give it the name.",
     ),
+    "(?-i:Safe)": ("Safe", "A wallet that is a contract on the chain, and obeys its owners."),
+    "corridors?": ("Corridor", "The rates between which a guard lets its key trade in a market."),
     "RPC": ("RPC", "The service through which this program reads the chain."),
 }
 

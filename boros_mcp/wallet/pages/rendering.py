@@ -79,7 +79,7 @@ async def state_of(link: Link, site: Site, account: str | None) -> dict[str, Any
         "status": link.status,
         "error": link.error.error().to_json() if link.error else None,
         "owner": to_checksum_address(owner) if owner else None,
-        "account": account,
+        "account": None if link.is_deaf else account,
         "signer": link.task.signer,
         "walletProblem": link.wallet_problem,
         "isProposal": bool(link.pending and link.pending.is_proposal),

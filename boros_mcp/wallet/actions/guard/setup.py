@@ -37,15 +37,17 @@ from boros_mcp.wallet.actions.limits_offer import Offer
 from boros_mcp.wallet.actions.new_key import NewKey, read_days
 from boros_mcp.wallet.actions.onboarding import Onboarding
 from boros_mcp.wallet.facts import Facts
+from boros_mcp.wallet.network_fee import network_fee
 from boros_mcp.wallet.proof import ExpectedEvent
 from boros_mcp.wallet.screen import Field, Fieldset, NetworkFee, Row, Screen, Section
 from boros_mcp.wallet.signatory import Signatory
 from boros_mcp.wallet.task import Ending, Form, Transaction
 
 _KEY_WEI = WAD // 500
+_ANY_KEY = "0x" + "11" * 20
 _RENEWS_WITHIN = 3 * DAY
 _CREATE, _SET = "Create your Safe", "Set the guard"
-_ETHER = Field("keyEth", "Fill its ETH up to", amount_text(_KEY_WEI), unit="ETH")
+_ETHER = Field("keyEth", "Top up its ETH to", amount_text(_KEY_WEI), unit="ETH")
 _LEAD = (
     "Your funds sit in a Safe, a contract wallet that you control. A guard in it lets a key on "
     "this computer trade on Boros, and the chain itself keeps that key within the limits below."
@@ -66,8 +68,9 @@ _SAME_KEY = (
     "your assistant to replace it."
 )
 _CORRIDORS = (
-    "The key buys no higher and sells no lower than a market's corridor of rates. It may close "
-    "a position in a wider one. When a rate drifts out, come back here to move its corridor."
+    "The key never goes long above a market's highest rate, or short below its lowest. That "
+    "range is the corridor. To close a position it may go further, as far as the rates to close. "
+    "If a market drifts out of its corridor, ask your assistant to move it."
 )
 
 
@@ -153,6 +156,7 @@ class GuardSetup(SearchingTask):
         return Screen(
             _LEAD,
             sections=[
+                *([self._proposed(view)] if is_known and home.guard else []),
                 *([_safe_section(home)] if is_known else []),
                 _POWERS,
                 also._replace(folded=True),
@@ -162,7 +166,8 @@ class GuardSetup(SearchingTask):
             consequence=self._sentence(view, {}),
             steps=[_CREATE, _SET] if home.creation else [_SET],
             obstacle=obstacle,
-            fee=NetworkFee(),
+            fee=await self._fee(view, account) if account and is_known else NetworkFee(),
+            other_costs=_ether_cost(view),
         )
 
     async def consequence(self, account: str | None, form: Form) -> str:
@@ -272,6 +277,19 @@ class GuardSetup(SearchingTask):
         proof = ExpectedEvent.of(guard.address, GUARD["KeySet"], key=key)
         return [*steps, Transaction(_SET, guard.set_key(key, wanted.expiry), proof)]
 
+    async def _fee(self, view: _View, account: str) -> NetworkFee:
+        """For what is proposed, with a stand-in for a key that is yet to be made."""
+        home = view.home
+        if home.creation:
+            return await network_fee(self, account, home.creation)
+        try:
+            wanted = self._wanted(view, {})
+        except BorosError:
+            return NetworkFee()
+        *first, last = await self._remaining(home.address, view.key or _ANY_KEY, wanted)
+        whole = replace(last, after=first)
+        return await network_fee(self, home.address, whole, self.signer or account)
+
     async def _is_done(self, address: str, key: str, wanted: _Wanted, step: str) -> bool:
         return all(each.step != step for each in await self._remaining(address, key, wanted))
 
@@ -317,6 +335,19 @@ class GuardSetup(SearchingTask):
         self.on_change()
         return True
 
+    def _proposed(self, view: _View) -> Section:
+        rows, guard = view.form.proposals, view.home.guard
+        assert guard
+        until = date_text(view.held.head.time + self._days * DAY)
+        if not view.key:
+            rows.append(Row("A new key works until", until))
+        elif not view.kept_expiry:
+            rows.append(Row("The key works until", date_text(guard.expiry), until))
+        points = [
+            "You can edit all of it below." if rows else "No change, until you edit the form."
+        ]
+        return Section("What is proposed", rows, points)
+
     def _safe_fieldset(self) -> Fieldset:
         note = (
             "Leave it empty for a new Safe that only your wallet controls. Name only a Safe that "
@@ -352,9 +383,9 @@ class GuardSetup(SearchingTask):
         loss = self._loss(view, wanted)
         stated = (
             f"A thief could cost you at most {usd_text(loss.in_a_day)} in a day, and "
-            f"{usd_text(loss.until_expiry)} if nobody revokes the key before it expires. That "
-            f"counts its ETH, and holds while {_HOLDS}. A thief can push a thin market beyond "
-            "them. Each point beyond adds up to "
+            f"{usd_text(loss.until_expiry)} if nobody revokes the key before it expires. Both "
+            f"include the key's ETH, and hold while {_HOLDS}. A thief can push a thinly traded "
+            "market beyond them. Each percentage point beyond adds up to "
             f"{usd_text(loss.per_point)}, and a liquidation there can take all that you deposit. "
             "A thief can also cancel your orders and close your hedges."
         )
@@ -393,6 +424,12 @@ class GuardSetup(SearchingTask):
         return self._offers.setdefault(address, fresh)
 
 
+def _ether_cost(view: _View) -> list[Row]:
+    missing = _KEY_WEI - view.key_wei
+    note = "It pays the network fees of orders. You can set another amount below."
+    return [Row("ETH for the key", about(missing, "ETH"), note=note)] if missing > 0 else []
+
+
 def _safe_section(home: Home) -> Section:
     owners, threshold, _ = home.state
     checked = "Its code is what Safe published."
@@ -400,6 +437,6 @@ def _safe_section(home: Home) -> Section:
     rows += [Row("Owner", owner) for owner in owners]
     if len(owners) > 1:
         rows.append(Row("Signatures needed", f"{threshold} of {len(owners)}"))
-    only = "The only module that this page has the Safe enable."
+    only = "The contract that keeps the limits. This page adds nothing else to the Safe."
     rows.append(Row("Guard", home.recipe.guard.address, note=only))
-    return Section("Where your funds will be", rows)
+    return Section("Where your funds " + ("are" if home.guard else "will be"), rows)

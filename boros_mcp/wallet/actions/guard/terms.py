@@ -43,7 +43,7 @@ _RATES = {
     "high": "Highest rate",
     "closeHigh": "Highest rate to close",
 }
-_SIZES = {"dailySize": "Orders in a day", "cap": "Largest position"}
+_SIZES = {"dailySize": "Size of all orders in a day", "cap": "Largest position"}
 _FAR = 100 * POINT  # Past the rate floor, where margin grows fastest.
 
 
@@ -126,7 +126,24 @@ class GuardForm:
 
     @property
     def fieldsets(self) -> list[Fieldset]:
-        return list(map(self._fieldset, self.lines))
+        shown = [self._fieldset(line) for line in self.lines if line.is_ticked]
+        if others := [self._fieldset(line) for line in self.lines if not line.is_ticked]:
+            shown.append(Fieldset("Add another market", [], folded=True, inner=others))
+        return shown
+
+    @property
+    def proposals(self) -> list[Row]:
+        """How the form, before any edit, differs from the limits in force."""
+        return [
+            Row(
+                self.labels.market(line.market.market_id),
+                self._range(line.in_force) if line.in_force else "Not allowed",
+                self._range(line.proposed),
+                self._sizes(line.proposed),
+            )
+            for line in self.lines
+            if line.is_ticked and line.in_force != line.proposed
+        ]
 
     def read(self, form: Form) -> list[GuardLimit]:
         """A field that the form lacks keeps what was proposed."""
@@ -223,7 +240,7 @@ class GuardForm:
         price = usd_text(round(self.labels.usd(market.token_id, WAD) or 0, -16))
         notes = [
             f"Today's rate is {rate_text(market.mark)}. It ends on {date_text(market.maturity)}.",
-            f"Its collateral is {token}, at {price}.",
+            f"Sizes and deposits are in {token}, at {price} each.",
         ]
         if not line.proposed.cross:
             notes.append("It has a margin of its own, so deposit into this market itself.")
@@ -239,8 +256,7 @@ class GuardForm:
         for name in ("low", "high", "closeLow", "closeHigh", *_SIZES):
             label, unit = (_RATES[name], "%") if name in _RATES else (_SIZES[name], token)
             fields.append(Field(line.name(name), label, texts[name], unit=unit))
-        title = ("" if line.is_ticked else "Add ") + self.labels.market(market.market_id)
-        return Fieldset(title, fields, folded=not line.is_ticked)
+        return Fieldset(self.labels.market(market.market_id), fields, folded=not line.is_ticked)
 
     def _limit(self, line: Line, form: Form) -> GuardLimit:
         shown, old, market = line.texts, line.proposed, self.labels.market(line.market.market_id)

@@ -145,8 +145,9 @@ class TransferTask(Task):
         changes = Section(
             "Balances", [*rows, *await self.more_rows(account, is_refused=bool(refusal))]
         )
-        first = [step for step in self.preparations(account, now) if step.until]
-        call = first[0].call if first else self.call()
+        preparations = self.preparations(account, now)
+        first = [step for step in preparations if step.until]
+        whole = None if refusal else Transaction(self._step, self.call(), after=preparations)
         return Screen(
             lead,
             figure,
@@ -154,7 +155,7 @@ class TransferTask(Task):
             self.warnings(now),
             steps=[*(each.step for each in first), self._step],
             obstacle=f"{refusal.message} {refusal.hint}" if refusal else None,
-            fee=await network_fee(self.chain, account, None if refusal else call),
+            fee=await network_fee(self, account, whole),
         )
 
     async def next(self, account: str, form: Form) -> Transaction:
