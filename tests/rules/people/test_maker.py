@@ -27,6 +27,8 @@ def in_range(orders, market) -> int:
 
 
 async def test_a_default_ladder_lives_for_a_month(connect, by_hand, sandbox):
+    # The ladder sees one settlement in each step, and the sandbox's own funding varies by the date.
+    await sandbox.set_funding(1, "0.09")
     chat = await connect()
     await by_hand(chat)
     plan = await chat.call("quote_ladder", {"marketId": 1, "margin": "$500", "days": 30})
