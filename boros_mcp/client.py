@@ -22,6 +22,8 @@ from boros_mcp.wiring import App
 
 # With one of these the caller asks for a part, and gets what a model would.
 _PAGING = frozenset({"limit", "topN", "resumeToken"})
+# Their `limit` is the length of a series, which may be more than a model's page.
+_SERIES = frozenset({"get_market_ohlcv", "get_market_indicators"})
 _MOST_PAGES = 200
 _LONGEST_WAIT_SECONDS = 61
 _NEWS_SECONDS = 15  # A loop of reads looks for events this often.
@@ -38,7 +40,29 @@ class ActionFailed(BorosError):
 
 
 class Boros(ToolMethods):
-    """Use it as `async with Boros() as boros`. A keyword outranks its variable."""
+    """Boros's markets and the owner's account. Each tool is a method.
+
+        async with Boros() as boros:  # Boros(sandbox=True) trades on paper.
+            preview = await boros.place_order(
+                market="ETH Binance March", side="long", size="$5k", order_type="market"
+            )
+            outcome = await boros.confirm_action(preview_id=preview.preview_id)
+            print(outcome.status, outcome.average_apr, outcome.warnings)
+
+    Results are frozen objects with snake_case fields. Amounts and rates are `Decimal`, and a rate
+    of 0.08 is 8% a year.
+
+    A refusal raises `BorosError`, with `code`, `message`, `hint` and `details`, and signs nothing.
+    Its texts spell names as JSON does: `limitApr` is `limit_apr`. A write that failed or is unknown
+    raises `ActionFailed`, with the outcome as `result`. Never repeat an unknown one: ask
+    `get_action`.
+
+    A list comes whole, in `items`. With `limit`, `top_n` or `resume_token` you get one page of it.
+    Candles and indicators cover all the time from `start_timestamp`, or the last `limit` buckets,
+    however many.
+
+    A keyword here outranks its environment variable.
+    """
 
     def __init__(
         self,
@@ -85,7 +109,7 @@ class Boros(ToolMethods):
             await app.warm_up()
         # As JSON, which is what the journal keeps of a request.
         arguments = {to_camel(k): to_jsonable_python(v, fallback=str) for k, v in keywords.items()}
-        whole = not any(arguments.get(name) for name in _PAGING)
+        whole = name in _SERIES or not any(map(arguments.get, _PAGING))
         result = await run_tool(app, name, arguments, whole=whole)
         while getattr(result, "finished", None) is False:  # A long backtest answers in stages.
             result = await run_tool(app, name, arguments, whole=whole)

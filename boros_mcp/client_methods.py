@@ -91,12 +91,12 @@ class ToolMethods:
         amm_id: int | None = None,
         include: Sequence[str] | None = None,
     ) -> AmmInfo:
-        """A market's AMM as a trader sees it, by marketId or ammId: its rate, its fee and whether
-        it quotes. For providing liquidity, use get_vault_info.
+        """A market's AMM as a trader sees it, by market_id or amm_id: its rate, its fee and
+        whether it quotes. For providing liquidity, use get_vault_info.
 
         market: Or in words: 'ETH Binance March'
-        include: More fields: all minAbsRate maxAbsRate cutOffTimestamp totalValue totalLp
-        lpPrice lpApy state
+        include: More fields: all min_abs_rate max_abs_rate cut_off_timestamp total_value
+        total_lp lp_price lp_apy state
         """
 
     @_tool
@@ -122,7 +122,7 @@ class ToolMethods:
         sort: Mapping[str, object] | None = None,
         resume_token: str | None = None,
     ) -> Page[Asset]:
-        """List the tokens that can be deposited as collateral, with tokenId and usdPrice."""
+        """List the tokens that can be deposited as collateral, with token_id and usd_price."""
 
     @_tool
     async def get_funding_rate_symbols(
@@ -131,8 +131,8 @@ class ToolMethods:
         filter: Sequence[Mapping[str, object]] | None = None,
         resume_token: str | None = None,
     ) -> Page[FundingFeed]:
-        """List the perp funding feeds (fundingRateSymbol, assetSymbol, exchange). A feed is not a
-        market: filter get_markets by fundingRateSymbol for its maturities.
+        """List the perp funding feeds (funding_rate_symbol, asset_symbol, exchange). A feed is not
+        a market: filter get_markets by funding_rate_symbol for its maturities.
         """
 
     @_tool
@@ -150,7 +150,7 @@ class ToolMethods:
     ) -> Leaderboard:
         """Traders of one collateral token ranked by return, from a daily snapshot.
 
-        token: Or its symbol: 'USDT'
+        token: Needed: token_id, or its symbol: 'USDT'
         user_address: Look up this wallet only
         """
 
@@ -165,7 +165,7 @@ class ToolMethods:
         limit: int = 20,
     ) -> Liquidations:
         """Anyone's liquidations, newest first. side is the lost position's, size is in YU, and
-        rate was the mark. To go further back, lower toTimestamp.
+        rate was the mark. To go further back, lower to_timestamp.
 
         from_timestamp: Unix seconds, or a date
         to_timestamp: Unix seconds, or a date
@@ -180,12 +180,12 @@ class ToolMethods:
         market: str | None = None,
         maker: str | None = None,
     ) -> MakerIncentives:
-        """A market's maker rewards this epoch: hourly PENDLE for orders within incentiveRange of
+        """A market's maker rewards this epoch: hourly PENDLE for orders within incentive_range of
         mid (the capped figure is what is paid), PENDLE for fills, and a fee rebate in the
         collateral. quote_ladder plans the orders.
 
-        market: Or in words: 'ETH Binance March'
-        maker: A wallet whose share to show
+        market: Needed: market_id, or in words: 'ETH Binance March'
+        maker: Default: the owner
         """
 
     @_tool
@@ -203,11 +203,11 @@ class ToolMethods:
         chart: bool = False,
     ) -> Indicators:
         """History with a summary. select: u, the venue's funding APR; udma, its averages over
-        udmaPeriods days; fp, futures premium; fgi, fear and greed; ap, the asset's USD price.
+        udma_periods days; fp, futures premium; fgi, fear and greed; ap, the asset's USD price.
 
         chart draws implied against funding. Past funding is no forecast.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         start_timestamp: Unix seconds, or a date
         end_timestamp: Unix seconds, or a date
         """
@@ -226,7 +226,7 @@ class ToolMethods:
         """Candles of the traded fixed rate, oldest first, with a summary. Volume is in YU. A
         `synthetic` candle had no trade and repeats the last close. No candle is a quote.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         start_timestamp: Unix seconds, or a date
         end_timestamp: Unix seconds, or a date
         """
@@ -243,7 +243,7 @@ class ToolMethods:
         """Everyone's latest trades in a market, newest first. direction is the taker's; size is
         YU.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         """
 
     @_tool
@@ -260,15 +260,15 @@ class ToolMethods:
         include: Sequence[str] | None = None,
         full_detail: bool = False,
     ) -> Markets:
-        """List markets, or fetch marketIds (matured ones too). markApr is the fixed rate that the
-        market trades at; floatingApr is the venue's latest funding. A spread market pays its
-        symbol's first venue minus its second.
+        """List markets, or fetch market_ids (matured ones too). mark_apr is the fixed rate that
+        the market trades at; floating_apr is the venue's latest funding. A spread market pays
+        its symbol's first venue minus its second.
 
         Sizes are in YU, units of each market's collateral: compare markets by the Usd fields.
 
-        include: More fields: all platform fundingRateSymbol midApr bestBid bestAsk ammId
-        notionalOI notionalOIUsd volume24hUsd timeToMaturity paymentPeriod nextSettlementTime
-        rateSensitivity dailyVolatility assetMarkPrice config
+        include: More fields: all platform funding_rate_symbol mid_apr best_bid best_ask amm_id
+        notional_oi notional_oi_usd volume24h_usd time_to_maturity payment_period
+        next_settlement_time rate_sensitivity daily_volatility asset_mark_price config
         """
 
     @_tool
@@ -301,12 +301,12 @@ class ToolMethods:
         min_size: Number = 0,
         chart: bool = False,
     ) -> OrderBook:
-        """Depth of a market, best first, in buckets of tickSize. `long` holds the bids, which a
+        """Depth of a market, best first, in buckets of tick_size. `long` holds the bids, which a
         short trades against; `short` holds the asks. Sizes and running totals are in YU.
 
         For the exact rate of a size, preview the order.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         min_size: YU
         """
 
@@ -353,7 +353,7 @@ class ToolMethods:
         limit: int = 50,
         resume_token: str | None = None,
     ) -> VaultInfo:
-        """AMM vaults, or with marketId one in detail: the advertised lpApy, room, the cost of
+        """AMM vaults, or with market_id one in detail: the advertised lp_apy, room, the cost of
         going in and out, and under `user` the holder's real return. Amounts are in the
         collateral.
 
@@ -383,7 +383,7 @@ class ToolMethods:
     ) -> Quote:
         """Quote an order of any size on the chain, with no account: fill, fee, margin, break-even.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
@@ -421,8 +421,8 @@ class ToolMethods:
     ) -> MarginAccounts:
         """Exact cash and margin of each margin account, from the chain.
 
-        netBalance is the balance. totalCash is not, as a long pays its fixed leg up front.
-        availableInitialMargin is the most that can be withdrawn or moved.
+        net_balance is the balance. total_cash is not, as a long pays its fixed leg up front.
+        available_initial_margin is the most that can be withdrawn or moved.
 
         user_address: Default: the owner
         market_accs: Read exactly these accounts
@@ -501,13 +501,14 @@ class ToolMethods:
     ) -> Orders:
         """Open orders as the chain has them now, with stop orders; or past ones. Newest first.
 
-        size is as placed and unfilled is what still rests. Pass orderId on as a string.
+        size is as placed and unfilled is what still rests. Pass order_id on as a string.
 
         user_address: Default: the owner
         market: Or in words: 'ETH Binance March'
         is_active: false: finished; null: both
         order_type: 0 limit, 1 market, 2 take-profit, 3 stop-loss
-        include: More fields: all isCross placedAt updatedAt placedTxHash marginRequired tick
+        include: More fields: all is_cross placed_at updated_at placed_tx_hash margin_required
+        tick
         """
 
     @_tool
@@ -523,9 +524,9 @@ class ToolMethods:
 
         For closed positions, every fee and a check against the balance, use explain_pnl.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         market_acc: Default: the owner's
-        include: More fields: all marketName syncStatus
+        include: More fields: all market_name sync_status
         """
 
     @_tool
@@ -546,8 +547,8 @@ class ToolMethods:
 
         user_address: Default: the owner
         market: Or in words: 'ETH Binance March'
-        include: More fields: all yieldPaid yieldReceived fee sinceOpenSettlementPnl
-        positionValue
+        include: More fields: all yield_paid yield_received fee since_open_settlement_pnl
+        position_value
         """
 
     @_tool
@@ -574,15 +575,15 @@ class ToolMethods:
         sort: Mapping[str, object] | None = None,
         resume_token: str | None = None,
     ) -> Positions:
-        """Positions as the chain has them now. A long pays fixedApr and receives funding.
+        """Positions as the chain has them now. A long pays fixed_apr and receives funding.
 
-        liquidationApr is the mark that would liquidate the account; null if none is in reach.
-        cumulativePnl is from trades alone: explain_pnl has the whole. A matured position is
+        liquidation_apr is the mark that would liquidate the account; null if none is in reach.
+        cumulative_pnl is from trades alone: explain_pnl has the whole. A matured position is
         settled.
 
         user_address: Default: the owner
-        include: More fields: all sizeUsd settlementPnl maturity initialMargin maintMargin
-        marketAcc
+        include: More fields: all size_usd settlement_pnl maturity initial_margin maint_margin
+        market_acc
         """
 
     @_tool
@@ -611,11 +612,12 @@ class ToolMethods:
     ) -> History[Fill]:
         """Fills, newest first, closed positions included. pnl is realised and net of the fee.
 
-        marginMode applies with marketId. A trade takes some seconds to appear.
+        margin_mode applies with market_id. A trade takes some seconds to appear.
 
         user_address: Default: the owner
         market: Or in words: 'ETH Binance March'
-        include: More fields: all txHash orderId isLimitOrderTrade prevPositionS postPositionS
+        include: More fields: all tx_hash order_id is_limit_order_trade prev_position_s
+        post_position_s
         """
 
     @_tool
@@ -636,7 +638,7 @@ class ToolMethods:
 
         user_address: Default: the owner
         token: Or its symbol: 'USDT'
-        include: More fields: all fromMarketId toMarketId tokenId
+        include: More fields: all from_market_id to_market_id token_id
         """
 
     @_tool
@@ -649,9 +651,9 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
+        acknowledge_no_slippage_protection: bool = False,
         market_id: int | str | None = None,
         market: str | None = None,
-        acknowledge_no_slippage_protection: bool = False,
         human_cash: Number | None = None,
         cash_amount: Number | None = None,
         min_lp_out: Number | None = None,
@@ -661,9 +663,9 @@ class ToolMethods:
         Previews by default.
 
         client_order_id: An id runs only once: a new one per action
-        market: Or in words: 'ETH Binance March'
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
-        human_cash: Whole tokens
+        market: Needed: market_id, or in words: 'ETH Binance March'
+        human_cash: Whole tokens, or '$2k'; past 15 digits, a string
         cash_amount: The same as an 18-decimal integer
         min_lp_out: 18-decimal integer. Default: 99% of the preview
         """
@@ -680,11 +682,12 @@ class ToolMethods:
         cancel_all: bool = False,
         atomic: bool = True,
     ) -> Trade:
-        """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled.
+        """Cancel resting orders in one market. Only ids under cancelled_order_ids were cancelled.
 
         margin_mode: Left out: isolated where cross is barred
+        market_id: Default: the only one
         market: Or in words: 'ETH Binance March'
-        order_ids: Or cancelAll
+        order_ids: Or cancel_all
         """
 
     @_tool
@@ -693,7 +696,7 @@ class ToolMethods:
     ) -> ChangedRules:
         """End rules, and cancel their resting orders. Positions and stop orders stay.
 
-        rule_ids: Or cancelAll
+        rule_ids: Or cancel_all
         """
 
     @_tool
@@ -708,9 +711,9 @@ class ToolMethods:
     ) -> StopAction:
         """Cancel stop-loss and take-profit orders, which get_orders lists.
 
-        cancelAll without marketId removes the protection of every position.
+        cancel_all without market_id removes the protection of every position.
 
-        order_ids: Or cancelAll
+        order_ids: Or cancel_all
         market: Or in words: 'ETH Binance March'
         """
 
@@ -730,8 +733,8 @@ class ToolMethods:
         """Move cash between cross margin and one market's isolated account. Previews by default.
 
         client_order_id: An id runs only once: a new one per action
-        market: Or in words: 'ETH Binance March'
-        human_amount: Whole tokens; past 15 digits, a string
+        market: Needed: market_id, or in words: 'ETH Binance March'
+        human_amount: Whole tokens, or '$2k'; past 15 digits, a string
         amount: The same as an 18-decimal integer
         all: Or empty the isolated account, once it is flat
         """
@@ -758,6 +761,7 @@ class ToolMethods:
         Previews by default: then confirm_action. Beside a stop order, use a take_profit and not
         a limit close. Stops are cancelled with the position.
 
+        market_id: Default: the only one
         market: Or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
@@ -801,7 +805,7 @@ class ToolMethods:
 
         client_order_id: An id runs only once: a new one per action
         amount: Dollars
-        market_id: Its collateral pays
+        market_id: Its collateral pays. Default: the only one
         market: Or in words: 'ETH Binance March'
         """
 
@@ -830,11 +834,11 @@ class ToolMethods:
         """Open or add to a position. A long pays the fixed rate and receives funding.
 
         Previews by default: then confirm_action. To reduce a position, use close_position.
-        Isolated margin needs a cash_transfer first: simulate_place_order gives marginRequired.
+        Isolated margin needs a cash_transfer first: simulate_place_order gives margin_required.
         If the status is "unknown", the order may still land: do not place it again, call
-        get_action. With stopLossApr or takeProfitApr, tell the owner rule.runner.
+        get_action. With stop_loss_apr or take_profit_apr, tell the owner rule.runner.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         limit_apr: 0.08 is 8%. Needed for limit; an extra worst rate for market
         slippage: APR distance from mid; default 0.005
         time_in_force: Default FOK for market, GTC for limit. ALO is post-only
@@ -859,7 +863,7 @@ class ToolMethods:
     ) -> Trade:
         """Place up to 100 orders in one transaction. It executes at once unless mode is simulate.
 
-        A single entry needs marketId, side, size, timeInForce and, if it can rest, a rate. A
+        A single entry needs market_id, side, size, time_in_force and, if it can rest, a rate. A
         bulk entry has cross and bulks, trades on the book only and can cancel first.
 
         client_order_id: An id runs only once: a new one per action
@@ -888,6 +892,7 @@ class ToolMethods:
         cancelled when the position ends. Nothing is protected unless the status is succeeded.
         On a guarded account the runner holds it instead, so it fires only while that runs.
 
+        market_id: Default: the only one
         market: Or in words: 'ETH Binance March'
         stop_apr: The trigger: 0.08 is 8%
         pnl: Or the loss or profit against entry, positive, in the collateral
@@ -926,9 +931,9 @@ class ToolMethods:
         *,
         mode: Literal["simulate", "execute"] = "simulate",
         client_order_id: str | None = None,
+        acknowledge_no_slippage_protection: bool = False,
         market_id: int | str | None = None,
         market: str | None = None,
-        acknowledge_no_slippage_protection: bool = False,
         human_lp: Number | None = None,
         all: bool = False,
         lp_amount: Number | None = None,
@@ -937,8 +942,9 @@ class ToolMethods:
         """Burn LP tokens and return the cash to cross margin. Previews by default.
 
         client_order_id: An id runs only once: a new one per action
-        market: Or in words: 'ETH Binance March'
         acknowledge_no_slippage_protection: Ignored: never lifts a limit
+        market_id: Default: the only one
+        market: Or in words: 'ETH Binance March'
         human_lp: Whole LP tokens
         all: Or all that the account holds
         lp_amount: The same as an 18-decimal integer
@@ -972,7 +978,7 @@ class ToolMethods:
 
         market: Or in words: 'ETH Binance March'
         mark_above: 0.08 is 8%
-        spread_above: marketId's mark less otherMarketId's
+        spread_above: market_id's mark less other_market_id's
         room_above: In the vault, in its collateral
         note: Goes in the message
         """
@@ -994,15 +1000,15 @@ class ToolMethods:
     ) -> RuleAction:
         """Enter or leave a large size over hours, in one market or as a two-leg spread.
 
-        A rule rests each slice, and takes it when overdue, within limitApr. No leg gets more
+        A rule rests each slice, and takes it when overdue, within limit_apr. No leg gets more
         than a slice ahead.
 
-        market: Or in words: 'ETH Binance March'
+        market: Needed: market_id, or in words: 'ETH Binance March'
         other_market_id: A second leg, on the other side
-        side: In marketId. Or close
+        side: In market_id. Or close
         close: Leave what is held; all of it without size
         size: Of each leg: YU, or '$300k'
-        limit_apr: Worst average rate; with two legs, marketId's less the other's
+        limit_apr: Worst average rate; with two legs, market_id's less the other's
         slice: Default: a twentieth
         """
 
@@ -1032,6 +1038,7 @@ class ToolMethods:
     ) -> Transfer:
         """Put a withdrawal that is in its cooldown back into cross margin. Returns a link.
 
+        token_id: Default: the only one
         token: Or its symbol: 'USDT'
         force: Even if none is seen pending
         """
@@ -1072,18 +1079,18 @@ class ToolMethods:
         self,
         *,
         mode: Literal["simulate", "execute"] = "simulate",
-        token_id: int | str | None = None,
-        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
+        token_id: int | str | None = None,
+        token: str | None = None,
         market_id: int | str | None = None,
         market: str | None = None,
     ) -> Transfer:
         """Move collateral from the owner's wallet to Boros. Executing returns a link to sign on.
 
-        token: Or its symbol: 'USDT'
-        human_amount: Whole tokens; past 15 digits, a string
+        human_amount: Whole tokens, or '$2k'; past 15 digits, a string
         amount: Or in the token's smallest unit
+        token: Needed: token_id, or its symbol: 'USDT'
         market_id: For that market's isolated margin; default: cross
         market: Or in words: 'ETH Binance March'
         """
@@ -1133,6 +1140,7 @@ class ToolMethods:
         There the owner sets limits and signs once, without gas. Never ask for a password or a
         key.
 
+        expiry_days: A later expiry renews
         force: Replace an agent that is still approved
         guarded: Funds in a Safe, with limits that the chain enforces; or renew its key
         market_ids: Guarded: markets to add, or whose corridor to move
@@ -1143,18 +1151,18 @@ class ToolMethods:
         self,
         *,
         mode: Literal["simulate", "execute"] = "execute",
-        token_id: int | str | None = None,
-        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
+        token_id: int | str | None = None,
+        token: str | None = None,
     ) -> Transfer:
         """Top up the gas balance from the owner's wallet, for good. Returns a link.
 
         pay_gas does it from margin, with no link.
 
-        token: Or its symbol: 'USDT'
-        human_amount: Whole tokens; past 15 digits, a string
+        human_amount: Whole tokens, or '$2k'; past 15 digits, a string
         amount: Or in the token's smallest unit
+        token: Needed: token_id, or its symbol: 'USDT'
         """
 
     @_tool
@@ -1162,10 +1170,10 @@ class ToolMethods:
         self,
         *,
         mode: Literal["simulate", "execute"] = "execute",
-        token_id: int | str | None = None,
-        token: str | None = None,
         human_amount: Number | None = None,
         amount: Number | None = None,
+        token_id: int | str | None = None,
+        token: str | None = None,
         all: bool = False,
         from_safe: bool = False,
     ) -> Transfer:
@@ -1174,9 +1182,10 @@ class ToolMethods:
         Boros pays out after a cooldown, which a second request restarts. Isolated cash must
         first go back with cash_transfer.
 
-        token: Or its symbol: 'USDT'
-        human_amount: Whole tokens; past 15 digits, a string
+        human_amount: Whole tokens, or '$2k'; past 15 digits, a string
         amount: Or in the token's smallest unit
+        token_id: Default: the only one
+        token: Or its symbol: 'USDT'
         all: Or all that is free
         from_safe: Guarded: send on what Boros has paid the Safe
         """
@@ -1202,7 +1211,7 @@ class ToolMethods:
         rate_move: Added to every mark: 0.05 is up 5 points. Default: 5 against each
         funding_apr: Funding in the scenario. Default: as now
         days: How long the scenario lasts
-        target_health: For topUp; default 1.5
+        target_health: For top_up; default 1.5
         chart: Picture of health against the rate
         """
 
@@ -1252,9 +1261,10 @@ class ToolMethods:
     ) -> PnlExplanation:
         """Why the account is up or down, by token and by market, closed positions included.
 
-        totalPnl = carry (funding less the fixed rate) + unrealisedPnl (the mark's move) +
-        realisedTrades + entranceFees + vaultPnl. With openingBalance, transfers, gasTopUps and
-        remainder it comes to closingBalance. marketId narrows byMarket only. Never add tokens.
+        total_pnl = carry (funding less the fixed rate) + unrealised_pnl (the mark's move) +
+        realised_trades + entrance_fees + vault_pnl. With opening_balance, transfers,
+        gas_top_ups and remainder it comes to closing_balance. market_id narrows by_market only.
+        Never add tokens.
 
         user_address: Default: the owner
         since: Such as 2027-03-26
@@ -1285,7 +1295,8 @@ class ToolMethods:
     async def find_arbitrage(
         self,
         *,
-        notional_usd: Number,
+        notional_usd: Number | None = None,
+        capital_usd: Number | None = None,
         coin: str | None = None,
         venues: Sequence[str] | None = None,
         market_ids: Sequence[int | str] | None = None,
@@ -1297,10 +1308,11 @@ class ToolMethods:
 
         Short the perp where funding is dear, long where it is cheap, and fix the gap in two
         markets or in one spread market. Boros does not know perp costs or leverage: pass the
-        user's. confirm_action(previewId) places all Boros legs or none; the perps are the
-        user's to place.
+        user's. confirm_action(preview_id) places all Boros legs or none; the perps are the
+        user's to place. Where a spread is held, it says first whether to hold or unwind.
 
         notional_usd: Of each leg
+        capital_usd: Or the most margin, perps' included
         coin: Such as ETH
         perp_fee: Per perp trade: 0.0005 is 5 bp
         perp_slippage: Per perp trade
@@ -1350,13 +1362,13 @@ class ToolMethods:
 
         Picks the market, side and size, less what is already held, and gives the all-in rate,
         cost and collateral. Give opposite perps on two venues as perps: a spread market may
-        cover both. confirm_action(previewId) places it.
+        cover both. confirm_action(preview_id) places it.
 
         venue: Where the perp is
         coin: ETH, or ETHUSDT
         side: Of the perp
         size: Of the perp: coins, or '$50k'
-        until: 2027-03-26, or a month: March
+        until: 2027-03-26, March, or '3 months'
         market: Or in words: 'ETH Binance March'
         rate_move: To survive; default 0.05
         csv: Open perps, as CSV or an exchange's JSON
@@ -1382,7 +1394,7 @@ class ToolMethods:
         """Plan a maker's ladder of post-only orders, where its margin earns the most PENDLE.
 
         Gives each level, PENDLE a day after dilution, gas, and health if one side fills.
-        confirm_action(previewId) replaces your resting orders on those sides in one
+        confirm_action(preview_id) replaces your resting orders on those sides in one
         transaction. With days it then follows the market unattended.
 
         margin: For its orders and the position: '2 ETH' or '$5k'
@@ -1414,7 +1426,7 @@ class ToolMethods:
         """Move a position to a later maturity of the same funding, and say what that costs.
 
         Compares rolling now, at the forward rate, with waiting for maturity.
-        confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or
+        confirm_action(preview_id) closes the near leg, opens the far one and tidies up, all or
         nothing. With until it starts a rule instead, which rolls before each maturity, with the
         stop orders.
 
@@ -1423,8 +1435,8 @@ class ToolMethods:
         to_market_id: Default: the next maturity
         size: YU or '$5k'; default: all of it
         side: With size, to price a position not held
-        until: 2027-03-26, or a month: March
-        limit_apr: With until: the worst all-in forward rate
+        until: 2027-03-26, March, or '3 months'
+        limit_apr: Needed with until: worst all-in forward rate
         days_before: With until: of each maturity
         user_address: Default: the owner
         """

@@ -1,5 +1,6 @@
 """The library's methods, written out so that editors and type checkers see them."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -79,7 +80,7 @@ def _method(tool: ToolInfo) -> str:
         meanings += [f"{to_snake(name)}: {about['description']}"] if "description" in about else []
     paragraphs = [*tool.description.split("\n"), *(["\n".join(meanings)] if meanings else [])]
     text = "\n\n".join(
-        "\n".join(textwrap.fill(line, 88) for line in paragraph.split("\n"))
+        "\n".join(textwrap.fill(_in_python(line), 88) for line in paragraph.split("\n"))
         for paragraph in paragraphs
     )
     names = [result.__name__ for result in _results(tool)]
@@ -91,6 +92,12 @@ def _method(tool: ToolInfo) -> str:
             "".join(f"{_declared('overload', tool.name, *each)} ..." for each in overloads) + source
         )
     return source + textwrap.indent(f'\n"""{text}\n"""\n', " " * 8)
+
+
+def _in_python(text: str) -> str:
+    """Parameters and fields, as a program spells them: volume24hUsd is volume24h_usd."""
+    camel = r"\b[a-z][a-z\d]*[A-Z]\w*"
+    return re.sub(camel, lambda name: re.sub(r"_(?=\d)", "", to_snake(name[0])), text)
 
 
 def _results(tool: ToolInfo) -> tuple[Any, ...]:

@@ -38,12 +38,32 @@ class Amounts:
         token_id, assets = await asyncio.gather(
             self.simulator.token_id(market_id), self.venue.directory.collaterals()
         )
-        asset = assets.get(token_id)
+        return self._converted(assets.get(token_id), size, field, market_id)
+
+    async def cash(self, market_id: int, amount: int | parsing.Size, field: str) -> Cash:
+        """Of a market's collateral."""
+        return Cash(
+            amount if isinstance(amount, int) else await self.size(market_id, amount, field)
+        )
+
+    async def tokens(self, token_id: int, amount: int | parsing.Size, field: str) -> Cash:
+        """Dollars come to no more decimals than the token has."""
+        if isinstance(amount, int):
+            return Cash(amount)
+        asset = (await self.venue.directory.collaterals()).get(token_id)
+        cash = self._converted(asset, amount, field, None)
+        assert asset
+        unit: int = 10 ** (18 - asset.decimals) if 0 <= asset.decimals <= 18 else 1
+        return Cash(cash // unit * unit if amount.unit == "usd" else cash)
+
+    def _converted(
+        self, asset: Asset | None, size: parsing.Size, field: str, market_id: int | None
+    ) -> Size:
         if asset is None or not asset.price:
             raise BorosError(
                 "API_UNAVAILABLE",
-                "Boros lists no price for this market's collateral.",
-                hint="Give the size in YU, as a plain number.",
+                "Boros lists no price for this collateral.",
+                hint=f"Give {field} as a plain number, in units of the collateral.",
             )
         if size.unit == "usd":
             self._refuse_implausible(asset)
@@ -52,7 +72,9 @@ class Amounts:
             raise InvalidParams(
                 field,
                 f"{size.unit!r} is not the collateral of market {market_id}. That is "
-                f"{asset.symbol}, and one YU is one unit of it.",
+                f"{asset.symbol}, and one YU is one unit of it."
+                if market_id
+                else f"{size.unit!r} is not the token named, which is {asset.symbol}.",
                 hint=f"Give it in {asset.symbol}, as a plain number, or in dollars: '$5000'.",
                 collateral=asset.symbol,
             )

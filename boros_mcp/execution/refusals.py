@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from boros_mcp.execution.snapshot import ChainSnapshot
-from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity
+from boros_mcp.execution.steps.amm import AddLiquidity, RemoveLiquidity, lp_holder
 from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.order import AT_CORRIDOR_EDGE, Order
 from boros_mcp.execution.steps.step import Step
@@ -37,6 +37,8 @@ def explained(
             if payer.is_cross
             else ", or first free margin there with close_position or cancel_orders."
         )
+        if isinstance(step, AddLiquidity):
+            _explain_deposit(snapshot, step, payer, revert)
     where = f"Entry {index + 1} would fail. " if len(steps) > 1 else ""
     message = f"{where}{revert.message} Nothing was signed{' for it' if where else ''}."
     return BorosError(revert.code, message, hint=revert.hint, **revert.details)
@@ -74,6 +76,19 @@ def _explain_order(snapshot: ChainSnapshot, order: Order, revert: Revert) -> Non
         revert.details["marginRequired"] = amount_text(needed)
         revert.message += f" The order needs {about(needed, token)}. {_free_in(snapshot, acc)}."
         revert.hint = f"Reduce the size, or {_way_to_fund(snapshot, acc, needed - free)}."
+
+
+def _explain_deposit(
+    snapshot: ChainSnapshot, step: AddLiquidity, payer: MarketAcc, revert: Revert
+) -> None:
+    fee = snapshot.entrance_fee(lp_holder(snapshot, step.market_id), step.market_id)
+    fits, token = snapshot.account(payer).free_margin - fee, snapshot.labels.token(payer.token_id)
+    if fee:
+        revert.message += f" An entrance fee of {amount_text(fee)} {token} comes on top."
+        revert.details["entranceFee"] = amount_text(fee)
+    if 0 < fits < step.amount:
+        most = revert.details["largestAmount"] = floored_text(fits)
+        revert.hint = f"Give at most {most} as humanCash, or first add {token} with deposit."
 
 
 def _way_to_fund(snapshot: ChainSnapshot, acc: MarketAcc, missing: int) -> str:

@@ -191,7 +191,7 @@ class Rules:
             if expiry < ends_at:
                 warn(
                     f"The agent expires at {time_text(expiry)}, before the rule ends. Renew it "
-                    "with setup_agent by then, or the rule is paused at its next step."
+                    "with setup_agent and a later expiryDays, or the rule is paused then."
                 )
         return rule, view
 

@@ -16,7 +16,7 @@ from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.margin import initial_margin
 from boros_mcp.protocol.payoff import accrued
-from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd
+from boros_mcp.protocol.units import WAD, YEAR, Cash, Rate, Size, Usd, usd_text
 from boros_mcp.risk.markets import Markets, allows
 from boros_mcp.strategies import choice
 from boros_mcp.strategies.coins import Contract, feed, legs
@@ -206,6 +206,11 @@ class Arbitrage:
         half = at_marks * WAD * YEAR // (2 * self.notional_usd * self.seconds)
         return Rate(max(self.traded_spread, self.mark_spread - half))
 
+    @property
+    def room(self) -> Rate:
+        """For each leg's rate. A fill at both limits must still leave half of the profit."""
+        return min(RATE_ROOM, Rate(self.on_notional_apr // 4))
+
     def yearly(self, base: Usd) -> Rate:
         return Rate(self.net_usd * WAD * YEAR // (base * self.seconds))
 
@@ -309,6 +314,7 @@ async def plan_arbitrage(
     perp_venues: Sequence[str],
     market_ids: Sequence[int],
     within: Markets = None,
+    capital: Usd | None = None,
 ) -> PlannedArbitrage:
     everything, assets = await choice.live_markets(venue)
     allowed = [m for m in everything if allows(tuple(market_ids) or within, m.market_id)]
@@ -326,15 +332,25 @@ async def plan_arbitrage(
     )
     markets = {market.id: market for market in read if not market.closed}
     outside = outside._replace(order_gas_usd=gas)
-    priced = (
-        price([markets[m.market_id] for m in route], usd, outside, everything)
-        for route in found
-        if all(m.market_id in markets for m in route)
-    )
-    ranked = sorted(filter(None, priced), key=lambda trade: _merit(trade, usd), reverse=True)
+    priced = []
+    for route in found:
+        if all(m.market_id in markets for m in route):
+            ends, asked = [markets[m.market_id] for m in route], usd
+            trade = price(ends, asked, outside, everything)
+            if capital and trade and trade.capital_usd:
+                asked = min(usd, _affordable(trade.notional_usd, trade.capital_usd, capital))
+                trade = price(ends, asked, outside, everything)
+            priced += [(trade, asked)] if trade else []
+    priced.sort(key=lambda each: _merit(*each), reverse=True)
+    ranked, usd = [trade for trade, _ in priced], priced[0][1] if priced else usd
     closed, steps = [m for m in read if m.closed], _steps(ranked[0]) if ranked else ()
     unknown, held = choice.of_unknown_kind(allowed), [*_held(found, read, outside)]
     return PlannedArbitrage(ranked, closed, unknown, steps, read[0].read_at, usd, held)
+
+
+def _affordable(notional: Usd, takes: Usd, capital: Usd) -> Usd:
+    """Margin grows in step with size. A thousandth is kept back, as sizes are rounded."""
+    return Usd(notional * capital * 999 // (1000 * takes))
 
 
 def _held(
@@ -359,11 +375,12 @@ def _merit(trade: Arbitrage, usd: Usd) -> tuple[bool, Rate]:
 
 
 def _steps(trade: Arbitrage) -> Steps:
-    hint = "Ask again with a size up to largestPayingSizeUsd, if there is one."
+    if trade.net_usd > 0 and trade.is_whole:
+        return [step for leg in trade.legs for step in opening(*leg, room=trade.room)]
+    hint = "No size pays at today's rates and costs."
+    if sizes := trade.paying_sizes():
+        best, largest = (usd_text(trade.lead.usd(size)) for size in sizes)
+        hint = f"Ask again with another notionalUsd: {best} earns most, and {largest} still pays."
     if trade.net_usd <= 0:
         return Problem("UNPROFITABLE", "It loses money at that size.", hint)
-    if not trade.is_whole:
-        return Problem("THIN_BOOK", "The books do not hold that size.", hint)
-    # A fill at both limits must still leave half of the profit.
-    room = min(RATE_ROOM, Rate(trade.on_notional_apr // 4))
-    return [step for leg in trade.legs for step in opening(*leg, room=room)]
+    return Problem("THIN_BOOK", "The books do not hold that size.", hint)

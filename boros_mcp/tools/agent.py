@@ -18,7 +18,7 @@ from boros_mcp.wiring import App
 
 
 class SetupAgent(Write):
-    expiry_days: int = Field(DEFAULT_DAYS, ge=1, le=MOST_DAYS)
+    expiry_days: int = Field(DEFAULT_DAYS, ge=1, le=MOST_DAYS, description="A later expiry renews")
     force: bool = Field(False, description="Replace an agent that is still approved")
     guarded: bool | None = Field(
         None, description="Funds in a Safe, with limits that the chain enforces; or renew its key"
@@ -36,6 +36,7 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     """
     step = SetupStep(
         days=args.expiry_days,
+        asks_for_days="expiry_days" in args.model_fields_set,
         force=args.force,
         guarded=args.guarded,
         market_ids=tuple(args.market_ids or ()),

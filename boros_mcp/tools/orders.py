@@ -13,6 +13,7 @@ from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import Side, TimeInForce
 from boros_mcp.tools.brackets import Bracketed, run_bracketed
+from boros_mcp.tools.choices import THE_ONLY_ONE, only_book, only_position
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
@@ -37,7 +38,6 @@ MAX_CANCEL_IDS = 1000
 
 
 class _Terms(Params):
-    market_id: MarketId
     limit_apr: OrderRate | None = Field(
         None, description="0.08 is 8%. Needed for limit; an extra worst rate for market"
     )
@@ -47,7 +47,7 @@ class _Terms(Params):
     )
     include_amm: bool = True
 
-    def order(self, kind: OrderType, side: Side) -> Order:
+    def order(self, market_id: int, kind: OrderType, side: Side) -> Order:
         """Without its size, which may depend on a price."""
         default = TimeInForce.FOK if kind == "market" else TimeInForce.GTC
         tif = default if self.time_in_force is None else self.time_in_force
@@ -58,7 +58,7 @@ class _Terms(Params):
                 "timeInForce", "a market order cannot rest.", hint="Use FOK or IOC, or a limit."
             )
         return Order(
-            self.market_id,
+            market_id,
             side,
             None,
             tif,
@@ -69,7 +69,15 @@ class _Terms(Params):
         )
 
 
-class _Opening(_Terms):
+class _InMarket(Params):
+    market_id: MarketId
+
+
+class _InOnlyMarket(Params):
+    market_id: MarketId | None = Field(None, description=THE_ONLY_ONE)
+
+
+class _Opening(_Terms, _InMarket):
     side: SideParam
     size: SizeParam | None = None
     margin: SizeParam | None = Field(None, description="Or the margin it takes: '0.1 ETH', '$500'")
@@ -77,7 +85,7 @@ class _Opening(_Terms):
 
     def resolver(self, app: App, cross: bool | None = None) -> Callable[[], Awaitable[list[Order]]]:
         one_of(size=self.size, margin=self.margin)
-        order = replace(self.order(self.order_type, self.side), cross=cross)
+        order = replace(self.order(self.market_id, self.order_type, self.side), cross=cross)
         if self.margin:
             return partial(app.amounts.margined, order, self.margin)
         return partial(app.amounts.sized, order, self.size)
@@ -108,7 +116,7 @@ async def place_order(app: App, args: PlaceOrder) -> Trade:
     return await run(app, args, resolve)
 
 
-class ClosePosition(Repeatable, InMarginAccount, _Terms):
+class ClosePosition(Repeatable, InMarginAccount, _Terms, _InOnlyMarket):
     mode: Mode = "simulate"
     side: SideParam | None = Field(None, description="Of the position. Default: the one held")
     size: SizeParam | None = Field(None, description="YU, or dollars as '$5k'. Default: all of it")
@@ -122,8 +130,13 @@ async def close_position(app: App, args: ClosePosition) -> Trade:
     Previews by default: then confirm_action. Beside a stop order,
     use a take_profit and not a limit close. Stops are cancelled with the position.
     """
+    if (market_id := args.market_id) is None:
+        # It joins the terms, or the next such close, in another market, would pass for a retry.
+        market_id, _ = place = await only_position(app, args.cross, args.side)
+        args = args.model_copy(update=place._asdict())
     held = Side.LONG if args.side is None else args.side
-    order = replace(args.order(args.close_type, held.opposite), cross=args.cross, closing=True)
+    order = args.order(market_id, args.close_type, held.opposite)
+    order = replace(order, cross=args.cross, closing=True)
     if args.side is None:
         return await run(app, args, lambda: app.amounts.close_of(app.owner(), order, args.size))
     return await run(app, args, lambda: app.amounts.sized(order, args.size))
@@ -145,8 +158,7 @@ async def simulate_place_order(app: App, args: SimulatePlaceOrder) -> Quote:
     return Quote.of_expected(expected)
 
 
-class CancelOrders(Write, InMarginAccount):
-    market_id: MarketId
+class CancelOrders(_InOnlyMarket, Write, InMarginAccount):
     order_ids: list[OrderId] = Field([], max_length=MAX_CANCEL_IDS, description="Or cancelAll")
     cancel_all: bool = False
     atomic: bool = True
@@ -156,5 +168,8 @@ class CancelOrders(Write, InMarginAccount):
 async def cancel_orders(app: App, args: CancelOrders) -> Trade:
     """Cancel resting orders in one market. Only ids under cancelledOrderIds were cancelled."""
     one_of(orderIds=args.order_ids or None, cancelAll=args.cancel_all)
-    step = Cancel(args.market_id, tuple(args.order_ids), args.cancel_all, args.cross)
+    if (market_id := args.market_id) is None:
+        market_id, _ = place = await only_book(app, args.cross, args.order_ids)
+        args = args.model_copy(update=place._asdict())
+    step = Cancel(market_id, tuple(args.order_ids), args.cancel_all, args.cross)
     return await run(app, args, [step], atomic=args.atomic)

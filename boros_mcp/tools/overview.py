@@ -117,7 +117,7 @@ async def get_leaderboard(app: App, args: GetLeaderboard) -> Leaderboard:
 
 class GetMakerIncentives(Params):
     market_id: MarketId
-    maker: Address | None = Field(None, description="A wallet whose share to show")
+    maker: Address | None = Field(None, description="Default: the owner")
 
 
 @tool("market", public=True, example={"marketId": 1})
@@ -126,12 +126,13 @@ async def get_maker_incentives(app: App, args: GetMakerIncentives) -> MakerIncen
     (the capped figure is what is paid), PENDLE for fills, and a fee rebate in the collateral.
     quote_ladder plans the orders.
     """
-    read = maker_incentives(app.venue.api, args.market_id, args.maker)
+    maker = app.known_owner(args.maker)
+    read = maker_incentives(app.venue.api, args.market_id, maker)
     labels, found = await app.venue.directory.labelling(args.market_id, read)
 
     def own(*names: str) -> dict[str, None]:
         """Boros sends 0 for a maker's figures when none is named."""
-        return {} if args.maker else dict.fromkeys(names)
+        return {} if maker else dict.fromkeys(names)
 
     long, short = (
         RestingIncentive.of(side, **own("accumulated_reward", "current_eligible_share"))
@@ -140,7 +141,7 @@ async def get_maker_incentives(app: App, args: GetMakerIncentives) -> MakerIncen
     fills, rebate = found.filled_volume_incentive, found.maker_fee_rebate
     return MakerIncentives.of(
         **heading(labels, args.market_id),
-        maker=args.maker,
+        maker=maker,
         epoch=found.epoch,
         add_liquidity_incentive=RestingIncentives(long=long, short=short),
         filled_volume_incentive=FillIncentive.of(fills, **own("user_maker_volume")),

@@ -9,9 +9,10 @@ from boros_mcp.execution.route import Ask
 from boros_mcp.notices import asked
 from boros_mcp.portfolio.positions import Portfolio, priced
 from boros_mcp.protocol.errors import BorosError, InvalidParams, Problem
+from boros_mcp.protocol.units import WAD, Usd
 from boros_mcp.strategies.arbitrage import OutsideCosts, plan_arbitrage
 from boros_mcp.strategies.hedge.carry import CarryTerms
-from boros_mcp.strategies.hedge.horizon import Month, read_horizon
+from boros_mcp.strategies.hedge.horizon import Until, read_horizon
 from boros_mcp.strategies.hedge.perp_file.reader import read_perps
 from boros_mcp.strategies.hedge.perp_file.table import MAX_ROWS, read_text
 from boros_mcp.strategies.hedge.planner import DescribedPerp, HedgeRequest, perp_of, plan_hedges
@@ -45,14 +46,15 @@ from boros_mcp.wiring import App
 
 _READ_ONLY = Problem("READ_ONLY", "This server does not trade.", "Run boros-mcp locally.")
 Horizon = Annotated[
-    int | Month,
+    Until,
     PlainValidator(read_horizon),
-    WithJsonSchema({"type": "string", "description": "2027-03-26, or a month: March"}),
+    WithJsonSchema({"type": "string", "description": "2027-03-26, March, or '3 months'"}),
 ]
 
 
 class FindArbitrage(Params):
-    notional_usd: Notional = Field(description="Of each leg")
+    notional_usd: Notional | None = Field(None, description="Of each leg")
+    capital_usd: Notional | None = Field(None, description="Or the most margin, perps' included")
     coin: str | None = Field(None, description="Such as ETH")
     venues: list[str] = Field(default_factory=list, max_length=20)
     market_ids: list[MarketId] = Field(default_factory=list, max_length=10)
@@ -73,10 +75,18 @@ async def find_arbitrage(app: App, args: FindArbitrage) -> ArbitragePlan:
     Short the perp where funding is dear, long where it is cheap, and fix the gap in two markets or
     in one spread market. Boros does not know perp costs or leverage: pass the user's.
     confirm_action(previewId) places all Boros legs or none; the perps are the user's to place.
+    Where a spread is held, it says first whether to hold or unwind.
     """
+    usd, capital = args.notional_usd, args.capital_usd
+    if capital and not args.leverage:
+        raise InvalidParams("leverage", "capitalUsd needs it.", hint="Ask the user for the perps'.")
+    if capital and args.leverage:
+        usd = usd or Usd(capital * args.leverage // (2 * WAD))
+    if not usd:
+        raise InvalidParams("notionalUsd", "it is required.", hint="Give it, or capitalUsd.")
     outside = OutsideCosts(args.perp_fee, args.perp_slippage, args.leverage)
     among = args.coin, args.venues, args.market_ids, app.markets_to_plan_in(*args.market_ids)
-    plan = await plan_arbitrage(app.venue, app.known_owner(), args.notional_usd, outside, *among)
+    plan = await plan_arbitrage(app.venue, app.known_owner(), usd, outside, *among, capital)
     return arbitrage_plan(plan, await offer_of(app, plan.steps))
 
 
@@ -168,7 +178,7 @@ class RollPosition(Params):
     size: SizeParam | None = Field(None, description="YU or '$5k'; default: all of it")
     side: SideParam | None = Field(None, description="With size, to price a position not held")
     until: Horizon | None = None
-    limit_apr: Rate | None = Field(None, description="With until: the worst all-in forward rate")
+    limit_apr: Rate | None = Field(None, description="Needed with until: worst all-in forward rate")
     days_before: float = Field(3, ge=0.1, le=14, description="With until: of each maturity")
     user_address: UserAddress = None
 

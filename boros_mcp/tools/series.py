@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from boros_mcp.notices import wants_whole, warn
 from boros_mcp.protocol.units import time_text
@@ -27,6 +27,21 @@ from boros_mcp.venue.api import series
 from boros_mcp.wiring import App
 
 _USUAL_CHARACTERS = 7_000
+_MOST_ROWS = 200
+
+
+def _fits(limit: int) -> int:
+    if limit > _MOST_ROWS and not wants_whole():
+        raise ValueError(f"it is at most {_MOST_ROWS}; for a longer time, widen timeFrame")
+    return limit
+
+
+_Rows = Annotated[
+    int,
+    Field(ge=1),
+    AfterValidator(_fits),
+    WithJsonSchema({"type": "integer", "minimum": 1, "maximum": _MOST_ROWS}),
+]
 
 
 class _Series(Params):
@@ -57,7 +72,7 @@ class _Series(Params):
             return buckets[-self.limit :]
         if len(buckets) >= most and buckets[0].time > self.start_timestamp and not wants_whole():
             warn(
-                f"Boros gives {most} buckets at most, so this answer starts at "
+                f"Boros gives {most} buckets at most, so the summary starts at "
                 f"{time_text(buckets[0].time)}. For more, widen timeFrame or lower endTimestamp."
             )
         return buckets
@@ -65,7 +80,7 @@ class _Series(Params):
     def shown(self, rows: Sequence[Candle | IndicatorRow]) -> dict[str, Any]:
         """The latest rows, as fields of a `Series`."""
         if "limit" in self.model_fields_set:
-            items = leading(rows[::-1], self.limit)[::-1]
+            items = leading(rows[::-1][: self.limit], self.limit)[::-1]
         else:
             items = leading(rows[::-1], len(rows), _USUAL_CHARACTERS)[::-1]
         fields: dict[str, Any] = {"time_frame": self.time_frame, "items": items}
@@ -78,7 +93,7 @@ class _Series(Params):
 
 
 class GetMarketOhlcv(_Series):
-    limit: Annotated[int, up_to(200)] = 50
+    limit: _Rows = 50
 
 
 @tool("market", public=True, example={"marketId": 1, "timeFrame": "1d", "limit": 3})
@@ -102,7 +117,7 @@ def _once_traded(candles: Sequence[series.Candle]) -> list[series.Candle]:
 class GetMarketIndicators(_Series):
     select: list[Literal["u", "fp", "fgi", "ap", "udma"]] = Field(min_length=1)
     udma_periods: list[Annotated[int, up_to(365)]] = Field([7, 30], max_length=10)
-    limit: Annotated[int, up_to(200)] = 20
+    limit: _Rows = 20
     chart: bool = False
 
 

@@ -9,13 +9,13 @@ from boros_mcp.risk.markets import markets_text
 from boros_mcp.rules.roll_leg import Leg
 from boros_mcp.rules.service import LONGEST_SECONDS, Wish
 from boros_mcp.rules.standing_roll import StandingRoll
-from boros_mcp.strategies.hedge.horizon import Month
+from boros_mcp.strategies.hedge.horizon import Until
 from boros_mcp.strategies.roll import PlannedRoll
 from boros_mcp.wiring import App
 
 
 def standing_roll(
-    app: App, plan: PlannedRoll, picture: Picture, until: int | Month, limit: Rate, days: float
+    app: App, plan: PlannedRoll, picture: Picture, until: Until, limit: Rate, days: float
 ) -> Wish:
     near, now = plan.near, picture.head.time
     if plan.side.sign * near.position.size < plan.size:
@@ -24,7 +24,7 @@ def standing_roll(
     if not near.seconds:
         hint = "Reopen it with roll_position without until, then ask again."
         raise InvalidParams("marketId", "that market has matured.", hint=hint)
-    if isinstance(until, Month):
+    if not isinstance(until, int):
         listed = [near.listing, *plan.others, *([plan.far.listing] if plan.far else ())]
         until = until.end(now, (each.maturity for each in listed))
     if until <= (maturity := near.state.maturity):

@@ -7,6 +7,7 @@ from pydantic import Field
 from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.stops.plans import CancelRequest, StopRequest
 from boros_mcp.protocol.order_codes import OrderType
+from boros_mcp.tools.choices import THE_ONLY_ONE, only_position
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import (
@@ -25,7 +26,7 @@ from boros_mcp.wiring import App
 
 
 class PlaceStopOrder(Write):
-    market_id: MarketId
+    market_id: MarketId | None = Field(None, description=THE_ONLY_ONE)
     type: Literal["stop_loss", "take_profit"]
     stop_apr: Rate | None = Field(None, description="The trigger: 0.08 is 8%")
     pnl: Amount | None = Field(
@@ -51,12 +52,16 @@ async def place_stop_order(app: App, args: PlaceStopOrder) -> StopAction:
     On a guarded account the runner holds it instead, so it fires only while that runs.
     """
     one_of(stopApr=args.stop_apr, pnl=args.pnl)
+    if (market_id := args.market_id) is None:
+        cross = args.margin_mode == "cross" if args.margin_mode else None
+        market_id, _ = place = await only_position(app, cross)
+        args = args.model_copy(update=place._asdict())
     request = StopRequest(
-        market_id=args.market_id,
+        market_id=market_id,
         kind=OrderType[args.type.upper()],
         trigger=args.stop_apr,
         pnl=args.pnl,
-        size=await app.amounts.size(args.market_id, args.size) if args.size else None,
+        size=await app.amounts.size(market_id, args.size) if args.size else None,
         cross=args.margin_mode == "cross" if args.margin_mode else None,
     )
     action = await act(app, args, [request])

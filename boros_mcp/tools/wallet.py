@@ -6,10 +6,12 @@ from pydantic import Field
 
 from boros_mcp.execution.guard_checks import refuse_barred
 from boros_mcp.execution.steps.cash import GasTopUp
+from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS
+from boros_mcp.tools.choices import THE_ONLY_ONE, only_token
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Amount, Mode, RawAmount, TokenId, one_of
+from boros_mcp.tools.framework.params import Mode, RawAmount, TokenId, Tokens, one_of
 from boros_mcp.tools.results.wallet import Transfer, WalletResult
 from boros_mcp.tools.writes import Write, ask
 from boros_mcp.wallet.actions.transfers.steps import (
@@ -30,20 +32,26 @@ async def to_wallet(app: App, args: Write, step: WalletStep, result: type[_Resul
     return result.of_wallet(await act([step], ask(app, args)))
 
 
-class Payment(Write):
-    token_id: TokenId
-    human_amount: Amount | None = Field(None, description="Whole tokens; past 15 digits, a string")
+class _Amount(Write):
+    human_amount: Tokens | None = None
     amount: RawAmount | None = Field(None, description="Or in the token's smallest unit")
 
-    def step(self, kind: TransferKind, market_id: int | None = None) -> TransferStep:
-        one_of(amount=self.amount, humanAmount=self.human_amount)
+    async def step(
+        self, app: App, kind: TransferKind, token_id: int, market_id: int | None = None
+    ) -> TransferStep:
+        one_of(amount=self.amount, humanAmount=(given := self.human_amount))
+        human = await app.amounts.tokens(token_id, given, "humanAmount") if given else None
         return TransferStep(
             kind=kind,
-            token_id=self.token_id,
+            token_id=token_id,
             raw_amount=self.amount or 0,
-            human_amount=self.human_amount,
+            human_amount=human,
             market_id=market_id,
         )
+
+
+class Payment(_Amount):
+    token_id: TokenId
 
 
 class Deposit(Payment):
@@ -56,10 +64,12 @@ class Deposit(Payment):
 @tool("wallet", Effect.ASKS_WALLET, core=True, example=_EXAMPLE)
 async def deposit(app: App, args: Deposit) -> Transfer:
     """Move collateral from the owner's wallet to Boros. Executing returns a link to sign on."""
-    return await to_wallet(app, args, args.step("deposit", args.market_id), Transfer)
+    step = await args.step(app, "deposit", args.token_id, args.market_id)
+    return await to_wallet(app, args, step, Transfer)
 
 
-class Withdraw(Payment):
+class Withdraw(_Amount):
+    token_id: TokenId | None = Field(None, description=THE_ONLY_ONE)
     all: bool = Field(False, description="Or all that is free")
     from_safe: bool = Field(False, description="Guarded: send on what Boros has paid the Safe")
 
@@ -72,27 +82,33 @@ async def withdraw(app: App, args: Withdraw) -> Transfer:
     go back with cash_transfer.
     """
     one_of(amount=args.amount, humanAmount=args.human_amount, all=args.all)
+    if args.from_safe and not args.token_id:
+        raise InvalidParams("tokenId", "fromSafe needs it.", hint="Name the token: 'USDT'.")
+    token_id = args.token_id or await only_token(app)
     if args.all:
         where, guarded = (
-            (app.venue, app.owner(), args.token_id),
+            (app.venue, app.owner(), token_id),
             bool(app.profile.keystore.module()),
         )
         is_in_safe = args.from_safe and guarded
         free = await (in_safe(*where) if is_in_safe else withdrawable(*where, guarded=guarded))
         args = args.model_copy(update={"amount": free})
-    step = args.step("withdraw").model_copy(update={"from_safe": args.from_safe})
+    step = (await args.step(app, "withdraw", token_id)).model_copy(
+        update={"from_safe": args.from_safe}
+    )
     return await to_wallet(app, args, step, Transfer)
 
 
 class CancelWithdraw(Write):
-    token_id: TokenId
+    token_id: TokenId | None = Field(None, description=THE_ONLY_ONE)
     force: bool = Field(False, description="Even if none is seen pending")
 
 
 @tool("wallet", Effect.ASKS_WALLET, example={"tokenId": 2})
 async def cancel_withdraw(app: App, args: CancelWithdraw) -> Transfer:
     """Put a withdrawal that is in its cooldown back into cross margin. Returns a link."""
-    step = TransferStep(kind="cancel_withdraw", token_id=args.token_id, force=args.force)
+    token_id = args.token_id or await only_token(app, pending=True)
+    step = TransferStep(kind="cancel_withdraw", token_id=token_id, force=args.force)
     return await to_wallet(app, args, step, Transfer)
 
 
@@ -104,4 +120,5 @@ async def vault_pay_treasury(app: App, args: Payment) -> Transfer:
     """
     if identity := app.profile.keystore.identity():
         refuse_barred(identity, [GasTopUp])
-    return await to_wallet(app, args, args.step("vault_pay_treasury"), Transfer)
+    step = await args.step(app, "vault_pay_treasury", args.token_id)
+    return await to_wallet(app, args, step, Transfer)

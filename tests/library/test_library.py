@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -152,3 +153,21 @@ async def test_a_series_comes_whole_past_the_buckets_that_boros_sends_at_once(bo
     times = [row.time for row in series.items]
     assert len(times) > 500 and times == sorted(set(times))
     assert times[0] - start < timedelta(minutes=5)
+
+
+async def test_a_series_is_as_long_as_its_limit(boros, client):
+    series = await boros.get_market_indicators(
+        market_id=1, select=["u"], time_frame="5m", limit=720
+    )
+
+    assert (len(series.items), series.warnings) == (720, ())
+    start = series.items[0].time
+    few = await boros.get_market_ohlcv(market_id=1, start_timestamp=start, limit=3)
+    assert len(few.items) == 3
+    refusal = await client.fail("get_market_ohlcv", {"marketId": 1, "limit": 720})
+    assert "at most 200" in refusal["message"]
+
+
+def test_methods_are_described_in_python_s_names():
+    texts = " ".join(inspect.getdoc(getattr(Boros, name)) for name in catalog())
+    assert "preview_id" in texts and not re.findall(r"\b[a-z]+[A-Z]\w*", texts)

@@ -188,7 +188,7 @@ async def test_terms_that_cannot_work_are_refused_or_warned_of(client, sandbox):
 
 async def test_holding_is_compared_with_what_unwinding_really_costs(client, sandbox):
     question = {"notionalUsd": 5000, "marketIds": [1, 3]}
-    assert not {"held", "workOrder"} & (await client.call("find_arbitrage", question)).keys()
+    assert "held" not in await client.call("find_arbitrage", question)
     await client.call("place_order", market("20", "short", 3))
     await client.call("place_order", market("30", "long", 1))
 

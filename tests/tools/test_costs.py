@@ -17,6 +17,7 @@ DEARER = {
     "get_events": (2, 0),
     "get_leaderboard": (1, 2),
     "get_limits": (2, 0),
+    "get_maker_incentives": (1, 2),  # With the owner as maker.
     "get_market_ohlcv": (1, 2),
     "get_on_chain_events": (1, 3),
     "get_orderbook": (1, 2),

@@ -60,7 +60,7 @@ async def test_a_traders_standing_is_the_change_in_their_balance(client, sandbox
     assert (await client.fail("get_leaderboard", {"tokenId": 9}))["details"]["field"] == "tokenId"
 
 
-async def test_a_makers_share_is_shown_only_for_a_maker(client, sandbox):
+async def test_a_makers_share_is_shown_only_for_a_maker(client, connect, sandbox, tmp_path):
     await sandbox.owner.order(1, "long", "5", "0.0795")
     asked = {"marketId": 1, "maker": sandbox.owner.address}
     bids = (await client.call("get_maker_incentives", asked))["addLiquidityIncentive"]["long"]
@@ -70,7 +70,10 @@ async def test_a_makers_share_is_shown_only_for_a_maker(client, sandbox):
     in_range = exact(sum(level.size for level in book.bids if level.rate / WAD >= lowest))
     assert Decimal(bids["currentInRangeLiquidity"]) == in_range
     assert bids["currentEligibleShare"] == pytest.approx(5 / float(in_range), abs=1e-6)
-    anonymous = await client.call("get_maker_incentives", {"marketId": 1})
+    own = await client.call("get_maker_incentives", {"marketId": 1})
+    assert own["addLiquidityIncentive"]["long"] == bids
+    stranger = await connect(BOROS_HOME=tmp_path / "empty")
+    anonymous = await stranger.call("get_maker_incentives", {"marketId": 1})
     assert anonymous["makerFeeRebate"] == {"feeShareRate": 0.2}
 
 

@@ -46,9 +46,19 @@ class RelaySubmitter(Submitter):
     def needs_signing_again(self, action: Action) -> bool:
         return needs_signing_again(action)
 
+    async def draft(self, request: Request, steps: Sequence[Step], *, to_sign: bool) -> Draft:
+        draft = await super().draft(request, steps, to_sign=to_sign)
+        if not (to_sign or draft.is_way_out):  # A way out brings its own top-up.
+            need = gas_need(draft.judged.simulation, draft.judged.assessment)
+            if draft.judged.verdict.spend.gas < need.cost and (
+                short := await self._gas.shortfall(request.owner, need.cost, need.reserve)
+            ):
+                warn(f"Confirming would fail with INSUFFICIENT_GAS. {short.warning}")
+        return draft
+
     async def _judge(self, request: Request, steps: Sequence[Step], *, to_sign: bool) -> Judged:
         """The gas balance is read beside the simulation, so an order waits no round trip more."""
-        wanted = to_sign and not request.way_out
+        wanted = not request.way_out
         reading = [asyncio.create_task(self._gas.refresh_if_old(request.owner))] if wanted else []
         try:
             return await super()._judge(request, steps, to_sign=to_sign)

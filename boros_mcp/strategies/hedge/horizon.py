@@ -1,5 +1,7 @@
-"""How long a hedge must last: to a date, or to a month, as in "until March"."""
+"""How long a hedge must last: to a date, to a month as in "until March", or for "3 months"."""
 
+import re
+from calendar import monthrange
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import MAXYEAR, UTC, datetime
@@ -9,6 +11,7 @@ from boros_mcp.protocol import parsing
 from boros_mcp.protocol.units import DAY
 
 _LAYOUTS = ("%B", "%b", "%B %Y", "%b %Y", "%Y-%m")
+_SPAN = re.compile(r"(?:for |in )?(\d{1,3}|an?|one) ?(day|week|month|year)s?", re.ASCII)
 
 
 class Month(NamedTuple):
@@ -27,8 +30,29 @@ class Month(NamedTuple):
         return max(within, default=after - DAY)
 
 
-def read_horizon(value: object) -> int | Month:
+class Span(NamedTuple):
+    """From now, by the chain's clock."""
+
+    months: int
+    days: int
+
+    def end(self, now: int, _maturities: Iterable[int]) -> int:
+        today = datetime.fromtimestamp(now, UTC)
+        years, month = divmod(today.month - 1 + self.months, 12)
+        year, month = today.year + years, month + 1
+        day = min(today.day, monthrange(year, month)[1])
+        return int(today.replace(year, month, day).timestamp()) + self.days * DAY
+
+
+Until = int | Month | Span
+_UNITS = {"day": Span(0, 1), "week": Span(0, 7), "month": Span(1, 0), "year": Span(12, 0)}
+
+
+def read_horizon(value: object) -> Until:
     text = " ".join(str(value).replace(",", " ").split())
+    if match := _SPAN.fullmatch(text.lower()):
+        count, unit = int(match[1]) if match[1].isdigit() else 1, _UNITS[match[2]]
+        return Span(count * unit.months, count * unit.days)
     for layout in _LAYOUTS:
         with suppress(ValueError):
             named = datetime.strptime(text, layout).replace(tzinfo=UTC)

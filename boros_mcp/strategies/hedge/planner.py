@@ -16,7 +16,7 @@ from boros_mcp.strategies.coins import Contract, Leg, feed, legs
 from boros_mcp.strategies.hedge import instruments
 from boros_mcp.strategies.hedge.carry import Carry, CarryTerms, compare
 from boros_mcp.strategies.hedge.covers import Comparison, Need, with_spreads
-from boros_mcp.strategies.hedge.horizon import Month
+from boros_mcp.strategies.hedge.horizon import Until
 from boros_mcp.strategies.hedge.position import FAR_APART, Hedge, Perp, apart, choose, same_feed
 from boros_mcp.strategies.markets import Market, read_markets
 from boros_mcp.strategies.references import MeanFunding, mean_funding
@@ -44,7 +44,7 @@ class DescribedPerp(NamedTuple):
 
 class HedgeRequest(NamedTuple):
     perps: DescribedPerp | list[Perp]
-    until: int | Month | None = None
+    until: Until | None = None
     market_id: int | None = None
     move: Rate = USUAL_MOVE  # That the collateral must survive.
     count_held: bool = True
@@ -96,7 +96,7 @@ async def plan_hedges(
     )
     now, usable, watched = markets[0].read_at, markets[: len(listings)], markets[len(listings) :]
     _check_values(perps, usable)
-    if isinstance(until, Month):
+    if not isinstance(until, int | None):
         until = until.end(now, (listing.maturity for listing in listings))
     if until is not None and until <= now:
         raise InvalidParams("until", "it is in the past.", hint="Give a date with its year.")

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.text import clean, plain_symbol
 from boros_mcp.tools.framework.params import Params, folded
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.wiring import App
 
 MAX_BYTES = 64 * 1024
@@ -28,6 +29,9 @@ async def parse_arguments(app: App, params: type[Params], arguments: dict[str, A
     try:
         return params.model_validate(await _with_ids(app, "", arguments))
     except ValidationError as invalid:
+        missing = [e["loc"] for e in invalid.errors() if e["type"] == "missing"]
+        if missing == [("tokenId",)] and invalid.error_count() == 1:
+            raise await _no_token(app, "tokenId", "it is required.") from None
         raise _explained(invalid) from None
 
 
@@ -83,13 +87,19 @@ async def _token_id(app: App, name: str) -> int:
     wanted = plain_symbol(name.strip())
     fitting = [i for i, asset in assets.items() if plain_symbol(asset.symbol) == wanted]
     if len(fitting) != 1:
-        raise InvalidParams(
-            "token",
-            f"{clean(name)!r} does not name one of Boros's collaterals.",
-            hint="Choose a tokenId from details.candidates.",
-            candidates=[{"tokenId": i, "symbol": asset.symbol} for i, asset in assets.items()],
-        )
+        problem = f"{clean(name)!r} does not name one of Boros's collaterals."
+        raise await _no_token(app, "token", problem)
     return fitting[0]
+
+
+async def _no_token(app: App, field: str, problem: str) -> InvalidParams:
+    assets = await if_available(app.venue.directory.collaterals(math.inf)) or {}
+    return InvalidParams(
+        field,
+        problem,
+        hint="Choose a tokenId from details.candidates." if assets else "See get_assets.",
+        candidates=[{"tokenId": i, "symbol": asset.symbol} for i, asset in assets.items()],
+    )
 
 
 def _explained(invalid: ValidationError) -> InvalidParams:
@@ -103,8 +113,11 @@ def _explained(invalid: ValidationError) -> InvalidParams:
         problems.append((".".join(path) or "arguments", problem.rstrip(".")))
     (field, first), *others = problems
     text = ". ".join([first, *(f"{name}: {problem}" for name, problem in others)])
+    advice = f"Correct {field} and call again."
+    if (field, first) == ("marketId", "it is required"):
+        advice = "Give marketId, or market in words. get_markets lists them."
     return InvalidParams(
         field,
         text if text.endswith("?") else f"{text}.",
-        hint=f"Correct {field} and call again. Nothing was signed.",
+        hint=f"{advice} Nothing was signed.",
     )

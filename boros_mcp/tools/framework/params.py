@@ -177,6 +177,15 @@ def _order_id(value: Any) -> int:
     return parsed
 
 
+def _tokens(value: Any) -> int | Size:
+    """A plain number of whole tokens, or an amount with its unit."""
+    if isinstance(value, str) and re.search(r"\$|[a-z]{3}", value, re.IGNORECASE):
+        return parsing.size(value)
+    if (amount := parsing.amount(value)) <= 0:
+        raise ValueError("it must be above zero")
+    return amount
+
+
 _Whole = BeforeValidator(parsing.integer)
 _Integer = WithJsonSchema({"type": "integer"})
 _Positive = _at_least(1, "it must be above zero")
@@ -198,6 +207,10 @@ Time = Annotated[int, *_exact(parsing.unix_time, "integer", description="Unix se
 Date = Annotated[int, *_exact(parsing.unix_time, "string", description="Such as 2027-03-26")]
 
 Amount = Annotated[int, *_exact(parsing.amount, "number"), _Positive]
+Tokens = Annotated[
+    int | Size,
+    *_exact(_tokens, "number", description="Whole tokens, or '$2k'; past 15 digits, a string"),
+]
 Ratio = Annotated[int, *_exact(parsing.amount, "number")]
 Dollars = Annotated[units.Usd, *_exact(parsing.dollars, "number")]
 RawAmount = Annotated[int, *_exact(parsing.raw_integer, "string"), _Positive]

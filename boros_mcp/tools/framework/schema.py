@@ -6,8 +6,8 @@ from pydantic import BaseModel, TypeAdapter
 
 _DROPPED = frozenset({"title", "$defs", "additionalProperties", "discriminator", "format"})
 _BY_NAME = {
-    "market": "Or in words: 'ETH Binance March'",
-    "token": "Or its symbol: 'USDT'",
+    "market": "in words: 'ETH Binance March'",
+    "token": "its symbol: 'USDT'",
 }
 
 
@@ -18,9 +18,11 @@ def input_schema(params: type[BaseModel]) -> dict[str, Any]:
     fields = schema.setdefault("properties", {})
     for word, description in _BY_NAME.items():
         if f"{word}Id" in fields:
+            is_needed = f"{word}Id" in schema.get("required", ())
+            lead = f"Needed: {word}Id, or" if is_needed else "Or"
             named = list(fields.items())
             after = [*fields].index(f"{word}Id") + 1  # Its description reads on from the id's.
-            named.insert(after, (word, {"type": "string", "description": description}))
+            named.insert(after, (word, {"type": "string", "description": f"{lead} {description}"}))
             fields = schema["properties"] = dict(named)
             if required := [name for name in schema.pop("required", []) if name != f"{word}Id"]:
                 schema["required"] = required

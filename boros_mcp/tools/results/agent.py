@@ -194,6 +194,7 @@ def _expiry(approval: Approval | None) -> _Item:
         return _Item("expiry", None, "No agent.")
     if not approval.is_approved:
         return _Item("expiry", False, "Not approved.")
-    advice = " Renew it with setup_agent and force=true." if approval.needs_renewal else ""
-    left = span_text(approval.seconds_remaining)
+    advice = " Renew it with setup_agent." if approval.needs_renewal else ""
+    days, rest = divmod(approval.seconds_remaining, DAY)  # Whole days, as in daysRemaining.
+    left = f"{days} days" if days > 1 else span_text(days * DAY + rest)
     return _Item("expiry", not advice, f"Approved for {left}.{advice}")

@@ -138,9 +138,10 @@ class ArbitragePlan(Proposal):
 def arbitrage_plan(plan: PlannedArbitrage, offer: Offer) -> ArbitragePlan:
     closed = [f"Market {market.id} is {market.closed}." for market in plan.closed]
     held = [*map(_held, plan.held)]
+    first = "".join(f"{each.decision} " for each in held) + "As for a new trade: " * bool(held)
     if not plan.ranked:
         nothing = "No pair can be traded now: a market is closed, or a book is empty."
-        return ArbitragePlan.of(plan, decision=nothing, gaps=closed, held=held)
+        return ArbitragePlan.of(plan, decision=first + nothing, gaps=closed, held=held)
     best, *others = plan.ranked
     lead, bounds = best.lead, _break_even(best)
     rival = next((other for other in others if other.terms == best.terms), None)
@@ -154,9 +155,12 @@ def arbitrage_plan(plan: PlannedArbitrage, offer: Offer) -> ArbitragePlan:
             f" Taking at once gives up {usd_text(best.impact_usd)} in impact: work_order, with "
             "the arguments in workOrder, enters over time instead."
         )
+    elif best.net_usd > 0:
+        least = best.traded_spread - len(best.markets) * best.room
+        patient = _worked(best, least, side=best.side, size=amount_text(best.size))
     return ArbitragePlan.offering(
         offer,
-        decision + " The account holds a spread already: see held." * bool(held),
+        first + decision,
         plan,
         best,
         lead.state,
@@ -209,7 +213,7 @@ def _held(spread: HeldSpread) -> Held:
     decision = (
         f"The account is {legs}. With its perps, holding to maturity "
         f"{'earns' if earns >= 0 else 'loses'} {usd_text(abs(earns))} from today's marks. "
-        f"{verdict} work_order unwinds it over time, with the arguments in workOrder."
+        f"{verdict} work_order unwinds it over time, with the workOrder under held."
     )
     least = trade.traded_spread - RATE_ROOM
     worked = _worked(trade, least, close=True, size=amount_text(trade.size))

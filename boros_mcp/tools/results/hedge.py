@@ -120,7 +120,10 @@ class HedgePlan(Standing, Proposal):
 
 
 def hedge_plan(plan: PlannedHedges, offer: Offer, now: Portfolio | None) -> HedgePlan:
-    said = (_in_words(hedge) + _ending(hedge, plan.as_of, now) for hedge in plan.hedges)
+    said = (
+        _in_words(hedge) + _ending(hedge, plan.as_of, now) + _falling_short(hedge, plan, now)
+        for hedge in plan.hedges
+    )
     decision = " ".join(said) or "None of these perps can be hedged."
     markets = {market.id for hedge in plan.hedges for market in (hedge.market, *hedge.others)}
     decision += "".join(map(_why, plan.comparisons)) + (verdict(plan.carry) if plan.carry else "")
@@ -145,14 +148,29 @@ def hedge_plan(plan: PlannedHedges, offer: Offer, now: Portfolio | None) -> Hedg
     )
 
 
+def _uncovered_seconds(hedge: Hedge, until: int | None) -> int:
+    """Negative where the cover outlasts `until`."""
+    ends = hedge.market.state.maturity if hedge.quote else hedge.cover_ends
+    return 0 if until is None else until - ends
+
+
+def _falling_short(hedge: Hedge, plan: PlannedHedges, now: Portfolio | None) -> str:
+    left = _uncovered_seconds(hedge, plan.until)
+    ending = [hedge.market] if hedge.quote and hedge.quote.size else hedge.covering
+    is_rolled = now and not hedge.quote and all(now.picture.will_roll(m.id) for m in ending)
+    if plan.until is None or left < DAY or is_rolled or not ending:
+        return ""
+    until, first = time_text(plan.until)[:10], min(ending, key=lambda m: m.state.maturity)
+    return (
+        f" The cover ends {span_text(left)} before {until}. To keep it up, start a standing roll "
+        f"once it is held: roll_position with marketId {first.id}, until {until} and a limitApr."
+    )
+
+
 def _row(hedge: Hedge, plan: PlannedHedges) -> HedgeLeg:
     market, quote, means = hedge.market, hedge.quote, plan.means_of(hedge)
     more: dict[str, Any] = {} if quote else {"size": 0}
-    left = (
-        0
-        if plan.until is None
-        else plan.until - (market.state.maturity if quote else hedge.cover_ends)
-    )
+    left = _uncovered_seconds(hedge, plan.until)
     if abs(left) >= DAY:
         more["uncovered_days" if left > 0 else "close_early_by_days"] = days(abs(left))
     if quote and quote.size:
