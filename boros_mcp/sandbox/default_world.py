@@ -2,13 +2,13 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from boros_mcp.protocol.ids import CROSS, MAIN_ACCOUNT, MarketAcc, Side
 from boros_mcp.protocol.network import Network
-from boros_mcp.protocol.ticks import limit_tick
+from boros_mcp.protocol.ticks import limit_tick, tick_to_rate
 from boros_mcp.protocol.units import DAY, HOUR, POINT, WAD, Rate, to_raw
 from boros_mcp.sandbox import deploy
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
@@ -159,10 +159,23 @@ async def list_markets(
     """Creates each market under its id, with its AMM unless that would close at once."""
     specs = [blueprint.spec(market_id, start) for market_id, blueprint in blueprints.items()]
     await deploy.add_markets(rpc, network, specs)
+    await _let_marks_settle(Chain(rpc, network), specs)
     for spec, blueprint in zip(specs, blueprints.values(), strict=True):
         if blueprint.amm and spec.maturity - _AMM_CLOSES_BEFORE > start + DAY:
             await _fund_seeder(Chain(rpc, network), spec)
             await deploy.seed_amm(rpc, network, _amm_spec(blueprint, spec))
+
+
+async def _let_marks_settle(chain: Chain, specs: Sequence[MarketSpec]) -> None:
+    """On Pendle's contracts a new market's mark glides from 0, and books are quoted around it."""
+    listed = await chain.snapshot([spec.market_id for spec in specs])
+    windows = [
+        spec.mark_window
+        for spec in specs
+        if listed.markets[spec.market_id].mark != tick_to_rate(spec.seed_traded_tick, _TICK_STEP)
+    ]
+    if windows:
+        await Node(chain.rpc).mine(listed.head.time + max(windows))
 
 
 async def _fund_seeder(chain: Chain, market: MarketSpec) -> None:

@@ -190,7 +190,6 @@ class Harness:
         return self.running.server.meter.total
 
     async def add_markets(self, blueprints: list[Blueprint], *, quoted: bool = True) -> list[int]:
-        """Only on our own contracts."""
         async with self.running.lock:
             return await listing.add_markets(self.ctx, blueprints, quoted=quoted)
 

@@ -30,7 +30,6 @@ def list_markets(sandbox):
         await sandbox.advance(DAY - await sandbox.now() % DAY + 60)
         blueprints = [Typical(venue, "ETHUSDT", 2, days, apr) for venue, days, apr in terms]
         market_ids = await sandbox.add_markets(blueprints, quoted=False)
-        await sandbox.advance(301)  # On Pendle's contracts, a new market's mark glides up from 0.
         await sandbox.running.market_makers.join(market_ids)
         for market_id, (*_, apr) in zip(market_ids, terms, strict=True):
             for side in ("long", "short"):
