@@ -45,4 +45,5 @@ async def test_get_action_shows_what_it_showed(connect, sandbox):
         reply = await client.envelope("get_action", {"actionId": sample["record"]["id"]})
         shown = reply["data"] | ({} if reply["ok"] else {"error": reply["error"]})
 
+        assert shown.pop("heldBy", "boros") == "boros"  # That commit had no runner to hold a stop.
         assert json.loads(json.dumps(shown), object_hook=without_spread_flag) == sample["shown"]
