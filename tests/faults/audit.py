@@ -31,6 +31,11 @@ def open_rules(sandbox) -> list[dict]:
     return [json.loads(record) for (record,) in rows]
 
 
+def started_rules(sandbox) -> list[dict]:
+    rows = query(sandbox, "SELECT record FROM rules WHERE stage != 'draft'")
+    return [json.loads(record) for (record,) in rows]
+
+
 def check_action(action: Action, witness: Witness) -> None:
     assert action.stage != "open", action
     for index, call in enumerate(action.calls):

@@ -355,6 +355,10 @@ class Soak:
 
     # The faults.
 
+    @property
+    def fault_names(self) -> list[str]:
+        return list(self._faults(1))
+
     async def _spoil(self) -> None:
         faults = self._faults(self.random.choice((1, 3)))
         name = self.random.choice(list(faults))
@@ -451,8 +455,9 @@ class Soak:
         await self._come_to_rest()
         actions = {action.id: action for action in audit.journalled(sandbox, self.checked)}
         await witness.catch_up()
-        for market_id in self.markets:
-            assert witness.positions[market_id] == await sandbox.position(market_id) * WAD
+        for market_id in self.live(self.markets):  # Leaving a matured market hides its position.
+            held = await sandbox.position(market_id) * WAD
+            assert witness.positions[market_id] == held, (market_id, witness.positions, held)
         for action in actions.values():
             audit.check_action(action, witness)
             self._check_limits(action)

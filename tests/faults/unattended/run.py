@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import partial
 from types import MappingProxyType
+from unittest.mock import patch
 
+from boros_mcp.portfolio.rule import STOP
 from boros_mcp.protocol.ids import Side, order_side
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.units import WAD, amount_text
@@ -26,7 +28,6 @@ from tests.support.faults.index import freeze_index, thaw_index
 from tests.support.stops import give_api_key
 from tests.support.trader import Trader
 
-TRAPS = [*RULE_STEPS, *STEPS, "any moment"]
 _ACTIONS_A_KILL = 2  # It only sizes the budgets and the calendar.
 _KILLS_A_ROUND = 20
 _MOVES_A_TRAP = 6
@@ -34,7 +35,11 @@ _MOST_LIVE = 9
 _TERM_DAYS = 3
 _SQUEEZES = (0.7, 0.7, 1.1)
 _PLANS = ("roll_position", "quote_ladder")  # They only preview.
+_QUICK_KINDS = ("bracket", "bracket", "work_order", "work_order", "ladder")
+# The entry of the first may have been in doubt, and the second is shown as a stop order.
+_UNANNOUNCED = ("bracket", STOP)
 _LAST_LOOKS = 30
+_READS = 5
 _STOPS = "/v1/stop-orders/place"
 
 
@@ -46,6 +51,8 @@ class _AnyButInternal:
 class Unattended(Soak):
     expected_codes = _AnyButInternal()
     books = (1, 8, 7)
+    traps = (*RULE_STEPS, *STEPS, "any moment")
+    acting_kinds = tuple(kind for kind in WISHES if kind != "alert")
     budgets = MappingProxyType({"daily_notional": 120, "daily_margin": 0.7, "daily_cost": 0.025})
 
     def __init__(self, sandbox, children, receiver, seed: int, kills: int, sabotage=None):
@@ -61,24 +68,49 @@ class Unattended(Soak):
         self._step = ""
 
     async def run(self) -> None:
+        chain = self.sandbox.ctx.chain
+        with patch.object(chain, "simulate", partial(self._read_whole, chain.simulate)):
+            await self._run()
+
+    async def _read_whole(self, simulate, *arguments):
+        """While a server's call is mined, anvil can answer for a block with the next one's state.
+
+        The contracts then see time run backwards. The servers' own reads are not spared that.
+        """
+        for _ in range(_READS):
+            head, results = await simulate(*arguments)
+            if not any(isinstance(each, Revert) and each.name == "Panic" for each in results):
+                break
+            self.tally["torn reads"] += 1
+        return head, results
+
+    async def _run(self) -> None:
         forks.set_forkserver_preload([*PRELOADED, f"{__package__}.preloaded"])
         terms = range(_TERM_DAYS, int(self.days) + 3 * _TERM_DAYS, _TERM_DAYS)
         listings = [Blueprint("OKX", "BNBUSDT", USDT, days=days, apr="0.06") for days in terms]
-        self.series = await self.sandbox.add_markets(listings)
-        self.markets = (*self.books, THIN, *self.series)
-        self.witness = Witness(self.sandbox, self.markets)
-        async with in_memory(self.sandbox.env) as client:
-            await give_api_key(self.sandbox, client)
+        # No roll can take a position out of this one, so it matures.
+        lone = Blueprint("GATE", "BNBUSDT", USDT, days=_TERM_DAYS, apr="0.06")
+        *self.series, lone_id = await self.sandbox.add_markets([*listings, lone])
+        self.markets = (*self.books, THIN, *self.series, lone_id)
+        await self._set_up_account()
         await self._open()
         self._thin_rate = self.marks[THIN]
         noting = asyncio.create_task(self._keep_noting())
         try:
+            order = {"marketId": lone_id, "side": "long", "orderType": "market", "size": "$50"}
+            await self.call("place_order", **order, mode="execute")
             while self.tally["kill -9"] < self.wanted_kills and not self.findings:
                 await self._round()
         finally:
             noting.cancel()
             with suppress(asyncio.CancelledError):
                 await noting
+
+    async def _set_up_account(self) -> None:
+        self.witness = Witness(self.sandbox, self.markets)
+        self._owner = Trader(self.sandbox.ctx, self.sandbox.root, isolated=True)
+        async with in_memory(self.sandbox.env) as client:
+            await give_api_key(self.sandbox, client)
 
     async def _round(self) -> None:
         until = min(self.wanted_kills, self.tally["kill -9"] + _KILLS_A_ROUND)
@@ -102,8 +134,7 @@ class Unattended(Soak):
 
     async def _keep_noting(self) -> None:
         while True:
-            with suppress(Revert):  # anvil can answer for a block with the next one's state.
-                await self._note_markets()
+            await self._note_markets()
             await asyncio.sleep(0.2)
 
     async def _note_markets(self) -> None:
@@ -144,7 +175,7 @@ class Unattended(Soak):
 
     async def _crash(self) -> None:
         """Either server may be the runner, so both get the trap."""
-        self._step = step = TRAPS[self.tally["traps"] % len(TRAPS)]
+        self._step = step = self.traps[self.tally["traps"] % len(self.traps)]
         self.tally["traps"] += 1
         await self._move(self._move_rate if self.random.random() < 0.3 else None)
         for server in self.servers:
@@ -152,7 +183,7 @@ class Unattended(Soak):
         for count in range(_MOVES_A_TRAP if step in (*STEPS, *RULE_STEPS) else 0):
             killed = self.tally["kill -9"]
             # A new rule of these kinds soon takes the step that the trap waits for.
-            kinds = ["bracket"] if step == "stop sent" else ["bracket", "work_order", "work_order"]
+            kinds = ["bracket"] if step == "stop sent" else _QUICK_KINDS
             prompt = partial(self._create, self.random.choice(kinds))
             await self._move(prompt if count % 2 else None, refusing=step == "fence")
             if self._dead or self.tally["kill -9"] > killed:
@@ -250,7 +281,7 @@ class Unattended(Soak):
 
     async def squeeze(self, share: float | None = None) -> None:
         """The owner's wallet uses up its margin, and the rate goes that far towards liquidation."""
-        sandbox, owner = self.sandbox, Trader(self.sandbox.ctx, self.sandbox.root, isolated=True)
+        sandbox, owner = self.sandbox, self._owner
         market = await sandbox.market(THIN, depth=1)
         side = Side.LONG if market.mark > self._thin_rate else Side.SHORT
         with suppress(Revert):
@@ -290,10 +321,16 @@ class Unattended(Soak):
                 lead + 600 if ahead else -self.random.choice((90, 3600, 86_400))
             )
 
+        async def lose_stream(how: str):
+            self.tally[f"streams {how}"] += len(stream.subscriptions)
+            stream.is_silent = how == "silenced"
+            if how == "dropped":
+                await stream.drop_clients()
+
         return super()._faults(times) | {
             "refused, and sent before the next": self._refuse_and_send_later,
-            "stream dropped": stream.drop_clients,
-            "stream silent": lambda: setattr(stream, "is_silent", True),
+            "stream dropped": lambda: lose_stream("dropped"),
+            "stream silent": lambda: lose_stream("silenced"),
             "clock ahead": lambda: set_clock(ahead=True),
             "clock set back": lambda: set_clock(ahead=False),
             "history behind": lambda: freeze_index(sandbox.ctx),
@@ -310,9 +347,13 @@ class Unattended(Soak):
 
     # The checks.
 
+    async def _end_rules(self) -> None:
+        await self.call("cancel_rules", cancelAll=True)
+
     async def _come_to_rest(self) -> None:
         await self._mend()
-        await self.call("cancel_rules", cancelAll=True)
+        await self._look_for(self._missed_alerts)
+        await self._end_rules()
         async with asyncio.timeout(120):
             while self._rules():
                 await self._wait(61)
@@ -339,37 +380,59 @@ class Unattended(Soak):
             await super().check()
 
     async def _check_rules(self, actions: list) -> None:
-        stored = audit.query(self.sandbox, "SELECT id FROM rules WHERE stage != 'draft'")
-        for id_ in sorted({id_ for (id_,) in stored} - self._audited):
+        for rule in audit.started_rules(self.sandbox):
+            if (id_ := rule["id"]) in self._audited:
+                continue
             (last,) = (await self.call("get_rules", ruleId=id_))["items"]
             own = [action for action in actions if action.request.rule == id_]
             agreed = self._agreed.pop(id_, None)
-            if not agreed and last["kind"] != "bracket":  # Its entry may have been in doubt.
+            if not agreed and last["kind"] not in _UNANNOUNCED:
                 self.findings["twice"].append(("Nobody was told of", last))
-            self._find(findings.of_rule(self.sandbox, self.witness, agreed or last, last, own))
+            if rule["kind"] == STOP:
+                self._find(findings.of_held_stop(self.witness, rule, own))
+            else:
+                self._find(findings.of_rule(self.sandbox, self.witness, agreed or last, last, own))
             self._audited.add(id_)
             self.tally.update({f"rules: {last['kind']}": 1, f"steps: {last['kind']}": len(own)})
 
-    async def _check_events(self) -> None:
+    async def _look_for(self, find) -> None:
         """No tool is called, since get_events would look harder than the runner does."""
-        cut_short = {
-            p.number for s, p in self._probes.items() if s.has_hung_up and p.is_telling.value
-        }
         for _ in range(_LAST_LOOKS):
-            rows, lines = findings.rows_of(self.sandbox), findings.lines_of(self.receiver.messages)
-            found = [*findings.of_log(self.witness, rows)]
-            found += findings.of_messages(rows, lines, cut_short)
-            if not found:
+            if not (found := await find()):
                 break
             await self._let_rules_act()
             await asyncio.sleep(0.3)
         self._find(found)
+
+    async def _missed_alerts(self) -> list:
+        markets = (await self.sandbox.chain.snapshot(self.books)).markets
+        return [*findings.of_alerts(self._rules(), {i: each.mark for i, each in markets.items()})]
+
+    async def _missed_events(self) -> list:
+        sandbox, witness = self.sandbox, self.witness
+        rows, lines = findings.rows_of(sandbox), findings.lines_of(self.receiver.messages)
+        cut_short = {
+            p.number for s, p in self._probes.items() if s.has_hung_up and p.is_telling.value
+        }
+        actions, rules = audit.journalled(sandbox), audit.started_rules(sandbox)
+        matured = {*self.markets} - {*self.live(self.markets)}
+        return [
+            *findings.of_log(witness, rows, actions),
+            *findings.of_other_events(witness, rows, actions, rules, matured),
+            *findings.of_pauses(rows),
+            *findings.of_messages(rows, lines, cut_short),
+        ]
+
+    async def _check_events(self) -> None:
+        await self._look_for(self._missed_events)
+        rows, lines = findings.rows_of(self.sandbox), findings.lines_of(self.receiver.messages)
         counts = Counter(f"on chain: {change.kind}" for change in self.witness.changes)
         told = Counter(line.number for line in lines)
         counts |= {"messages": len(self.receiver.messages), "events told": len(told)}
         counts |= {"events told again": told.total() - len(told)}
         refusals = (row for row in rows if row["kind"] == "refusal" and row.get("by") == "rule")
         counts += Counter(f"a rule was refused: {row['code']}" for row in refusals)
+        counts += Counter(f"logged: {row['kind']}" for row in rows)
         self.tally |= counts
 
     def _find(self, found) -> None:

@@ -23,12 +23,13 @@ async def bracket(run) -> Wish:
     pick, wish = run.random, Wish("place_order", {})
     market_id = pick.choice(run.books)
     await run.witness.catch_up()
+    price = run.prices[market_id]
     # It protects only what an order opens.
     side = Side.of(run.witness.positions[market_id] or pick.choice((1, -1)))
     wish.arguments = {
         "marketId": market_id,
         "side": side.word,
-        "size": run._size(wish, market_id),
+        "size": run._size(wish, market_id, pick.randint(100, 400) * WAD**2 // price),
         "orderType": "market",
         "stopLossApr": _away(run, market_id, -side.sign * pick.choice((15, 25))),
         "takeProfitApr": _away(run, market_id, side.sign * pick.choice((15, 40))),
