@@ -13,7 +13,7 @@ from boros_mcp.execution.outcomes import Outcome
 from boros_mcp.execution.records import Action
 from boros_mcp.execution.reports import outcome_of, summary_of
 from boros_mcp.execution.stop_mover import MOVE_TOOL
-from boros_mcp.portfolio.rule import STOP
+from boros_mcp.portfolio.rule import CANCEL_REPLACED, REPLACE_STOP, STOP
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
 from boros_mcp.protocol.units import about, rate_text
 
@@ -96,7 +96,9 @@ def _events(action: Action, is_on_its_way: bool) -> Iterator[Event]:
         block=max((call.proof.block for call in action.calls if call.proof), default=None),
     )
     is_move = request.tool == MOVE_TOOL
-    done = list(_stop(base, outcome, is_move) if action.stop else _calls(base, action, outcome))
+    step = request.arguments.get("step") if request.by == "rule" else None
+    found = _stop(base, outcome, is_move, step) if action.stop else _calls(base, action, outcome)
+    done = list(found)
     yield from done
     asked = summary_of(action).summary or request.tool
     if outcome.status == "unknown":
@@ -116,7 +118,7 @@ def _events(action: Action, is_on_its_way: bool) -> Iterator[Event]:
         yield base.changed(text=f"Done: {asked}.")
 
 
-def _stop(base: Event, outcome: Outcome, is_move: bool) -> Iterator[Event]:
+def _stop(base: Event, outcome: Outcome, is_move: bool, step: object) -> Iterator[Event]:
     if outcome.status != "succeeded":
         return
     base, terms = base.changed(kind="stop"), outcome.details
@@ -125,15 +127,18 @@ def _stop(base: Event, outcome: Outcome, is_move: bool) -> Iterator[Event]:
             size = about(terms.size, terms.collateral or "YU")
             part = "the whole" if terms.closes_whole_position else f"{size} of the"
             placed = "For the new agent, placed" if is_move else "Placed"
+            kind = terms.order_type.in_words
+            lead = f"The {kind} is now" if step == REPLACE_STOP else f"{placed} a {kind}"
             yield base.changed(
-                text=f"{placed} a {terms.order_type.in_words} at "
-                f"{rate_text(result.stop_apr)} for {part} {terms.position_side.word} in "
-                f"{terms.symbol}.",
+                text=f"{lead} at {rate_text(result.stop_apr)} for {part} "
+                f"{terms.position_side.word} in {terms.symbol}.",
                 market_id=terms.market_id,
                 symbol=terms.symbol,
                 order_id=result.order_id,
             )
         elif isinstance(result, figures.StopsCancelled):
+            if step == CANCEL_REPLACED and not result.cancelled_or_fired_order_ids:
+                continue
             count = len(result.cancelled_order_ids)
             whose = " of the old agent, now replaced or no longer needed" * is_move
             text = f"Cancelled {_count(count, 'stop order')}{whose}." if count else ""

@@ -81,6 +81,10 @@ class ActionLog:
         found = self._select("number > ? AND instr(record, ?) ORDER BY number DESC", after, rule_id)
         return next((action for action in found if action.request.rule == rule_id), None)
 
+    def transactions_of_rule(self, rule_id: str) -> set[str]:
+        own = (a for a in self._select("instr(record, ?)", rule_id) if a.request.rule == rule_id)
+        return {call.proof.tx_hash.lower() for a in own for call in a.calls if call.proof}
+
     def placing(self, stop_order_id: str) -> Action | None:
         return self._latest("stop_order_id = ?", stop_order_id)
 

@@ -13,6 +13,8 @@ from boros_mcp.protocol.units import Cash, Rate, Size
 Status = Literal["draft", "active", "paused", "finished", "cancelled", "expired", "revoked"]
 Json = dict[str, Any]
 STOP = "stop"  # The kind that is a guarded account's stop order.
+# The labels of the two steps that change a stop order. The owner hears of them as one.
+REPLACE_STOP, CANCEL_REPLACED = "replace stop", "cancel replaced stop"
 
 
 class Record(BaseModel, frozen=True, defer_build=True):  # Most commands use no rule.

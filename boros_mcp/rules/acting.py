@@ -78,10 +78,12 @@ class Actor:
 
     def pause(self, rule: Rule, now: int, problem: Problem) -> Rule | None:
         problem = Problem(problem.code, problem.message, problem.hint)
+        can_go_on = "cancel_rules" not in (problem.hint or "")
+        resume = " Once the cause is gone, resume_rules lets it go on." * can_go_on
         told = Message(
             text=f"{rule.title} is paused. {problem.message}",
             urgency="urgent",
-            next_step=f"{problem.hint} Once the cause is gone, resume_rules lets it go on.",
+            next_step=f"{problem.hint}{resume}",
         )
         return self.save(rule.with_status("paused", problem), now, [told])
 

@@ -8,7 +8,15 @@ from typing import ClassVar
 
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.execution.stops.plans import CancelRequest, StopRequest, rounded_trigger
-from boros_mcp.portfolio.rule import Message, OwnStop, Record, Rule, Totals
+from boros_mcp.portfolio.rule import (
+    CANCEL_REPLACED,
+    REPLACE_STOP,
+    Message,
+    OwnStop,
+    Record,
+    Rule,
+    Totals,
+)
 from boros_mcp.protocol.ids import MarketAcc, Side, TimeInForce
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.stops import is_met
@@ -244,7 +252,7 @@ class Bracket(Kind[Cover], frozen=True):
                 continue
             live = [stop for stop in _live(rule) if stop.kind is kind]
             if len(live) > 1:
-                return Decision(self._cancel(live[:-1], rule, is_urgent=False))
+                return Decision(self._cancel(live[:-1], rule, is_replaced=True))
             covered = live[0].size or 0 if live else 0
             if self._is_met(kind, trigger, view):
                 why = f"It closed the position at its take-profit, {percent_text(trigger)}."
@@ -268,7 +276,7 @@ class Bracket(Kind[Cover], frozen=True):
             # The take-profit follows a stop-loss that has grown, so the pace starts behind it.
             if kind is PROFIT or cover <= covered or PROFIT not in self._triggers(state):
                 after = after.changed(changed_at=view.now)
-            return Decision(Do([stop], kind.word, way_out, _MOVED), after)
+            return Decision(Do([stop], REPLACE_STOP if live else kind.word, way_out, _MOVED), after)
         return Decision()
 
     def _trailed(self, trigger: Rate, view: View) -> Rate | None:
@@ -299,11 +307,12 @@ class Bracket(Kind[Cover], frozen=True):
             tolerates=(*_MOVED, "PRICE_IMPACT_TOO_HIGH", "RATE_OUT_OF_BOUND"),
         )
 
-    def _cancel(self, stops: list[OwnStop], rule: Rule, *, is_urgent: bool = True) -> Do | None:
+    def _cancel(self, stops: list[OwnStop], rule: Rule, *, is_replaced: bool = False) -> Do | None:
         ids = tuple(stop.order_id for stop in stops)
         request = CancelRequest(order_ids=ids, market_id=self.market_id)
-        way_out = is_urgent and rule.failures < _URGENT_TRIES
-        return Do([request], "cancel stops", way_out) if ids else None
+        way_out = not is_replaced and rule.failures < _URGENT_TRIES
+        label = CANCEL_REPLACED if is_replaced else "cancel stops"
+        return Do([request], label, way_out) if ids else None
 
 
 def _current(state: Cover, rule: Rule) -> list[OwnStop]:

@@ -7,11 +7,11 @@ from typing import ClassVar
 from boros_mcp.execution.gas_reserve import CENT, PER_CALL
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.cash import GasTopUp
-from boros_mcp.portfolio.rule import Record, Rule, Totals
+from boros_mcp.portfolio.rule import Message, Record, Rule, Totals
 from boros_mcp.protocol.ids import MarketStatus, Side
 from boros_mcp.protocol.state import AccountState, MarketState
 from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, about, ceil_div, percent_text
-from boros_mcp.rules.kind import RACES, Decision, Do, Kind, cancelling
+from boros_mcp.rules.kind import RACES, Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.ladder_books import Books, Prices
 from boros_mcp.rules.ladder_purse import Purse
 from boros_mcp.rules.protection import health_to_keep
@@ -38,6 +38,7 @@ class Quoting(Record, frozen=True):
     paid_until: int = 0  # Each requote moves this on by the pace's interval.
     topped_up_at: int = 0
     books: Books = Books()
+    has_ended: bool = False  # Its books are closed.
 
 
 class LivingLadder(Kind[Quoting], frozen=True):
@@ -54,7 +55,6 @@ class LivingLadder(Kind[Quoting], frozen=True):
     drift: Rate
     requotes_per_day: int
     days: int
-    first_orders: int
     prices: Prices
 
     @classmethod
@@ -73,7 +73,6 @@ class LivingLadder(Kind[Quoting], frozen=True):
             drift=drift or Rate(min(layout.widths.values()) // 4),
             requotes_per_day=plan.requotes_per_day,
             days=ceil_div(min(seconds, market.state.maturity - market.read_at), DAY),
-            first_orders=len(ladder.rungs),
             prices=Prices(
                 tracks=campaign and {side: campaign.tracks[side] for side in ladder.sides},
                 pendle=plan.pendle_price,
@@ -95,7 +94,8 @@ class LivingLadder(Kind[Quoting], frozen=True):
             f"Keep {self.levels} levels of {sides} around the mid rate of "
             f"{view.symbol(self.market_id)}, with a position of at most "
             f"{about(self.max_position, token)} either way. Requote after fills or a drift of "
-            f"{percent_text(self.drift)}, at up to {self._pace(view)} times a day.{gas}"
+            f"{percent_text(self.drift)}, at up to {self._pace(view)} times a day.{gas} "
+            f"mayTrade is its turnover: at most {_TURNS_A_DAY} times that position for each day."
         )
 
     def unprotected(self) -> str:
@@ -108,10 +108,30 @@ class LivingLadder(Kind[Quoting], frozen=True):
         gas = depositable(usd * WAD // self.prices.collateral)
         return Totals(size={token_id: size}, cash={} if view.picture.guard else {token_id: gas})
 
-    def progress(self, state: Quoting, rule: Rule) -> str:
-        books = state.books.text(self.prices, rule, self.first_orders + state.orders)
-        inventory = about(rule.filled(self.market_id).size, "YU")
-        return f"{state.requotes} requotes, and fills that add up to {inventory}. {books}"
+    def progress(self, state: Quoting, rule: Rule, gas: Usd | None = None) -> str:
+        traded, net = sum(abs(fill.size) for fill in rule.fills), rule.filled(self.market_id).size
+        left = f"a {Side.of(net).word} of {about(abs(net), 'YU')}" if net else "no position"
+        fills = f"{about(traded, 'YU')} have filled, which leaves {left}" if traded else "no fill"
+        books = state.books.text(self.prices, rule, gas)
+        return f"{state.requotes} requotes, and {fills}. {books}"
+
+    def withdraw(self, state: Quoting, rule: Rule, view: View, why: Why) -> Decision[Quoting]:
+        pulling = super().withdraw(state, rule, view, why)
+        # The cancel comes first, since it fixes the figures, unless it is failing.
+        if rule.is_live or state.has_ended or (pulling.do and not rule.failures):
+            return pulling
+        books = state.books.brought_up(self.market_id, self.prices, rule, view)
+        held = view.position(self.market_id, self.cross).size
+        is_open = held and rule.fills and view.now < view.market(self.market_id).maturity
+        told = Message(
+            text=f"{rule.title} has ended, and a {Side.of(held or 1).word} of "
+            f"{about(abs(held), 'YU')} is still open in {view.symbol(self.market_id)}.",
+            urgency="urgent",
+            next_step="No ladder works it off now. Use close_position, or place_stop_order.",
+            market_id=self.market_id,
+        )
+        ended = state.changed(books=books, has_ended=True)
+        return Decision(state=ended, tell=[told] if is_open else ())
 
     def decide(self, state: Quoting, rule: Rule, view: View) -> Decision[Quoting]:
         books = state.books.brought_up(self.market_id, self.prices, rule, view)

@@ -9,7 +9,8 @@ from boros_mcp.portfolio.rule import Message, Record, Rule, Totals
 from boros_mcp.portfolio.worst_case import flank_of
 from boros_mcp.protocol.ids import MarketAcc, MarketStatus, Side, to_hex
 from boros_mcp.protocol.state import AccountState, Position
-from boros_mcp.protocol.units import about, health_text
+from boros_mcp.protocol.units import about, health_text, percent_text
+from boros_mcp.risk.close_cost import allowed_distance
 from boros_mcp.risk.markets import is_within
 from boros_mcp.rules import rescue
 from boros_mcp.rules.kind import ANY_REFUSAL, Decision, Do, Kind
@@ -55,7 +56,19 @@ class Protection(Kind[Watch], frozen=True):
             ways.append(f"cut positions by up to {listed(dict(self.most.size))}")
         return (
             f"When the health {where} is below {health_text(self.health_below)}, bring it back to "
-            f"{health_text(self.target)}: {', then '.join(ways)}."
+            f"{health_text(self.target)}: {', then '.join(ways)}.{self._bound(view)}"
+        )
+
+    def _bound(self, view: View) -> str:
+        if not self.most.size:
+            return ""
+        markets = [view.market(i) for i in self.first_markets]
+        furthest = min(market.max_deviation for market in markets)
+        free = min(allowed_distance(market.mark) for market in markets)
+        return (
+            f" A cut needs orders to trade with: Boros fills none over {percent_text(furthest)} "
+            f"from the mark, and beyond {percent_text(free)} it must fit in dailyCost. So a jump "
+            "or an empty book can still liquidate the account."
         )
 
     def unprotected(self) -> str:
@@ -94,7 +107,7 @@ class Protection(Kind[Watch], frozen=True):
             if not ways and key not in state.stuck and health < self.health_below:
                 state = state.with_rescue(key).changed(stuck=(*state.stuck, key))
                 text = f"{_health(account, view)}, and its protection can do no more for now. "
-                text += rescue.obstacle(account, rule, view)
+                text += rescue.obstacle(account, self._cuttable(account, view), rule, view)
                 tell.append(Message(text=text, urgency="urgent", next_step=_BY_HAND))
         if turns and not (tell and rule.failures):  # A step that fails would hold the news back.
             # After two failures it tries the next way, so one that is blocked holds up no other.
@@ -116,17 +129,22 @@ class Protection(Kind[Watch], frozen=True):
             if account.health is not None and self.covers(account):
                 yield account
 
+    def _cuttable(self, account: AccountState, view: View) -> list[Position]:
+        held = (p for p in account.positions.values() if p.size and _is_open(p.market_id, view))
+        return [p for p in held if self.market_id in (None, p.market_id)]
+
     def _ways(self, account: AccountState, rule: Rule, view: View) -> list[Do]:
         """The cheapest first."""
         tradable = [p for p in account.positions.values() if _is_open(p.market_id, view)]
-        cuttable = [p for p in tradable if p.size and self.market_id in (None, p.market_id)]
+        cuttable = self._cuttable(account, view)
         aim = self.target + self.target // 200  # The next tick of the mark then needs no order.
         together = rescue.cuts(account, cuttable, aim, rule, view)
         alone = (rescue.cuts(account, [p], aim, rule, view) for p in cuttable if rule.failures)
+        dearest = (rescue.last_resort(account, p, aim, rule, view) for p in cuttable)
         ways: list[tuple[str, Sequence[Step]]] = [
             ("cancel", [*filter(None, (_cancel(account, p, view) for p in tradable))]),
             ("add", rescue.transfer(account, aim, rule, view)),
-            *(("cut", steps) for steps in (together, *alone)),
+            *(("cut", steps) for steps in (together, *alone, *dearest)),
         ]
         return [Do(steps, label, True, ANY_REFUSAL) for label, steps in ways if steps]
 

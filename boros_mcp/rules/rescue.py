@@ -12,8 +12,8 @@ from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.rule import Rule
 from boros_mcp.portfolio.worst_case import health_if_filled
 from boros_mcp.protocol.ids import Side, TimeInForce
-from boros_mcp.protocol.state import AccountState, Level, Position
-from boros_mcp.protocol.units import WAD, Cash, Rate, Size, ceil_div
+from boros_mcp.protocol.state import AccountState, Level, MarketState, Position
+from boros_mcp.protocol.units import WAD, Cash, Rate, Size, ceil_div, health_text, percent_text
 from boros_mcp.risk.close_cost import allowed_distance
 from boros_mcp.risk.commitments import HealthChange
 from boros_mcp.risk.markets import is_within
@@ -26,6 +26,7 @@ _PARTS = 10_000
 # Below its initial margin, an account may lose this share of the maintenance margin that a close
 # frees. It is the hub's critHR.
 _MOST_LOST = 4 * WAD // 10
+NEAR_LIQUIDATION = 3 * WAD // 2
 
 
 def transfer(account: AccountState, health: int, rule: Rule, view: View) -> list[Step]:
@@ -75,19 +76,51 @@ def cuts(
     room, least, steps = rule.room(token_id), _least(token_id, view), list[Step]()
     parts = min(parts, ceil_div(room * _PARTS, whole or 1))
     for position, distance, levels in zip(positions, distances, offers, strict=True):
-        held, side = abs(position.size), Side.of(position.size).opposite
+        held = abs(position.size)
         size = max(held * parts // _PARTS, least)
         size = Size(min(held if held - size < least else size, room))
         if not levels or size < max(1, min(least, held)):
             continue
-        room, market_id, cross = Size(room - size), position.market_id, account.acc.is_cross
-        closing = [order for order in position.orders if order.side is side]
-        if sum(order.size for order in closing) > held - size:  # They would open the other side.
-            steps.append(Cancel(market_id, tuple(order.id for order in closing), cross=cross))
-        limit = Rate(view.market(market_id).mark + side.sign * distance)
-        steps.append(Order(market_id, side, size, TimeInForce.IOC, cross, limit, closing=True))
+        room = Size(room - size)
+        steps.append(_close(account, position, size, distance, view))
     cancels = [step for step in steps if isinstance(step, Cancel)]
     return [*cancels] or steps
+
+
+def last_resort(
+    account: AccountState, position: Position, health: int, rule: Rule, view: View
+) -> list[Step]:
+    """Near liquidation, the cheapest close that Boros and the owner's budget let through at all.
+
+    Boros's bound for closes holds only for a part that stays unfilled, so this asks for no more
+    than the book has. Its bound on the loss is waived if the account ends with its initial margin.
+    """
+    market, held = view.market(position.market_id), abs(position.size)
+    if (now := account.health or 0) >= NEAR_LIQUIDATION:
+        return []
+    room, least = rule.room(market.token_id), _least(market.token_id, view)
+    furthest, free = _furthest(position, view), allowed_distance(market.mark)
+    offers, best, steps = _offers(position, furthest, view), 0, list[Step]()
+    for count, (loss, _) in enumerate(offers, 1):
+        depth, lost = sum(size for _, size in offers[:count]), market.value(Size(held), loss)
+        if lost * WAD >= min(now, health) * position.maintenance_margin:
+            break  # It would lower the health.
+        saved = sum(market.value(size, Rate(loss - less)) for less, size in offers[:count])
+        lacks = health * account.maintenance_margin - (account.equity + saved) * WAD
+        needed = ceil_div(held * lacks, health * position.maintenance_margin - lost * WAD)
+        for_margin = 0
+        if lost * WAD > position.maintenance_margin * _MOST_LOST * 19 // 20:
+            freed = max(1, position.initial_margin - lost)
+            for_margin = ceil_div(held * max(0, -account.free_margin) * 21 // 20, freed)
+        distance, wanted = Rate(min(loss, furthest)), max(needed, for_margin, least)
+        most = min(held if held - wanted < least else wanted, depth, room)
+        if (dear := market.value(Size(held), Rate(distance - free))) > 0:
+            most = min(most, held * _budget(market, view) * 19 // 20 // dear)
+        if most >= max(best + 1, min(least, held), for_margin):
+            best, steps = most, [_close(account, position, Size(most), distance, view)]
+        if best >= wanted:
+            break
+    return steps
 
 
 def is_spent(token_id: int, rule: Rule, view: View) -> bool:
@@ -98,10 +131,43 @@ def is_spent(token_id: int, rule: Rule, view: View) -> bool:
     return bool(has_begun) and not can_cut and rule.cash_room(token_id) < depositable(1)
 
 
-def obstacle(account: AccountState, rule: Rule, view: View) -> str:
+def obstacle(account: AccountState, positions: Sequence[Position], rule: Rule, view: View) -> str:
     if rule.room(account.acc.token_id) < max(1, _least(account.acc.token_id, view)):
         return "It may cut nothing more, and has no cash that it can move."
-    return "No market that it may trade takes a close near the mark. It goes on looking."
+    causes = (_why_not(account, p, view) for p in positions)
+    return f"{' '.join(causes) or 'No market that it may trade is open.'} It goes on looking."
+
+
+def _why_not(account: AccountState, position: Position, view: View) -> str:
+    market, name = view.market(position.market_id), view.symbol(position.market_id)
+    orders, book = ("bid", market.bids) if position.size > 0 else ("ask", market.asks)
+    if not book:
+        return f"{name} has no {orders} to close against."
+    cause = (
+        "further than Boros, or the account's guard, lets a close go"
+        if not _offers(position, _furthest(position, view), view)
+        else f"too far to pay before health is below {health_text(NEAR_LIQUIDATION)}"
+        if (account.health or 0) >= NEAR_LIQUIDATION
+        else "too far for what dailyCost has left, or for an account that lacks initial margin"
+    )
+    rates = f"{percent_text(book[0].rate)}, against a mark of {percent_text(market.mark)}"
+    return f"The best {orders} of {name} is {rates}: {cause}."
+
+
+def _close(
+    account: AccountState, position: Position, size: Size, distance: Rate, view: View
+) -> Step:
+    """Or first the cancel of orders that would open the other side after it."""
+    side, market_id, cross = (
+        Side.of(position.size).opposite,
+        position.market_id,
+        account.acc.is_cross,
+    )
+    closing = [order for order in position.orders if order.side is side]
+    if sum(order.size for order in closing) > abs(position.size) - size:
+        return Cancel(market_id, tuple(order.id for order in closing), cross=cross)
+    limit = Rate(view.market(market_id).mark + side.sign * distance)
+    return Order(market_id, side, size, TimeInForce.IOC, cross, limit, closing=True)
 
 
 def _moved(source: AccountState, target: AccountState, amount: int, view: View) -> Picture:
@@ -117,18 +183,28 @@ def _least(token_id: int, view: View) -> int:
 
 def _distance(position: Position, sharers: int, view: View) -> Rate:
     """As far from the mark as the owner's budget, the guard and a lack of margin let a close go."""
-    market, limits = view.market(position.market_id), view.budgets.limits
+    market = view.market(position.market_id)
     per_rate = max(1, market.value(Size(abs(position.size)), Rate(WAD)))
-    is_priced = market.token_id in limits.prices
-    budget = limits.tokens(market.token_id, view.budgets.left.cost // sharers) if is_priced else 0
     bounds = [
-        allowed_distance(market.mark) + budget * WAD // per_rate,
+        allowed_distance(market.mark) + _budget(market, view) // sharers * WAD // per_rate,
         market.closing_distance,
-        market.max_deviation,
         position.maintenance_margin * _MOST_LOST // per_rate - market.config.taker_fee,
     ]
-    side = Side.of(position.size).opposite
-    distance = min(bounds) * 19 // 20  # The mark moves on while the order is under way.
+    # The mark moves on while the order is under way.
+    return Rate(min(min(bounds) * 19 // 20, _furthest(position, view)))
+
+
+def _budget(market: MarketState, view: View) -> int:
+    """What dailyCost has left, in the market's collateral."""
+    limits = view.budgets.limits
+    is_priced = market.token_id in limits.prices
+    return limits.tokens(market.token_id, view.budgets.left.cost) if is_priced else 0
+
+
+def _furthest(position: Position, view: View) -> Rate:
+    """From the mark. Beyond it Boros, or the guard, lets no close fill."""
+    market, side = view.market(position.market_id), Side.of(position.size).opposite
+    distance = market.max_deviation * 19 // 20
     if (guard := view.picture.guard) and (listed := guard.status.markets.get(position.market_id)):
         edge = listed.limit.worst_rate(side, market.tick_step, closes=True)
         distance = min(distance, (edge - market.mark) * side.sign)

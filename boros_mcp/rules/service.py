@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from boros_mcp.agent.profile import Profile
+from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.engine import AgentSteps, Engine, Resolve
 from boros_mcp.execution.idempotency import WINDOW_SECONDS, fingerprint
 from boros_mcp.execution.outcomes import Outcome, Previewed
@@ -104,6 +105,13 @@ class Rules:
         await self.duty.announce()
         rule = self.log.get(self._profile.owner(), outcome.rule_id)
         return rule if rule and rule.status != "draft" else None
+
+    def made_by(self, outcome: Outcome) -> Rule | None:
+        """The rule that started with this order, as it stands."""
+        action = outcome.rule_id and ActionLog(self.log.journal).action(outcome.action_id)
+        if not action or action.request.by == "rule":
+            return None
+        return next((r for r in self.listed(with_ended=True) if r.id == outcome.rule_id), None)
 
     def listed(self, *, with_ended: bool) -> list[Rule]:
         """The newest first, and the closed ones last."""

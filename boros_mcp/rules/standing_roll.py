@@ -21,17 +21,21 @@ from boros_mcp.protocol.units import (
     span_text,
     time_text,
 )
+from boros_mcp.risk.markets import is_within
 from boros_mcp.rules.kind import ANY_REFUSAL, RACES, Decision, Do, Kind, Why, may_pass
 from boros_mcp.rules.roll_leg import Leg
 from boros_mcp.rules.roll_slices import Slice, best_slice, in_mode, next_market
 from boros_mcp.rules.view import View, Wants
+from boros_mcp.strategies.markets import Market
 from boros_mcp.strategies.roll import Roll
 from boros_mcp.strategies.stress import USUAL_MOVE
 
 Stage = Literal["early", "late", "lapsed"]
 
-# Markets yet to be listed have no known dates, so the cap allows for one a fortnight.
-_SHORTEST_TERM = 14 * DAY
+# Markets yet to be listed have no known dates. Every roll but the last adds this much, so the cap
+# can allow for all that may come.
+_LEAST_GAIN = DAY
+_WORTHWHILE_GAIN = 7 * DAY
 _SECONDS_BETWEEN_SLICES = 600
 _RACES_BEFORE_TELLING = 3
 # After these, trying again could not help, or could roll what has been rolled.
@@ -69,7 +73,8 @@ class StandingRoll(Kind[Rolling], frozen=True):
     def wants(self, state: Rolling) -> Wants:
         near = (state.leg or self.first).market_id
         markets = [near, *(stop.market_id for stop in state.owed)]
-        return Wants(markets=markets, successors=[near] if state.is_due else ())
+        due = [near] if state.is_due else []
+        return Wants(markets=markets, successors=due, budgets=due)
 
     def summary(self, view: View) -> str:
         bound = "paying at most" if self.side is Side.LONG else "receiving at least"
@@ -77,7 +82,8 @@ class StandingRoll(Kind[Rolling], frozen=True):
             f"Keep {self._named(self.first, self.first.size, view)} until {date_text(self.until)}: "
             f"from {span_text(self.before)} before each maturity, roll it with its stop orders "
             f"into the next market of that funding, {bound} {percent_text(self.limit)} all in for "
-            "the added time. The last market can run past that date."
+            "the added time. The last market can run past that date. mayTrade allows for a roll a "
+            "day, as the dates of markets to come are unknown."
         )
 
     def unprotected(self) -> str:
@@ -85,7 +91,7 @@ class StandingRoll(Kind[Rolling], frozen=True):
 
     def cap(self, view: View) -> Totals:
         first, token = self.first, view.market(self.first.market_id).token_id
-        legs = 2 * ceil_div(self.until - first.maturity, _SHORTEST_TERM)
+        legs = 2 * ceil_div(self.until - first.maturity, _LEAST_GAIN)
         size = {token: Size(legs * first.size)}
         if first.cross:
             return Totals(size=size)
@@ -178,11 +184,26 @@ class StandingRoll(Kind[Rolling], frozen=True):
         near = in_mode(markets[0], cross=leg.cross)
         if near.seconds and view.now >= leg.maturity:
             return _UNSETTLED
+        is_patient = self._stage(leg, view) == "early"
+
+        def adds(market: Market, seconds: int) -> bool:
+            return market.state.maturity >= min(leg.maturity + seconds, self.until)
+
+        def into_first(later: list[Market]) -> Slice | Problem:
+            if isinstance(far := next_market(near, later, guard), Problem):
+                return far
+            roll = Roll(near, far, self.side, left)
+            return best_slice(roll, self.limit, is_patient=is_patient, is_guarded=bool(guard))
+
         later = [m for m in markets[1:] if not into or m.id == into.market_id]
-        if isinstance(far := next_market(near, later, guard), Problem):
-            return far
-        roll, is_patient = Roll(near, far, self.side, left), self._stage(leg, view) == "early"
-        return best_slice(roll, self.limit, is_patient=is_patient, is_guarded=bool(guard))
+        later = [m for m in later if adds(m, _LEAST_GAIN)]
+        brief = [m for m in later if not adds(m, max(_WORTHWHILE_GAIN, 2 * self.before))]
+        within = view.budgets.limits.markets
+        later.sort(key=lambda m: (not is_within((m.id,), within), m in brief))
+        found = into_first(later)
+        if isinstance(found, Problem) and brief and not is_patient:  # A few days beat a lapse.
+            return stopgap if isinstance(stopgap := into_first(brief), Slice) else found
+        return found
 
     def _after(self, state: Rolling, roll: Roll, left: Size, view: View) -> Rolling:
         leg, far = state.leg or self.first, roll.far

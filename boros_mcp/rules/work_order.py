@@ -5,6 +5,7 @@ rule's own rest, because one that is being cancelled can still fill. So whatever
 or not anything is watching, no leg gets more than a slice ahead.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
@@ -15,7 +16,17 @@ from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.ids import MarketAcc, TimeInForce
 from boros_mcp.protocol.margin import maintenance_margin
 from boros_mcp.protocol.payoff import accrued
-from boros_mcp.protocol.units import POINT, WAD, Rate, Size, about, ceil_div, percent_text
+from boros_mcp.protocol.units import (
+    POINT,
+    WAD,
+    Rate,
+    Size,
+    about,
+    amount_text,
+    ceil_div,
+    percent_text,
+    time_text,
+)
 from boros_mcp.rules.kind import RACES, Decision, Do, Kind, Why, cancelling
 from boros_mcp.rules.protection import health_to_keep
 from boros_mcp.rules.view import View, Wants
@@ -27,6 +38,7 @@ SPARE_TURNS = 2  # A slice rests for this many turns before it is taken.
 MOST_SLICES = 500
 _PAUSES_A_TURN = 3
 _LONGEST_PAUSE_SECONDS = 900
+_BACKLOG_PAUSE_SECONDS, _SHORTEST_PAUSE_SECONDS = 60, 5
 _DRIFT = POINT // 40  # A smaller move is not worth the place in the queue.
 _SHARES = (1, 2, 4, 8)  # Of a slice, for a book that does not hold all of it.
 _CATCH_UP = "catch up"
@@ -41,6 +53,9 @@ class Pace(Record, frozen=True):
     placed_at: int = 0
     is_catching_up: bool = False  # Its last order was for a leg that was behind.
     told: str = ""  # What the owner has heard of.
+    stalled_at: int = 0  # When it last noted that an overdue slice could not be taken,
+    stall: str = ""  # and why.
+    has_ended: bool = False
 
 
 class Offer(NamedTuple):
@@ -75,9 +90,9 @@ class WorkOrder(Kind[Pace], frozen=True):
         return (
             f"{'Close by going' if self.closing else 'Go'} {trades}, {size}"
             f"{' each' * self._is_spread}, in slices of {about(self.slice, 'YU')}, at an average "
-            f"{self._noun} of {bound} {percent_text(self.limit)} before fees. It is "
-            f"{percent_text(self.arrival)} at the mark. Each slice rests first, and is taken "
-            "once it is overdue. What the bound does not allow stays undone."
+            f"{self._noun} of {bound} {percent_text(self.limit)} before fees. It was "
+            f"{percent_text(self.arrival)} at the mark when asked for. Each slice rests first, "
+            "and is taken once it is overdue. What the bound does not allow stays undone."
         )
 
     def unprotected(self) -> str:
@@ -124,21 +139,77 @@ class WorkOrder(Kind[Pace], frozen=True):
             return Decision(cancelling(rule.orders)) if rule.orders else self._give_way(state, rule)
         turns, done = (view.now - rule.starts_at) // self._turn(rule), self._done(rule)
         overdue = min(self.size, (turns + 1 - SPARE_TURNS) * self.slice) - done
-        if is_due and overdue >= self.least and (takes := self._takes(rule, view, overdue)):
-            placed = Decision(self._do(takes, TimeInForce.FOK, "take"), Pace(placed_at=view.now))
-            return Decision(cancelling(rule.orders)) if rule.orders else placed
+        may_take = view.now >= state.placed_at + min(pause, self._hurry(rule, view, overdue))
+        if may_take and overdue >= self.least:
+            if takes := self._takes(rule, view, overdue):
+                do = self._do(takes, TimeInForce.FOK, "take")
+                placed = Decision(do, Pace(placed_at=view.now))
+                return Decision(cancelling(rule.orders)) if rule.orders else placed
+            if view.now >= state.stalled_at + self._turn(rule) // 2 + 1:
+                stall = self._stall(rule, view, overdue)
+                return Decision(state=state.changed(stalled_at=view.now, stall=stall))
         offers = [*self._offers(rule, view, (turns + 1) * self.slice - done)]
-        return self._rest(offers, "rest", rule, Pace(placed_at=view.now), is_due)
+        after = Pace(placed_at=view.now, stalled_at=state.stalled_at, stall=state.stall)
+        return self._rest(offers, "rest", rule, after, is_due)
 
     def withdraw(self, state: Pace, rule: Rule, view: View, why: Why) -> Decision[Pace]:
         told, news = f"{why}:{self._gap(rule)}", [*self._reversed(rule, view)]
         if self._gap(rule) >= self.least:
             cause = "is not being run" if why in ("stopping", "blind") else f"is {why}"
             news.append(self._uneven(rule, cause))
+        news = [] if state.told == told else news
+        if why == "expired" and not state.has_ended:
+            news += self._unfinished(state, rule, view)
         # The cancel comes first, since it fixes the figure, unless it is failing.
-        if not news or state.told == told or (rule.orders and not rule.failures):
+        if not news or (rule.orders and not rule.failures):
             return super().withdraw(state, rule, view, why)
-        return Decision(state=state.changed(told=told), tell=news)
+        return Decision(state=state.changed(told=told, has_ended=why == "expired"), tell=news)
+
+    def _hurry(self, rule: Rule, view: View, overdue: int) -> int:
+        """The longest pause between takes that clears a backlog, and ends the order in time."""
+        slices = max(1, ceil_div(self.size - self._done(rule), self.slice))
+        in_time = max(_SHORTEST_PAUSE_SECONDS, (rule.ends_at - view.now) // (2 * slices))
+        return min(in_time, _BACKLOG_PAUSE_SECONDS) if overdue > self.slice else in_time
+
+    def _stall(self, rule: Rule, view: View, overdue: int) -> str:
+        left = min(self._left(leg, rule, view) for leg in self.legs)
+        size = min(self._sizes(overdue, left), default=self.least)
+        prices = [price for leg in self.legs if (price := leg.taking(view, size)) is not None]
+        if len(prices) < len(self.legs):
+            return "The book was too thin near the mark."
+        best = percent_text(self._sign * sum(prices))
+        return f"The {self._noun} on offer was {best}, beyond its bound."
+
+    def _unfinished(self, state: Pace, rule: Rule, view: View) -> Iterator[Message]:
+        left = self.size - max(leg.filled(rule) for leg in self.legs)
+        if left < 2 * self.least or not all(self._left(leg, rule, view) for leg in self.legs):
+            return
+        first, *others = self.legs
+        rest: dict[str, object] = {"marketId": first.market_id}
+        rest |= {"otherMarketId": others[0].market_id} if others else {}
+        rest |= {"close": True} if self.closing else {"side": first.side.word}
+        rest |= {"size": amount_text(left), "limitApr": amount_text(self.limit)}
+        yield Message(
+            text=f"{rule.title} has ended with {about(left)} of {about(self.size, 'YU')} "
+            f"undone. {self._cause(state, rule)}",
+            urgency="urgent",
+            next_step=f"For the rest, call work_order with {json.dumps(rest)}.",
+            market_id=first.market_id,
+        )
+
+    def _cause(self, state: Pace, rule: Rule) -> str:
+        if rule.last and rule.last.error and rule.last.error.code not in RACES:
+            return f"Its last step was refused. {rule.last.error.message}"
+        if state.told == "health":
+            return "A slice would have taken health below the target of the account's protection."
+        if state.is_catching_up and self._gap(rule) >= self.least:
+            return "It was waiting to even its legs."
+        seen_at = max(state.placed_at, state.stalled_at, rule.last.at if rule.last else 0)
+        if rule.ends_at - seen_at <= self._turn(rule) * 11 // 10:
+            return state.stall or "It had fallen behind, and too little time was left."
+        last = time_text(max(seen_at, rule.starts_at))
+        asleep = f"Nothing ran it at its end, as when the computer sleeps. It last acted at {last}."
+        return f"{asleep} {state.stall}".strip()
 
     def _catch_up(
         self, state: Pace, rule: Rule, view: View, leg: WorkLeg, gap: int, is_due: bool

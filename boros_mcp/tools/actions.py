@@ -10,7 +10,7 @@ from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Params
 from boros_mcp.tools.results.wallet import Action, RecentActions
-from boros_mcp.tools.rules import made_rule, rule_of
+from boros_mcp.tools.rules import made_rule, new_rule, rule_of
 from boros_mcp.tools.writes import offering_unlock
 from boros_mcp.wallet.actions.trade_approval import ApproveTrade
 from boros_mcp.wallet.outcomes import WalletOutcome
@@ -60,7 +60,11 @@ async def get_action(app: App, args: GetAction) -> Action | RecentActions:
     wait = min(args.wait_seconds, MAX_WAIT_SECONDS)
     if found := await app.engine.action(args.action_id.lower(), wait):
         trade_id = found.facts.trade_action_id if isinstance(found, WalletOutcome) else None
-        return Action.of_any(found, await app.engine.action(trade_id, 0) if trade_id else None)
+        trade = await app.engine.action(trade_id, 0) if trade_id else None
+        shown, done = Action.of_any(found, trade), trade or found
+        if isinstance(done, Outcome) and (rule := app.rules.made_by(done)):
+            return shown.model_copy(update={"rule": new_rule(app, rule)})
+        return shown
     raise BorosError(
         "ACTION_NOT_FOUND",
         "actionId: this profile has no such action.",

@@ -7,12 +7,14 @@ from pydantic import Field
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.protocol import units
 from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.state import MarketState
 from boros_mcp.rules import bracket_checks
 from boros_mcp.rules.bracket import Bracket
 from boros_mcp.rules.service import LONGEST_SECONDS, Wish
 from boros_mcp.rules.view import Wants
 from boros_mcp.tools.framework.params import Rate
 from boros_mcp.tools.results.actions import Trade
+from boros_mcp.tools.results.rules import NewRule
 from boros_mcp.tools.rules import run_with_rule
 from boros_mcp.tools.writes import Write
 from boros_mcp.venue.api import indexer
@@ -57,4 +59,26 @@ async def run_bracketed(app: App, args: Bracketed, order: Order) -> Trade:
         bracket_checks.check(bracket, view, entry, await if_available(asking) if asking else None)
         return [order]
 
-    return await run_with_rule(app, args, checked, Wish(bracket, LONGEST_SECONDS))
+    trade = await run_with_rule(app, args, checked, Wish(bracket, LONGEST_SECONDS))
+    return _with_pnl(trade, bracket, view.market(order.market_id), order.limit_rate)
+
+
+def _with_pnl(trade: Trade, bracket: Bracket, market: MarketState, limit: int | None) -> Trade:
+    """What fills at once counts at its average rate, and what rests at its limit."""
+    parts = [
+        (units.Size(bracket.side.sign * units.to_raw(abs(size))), rate)
+        for size, rate in (
+            (trade.filled_size, units.to_raw(trade.average_apr or 0)),
+            (trade.resting_size, limit or 0),
+        )
+        if size
+    ]
+    if not (trade.rule and parts):
+        return trade
+    triggers = {"pnl_at_stop_loss": bracket.stop_loss, "pnl_at_take_profit": bracket.take_profit}
+    pnl = {
+        name: sum(market.value(size, units.Rate(trigger - rate)) for size, rate in parts)
+        for name, trigger in triggers.items()
+        if trigger is not None
+    }
+    return trade.model_copy(update={"rule": NewRule.of(trade.rule, **pnl)})

@@ -189,7 +189,7 @@ async def roll_position(app: App, args: RollPosition) -> RollPlan:
 
     Compares rolling now, at the forward rate, with waiting for maturity.
     confirm_action(previewId) closes the near leg, opens the far one and tidies up, all or nothing.
-    With until it starts a rule instead, which rolls before each maturity, with the stop orders.
+    With until, which needs limitApr, a rule rolls it before each maturity, with its stop orders.
     """
     trader = app.known_owner(args.user_address)
     own = trader == app.known_owner()

@@ -67,7 +67,10 @@ async def protect_account(app: App, args: ProtectAccount) -> RuleAction:
     )
     if not (most.size or most.cash):
         problem = "with no cut, and no cash that can be moved, it could do nothing."
-        raise InvalidParams("maxCut", problem, hint="Allow a cut, or give maxAddUsd.")
+        hint = "Allow a cut, or give maxAddUsd."
+        if args.max_add_usd:
+            hint = "Allow a cut: maxAddUsd has no cash to move here. Or deposit more yourself."
+        raise InvalidParams("maxCut", problem, hint=hint)
     terms = Protection(
         health_below=args.health_below,
         target=target,

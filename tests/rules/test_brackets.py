@@ -10,8 +10,8 @@ from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.api.stop_book import StopBook
 from tests.events.scenes import logged
 from tests.support.stops import give_api_key
-from tests.support.trading import close, limit, market, preview_id
-from tests.wallet.helpers import done
+from tests.support.trading import close, limit, market, preview_id, tighten
+from tests.wallet.helpers import complete_link, done
 
 BOTH = {"stopLossApr": 0.07, "takeProfitApr": 0.09}
 
@@ -162,6 +162,9 @@ async def test_a_trailing_stop_is_never_missing_and_moves_at_a_pace(client, runn
     assert 0.079 < trailed < 0.082
     assert (min(standing), max(standing)) == (1, 2)
     assert sandbox.compute_units - before <= 14
+    events = (await client.call("get_events"))["items"]
+    said = sorted(event["text"][:20] for event in events if event["kind"] == "stop")
+    assert said == ["Placed a stop-loss a", "The stop-loss is now"]
 
     await sandbox.move_rate(1, "0.075")
     before = sandbox.compute_units
@@ -340,3 +343,24 @@ async def test_an_account_that_is_read_apart_is_never_older_than_the_fills(
     await runner.run()
 
     assert at_boros(sandbox) == [("stop_loss", 0.07, 1), ("take_profit", 0.09, 1)]
+
+
+@pytest.mark.parametrize("order", [market("4", **BOTH), limit("4", "0.075", **BOTH)])
+async def test_its_preview_gives_the_pnl_at_each_trigger(order, client, sandbox):
+    preview = await client.call("place_order", order | {"mode": "simulate"})
+    entry = preview.get("averageApr") or 0.075
+    years = (await sandbox.market(1)).time_to_maturity / (365 * DAY)
+    for name, trigger in (("pnlAtStopLoss", 0.07), ("pnlAtTakeProfit", 0.09)):
+        assert float(preview["rule"][name]) == pytest.approx(4 * (trigger - entry) * years, 1e-4)
+
+
+async def test_an_entry_that_the_owner_approved_shows_its_rule(client, sandbox):
+    await tighten(client, order_notional=1_000)
+    error = await client.fail("place_order", market("4", **BOTH))
+    link = await client.call("confirm_action", {"previewId": error["details"]["previewId"]})
+    await complete_link(link["url"])
+
+    ended = await client.envelope("get_action", {"actionId": link["actionId"], "waitSeconds": 30})
+
+    assert (ended["data"]["status"], ended["data"]["rule"]["status"]) == ("succeeded", "active")
+    assert any("after this chat" in warning for warning in ended["warnings"])

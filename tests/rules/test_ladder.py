@@ -1,11 +1,14 @@
 """A ladder that stays alive."""
 
+import re
+
 import pytest
 
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD, to_raw
 from boros_mcp.rules import runner as runner_module
+from boros_mcp.sandbox.api.gas import USD_PER_CALL
 from tests.support.guarded import guarded
 from tests.support.harness import exact
 
@@ -155,3 +158,34 @@ async def test_it_keeps_inside_a_guards_corridor_and_allowance(
 async def test_terms_that_cannot_work_are_refused(client, terms, field):
     error = await client.fail("quote_ladder", {"marketId": 1, "margin": "0.1"} | terms)
     assert error["details"]["field"] == field
+
+
+async def test_its_figures_agree_with_the_account_and_an_open_end_is_urgent(
+    client, runner, sandbox
+):
+    plan = await client.call(
+        "quote_ladder", {"marketId": 1, "margin": "1", "days": 7, "maxPosition": 8}
+    )
+    assert "maxPosition bounds their size" in plan["decision"]
+    await start(client, maxPosition=8, days=1)
+    await runner.run()
+    # The requote after the fill fails, and the mark moves on before the next.
+    await sandbox.move_rate(1, "0.075")
+    sandbox.relay.refuse("bulkOrders")
+    await runner.run()
+    sandbox.clear_faults()
+    await sandbox.move_rate(1, "0.06")
+    await runner.through(hours=32, step_hours=8)
+
+    (row,) = (await client.call("get_rules"))["items"]
+    pnl = await client.call("explain_pnl")
+    (token,) = (each for each in pnl["byToken"] if each["collateral"] == "WETH")
+    cost, gas = re.findall(r"(?:cost about|gas took) \$(\d+\.\d+)", row["progress"])
+    lost = float(token["entranceFees"]) - float(token["totalPnl"])
+    usd = float(token["totalPnlUsd"]) / float(token["totalPnl"])
+    assert float(cost) == pytest.approx(lost * usd, rel=0.02)
+    fences = sum(each["tool"] == "fence" for each in (await client.call("get_action"))["items"])
+    assert float(gas) == pytest.approx(float(pnl["relayGasUsd"]) - fences * USD_PER_CALL)
+    assert "8 YU have filled, which leaves a long of 8 YU" in row["progress"]
+    (left,) = (event for event in runner.events("rule") if "still open" in event.text)
+    assert left.urgency.word == "urgent"

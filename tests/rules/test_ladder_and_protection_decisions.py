@@ -29,6 +29,7 @@ from boros_mcp.rules.caps import capped
 from boros_mcp.rules.ladder import UNITS_PER_REQUOTE, LivingLadder, Quoting
 from boros_mcp.rules.ladder_books import Prices
 from boros_mcp.rules.protection import Protection, Watch
+from boros_mcp.rules.rescue import NEAR_LIQUIDATION
 from boros_mcp.rules.view import Budgets, View
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.holdings import Holdings
@@ -85,7 +86,7 @@ def some_ladder(dice, **changes):
         "requotes_per_day": 24,
         "prices": Prices(tracks=None, pendle=None, collateral=USD, order_gas=None, settle_fee=0),
     }
-    fixed = {"market_id": 1, "cross": True, "least": WAD // 125, "days": 30, "first_orders": 0}
+    fixed = {"market_id": 1, "cross": True, "least": WAD // 125, "days": 30}
     return LivingLadder(drift=POINT // 20, **fixed, **terms | changes)
 
 
@@ -169,8 +170,12 @@ def test_a_protection_does_just_enough_never_reverses_and_comes_to_rest():
                 rule = rule.changed(used=rule.used.plus(Totals(cash={2: step.amount})))
                 continue
             away = (step.limit_rate - market.mark) * step.side.sign
-            assert away <= (allowed_distance(market.mark) if used.cost else market.closing_distance)
+            is_dire = account.health < NEAR_LIQUIDATION
+            furthest = market.max_deviation if is_dire else market.closing_distance
+            assert away <= (allowed_distance(market.mark) if used.cost else furthest)
+            is_far = away > market.closing_distance
             taken, loss, market = filled(market, step)
+            assert taken == step.size or not is_far  # Boros would refuse what stays unfilled.
             size, equity = size + step.side.sign * taken, equity - loss
             rule = rule.changed(used=rule.used.plus(Totals(size={2: taken})))
         else:

@@ -7,7 +7,9 @@ import pytest
 from boros_mcp.protocol.units import WAD
 from boros_mcp.rules.view import Wants
 from boros_mcp.sandbox.default_world import USDT
+from boros_mcp.sandbox.market_makers import MarketMakers
 from tests.support.guarded import guarded
+from tests.support.trading import grant
 
 # Market 1 is at 8%, and 20 WETH behind this long make a health of about 2.
 LONG = 1600
@@ -204,3 +206,49 @@ async def test_terms_that_cannot_work_are_refused(client, sandbox, terms, field)
     await sandbox.owner.order(1, "long", 1)
     error = await client.fail("protect_account", terms)
     assert error["details"]["field"] == field if field else error["code"] == "NO_POSITION"
+
+
+async def test_it_keeps_ahead_of_a_fall_of_ten_points_if_there_are_bids(client, runner, sandbox):
+    await buy(sandbox, size=1100)
+    await protect(client, healthBelow=1.5)
+    healths = []
+
+    async def after_each_step():
+        healths.append(await health(sandbox))
+        await runner.run()
+
+    await MarketMakers(sandbox.ctx).move(1, -2 * WAD // 100, after_each_step)
+
+    assert 1 < min(healths) < 1.5
+    assert not told(runner, "can do no more")
+
+
+async def test_near_liquidation_it_goes_as_far_as_boros_lets_it(client, runner, sandbox):
+    await buy(sandbox)
+    preview = await client.call("protect_account", {"healthBelow": 1.4})
+    assert "from the mark" in preview["rule"]["summary"]
+    await protect(client, healthBelow=1.4)
+    await sandbox.move_rate(1, "0.052")
+    await sandbox.maker.cancel_all(1)
+    assert (await sandbox.account()).free_margin < 0
+    await runner.run()
+    assert told(runner, "has no bid to close against")
+
+    state = await sandbox.market(1)
+    distance = state.closing_distance * 13 // 10
+    assert distance < state.max_deviation
+    await sandbox.maker.order(1, "long", 5000, Decimal(state.mark - distance) / WAD)
+    await runner.run()
+    assert await sandbox.position(1) == LONG  # The default dailyCost does not pay for it.
+
+    await grant(client, sandbox, daily_cost=10_000)
+    await runner.run()
+
+    assert 0 < await sandbox.position(1) < LONG
+    assert await health(sandbox) == pytest.approx(1.75, rel=0.02)
+
+
+async def test_a_refusal_does_not_ask_for_what_was_given(client, sandbox):
+    await sandbox.owner.order(1, "long", 1)
+    terms = {"healthBelow": 1.5, "maxCut": 0, "maxAddUsd": 1000}
+    assert "has no cash to move" in (await client.fail("protect_account", terms))["hint"]

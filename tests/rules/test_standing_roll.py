@@ -251,3 +251,30 @@ async def test_terms_that_cannot_work_are_refused(client, sandbox):
     ]:
         refusal = await client.fail("roll_position", {"marketId": 4} | terms)
         assert refusal["details"]["field"] == field
+
+
+async def test_its_cap_lasts_however_close_the_maturities_lie(client, runner, sandbox):
+    first = Blueprint("OKX", "ETHUSDT", WETH, 5, "0.08")
+    *hops, last = await sandbox.add_markets([first._replace(days=days) for days in (5, 7, 9)])
+    await sandbox.owner.order(hops[0], "long", 4)
+    rule_id = await start(client, sandbox, hops[0], days=12, daysBefore=1)
+    for market_id in hops:
+        await run_at(runner, sandbox, 20, market_id)
+
+    assert (await sandbox.position(last), runner.rule(rule_id).status) == (4, "active")
+    assert runner.rule(rule_id).room(WETH) >= 8 * 10**18
+
+
+@pytest.mark.parametrize("is_quoted", [True, False])
+async def test_it_rolls_for_two_days_only_to_avoid_a_lapse(is_quoted, client, runner, sandbox):
+    first = Blueprint("OKX", "ETHUSDT", WETH, 5, "0.08")
+    near, brief = await sandbox.add_markets([first, first._replace(days=7)])
+    (far,) = await sandbox.add_markets([first._replace(days=40)], quoted=is_quoted)
+    await sandbox.owner.order(near, "long", 4)
+    await start(client, sandbox, near, days=30)
+
+    await run_at(runner, sandbox, 60, near)
+    assert (await sandbox.position(brief), await sandbox.position(far)) == (0, 4 * is_quoted)
+    if not is_quoted:
+        await run_at(runner, sandbox, 20, near)
+        assert await sandbox.position(brief) == 4

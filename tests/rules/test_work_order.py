@@ -1,5 +1,6 @@
 """work_order when things go wrong. Its whole job is in people/test_arbitrageur.py."""
 
+import json
 from dataclasses import replace
 from decimal import Decimal
 
@@ -39,6 +40,8 @@ async def test_one_leg_rests_and_is_taken_when_overdue_within_its_bound(client, 
     assert (await sandbox.position(1), await sandbox.position(4)) == (4, 0)
     assert (runner.rule(rule_id).status, runner.rule(held_back).status) == ("finished", "expired")
     assert await sandbox.open_orders(4) == []
+    (undone,) = (event for event in runner.events("rule") if "4 of 4 YU undone" in event.text)
+    assert "beyond its bound" in undone.text
     filled = runner.rule(rule_id)
     assert to_raw("0.08") < filled.filled(1).rate <= to_raw("0.081")
     assert filled.progress.startswith("Filled 4 of 4 YU at an average rate of 8.0")
@@ -204,3 +207,22 @@ async def test_holding_is_compared_with_what_unwinding_really_costs(client, sand
     assert abs(gain - (paid - Decimal(settlement_fees) / WAD)) < Decimal("0.05")
     assert "Holding beats unwinding at once" in held["decision"]
     assert held["workOrder"]["size"] == "20"
+
+
+async def test_after_a_sleep_it_catches_up_before_its_end(client, runner, sandbox):
+    rule_id = await start(client, runner, SPREAD | {"hours": 24})
+    await sandbox.advance(runner.rule(rule_id).ends_at - 900 - await sandbox.now())
+    await runner.through(hours=0.2, step_hours=0.02)
+    assert (runner.rule(rule_id).status, await sandbox.position(1)) == ("finished", 8)
+
+
+async def test_one_that_slept_through_its_end_gives_the_cause_and_the_rest(client, runner, sandbox):
+    await start(client, runner, SPREAD | {"hours": 6})
+    await runner.through(hours=2, step_hours=2)
+    await runner.through(hours=16, step_hours=8)
+
+    (undone,) = (event for event in runner.events("rule") if "6 of 8 YU undone" in event.text)
+    assert (undone.urgency.word, "Nothing ran it" in undone.text) == ("urgent", True)
+    rest = json.loads(undone.next_step[undone.next_step.index("{") : -1])
+    summary = (await client.call("work_order", rest))["rule"]["summary"]
+    assert "6 YU each" in summary and "at least 2.8%" in summary

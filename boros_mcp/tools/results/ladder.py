@@ -1,11 +1,12 @@
 """The result of quote_ladder."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated
 
 from boros_mcp.notices import wants_whole
 from boros_mcp.portfolio.picture import Picture
-from boros_mcp.protocol.units import amount_text, rounded_text
+from boros_mcp.protocol.units import about, amount_text, rounded_text
 from boros_mcp.strategies.ladder import MOST_CAMPAIGNS, Ladder, PlannedLadder
 from boros_mcp.tools.framework.results import (
     Amount,
@@ -83,7 +84,9 @@ def ladder_plan(
         assumptions=[
             "Rewards are an estimate: Boros counts in-range orders once an hour, and others' "
             "liquidity and the mid rate move.",
-            f"Gas is that of {plan.requotes_per_day} requotes a day, each order priced alone.",
+            f"Gas is a ceiling: all {plan.requotes_per_day} requotes a day, with each order priced "
+            "alone, though a requote is one call. With days, the rule buys its own gas, unless the "
+            "account is guarded.",
             "margin covers the position in this market and the worse side's orders. ifFilled "
             "is the account's worst case at today's marks, with its other orders and its stops, "
             "and takes it to hold at least the margin given.",
@@ -105,9 +108,16 @@ def _decision(ladder: Ladder) -> str:
         earns = f"about {rounded_text(reward, 4)} PENDLE a day"
     replacing = f", in place of {len(ladder.replaced)} resting orders" if ladder.replaced else ""
     sizes = " or ".join(dict.fromkeys(amount_text(rung.size) for rung in ladder.rungs))
+    spare = ""
+    if ladder.cap and 10 * ladder.margin < 9 * replace(ladder, cap=None).margin:
+        spare = (
+            f" maxPosition bounds their size, so they use {about(ladder.margin)} of the "
+            f"{about(ladder.budget, market.collateral.symbol)} given, and onMarginApr is on that "
+            "part alone."
+        )
     full = [side.word for side in ladder.sides if side not in ladder.quoted_sides]
     return (
         f"Rest {len(ladder.rungs)} orders of {sizes} YU in "
-        f"{named(market.listing)} (market {market.id}){replacing}, for {earns}."
+        f"{named(market.listing)} (market {market.id}){replacing}, for {earns}.{spare}"
         + "".join(f" The position leaves no margin for {word} orders." for word in full)
     )

@@ -9,11 +9,18 @@ from boros_mcp.portfolio.rule import Filled, Rule
 from boros_mcp.protocol.ids import Trade
 from boros_mcp.rules.kinds import parsed
 from boros_mcp.tools.framework.paging import Page
-from boros_mcp.tools.framework.results import Amount, Apr, Failure, Part, Result, Time, Word
-
-_KEEP_RUNNING = (
-    "To keep them running, the owner uses `boros-mcp service install` or `boros-mcp run`."
+from boros_mcp.tools.framework.results import (
+    Amount,
+    Apr,
+    Estimate,
+    Failure,
+    Part,
+    Result,
+    Time,
+    Word,
 )
+
+_KEEP_RUNNING = "`boros-mcp service install` keeps one running."
 
 
 class Cap(Part):
@@ -78,6 +85,10 @@ class RuleRow(Part):
 
 
 class NewRule(RuleRow):
+    """A bracket's PnL is for the whole entry, before fees, if the trigger were met today."""
+
+    pnl_at_stop_loss: Estimate | None = None
+    pnl_at_take_profit: Estimate | None = None
     runs_after_this_chat: bool
     runner: str
 
@@ -112,13 +123,9 @@ def coverage(rules: Sequence[Rule], lease: Lease) -> tuple[bool, str]:
     able = lease.able_to_run(rules)
     lasting = [each for each in able if each.stays]
     if lasting:
-        lines = ["A process that outlasts this chat runs the rules, while this computer is awake."]
+        lines = ["The rules run while this computer is awake."]
     else:
-        now = (
-            "Only a chat's server runs the rules, and it ends with its client."
-            if able
-            else "Nothing runs the rules now."
-        )
+        now = "Only a chat's server runs the rules." if able else "Nothing runs the rules now."
         locked = any(each.stays for each in lease.willing())
         lines = [now, "A lasting process is there, but cannot sign: its key is locked." * locked]
         for rule in {rule.kind: rule for rule in rules}.values():
@@ -126,8 +133,5 @@ def coverage(rules: Sequence[Rule], lease: Lease) -> tuple[bool, str]:
                 lines.append(f"With no runner: {parsed(rule)[0].unprotected()}")
         lines.append(_KEEP_RUNNING)
     if able and not any(each.notifies for each in lasting or able):
-        lines.append(
-            "BOROS_NOTIFY is not set for it, so no message is sent: events show only in "
-            "get_events, on the dashboard and beside the next tool result."
-        )
+        lines.append("No message is sent without BOROS_NOTIFY.")
     return bool(lasting), " ".join(filter(None, lines))
