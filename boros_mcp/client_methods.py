@@ -971,15 +971,18 @@ class ToolMethods:
         spread_below: Number | None = None,
         health_below: Number | None = None,
         room_above: Number | None = None,
+        vault_loss_above: Number | None = None,
         note: str | None = None,
         days: Number = 90,
     ) -> RuleAction:
-        """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level.
+        """Tell the owner, once, when a rate, spread, health or vault's room or loss reaches a
+        level.
 
         market: Or in words: 'ETH Binance March'
         mark_above: 0.08 is 8%
         spread_above: market_id's mark less other_market_id's
         room_above: In the vault, in its collateral
+        vault_loss_above: Of what it cost: 0.1 is 10%
         note: Goes in the message
         """
 

@@ -188,7 +188,9 @@ class App:
     def events(self) -> "Recorder":
         from boros_mcp.events.recorder import Recorder
 
-        return Recorder(self.profile, lambda limit: self.wallet.recent(limit))
+        return Recorder(
+            self.profile, lambda limit: self.wallet.recent(limit), self.pictures.vault_costs
+        )
 
     @cached_property
     def notifier(self) -> "Notifier":

@@ -60,7 +60,7 @@ async def _end_revoked_rules(profile: Profile, owner: str) -> None:
             log.end(owner, "revoked", [rule.id for rule in rules if rule.agent in revoked])
 
 
-async def _is_approved(chain: Chain, key: AgentIdentity) -> bool:
+async def is_approved(chain: Chain, key: AgentIdentity) -> bool:
     _, (read,) = await chain.simulate([[chain.contracts.key_expiry(key)]])
     is_undeployed = isinstance(read, Revert) and read.name == "AddressEmptyCode"
     return not is_undeployed and bool(succeeded(read)[0])
@@ -128,7 +128,7 @@ async def recover(profile: Profile, password: str | None = None) -> AgentIdentit
     if profile.settings.read_only:
         return None
     for staged in profile.keystore.staged():
-        if not await _is_approved(profile.venue.chain, staged):
+        if not await is_approved(profile.venue.chain, staged):
             if profile.keystore.staged_age(staged.agent) > _AWAITS_SIGNERS_SECONDS:
                 await profile.keystore.unstage(staged.agent)
             continue

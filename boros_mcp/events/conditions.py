@@ -27,12 +27,14 @@ def log_conditions(log: EventLog, owner: str, picture: Picture) -> None:
     items = {f"{a.kind}:{a.subject}": a for a in needs_attention(picture) if a.kind not in _NO_NEWS}
     unread = {"low_gas": picture.gas is None, "void_stop": picture.stops is None}
     unread |= dict.fromkeys(("agent_ending", "agent_ended"), picture.agent_expiry is None)
+    unread |= {f"vault_loss:{i}": i not in picture.paid for i in picture.held.amms}
 
     def next_state() -> tuple[dict[str, _Episode], dict[str, _Episode], list[Event]]:
         old = journal.checked_fact(fact, _EPISODES.validate_python) or {}
         new, events = {}, []
         for name, episode in old.items():
-            if name in items or unread.get(name.partition(":")[0]) or episode.cleared_at:
+            is_unread = unread.get(name) or unread.get(name.partition(":")[0])
+            if name in items or is_unread or episode.cleared_at:
                 if not episode.cleared_at or now - episode.cleared_at < _OVER_AFTER_SECONDS:
                     new[name] = episode
             else:

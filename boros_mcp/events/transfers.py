@@ -25,6 +25,8 @@ class WalletAction(Protocol):
     @property
     def at(self) -> float: ...
     @property
+    def ended_at(self) -> int | None: ...
+    @property
     def summary(self) -> str: ...
     @property
     def error(self) -> Problem | None: ...
@@ -35,8 +37,9 @@ def log_wallet_actions(
 ) -> None:
     for action in sorted(actions, key=lambda each: each.at):
         old = log.get(owner, key := f"wallet:{action.action_id}")
-        # The wallet's records go by this computer's clock.
-        at = old.at if old else int(action.at) + head.time - head.local_time
+        # `at` goes by this computer's clock, whose lead on the chain may have changed since.
+        guess = int(action.at) + head.time - head.local_time
+        at = old.at if old else action.ended_at or guess
         event = Event(
             key=key, owner=owner, at=at, kind="wallet", by="wallet", action_id=action.action_id
         )
@@ -51,8 +54,13 @@ def log_wallet_actions(
         elif error:
             text = f"Not done: {action.summary}. {error.message}"
             log.revise(event.changed(kind="refusal", code=error.code, text=text))
-        elif action.status == "succeeded" and (old or action.tool not in _LISTED_BY_BOROS):
+        elif action.status == "succeeded" and (old or _is_news(action)):
             log.revise(event.changed(text=f"Done: {action.summary}."))
+
+
+def _is_news(action: WalletAction) -> bool:
+    """One without a summary found nothing to do, and never had a page."""
+    return bool(action.summary) and action.tool not in _LISTED_BY_BOROS
 
 
 def log_transfers(

@@ -14,6 +14,7 @@ from boros_mcp.execution.gas_reserve import CENT, KnownBalance
 from boros_mcp.execution.held_stops import watch_state
 from boros_mcp.execution.known_stops import LiveStop
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.portfolio.amms import VaultCosts
 from boros_mcp.portfolio.picture import HeldState, KnownStop, Picture, StopState
 from boros_mcp.portfolio.rolls import KIND, sizes_to_roll
 from boros_mcp.portfolio.rule_log import RuleLog
@@ -65,6 +66,7 @@ class PictureReader:
         """`own` reads the profile's stop orders. A public server has no profile."""
         self._venue, self._own = venue, own
         self._kept = Cache[Any]()
+        self.vault_costs = VaultCosts(venue)
 
     async def read(
         self,
@@ -76,12 +78,24 @@ class PictureReader:
         gas_max_age: float = 0,
         listing: "asyncio.Future[list[Stop] | None] | None" = None,
     ) -> Picture:
-        """One round trip. Only the chain has to answer.
+        """One round trip, and seldom another for what vaults cost. Only the chain has to answer.
 
         Without `ask_boros` it costs no compute units, as stops and gas are as last known. Without
         `exact_gas`, the balance is asked for only where it may matter. `listing` is the caller's
         own request for the active stop orders.
         """
+        picture = await self._read(owner, account_id, ask_boros, exact_gas, gas_max_age, listing)
+        return await self.vault_costs.added_to(picture, owner) if ask_boros else picture
+
+    async def _read(
+        self,
+        owner: str,
+        account_id: int,
+        ask_boros: bool,
+        exact_gas: bool,
+        gas_max_age: float,
+        listing: "asyncio.Future[list[Stop] | None] | None",
+    ) -> Picture:
         own = self._own if account_id == MAIN_ACCOUNT else None
         reading = self._venue.holdings.read(owner, account_id)
         if not own or own.profile.keystore.owner() != owner:

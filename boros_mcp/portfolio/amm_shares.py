@@ -5,13 +5,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from boros_mcp.protocol.abi import AMM
+from boros_mcp.protocol.amm import Amm, is_at_edge
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, ZERO_ADDRESS, MarketAcc, MarketStatus, Side
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD, Cash, Rate, Size
+from boros_mcp.protocol.units import POINT, WAD, YEAR, Cash, Rate, Size
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.chain import Chain
 
 _NO_COST = "Boros has no record yet of what a holding cost, so its return is unknown."
+AT_EDGE = (
+    "has run to the edge of the rates that it quotes. It holds its largest position, all on one "
+    "side, so each further move and each settlement against it costs the most"
+)
+_BOOK_LEVELS = 50
+_SMALL_SHARE = 1000  # A round trip is priced for this fraction of the vault.
 
 
 def room_in(supply_cap: int, total_lp: int, total_value: Cash) -> Cash:
@@ -49,6 +56,8 @@ class Vault:
     is_withdraw_only: bool
     entrance_fee: Cash
     held: int  # The holder's LP tokens.
+    curve: Amm
+    is_at_edge: bool
     lp_apy: float | None = None  # These two are the API's.
     average_lp_price: float | None = None
 
@@ -74,35 +83,49 @@ class Vault:
         gain = self.market.value(self.size, POINT)
         return gain * WAD // self.total_value if self.total_value > 0 else 0
 
-    def _best_rate(self, side: Side) -> Rate | None:
-        """What a small taker gets after fees, from the book or the AMM, as the Router routes."""
-        config = self.market.config
-        book = self.market.asks if side is Side.LONG else self.market.bids
-        offers = [level.rate + side.sign * config.taker_fee for level in book[:1]]
-        if self._trades:
-            offers.append(self.implied_rate + side.sign * (config.otc_fee + self.fee_rate))
-        return min(map(Rate, offers), key=lambda rate: rate * side.sign, default=None)
+    def change_after(self, move: int) -> Cash:
+        """Of the holding's value, once the mark has moved and traders have moved the AMM to it."""
+        mark, gain = Rate(self.market.mark + move), int(self.market.value(self.size, Rate(move)))
+        for side in Side if self._trades else ():
+            sold = Size(self.curve.size_until(side, mark) * side.sign)
+            yearly = self.curve.cost(sold) - sold * mark // WAD
+            gain += yearly * self.market.time_to_maturity // YEAR
+        return Cash(max(gain, -self.total_value) * self.held // self.total_lp)
 
-    def _cost_of_trading(self, size: Size) -> Cash | None:
-        """Against the mark. A deposit trades for its share of the AMM's position and hands it
-        over, which pays the OTC fee. Leaving does the reverse.
+    def _cost_of_trading(self, size: int, lp_left: int) -> Cash | None:
+        """Against the mark, from the book and from what is left of the AMM, the cheapest first.
+
+        A deposit trades for its share of the AMM's position and hands it over, which pays the OTC
+        fee. Leaving does the reverse. None where they cannot take so much.
         """
-        market = self.market
+        market, config, side = self.market, self.market.config, Side.of(size)
         if not size or not market.time_to_maturity:
             return Cash(0)
-        if (rate := self._best_rate(Side.of(size))) is None:
-            return None
-        fee = market.fee(size, market.config.otc_fee)
-        return Cash(market.value(size, Rate(rate - market.mark)) + fee)
+        amm = self.curve.scaled(lp_left, self.total_lp) if self._trades else None
+        amm = amm if amm and amm.floating and amm.fixed else None
+        wanted, from_book, from_amm, yearly = abs(size), 0, 0, 0
+        for level in market.asks if side is Side.LONG else market.bids:
+            rate = level.rate + side.sign * config.taker_fee
+            if amm:
+                as_dear = Rate(rate - side.sign * (config.otc_fee + self.fee_rate))
+                from_amm = min(wanted - from_book, amm.size_until(side, as_dear))
+            taken = min(level.size, wanted - from_book - from_amm)
+            from_book, yearly = from_book + taken, yearly + side.sign * taken * rate // WAD
+        if from_amm := wanted - from_book:
+            if not amm or from_amm > amm.capacity[side]:
+                return None
+            yearly += amm.cost(Size(side.sign * from_amm)) + from_amm * config.otc_fee // WAD
+        spread = (yearly - size * market.mark // WAD) * market.time_to_maturity // YEAR
+        return Cash(spread + market.fee(Size(size), config.otc_fee))
 
     @property
     def round_trip_cost(self) -> int | None:
-        """As a share of the deposit. None where nobody quotes."""
-        entering = self._cost_of_trading(self.size)
-        leaving = self._cost_of_trading(Size(-self.size))
+        """As a share of a small deposit. None where nobody quotes."""
+        size = self.size // _SMALL_SHARE
+        entering, leaving = (self._cost_of_trading(each, self.total_lp) for each in (size, -size))
         if entering is None or leaving is None or self.total_value <= 0:
             return None
-        return max(0, entering + leaving) * WAD // self.total_value
+        return max(0, entering + leaving) * _SMALL_SHARE * WAD // self.total_value
 
     @property
     def days_to_recover_cost(self) -> float | None:
@@ -120,8 +143,9 @@ class Vault:
         if not (held := self.held):
             return None
         value, after, returns = Cash(held * self.total_value // self.total_lp), None, None
-        if (leaving := self._cost_of_trading(Size(-self.size))) is not None:
-            after = Cash(held * (self.total_value - leaving) // self.total_lp)
+        size = self.size * held // self.total_lp
+        if (leaving := self._cost_of_trading(-size, self.total_lp - held)) is not None:
+            after = Cash(value - leaving)
         if price := self.average_lp_price:
             paid = Cash(round(held * price))
             net = None if after is None else after / max(1, paid) - 1
@@ -130,7 +154,11 @@ class Vault:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return (_NO_COST,) if self.held and not self.average_lp_price else ()
+        unknown = (_NO_COST,) if self.held and not self.average_lp_price else ()
+        if not (self.is_at_edge and self.market.time_to_maturity):
+            return unknown
+        edge = f"The vault of market {self.listing.market_id} {AT_EDGE}. lpApy does not show that."
+        return edge, *unknown
 
 
 async def read_vaults(
@@ -149,7 +177,8 @@ async def read_vaults(
         for where in (market_id, CROSS):
             acc = MarketAcc.of(holder or ZERO_ADDRESS, token_id, where, account_id)
             reads.append(AMM.call(address, "balanceOf", acc))
-    snapshot = await chain.snapshot([listing.market_id for listing in listings], amms, reads)
+    ids = [listing.market_id for listing in listings]
+    snapshot = await chain.snapshot(ids, amms, reads, _BOOK_LEVELS)
     answers, vaults = iter(snapshot.extra), []
     for listing, amm in zip(listings, amms, strict=True):
         state, fee_rate, cap, interventions, fees, *held = (next(answers) for _ in range(7))
@@ -171,6 +200,8 @@ async def read_vaults(
             is_withdraw_only=interventions != 0,
             entrance_fee=fees["marketEntranceFee"],
             held=sum(held),
+            curve=Amm.from_state(state, sign, fee_rate),
+            is_at_edge=is_at_edge(state),
         )
         vaults.append(vault)
     return vaults

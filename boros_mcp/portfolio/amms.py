@@ -4,13 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from boros_mcp.portfolio.amm_shares import Vault, read_vaults
+from boros_mcp.portfolio.picture import Picture
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MAIN_ACCOUNT
+from boros_mcp.protocol.units import Cash
 from boros_mcp.venue.api.amms import AmmState, amm_states, average_lp_prices
 from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
+from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.venue import Venue
+
+_PAID_SECONDS = 600
 
 
 def _no_amm(what: str) -> BorosError:
@@ -47,19 +54,44 @@ async def state(venue: Venue, market_id: int) -> AmmState:
 async def vaults(
     venue: Venue, listings: Sequence[Listing], holder: str | None, account_id: int
 ) -> list[Vault]:
-    # The main account's liquidity is held by account 255.
-    lp_account = AMM_ACCOUNT if account_id == MAIN_ACCOUNT else account_id
     found, states = await asyncio.gather(
-        read_vaults(venue.chain, listings, holder, lp_account),
+        read_vaults(venue.chain, listings, holder, _lp_account(account_id)),
         amm_states(venue.api, [listing.market_id for listing in listings]),
     )
     yields, prices = {i: each.lp_apy for i, each in states.items()}, dict[int, float]()
     if holder and any(vault.held for vault in found):
-        # Boros does not say under which id it files what a holder paid, so each is tried.
-        with suppress(BorosError):
-            for id_ in dict.fromkeys([account_id, lp_account]):
-                prices = prices or await average_lp_prices(venue.api, holder, id_)
+        prices = await _lp_prices(venue, holder, account_id)
     return [
         replace(each, lp_apy=yields.get(i), average_lp_price=prices.get(i))
         for each, i in zip(found, (listing.market_id for listing in listings), strict=True)
     ]
+
+
+def _lp_account(account_id: int) -> int:
+    """The main account's liquidity is held by account 255."""
+    return AMM_ACCOUNT if account_id == MAIN_ACCOUNT else account_id
+
+
+async def _lp_prices(venue: Venue, holder: str, account_id: int) -> dict[int, float]:
+    """Boros does not say under which id it files what a holder paid, so each is tried."""
+    with suppress(BorosError):
+        for id_ in dict.fromkeys([account_id, _lp_account(account_id)]):
+            if prices := await average_lp_prices(venue.api, holder, id_):
+                return prices
+    return {}
+
+
+class VaultCosts:
+    """What vault holdings cost. Only Boros knows, so it is asked seldom while they stand."""
+
+    def __init__(self, venue: Venue) -> None:
+        self._venue, self._prices = venue, Cache[dict[int, float]]()
+
+    async def added_to(self, picture: Picture, owner: str) -> Picture:
+        held = tuple((i, share.lp) for i, share in sorted(picture.held.amms.items()) if share.lp)
+        if not held:
+            return picture
+        ask = partial(_lp_prices, self._venue, owner, MAIN_ACCOUNT)
+        prices = await if_available(self._prices.get((owner, held), _PAID_SECONDS, ask)) or {}
+        paid = {i: Cash(round(lp * prices[i])) for i, lp in held if prices.get(i)}
+        return replace(picture, paid=paid)

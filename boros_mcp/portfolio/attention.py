@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from boros_mcp.portfolio.amm_shares import AT_EDGE
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.worst_case import health_if_filled
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
@@ -21,6 +22,7 @@ from boros_mcp.venue.api.indexer import LOW_GAS_USD
 from boros_mcp.venue.guard import Guarded
 
 LOW_HEALTH = 3 * WAD // 2
+VAULT_LOSS, GRAVE_VAULT_LOSS = 0.05, 0.15  # Of what the holding cost.
 NOTICE_SECONDS = 3 * DAY
 _LAPSE_SECONDS = 14 * DAY  # For so long, a position that has ended is still news.
 
@@ -44,6 +46,8 @@ Kind = Literal[
     "maturing",
     "matured",
     "vault_matured",
+    "vault_loss",
+    "vault_at_edge",
 ]
 
 
@@ -66,7 +70,7 @@ def needs_attention(picture: Picture) -> list[Attention]:
     """The urgent first."""
     found = (
         item
-        for ask in (_health, _stops, _held_stops, _gas, _corridors, _agent, _maturities)
+        for ask in (_health, _stops, _held_stops, _gas, _corridors, _agent, _vaults, _maturities)
         for item in ask(picture)
     )
     return sorted(found, key=lambda item: item.urgency != "urgent")
@@ -253,6 +257,28 @@ def _agent(picture: Picture) -> Iterator[Attention]:
             "setup_agent",
             str(expiry),
         )
+
+
+def _vaults(picture: Picture) -> Iterator[Attention]:
+    held = picture.held
+    for market_id, share in held.amms.items():
+        if not (share.lp and held.markets[market_id].time_to_maturity):
+            continue
+        name, token = f"vault of {_market(picture, market_id)}", held.token_name(share.token_id)
+        advice = "Decide whether to stay. Leaving ends the risk, and locks in any loss."
+        rest = (advice, "get_vault_info", str(market_id), market_id)
+        paid = picture.paid.get(market_id)
+        if paid and (loss := 1 - share.value / paid) >= VAULT_LOSS:
+            yield Attention(
+                "vault_loss",
+                "urgent" if loss >= GRAVE_VAULT_LOSS else "soon",
+                f"The holding in the {name} has lost {loss:.0%}: it cost {about(paid, token)}, "
+                f"and is worth {about(share.value, token)}.",
+                *rest,
+            )
+        if share.is_at_edge:
+            message = f"The {name} {AT_EDGE}. The holding is worth {about(share.value, token)}."
+            yield Attention("vault_at_edge", "urgent", message, *rest)
 
 
 def _maturities(picture: Picture) -> Iterator[Attention]:

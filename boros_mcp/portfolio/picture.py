@@ -69,6 +69,7 @@ class Picture:
     stops_last_seen: tuple[KnownStop, ...] | None = None  # Only where their list failed to load.
     guard: Guarded | None = None  # Of a guarded account, whose gas is its hot key's ETH.
     to_roll: Mapping[int, int] = field(default_factory=dict)  # By market, by standing rolls.
+    paid: Mapping[int, Cash] = field(default_factory=dict)  # For vault holdings, where it is known.
 
     @property
     def head(self) -> Head:

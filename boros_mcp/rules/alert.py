@@ -4,11 +4,11 @@ from typing import ClassVar, Literal, NamedTuple
 
 from boros_mcp.portfolio.rule import Message, Rule
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import about, health_text, percent_text
+from boros_mcp.protocol.units import WAD, about, health_text, percent_text
 from boros_mcp.rules.kind import Decision, Kind, NoState
 from boros_mcp.rules.view import View, Wants
 
-Figure = Literal["mark", "funding", "spread", "health", "room"]
+Figure = Literal["mark", "funding", "spread", "health", "room", "vault_loss"]
 _NO_CAP = 2**112
 
 
@@ -25,6 +25,7 @@ class Alert(Kind[NoState], frozen=True):
     levels: tuple[Level, ...]
     market_id: int | None = None  # For health it picks that market's margin accounts.
     other_market_id: int | None = None  # A spread is the first market's mark less this one's.
+    lp_cost: int | None = None  # Of one LP token, from which a vault's loss is counted.
 
     def wants(self, state: NoState) -> Wants:
         own, figures = [self.market_id or 0], {level.figure for level in self.levels}
@@ -38,11 +39,29 @@ class Alert(Kind[NoState], frozen=True):
         if any(level.figure == "room" for level in self.levels) and self.market_id not in view.amms:
             hint = "get_vault_info lists the markets that have one."
             raise BorosError("AMM_NOT_FOUND", f"Market {self.market_id} has no AMM.", hint=hint)
+        if any(level.figure == "health" for level in self.levels):
+            self._require_health(view)
         conditions = (
             f"{self._subject(level.figure, view)} is {self._bound(level, view)}"
             for level in self.levels
         )
         return f"Tell the owner when {', or '.join(conditions)}."
+
+    def _require_health(self, view: View) -> None:
+        """One for the whole account may be set ahead of the first trade, but not for a vault."""
+        held = view.picture.held
+        in_use = {p.market_id for _, p in held.entered() if p.size or p.orders}
+        may_come = held.accounts and not held.amms
+        if (self.market_id in in_use) if self.market_id else (in_use or may_come):
+            return
+        where = f" in {view.symbol(self.market_id)}" if self.market_id else ""
+        raise BorosError(
+            "NO_POSITION",
+            f"There is no position or order{where}, so there is no health to watch.",
+            hint="A vault holding has no health: watch it with marketId and vaultLossAbove."
+            if held.amms
+            else "Open the position first. See get_positions.",
+        )
 
     def unprotected(self) -> str:
         return "Nobody is told, and a level that is reached and left again goes unnoticed."
@@ -73,6 +92,11 @@ class Alert(Kind[NoState], frozen=True):
                 return view.funding.get(market_id)
             case "room":
                 return amm.room if (amm := view.amms.get(market_id)) else None
+            case "vault_loss":
+                share = view.picture.held.amms.get(market_id)
+                if not (share and share.lp and self.lp_cost):
+                    return None
+                return WAD - share.value * WAD**2 // (share.lp * self.lp_cost)
         held = view.picture.held.positions()
         healths = (account.health for account, p in held if market_id in (0, p.market_id))
         return min((health for health in healths if health is not None), default=None)
@@ -84,6 +108,7 @@ class Alert(Kind[NoState], frozen=True):
             "funding": f"the last settled funding rate of {own}",
             "spread": f"the mark rate of {own} less that of {other}",
             "room": f"the room in the vault of {own}",
+            "vault_loss": f"the loss on the holding in the vault of {own}",
             "health": f"the health behind {own}" if self.market_id else "the lowest health",
         }[figure]
 

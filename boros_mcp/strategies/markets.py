@@ -7,6 +7,7 @@ from typing import Any
 
 from boros_mcp.notices import warn
 from boros_mcp.protocol.abi import Call
+from boros_mcp.protocol.amm import Amm
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, MarketAcc, MarketStatus, Side
@@ -17,7 +18,6 @@ from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import plain_symbol
 from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.strategies import quotes
-from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.coins import Contract, legs
 from boros_mcp.strategies.quotes import Quote
 from boros_mcp.venue.api.directory import Asset, Listing, MarketStats

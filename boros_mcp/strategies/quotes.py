@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from boros_mcp.protocol.amm import Amm
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import Level, MarketState
 from boros_mcp.protocol.units import WAD, Rate, Size
-from boros_mcp.strategies.amm import Amm
 
 
 class Quote(NamedTuple):

@@ -2,9 +2,12 @@
 
 from pydantic import Field
 
-from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.notices import warn
+from boros_mcp.portfolio import amms
+from boros_mcp.protocol.errors import BorosError, InvalidParams
+from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import DAY
+from boros_mcp.protocol.units import DAY, WAD, to_wad
 from boros_mcp.rules.alert import Alert, Figure, Level
 from boros_mcp.rules.service import Wish
 from boros_mcp.tools.framework.catalog import Effect
@@ -31,19 +34,21 @@ class SetAlert(Write):
     spread_below: Rate | None = None
     health_below: Amount | None = None
     room_above: Amount | None = Field(None, description="In the vault, in its collateral")
+    vault_loss_above: Rate | None = Field(None, description="Of what it cost: 0.1 is 10%")
     note: str | None = Field(None, max_length=_NOTE_LENGTH, description="Goes in the message")
     days: Days = 90
 
 
 @tool("trading", Effect.TRADES, example={"marketId": 1, "markAbove": 0.12})
 async def set_alert(app: App, args: SetAlert) -> RuleAction:
-    """Tell the owner, once, when a rate, a spread, health or a vault's room reaches a level."""
+    """Tell the owner, once, when a rate, spread, health or vault's room or loss reaches a level."""
     given: dict[Figure, tuple[int | None, int | None]] = {
         "mark": (args.mark_below, args.mark_above),
         "funding": (args.funding_below, args.funding_above),
         "spread": (args.spread_below, args.spread_above),
         "health": (args.health_below, None),
         "room": (None, args.room_above),
+        "vault_loss": (None, args.vault_loss_above),
     }
     levels = []
     for figure, (low, high) in given.items():
@@ -61,6 +66,24 @@ async def set_alert(app: App, args: SetAlert) -> RuleAction:
     if ("spread" in figures) != (other is not None) or (other and other == args.market_id):
         problem = "a second market goes together with spreadAbove or spreadBelow."
         raise InvalidParams("otherMarketId", problem, hint="Give both, or neither.")
-    alert = Alert(levels=tuple(levels), market_id=args.market_id, other_market_id=other)
+    cost = None
+    if args.market_id is not None and (loss := args.vault_loss_above) is not None:
+        if not 0 < loss < WAD:
+            raise InvalidParams("vaultLossAbove", "it is not between 0 and 1.", hint="0.1 is 10%.")
+        cost = await _lp_cost(app, args.market_id)
+    alert = Alert(
+        levels=tuple(levels), market_id=args.market_id, other_market_id=other, lp_cost=cost
+    )
     note = clean(args.note, _NOTE_LENGTH) if args.note else None
     return await create(app, args, Wish(alert, max(1, round(args.days * DAY)), note))
+
+
+async def _lp_cost(app: App, market_id: int) -> int:
+    listing = await amms.market(app.venue, market_id)
+    (vault,) = await amms.vaults(app.venue, [listing], app.owner(), MAIN_ACCOUNT)
+    if not vault.held:
+        message = f"Nothing is held in the vault of market {market_id}."
+        raise BorosError("NO_POSITION", message, hint="Set the alert after add_liquidity.")
+    if not vault.average_lp_price:
+        warn("Boros has no record yet of what the holding cost, so its loss counts from now.")
+    return to_wad(vault.average_lp_price or 0) or vault.lp_price

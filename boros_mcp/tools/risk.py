@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boros_mcp.protocol.ids import MAIN_ACCOUNT
+from boros_mcp.portfolio.amm_shares import Vault, read_vaults
+from boros_mcp.protocol.ids import AMM_ACCOUNT, MAIN_ACCOUNT
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.strategies.account_risk import stress_test
 from boros_mcp.strategies.stress import USUAL_MOVE, Scenario
@@ -12,6 +13,7 @@ from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import up_to
 from boros_mcp.tools.framework.params import AccountId, Multiple, Params, Rate, UserAddress
 from boros_mcp.tools.results.risk import RiskAssessment, risk_assessment
+from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wiring import App
 
 
@@ -37,6 +39,14 @@ async def assess_risk(app: App, args: AssessRisk) -> RiskAssessment:
     move = USUAL_MOVE if args.rate_move is None else args.rate_move
     scenario = Scenario(move, args.rate_move is None, args.funding_apr, round(args.days * DAY))
     target = args.target_health or WAD * 3 // 2
-    picture = app.pictures.read(app.owner(args.user_address), args.account_id)
+    owner = app.owner(args.user_address)
+    picture = app.pictures.read(owner, args.account_id)
     test = await stress_test(app.venue, picture, scenario, target)
-    return await risk_assessment(test, chart=args.chart)
+    held = [market_id for market_id, share in test.portfolio.held.amms.items() if share.lp]
+    vaults = held and await or_warning(_vaults(app, owner, held), "The vaults' curves")
+    return await risk_assessment(test, scenario, vaults or (), chart=args.chart)
+
+
+async def _vaults(app: App, owner: str, market_ids: list[int]) -> list[Vault]:
+    listings = [m for m in (await app.venue.directory.by_ids(market_ids)).values() if m.amm_address]
+    return await read_vaults(app.venue.chain, listings, owner, AMM_ACCOUNT)

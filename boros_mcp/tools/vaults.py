@@ -22,6 +22,7 @@ from boros_mcp.tools.framework.params import (
 from boros_mcp.tools.results.markets import heading
 from boros_mcp.tools.results.vaults import (
     BASIS,
+    ORDER,
     AmmInfo,
     AmmRewards,
     MarketRewards,
@@ -68,7 +69,7 @@ async def get_amm_info(app: App, args: GetAmmInfo) -> AmmInfo:
 VAULTS = Columns(
     shown="marketId marketSymbol isSpreadMarket collateral tokenId ammId acceptsDeposits lpApy "
     "lpPrice totalValue totalValueUsd filledFraction room cutOff roundTripCostFraction "
-    "daysToRecoverCost deposit user"
+    "daysToRecoverCost distanceToEdgeApr deposit user"
 )
 
 
@@ -114,7 +115,7 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> VaultInfo:
     if single:
         return VaultInfo.of(vault=rows[0], basis=BASIS, warnings=warnings)
     shown = leading(rows if args.full_detail else VAULTS.narrow(rows), args.limit)
-    return VaultInfo.at(shown, first, len(markets), basis=BASIS, warnings=warnings)
+    return VaultInfo.at(shown, first, len(markets), basis=BASIS, order=ORDER, warnings=warnings)
 
 
 REWARDS = Columns(

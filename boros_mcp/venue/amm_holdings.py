@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from boros_mcp.protocol.abi import AMM, Call
+from boros_mcp.protocol.amm import is_at_edge
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, MAIN_ACCOUNT, MarketAcc
 from boros_mcp.protocol.state import AccountState
@@ -23,6 +24,7 @@ class AmmShare(NamedTuple):
     lp: int
     value: Cash
     size: Size  # Its part of the pool's signed position.
+    is_at_edge: bool = False
 
 
 @lru_cache(maxsize=32)
@@ -57,7 +59,8 @@ def share_of(pool: MarketAcc, results: Sequence[Any]) -> AmmShare:
     whole, own = (AccountState.from_user_info(pool, info) for info in results[:2])
     lp, total = sum(results[3:]), results[2]["totalLp"]
     size = whole.position(pool.market_id).size * lp // total + own.position(pool.market_id).size
-    return AmmShare(pool.token_id, lp, Cash(whole.equity * lp // total + own.equity), Size(size))
+    value = Cash(whole.equity * lp // total + own.equity)
+    return AmmShare(pool.token_id, lp, value, Size(size), is_at_edge(results[2]))
 
 
 def _passage(owner: str, pool: MarketAcc) -> MarketAcc:

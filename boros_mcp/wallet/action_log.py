@@ -48,6 +48,7 @@ class StoredAction(Versioned, frozen=True):
     landing: Landing | None = None  # Of one that succeeded, to notice a reorganisation.
     repeats: Repeats | None = None
     lifetime: int = 600  # Of its link, in seconds.
+    ended_at: int | None = None  # By the chain's clock.
 
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)

@@ -21,7 +21,9 @@ from boros_mcp.wallet.task import Ending
 def as_it_stands(record: StoredAction, link: Link) -> StoredAction:
     ending = link.own_ending
     error = ending.error if ending else None
+    now = max(link.task.chain.time, int(time.time()))
     return record.changed(
+        ended_at=record.ended_at or (now if ending else None),
         status=ending.status if ending else WAITING,
         error=error,
         trail=tuple(link.trail),
@@ -45,6 +47,7 @@ def outcome_of(record: StoredAction, link: Link | None) -> WalletOutcome:
         record.summary,
         record.facts,
         record.error,
+        record.ended_at,
     )
     if record.status != WAITING:
         return outcome

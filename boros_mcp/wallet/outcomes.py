@@ -32,6 +32,7 @@ class WalletOutcome:
     summary: str
     facts: Facts
     error: Problem | None
+    ended_at: int | None = None  # By the chain's clock.
     # While it waits. Only the process that holds the link knows the first two.
     url: str | None = None
     expires_at: float | None = None

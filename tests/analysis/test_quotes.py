@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from boros_mcp.protocol.amm import Amm
 from boros_mcp.protocol.ids import Side, TimeInForce, Trade, pack_account
 from boros_mcp.protocol.ticks import limit_tick
 from boros_mcp.protocol.units import WAD
 from boros_mcp.strategies import arbitrage
-from boros_mcp.strategies.amm import Amm
 from boros_mcp.strategies.arbitrage import Arbitrage, OutsideCosts
 from boros_mcp.strategies.markets import read_markets
 from tests.support import reference

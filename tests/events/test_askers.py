@@ -1,5 +1,7 @@
 """The log says who asked: the owner's wallet, a rule, or the assistant."""
 
+from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 
 from boros_mcp.sandbox.owner import complete_link
@@ -64,3 +66,26 @@ async def test_a_renewal_reads_as_a_moved_stop_and_an_exit_as_no_refusal(client,
     assert (row["kind"], row["urgency"], row["code"]) == ("wallet", "notice", "PARTIAL")
     attention = (await client.call("get_portfolio_summary"))["attention"]
     assert [each["kind"] for each in attention] == ["agent_ended"]
+
+
+async def test_a_look_in_the_middle_of_a_renewal_reports_no_revocation(client, sandbox):
+    app = await client.backend.app()
+    await done(client, "setup_agent", {"force": True})
+    of_the_old_key = replace(await app.pictures.read(app.owner()), agent_expiry=0)
+
+    await app.events.catch_up(app.owner(), of_the_old_key)
+
+    assert await logged(client, "warning") == []
+    await done(client, "revoke_agent")
+    assert [row["code"] for row in await logged(client, "warning")] == ["agent_ended"]
+
+
+async def test_a_wallet_action_keeps_its_date_though_it_is_logged_much_later(client, sandbox):
+    await client.call("setup_agent")  # Finds nothing to do.
+    await done(client, "setup_agent", {"force": True})
+    then = await sandbox.now()
+    await sandbox.advance(days=10)
+
+    (row,) = await logged(client, "wallet")
+
+    assert abs(datetime.fromisoformat(row["time"]).timestamp() - then) < 600

@@ -5,6 +5,7 @@ import pytest
 from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, from_hex
 from boros_mcp.protocol.units import WAD, time_text
+from tests.events.scenes import logged
 from tests.support.harness import exact
 
 
@@ -141,3 +142,57 @@ async def test_a_pool_past_its_cut_off_or_maturity_is_closed(client, sandbox):
         "get_vault_info", {"includeMatured": True, "limit": 1, "resumeToken": "row-2"}
     )
     assert [(row["marketId"], row["roundTripCostFraction"]) for row in data["items"]] == [(7, 0)]
+
+
+async def run_to_the_edge(sandbox):
+    await sandbox.move_rate(7, "0.01")
+
+
+async def test_leaving_an_amm_at_its_edge_is_priced_on_the_book(client, sandbox):
+    await deposit(client, 7, "2000")
+    await run_to_the_edge(sandbox)
+
+    reply = await client.envelope("get_vault_info", {"marketId": 7})
+    paid = (await client.call("remove_liquidity", {"marketId": 7, "all": True}))["cashOut"]
+
+    vault = reply["data"]["vault"]
+    assert float(vault["user"]["valueAfterExit"]) == pytest.approx(float(paid), rel=1e-4)
+    assert vault["roundTripCostFraction"] > 0
+    assert any("edge of the rates" in text for text in reply["warnings"])
+
+
+async def test_a_vaults_loss_is_foreseen_and_then_told(client, runner, sandbox):
+    await deposit(client, 7, "2000")
+    assert "attention" not in await client.call("get_portfolio_summary")
+    for terms in ({"marketId": 7, "healthBelow": 1.5}, {"healthBelow": 1.5}):
+        assert "vaultLossAbove" in (await client.fail("set_alert", terms))["hint"]
+    unheld = await client.fail("set_alert", {"marketId": 3, "vaultLossAbove": 0.1})
+    assert unheld["code"] == "NO_POSITION"
+    for loss in (0.05, 0.9):
+        await client.call("set_alert", {"marketId": 7, "vaultLossAbove": loss})
+    await runner.run()
+    assert not runner.events("alert")
+    move = 0.01 - (await sandbox.market(7)).mark / WAD
+    (foreseen,) = (await client.call("assess_risk", {"rateMove": round(move, 6)}))["vaultStress"]
+
+    await run_to_the_edge(sandbox)
+    await runner.run()
+
+    summary = await client.call("get_portfolio_summary")
+    lost, said = (
+        2000 - float(x) for x in (summary["vaults"][0]["value"], foreseen["valueInScenario"])
+    )
+    assert lost == pytest.approx(said, rel=0.05)
+    assert {row["kind"] for row in summary["attention"]} == {"vault_loss", "vault_at_edge"}
+    assert {row["code"] for row in await logged(client, "warning")} == {
+        "vault_loss",
+        "vault_at_edge",
+    }
+    (alert,) = runner.events("alert")
+    assert "The alert was for 5% or more" in alert.text
+
+
+async def test_the_list_says_that_it_is_no_ranking(client):
+    data = await client.call("get_vault_info")
+    ends = [row["cutOff"] for row in data["items"]]
+    assert (ends, "latest first" in data["order"]) == (sorted(ends, reverse=True), True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Literal
 
+from boros_mcp.portfolio.amm_shares import Vault
 from boros_mcp.portfolio.attention import needs_attention
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.positions import Portfolio
@@ -13,6 +14,7 @@ from boros_mcp.protocol.units import (
     POINT,
     WAD,
     Rate,
+    about,
     amount_text,
     health_number,
     percent_text,
@@ -86,26 +88,42 @@ class AccountAtRisk(Part):
     stress: tuple[AfterMove, ...]
 
 
+class VaultAfterMove(Part):
+    move_points: int
+    value: Estimate
+
+
+class VaultAtRisk(Part):
+    market_id: int
+    collateral: str
+    value: Estimate
+    value_in_scenario: Estimate  # After its move of the rate alone.
+    stress: tuple[VaultAfterMove, ...]
+
+
 class RiskAssessment(Standing, Answer):
     worst_health: Health | None
     worst_health_if_filled: Health | None = None
     rescue_blockers: tuple[str, ...] = ()
     items: tuple[AccountAtRisk, ...]
+    vault_stress: tuple[VaultAtRisk, ...] = ()
 
 
-async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
+async def risk_assessment(
+    test: StressTest, scenario: Scenario, vaults: Sequence[Vault], *, chart: bool
+) -> RiskAssessment:
     now = test.portfolio
+    beyond = _beyond_positions(now) + _vaults_in_words(vaults, scenario, now)
     shared = standing(now) | {
         "as_of": now.held.head.time,
         "worst_health_if_filled": now.lowest_health_if_filled,
+        "vault_stress": [_vault_row(vault, scenario, now) for vault in vaults if vault.held],
     }
     if not (accounts := test.accounts):
         nothing = "No account holds a live position" + (
             " yet." if now.if_filled else ", so nothing can be liquidated."
         )
-        return RiskAssessment.of(
-            decision=nothing + _beyond_positions(now), worst_health=None, items=(), **shared
-        )
+        return RiskAssessment.of(decision=nothing + beyond, worst_health=None, items=(), **shared)
     worst = accounts[0]
     if chart:
         await charts.attach("stress", _stress_curve(accounts, worst.scenario))
@@ -114,7 +132,7 @@ async def risk_assessment(test: StressTest, *, chart: bool) -> RiskAssessment:
     unknown = sorted({each.market.market_id for each in held if each.funding is None})
     return RiskAssessment.of(
         **shared,
-        decision=_decision(accounts, rows[0].positions) + _beyond_positions(now),
+        decision=_decision(accounts, rows[0].positions) + beyond,
         worst_health=worst.state.health or 0,
         rescue_blockers=_rescue_blockers(now.picture),
         items=rows,
@@ -161,6 +179,37 @@ def _beyond_positions(now: Portfolio) -> str:
     if now.held.amms:
         words += " What is in vaults moves with their rates, and is no margin for any position."
     return words
+
+
+def _vault_change(vault: Vault, scenario: Scenario) -> int:
+    moves = (scenario.move, -scenario.move) if scenario.adverse else (scenario.move,)
+    return min(map(vault.change_after, moves))
+
+
+def _vault_row(vault: Vault, scenario: Scenario, now: Portfolio) -> VaultAtRisk:
+    value = vault.total_value * vault.held // vault.total_lp
+    return VaultAtRisk.of(
+        market_id=vault.market.market_id,
+        collateral=now.token(vault.market.token_id),
+        value=value,
+        value_in_scenario=value + _vault_change(vault, scenario),
+        stress=[
+            VaultAfterMove.of(move_points=points, value=value + vault.change_after(points * POINT))
+            for points in _TABLE_POINTS
+        ],
+    )
+
+
+def _vaults_in_words(vaults: Sequence[Vault], scenario: Scenario, now: Portfolio) -> str:
+    if not (held := [vault for vault in vaults if vault.held]):
+        return " Vaults are left out of this test." * bool(now.held.amms)
+    worst = min(held, key=lambda v: _vault_change(v, scenario) / max(1, v.held * v.lp_price))
+    change, market = _vault_change(worst, scenario), worst.market
+    return (
+        f" The scenario's move {'costs' if change < 0 else 'gains'} the holding in the vault of "
+        f"market {market.market_id} {about(abs(change), now.token(market.token_id))}. vaultStress "
+        "follows each AMM along its curve, and leaves out the funding that it then pays."
+    )
 
 
 def _name(account: AccountRisk) -> str:

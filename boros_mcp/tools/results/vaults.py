@@ -27,9 +27,13 @@ from boros_mcp.venue.api.amms import AmmState
 from boros_mcp.venue.api.directory import Labels, Listing
 
 BASIS = (
-    "Values are at the mark rate, now. Costs are fees and spread at the best quotes, so a large "
-    "amount pays more. lpApy is Boros's own figure, and no promise. Returns leave out PENDLE: see "
+    "Values are at the mark rate, now. A round trip is priced for a small amount, so a large "
+    "one pays more. lpApy is Boros's own figure, and no promise. Returns leave out PENDLE: see "
     "get_amm_user_rewards."
+)
+ORDER = (
+    "By maturity, the latest first. This is no ranking. Weigh lpApy against daysToRecoverCost and "
+    "the risk: a vault loses when the rate trends, and most once distanceToEdgeApr is used up."
 )
 _STOPPED = "This AMM no longer trades, so its rate is not a quote. It allows only withdrawals."
 _NO_CAP = 2**126
@@ -160,6 +164,7 @@ class VaultInfo(Page[Vault]):
     items: Annotated[tuple[Vault, ...], SHOWN_IF_GIVEN] = ()
     vault: Vault | None = None
     basis: str
+    order: str | None = None
 
 
 class MarketRewards(OfMarket):

@@ -1,8 +1,8 @@
 """An AMM's curve, for pricing many sizes from one read. What is signed is previewed on-chain."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from boros_mcp.protocol.abi import AMM, Call
@@ -10,6 +10,14 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import WAD, Rate, Size
 
 _BEYOND_RANGE = 1000 * WAD
+_NEAR_EDGE = 0.02
+
+
+def is_at_edge(state: Mapping[str, int]) -> bool:
+    """Whether its rate has run to an end of its range, where it trades only one way."""
+    rate = state["normFixedAmount"] * WAD / max(1, state["totalFloatAmount"])
+    low, high = state["minAbsRate"], state["maxAbsRate"]
+    return not low * (1 + _NEAR_EDGE) < rate < high * (1 - _NEAR_EDGE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +49,20 @@ class Amm:
             fee_rate,
             (Size(max(most_bought, 0)), Size(max(-most_sold, 0))),
         )
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, int], sign: int, fee_rate: Rate) -> Self:
+        """Its capacity comes from its range, so nothing is read that could revert."""
+        amm = cls.from_reads([state, sign, fee_rate, 2**127, -(2**127)])
+        low, high = sorted(Rate(sign * state[edge]) for edge in ("minAbsRate", "maxAbsRate"))
+        most = amm.size_until(Side.LONG, high), amm.size_until(Side.SHORT, low)
+        return replace(amm, capacity=most)
+
+    def scaled(self, part: int, whole: int) -> Self:
+        """With only so much of its liquidity left."""
+        long, short = (Size(each * part // whole) for each in self.capacity)
+        floating, fixed = self.floating * part // whole, self.fixed * part // whole
+        return replace(self, floating=floating, fixed=fixed, capacity=(long, short))
 
     def cost(self, signed_size: Size) -> int:
         """Size times rate per year, with the AMM's fee."""
