@@ -454,6 +454,8 @@ class ToolMethods:
         *,
         since: When | None = None,
         before: When | None = None,
+        min_urgency: Literal["info", "notice", "urgent"] = "info",
+        kind: str | None = None,
         limit: int = 20,
         resume_token: str | None = None,
     ) -> AccountEvents:
@@ -464,6 +466,7 @@ class ToolMethods:
 
         since: Such as 2027-03-26
         before: Such as 2027-03-26
+        kind: Such as 'fill,liquidation'
         """
 
     @_tool

@@ -59,6 +59,7 @@ class Event(BaseModel, frozen=True):
     rate: Rate | None = None
     fee: Cash | None = None
     realised_pnl: Cash | None = None  # After the fee.
+    penalty: Cash | None = None  # Of a liquidation. The realised PnL is net of it.
     position_after: Size | None = None
     amount: Cash | None = None  # Of a transfer.
     order_id: str | None = None
@@ -71,6 +72,15 @@ class Event(BaseModel, frozen=True):
     def place(self) -> tuple[int, int, int]:
         """In time. A second has several blocks, and an event without one comes after them."""
         return self.at, 2**40 if self.block is None else self.block, self.number
+
+    @property
+    def booked_pnl(self) -> Cash | None:
+        """As the history counts it, where a trade that closes nothing realises its fee."""
+        if self.realised_pnl is not None or not (self.size and self.fee is not None):
+            return self.realised_pnl
+        after = self.position_after
+        only_opens = after is not None and (after - self.size) * self.size >= 0
+        return Cash(-self.fee) if only_opens else None
 
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)

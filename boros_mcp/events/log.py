@@ -1,10 +1,10 @@
 """The journal's table of events. Each write joins the caller's transaction, if there is one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from boros_mcp.events.event import Event, Urgency
+from boros_mcp.events.event import Event, Kind, Urgency
 from boros_mcp.events.wording import sentence
 from boros_mcp.protocol.units import DAY
 from boros_mcp.store.journal import Journal
@@ -79,11 +79,16 @@ class EventLog:
         since: int = 0,
         before: tuple[int, ...] | None = None,
         skip: int = 0,
+        least: Urgency = Urgency.INFO,
+        kinds: Collection[Kind] = (),
     ) -> list[Event]:
         """By time, the newest first. `before` is the `place` of the last one shown."""
         order = "ORDER BY at DESC, block DESC, number DESC LIMIT ? OFFSET ?"
-        condition = f"at >= ? AND (at, block, number) < (?, ?, ?) {order}"
-        return self._select(owner, condition, since, *(before or (2**62, 0, 0)), limit, skip)
+        of_kind = f"AND json_extract(record, '$.kind') IN ({', '.join('?' * len(kinds))})"
+        wanted = f"+urgency >= ? {of_kind if kinds else ''}"
+        condition = f"at >= ? AND (at, block, number) < (?, ?, ?) AND {wanted} {order}"
+        place = before or (2**62, 0, 0)
+        return self._select(owner, condition, since, *place, least, *kinds, limit, skip)
 
     def began(self, owner: str) -> int | None:
         return next((event.at for event in self._select(owner, "true ORDER BY at LIMIT 1")), None)

@@ -14,6 +14,7 @@ from boros_mcp.events.own_actions import book_prefix, taker_key
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.figures import StopTerms
 from boros_mcp.execution.records import Action
+from boros_mcp.portfolio.history.liquidations import penalties
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import MarketAcc, Side, Trade, to_hex
 from boros_mcp.protocol.rpc_results import Receipt, Transaction
@@ -21,6 +22,7 @@ from boros_mcp.protocol.units import Size, to_wad
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.indexer import Fill
 from boros_mcp.venue.api.records import Sync
+from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.chain import Chain, Head, lookups
 from boros_mcp.venue.rpc import RpcUnavailable
 from boros_mcp.venue.venue import Venue
@@ -92,6 +94,11 @@ async def read_trades(venue: Venue, log: EventLog, book: Book, since: int, head:
         else _as_taker(venue.chain, actions, book, event, *proofs[event.tx_hash or ""])
         for event in new
     }
+    if forced := [key for key, event in explained.items() if event.kind == "liquidation"]:
+        paid = await if_available(penalties(venue, [row for key in forced for row in groups[key]]))
+        for key in forced:
+            if known_parts := [paid[row.id] for row in groups[key] if paid and row.id in paid]:
+                explained[key] = explained[key].changed(penalty=sum(known_parts))
     indexed = page.sync_status or Sync.model_construct(
         block_number=head.number, timestamp=head.time
     )

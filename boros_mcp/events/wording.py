@@ -39,10 +39,14 @@ def sentence(event: Event) -> str:
     parts = [event.text, _trade(event, event.size, unit)]
     if event.asked_size:
         parts.append(f"The order was for {about(event.asked_size, unit)}.")
+    cost = "fee"
     figures = [] if event.fee is None else [f"fee {about(event.fee, unit)}"]
+    if event.kind == "liquidation" and not event.fee:
+        amount = "" if event.penalty is None else f" of {about(event.penalty, unit)}"
+        cost, figures = "penalty", [f"that rate holds a penalty{amount}"]
     if event.realised_pnl is not None:
         sign = "+" if event.realised_pnl > 0 else ""
-        figures.append(f"realised PnL {sign}{about(event.realised_pnl, unit)} after the fee")
+        figures.append(f"realised PnL {sign}{about(event.realised_pnl, unit)} after the {cost}")
     if text := ", ".join(figures):
         parts.append(f"{text[0].upper()}{text[1:]}.")
     return " ".join(filter(None, parts))

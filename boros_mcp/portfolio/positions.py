@@ -173,6 +173,10 @@ class Portfolio:
         return total_or_none([*accounts, self.vaults_usd])
 
     @property
+    def pending_withdrawals_usd(self) -> Usd | None:
+        return total_or_none(self.usd(i, each.amount) for i, each in self.held.withdrawals.items())
+
+    @property
     def vaults(self) -> list[HeldVault]:
         return [
             HeldVault(

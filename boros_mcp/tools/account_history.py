@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from boros_mcp.notices import wants_whole, warn
 from boros_mcp.portfolio.history import lists
+from boros_mcp.portfolio.history.liquidations import penalties
 from boros_mcp.tools.account import OfAccount
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.listing import Columns, Include
@@ -13,6 +14,7 @@ from boros_mcp.tools.framework.params import MarginMode, MarketId, Params, Token
 from boros_mcp.tools.results.gas import GasBalance, GasHistory, GasInfo, GasPrice
 from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
 from boros_mcp.venue.api import indexer, records
+from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wiring import App
 
 
@@ -54,7 +56,7 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
 
 FILLS = Columns(
     shown="tradedAt marketId marketSymbol isSpreadMarket "
-    "side tradeSize tradeRate tradeValue pnl fee collateral",
+    "side tradeSize tradeRate tradeValue pnl fee collateral isLiquidation liquidationPenalty",
     optional="txHash orderId isLimitOrderTrade prevPositionS postPositionS",
     unlisted="id marketName marketAcc blockNumber timestamp prevPositionF postPositionF",
     aliases={"sideLabel": "side", "tradeRatePercent": "tradeRate"},
@@ -81,7 +83,8 @@ async def get_transaction_history(app: App, args: GetTransactionHistory) -> Hist
         feed = await lists.fills_of(venue, owner, args.account_id, args.market_id, cross=cross)
         page = await feed.read(venue.api, args.rows, token)
     found = await lists.named(venue, page)
-    rows = (Fill.read(*each) for each in found.rows)
+    forced = await or_warning(penalties(venue, page.results), "Which fills were liquidations") or {}
+    rows = (Fill.read(held_in, fill, forced.get(fill.id)) for held_in, fill in found.rows)
     return History[Fill].of(found, items=FILLS.narrow(rows, args.include))
 
 

@@ -214,3 +214,48 @@ async def test_two_fills_that_cancel_out_while_a_runner_sleeps(
     await look()
 
     assert [event.size for event in runner.events("fill") if event.order_id] == [WAD, -WAD]
+
+
+async def test_a_liquidations_penalty_is_the_same_in_every_report(client, sandbox):
+    await sandbox.owner.order(1, "long", "10")
+    await leave_no_spare_margin(sandbox)
+    apr = exact((await sandbox.account()).position(1).liquidation_rate) - Decimal("0.001")
+    await sandbox.move_rate(1, apr)
+    before = (await sandbox.account()).equity
+    sandbox.running.automatic = True
+    await sandbox.advance(1)
+    sandbox.running.automatic = False
+    lost = (before - (await sandbox.account()).equity) / WAD
+
+    events = await logged(client, "liquidation")
+    fills = (await client.call("get_transaction_history"))["items"]
+    (books,) = (await client.call("explain_pnl"))["byMarket"]
+    statement = await client.call("get_statement")
+
+    assert sum(float(row["penalty"]) for row in events) == pytest.approx(lost, rel=1e-3)
+    assert ("holds a penalty of" in events[0]["text"], "Fee 0" in events[0]["text"]) == (
+        True,
+        False,
+    )
+    assert [row.get("isLiquidation") for row in fills] == [True] * len(events) + [None]
+    assert fills[0]["liquidationPenalty"] == events[-1]["penalty"]
+    assert (books["liquidations"], books["trades"]) == (len(events), len(events) + 1)
+    assert float(books["liquidationPenalties"]) == pytest.approx(lost, rel=1e-3)
+    assert Decimal(statement["totalUsd"]["liquidationPenalties"]) > 0
+    trades = sum(float(row["realisedPnl"]) for row in await logged(client, *TRADES))
+    assert trades == pytest.approx(float(books["realisedTrades"]), abs=1e-7)
+
+
+async def test_events_can_be_narrowed_by_kind_and_urgency(client, sandbox):
+    await rest_best_bid(client, sandbox, "4")
+    await sandbox.taker.order(1, "short", "1")
+    await client.call("place_order", market("1"))
+
+    async def kinds(**filters):
+        return [row["kind"] for row in (await client.call("get_events", filters))["items"]]
+
+    assert await kinds(kind="fill, order") == ["fill", "fill", "order"]
+    assert await kinds(kind="order", limit=1) == ["order"]
+    assert await kinds(minUrgency="urgent") == ["fill"]
+    assert await kinds(minUrgency="notice", kind="order") == []
+    assert "stop_fired" in (await client.fail("get_events", {"kind": "fills"}))["hint"]

@@ -235,3 +235,13 @@ async def test_the_dashboard_says_who_holds_it(client, long, browser):  # noqa: 
     tab = await browser.open((await client.call("open_dashboard"))["url"])
     await tab.shows("held by the runner", "service install")
     await tab.inspect("dashboard-held-stops")
+
+
+async def test_its_firing_is_urgent_news_beside_the_next_result(client, runner, sandbox, long):
+    await client.call("place_stop_order", LOSS | {"mode": "execute"})
+    await sandbox.move_rate(1, "0.073")
+    await runner.run()
+
+    news = (await client.envelope("get_portfolio_summary")).get("events", [])
+
+    assert [row["urgency"] for row in news if row["kind"] == "stop_fired"] == ["urgent"]

@@ -190,7 +190,7 @@ async def test_rows_that_a_reorg_undid_leave_the_local_copy(client, sandbox, min
 
 async def test_a_damaged_local_copy_is_fetched_again(client, sandbox, mine):
     first = await client.call("explain_pnl", mine)
-    (copy,) = sandbox.home.rglob("history-v2.db")
+    (copy,) = sandbox.home.rglob("history-v3.db")
     copy.write_bytes(b"not a database" * 1000)
 
     assert (await client.call("explain_pnl", mine))["byToken"] == first["byToken"]
@@ -285,7 +285,9 @@ async def test_an_export_adds_up_exactly_to_the_cash_on_the_chain(client, sandbo
     ]
     assert float(trades[0]["usd_price"]) == pytest.approx(2500, rel=0.2)
     assert "indicator ap" in trades[0]["price_source"]
-    assert export["tokensWithoutPrice"] == ["USDT0"]
+    assert export["tokensWithoutPrice"] == []
+    stable = [row for row in read(export) if row["token"] == "USDT0"]
+    assert {(row["usd_price"], row["price_source"]) for row in stable} == {("1.0", "at par")}
     assert export["rows"] == len(read(export))
 
 

@@ -230,3 +230,36 @@ async def test_a_statement_refuses_a_period_that_it_cannot_give(client, sandbox)
         error = await client.fail("get_statement", arguments)
         assert (error["code"], error["details"]["field"]) == ("INVALID_PARAMS", "month")
     assert not (sandbox.home / "exports").exists()
+
+
+@pytest.mark.parametrize(("side", "sign"), [("long", 1), ("short", -1)])
+async def test_a_statement_sets_funding_against_the_fixed_rate(client, sandbox, side, sign):
+    await sandbox.set_funding(1, "0.2")
+    await sandbox.owner.order(1, side, "10")
+    await sandbox.settle(1, 3)
+
+    statement = await client.call("get_statement", {"since": "2020-01-01"})
+
+    (row,) = (row for row in statement["byToken"] if row["collateral"] == "WETH")
+    fixed = (await client.call("get_positions"))["items"][0]["fixedApr"]
+    received, paid = float(row["fundingReceived"]), float(row["fixedPaid"])
+    assert paid == pytest.approx(sign * 10 * fixed / 365, rel=1e-4)
+    assert received - paid - float(row["settlementFees"]) == pytest.approx(
+        float(row["carry"]), abs=3e-8
+    )
+    assert float(row["usd"]["fundingReceived"]) * sign > 0
+    days = [line for line in rows_of(statement) if line["type"] == "settlement"]
+    assert sum(float(line["funding_received"]) for line in days) == pytest.approx(
+        received, abs=1e-8
+    )
+    assert float(days[-1]["rate"]) == pytest.approx(0.2)
+
+
+async def test_a_vault_deposits_change_is_no_withdrawal(client):
+    deposit = {"marketId": 7, "humanCash": "1000", "mode": "execute"}
+    used = Decimal((await client.call("add_liquidity", deposit))["cashIn"])
+
+    for tool in ("get_statement", "export_history"):
+        lines = rows_of(await client.call(tool))
+        (move,) = (line for line in lines if line["type"] in ("vault_deposit", "vault_withdraw"))
+        assert Decimal(move["size"]) == used + Decimal("0.1")  # With the entrance fee.

@@ -309,3 +309,15 @@ async def test_a14_a_liquidation_rate_of_thousands_of_percent_is_none_in_reach(c
     assert (preview["liquidationApr"], position["liquidationApr"]) == (None, None)
     assert "no one mark in reach" in risk["decision"]
     assert (await client.call("place_stop_order", STOP))["liquidationApr"] is None
+
+
+async def test_a_summary_says_what_its_total_and_its_pnl_leave_out(client, sandbox):
+    before = (await client.call("get_portfolio_summary"))["summary"]
+    await sandbox.owner.send(sandbox.contracts.router("requestVaultWithdrawal", 3, 100 * 10**6))
+
+    data = await client.call("get_portfolio_summary", {"includePnl": True})
+
+    assert "totalValueUsd" not in before
+    assert data["summary"]["beingWithdrawnUsd"] == "100"
+    assert data["summary"]["totalValueUsd"] == before["netBalanceUsd"]
+    assert "explain_pnl" in data["pnlBasis"]

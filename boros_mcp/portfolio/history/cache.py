@@ -48,6 +48,7 @@ class Entry(NamedTuple):
     status: str | None = None
     tx_hash: str | None = None
     id: str | None = None
+    funding: Cash | None = None  # Of a settlement: its floating leg, negative where it was paid.
 
 
 class Mark(NamedTuple):
@@ -75,7 +76,7 @@ class HistoryCache:
     """Each stream is one of Boros's lists, under a name of the caller's."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / "history-v2.db", _FORMAT)
+        self._database = Database(folder / "history-v3.db", _FORMAT)
 
     def close(self) -> None:
         self._database.close()

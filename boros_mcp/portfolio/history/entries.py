@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from boros_mcp.portfolio.history.cache import Entry, Mark
-from boros_mcp.portfolio.history.sync import Stream, at_once
+from boros_mcp.portfolio.history.liquidations import penalties
+from boros_mcp.portfolio.history.sync import Stream
 from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
@@ -13,20 +14,35 @@ from boros_mcp.protocol.rpc_results import Receipt
 from boros_mcp.protocol.units import Cash, to_wad
 from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer, fills
 from boros_mcp.venue.chain import Chain
+from boros_mcp.venue.venue import Venue
 
 DOLLARS = 0
+PENALTY = "liquidation_penalty"
 _RECEIPTS_AT_ONCE = 50
 _SECONDS_UNTIL_MINED = 3600
 
 
-def fills_stream(acc: MarketAcc, market_id: int, maturity: int) -> Stream:
+def fills_stream(venue: Venue, acc: MarketAcc, market_id: int, maturity: int) -> Stream:
+    async def of_fills(rows: Sequence[Fill]) -> list[Entry]:
+        # What passes through sub-account 255 is handed over without a fee, and never by force.
+        forced = {} if acc.account_id == AMM_ACCOUNT else await penalties(venue, rows)
+        return [entry for row in rows for entry in _with_penalty(of_fill(row), forced.get(row.id))]
+
     return Stream(
         f"fills {to_hex(acc)} {market_id} {maturity}",
         fills(acc, market_id),
         lambda row: Mark(row.timestamp, row.id),
-        at_once(partial(map, of_fill)),
+        of_fills,
         ends_at=maturity,
     )
+
+
+def _with_penalty(trade: Entry, penalty: Cash | None) -> list[Entry]:
+    """Newest first. The trade's amount is already net of it, so its own row has only a fee."""
+    if penalty is None:
+        return [trade]
+    paid = trade._replace(kind=PENALTY, amount=Cash(0), fee=penalty, size=None, rate=None)
+    return [paid._replace(id=f"{trade.id}-penalty"), trade._replace(status="liquidation")]
 
 
 def of_fill(fill: Fill) -> Entry:
@@ -59,6 +75,7 @@ def of_settlement(row: Payment) -> Entry:
         abs(row.position_size) * sign,
         row.settlement_rate,
         id=row.id,
+        funding=row.yield_received if sign > 0 else Cash(-row.yield_paid),
     )
 
 

@@ -150,7 +150,8 @@ def _lines(
         return quoted(status, number_cell(price), daily.source if daily and price else "")
 
     moment = recent(time_cell)
-    for time, kind, token_id, amount, fee, market_id, cross, size, rate, status, tx, id_ in entries:
+    for entry in entries:
+        time, kind, token_id, amount, fee, market_id, cross, size, rate, status, tx, id_, _ = entry
         yield (
             f"{moment(time)},{what(kind, token_id)},{amount_text(amount)},"
             f"{where(fee, market_id, cross, size)},{number_cell(rate)},"

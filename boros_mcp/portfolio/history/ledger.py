@@ -37,7 +37,7 @@ class Ledger:
         self.owner, self.account_id = owner, account_id
         self.vaults = VaultBooks(venue, cache, syncer, owner)
         self._chain, self._holdings, self._syncer = venue.chain, venue.holdings, syncer
-        self._api = venue.api
+        self._venue, self._api = venue, venue.api
         self._account = pack_account(owner, account_id)
         self._streams: list[Stream] = []
         self._fills: dict[tuple[MarketAcc, int], Stream] = {}
@@ -53,7 +53,7 @@ class Ledger:
         state = await self._chain.snapshot(extra=fees)
         self.now = state.head.time
         self._fills = {
-            (acc, id_): entries.fills_stream(acc, id_, holdings.markets[id_].maturity)
+            (acc, id_): entries.fills_stream(self._venue, acc, id_, holdings.markets[id_].maturity)
             for acc, id_ in self.markets
         }
         transfers, *others = self._whole_account(since)
@@ -102,7 +102,8 @@ class Ledger:
         return heapq.merge(*few, *many, key=_time)
 
     def trades(self, acc: MarketAcc, market_id: int, before: int = NEVER) -> Iterator[Entry]:
-        return self.cache.entries(self._fills[acc, market_id].name, 0, before)
+        listed = self.cache.entries(self._fills[acc, market_id].name, 0, before)
+        return (entry for entry in listed if entry.kind == "trade")
 
     def sums(self, since: int, before: int) -> Iterator[tuple[Entry, int]]:
         """All entries, like ones as one with their number. No sum spans an end of the period."""

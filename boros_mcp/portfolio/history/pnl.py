@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from boros_mcp.portfolio import positions
 from boros_mcp.portfolio.history.cache import NEVER, Entry
-from boros_mcp.portfolio.history.entries import DOLLARS
+from boros_mcp.portfolio.history.entries import DOLLARS, PENALTY
 from boros_mcp.portfolio.history.ledger import Ledger, open_ledger
 from boros_mcp.portfolio.history.valuation import Gains, Place, gains_before, gains_now
 from boros_mcp.portfolio.history.vaults import MOVES
@@ -72,7 +72,7 @@ def add_up(entries: Iterable[tuple[Entry, int]], since: int = 0, before: int = N
             (totals.later if part else totals.opening)[token_id] += 0 if kind in MOVES else cash
             continue
         sums = [totals.tokens[token_id]]
-        if kind in EARNINGS or kind in MOVES:
+        if kind in EARNINGS or kind in MOVES or kind == PENALTY:
             sums.append(totals.markets[place])
         for by_kind in sums:
             was = by_kind[kind]
@@ -97,6 +97,8 @@ class Pnl(NamedTuple):
     vault_pnl: Cash | None
     vault_fees: Cash
     vault_unrealised: Cash | None  # The part of `vault_pnl` that is a change of value.
+    liquidations: int  # They are among the trades.
+    liquidation_penalties: Cash
 
     @classmethod
     def of(cls, sums: ByKind, unrealised: Cash | None, in_vaults: Cash | None) -> Self:
@@ -104,7 +106,8 @@ class Pnl(NamedTuple):
         vaults = total_or_none([sums["vault_pnl"].amount, in_vaults])
         fees = Cash(sum(sums[kind].fees for kind in MOVES))
         total = total_or_none([carry.amount, trades.amount, entrance, unrealised, vaults])
-        return cls(total, unrealised, *carry, *trades, entrance, vaults, fees, in_vaults)
+        forced = sums[PENALTY].entries, sums[PENALTY].fees
+        return cls(total, unrealised, *carry, *trades, entrance, vaults, fees, in_vaults, *forced)
 
 
 class TokenPnl(NamedTuple):

@@ -33,7 +33,7 @@ async def _daily_prices(
     return DailyPrices(f"Boros indicator ap, daily, market {market_id}", by_day)
 
 
-def at_par(asset: Asset, first: int, last: int) -> DailyPrices | None:
+def _at_par(asset: Asset, first: int, last: int) -> DailyPrices | None:
     """Boros has no past price of a stablecoin. One that holds its peg today counts as a dollar."""
     if "USD" not in asset.symbol.upper() or abs(asset.price - WAD) > WAD // 100:
         return None
@@ -43,6 +43,8 @@ def at_par(asset: Asset, first: int, last: int) -> DailyPrices | None:
 async def collateral_prices(
     venue: Venue, labels: Labels, first: int, last: int
 ) -> dict[int, DailyPrices]:
+    pegged = {id_: _at_par(asset, first, last) for id_, asset in labels.assets.items()}
+    at_par = {id_: prices for id_, prices in pegged.items() if prices}
     try:
         listings = [*labels.markets.values(), *await venue.directory.markets(max_age=NAMES_SECONDS)]
         symbols = (asset.symbol for asset in labels.assets.values())
@@ -51,5 +53,7 @@ async def collateral_prices(
         )
     except BorosError:
         warn("Boros's API gave no past prices, so usd_price is empty. Ask again to fill it.")
-        return {}
-    return {id_: prices for id_, prices in zip(labels.assets, found, strict=True) if prices}
+        return at_par
+    return at_par | {
+        id_: prices for id_, prices in zip(labels.assets, found, strict=True) if prices
+    }

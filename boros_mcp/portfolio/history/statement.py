@@ -10,10 +10,10 @@ from typing import NamedTuple
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import export
 from boros_mcp.portfolio.history.cache import NEVER, Entry
-from boros_mcp.portfolio.history.entries import DOLLARS
+from boros_mcp.portfolio.history.entries import DOLLARS, PENALTY
 from boros_mcp.portfolio.history.ledger import open_ledger, wait_for_indexer
 from boros_mcp.portfolio.history.pnl import Explanation, TokenPnl, close_books
-from boros_mcp.portfolio.history.prices import DailyPrices, at_par, collateral_prices
+from boros_mcp.portfolio.history.prices import DailyPrices, collateral_prices
 from boros_mcp.portfolio.history.vaults import MOVES
 from boros_mcp.portfolio.positions import total_or_none
 from boros_mcp.protocol.units import (
@@ -33,6 +33,7 @@ from boros_mcp.venue.venue import Venue
 COLUMNS = (
     *("time_utc", "type", "token", "amount", "fee", "amount_usd", "fee_usd", "usd_price"),
     *("price_source", "market_id", "market", "margin", "size", "status", "tx_hash"),
+    *("rate", "funding_received", "fixed_paid"),
 )
 # The line of the statement that each kind's amount counts in, and the one for its fee.
 _LINES: Mapping[str, tuple[str | None, str | None]] = {
@@ -42,6 +43,7 @@ _LINES: Mapping[str, tuple[str | None, str | None]] = {
     "gas_top_up": ("gas_top_ups", None),
     "settlement": ("carry", "settlement_fees"),
     "trade": ("realised_trades", "trading_fees"),
+    PENALTY: (None, "liquidation_penalties"),
     "entrance_fee": ("entrance_fees", None),
     "unrealised_pnl": ("unrealised_pnl", None),
     "vault_pnl": ("vault_pnl", None),
@@ -52,7 +54,12 @@ _LINES: Mapping[str, tuple[str | None, str | None]] = {
 }
 _PNL = ("carry", "realised_trades", "entrance_fees", "unrealised_pnl", "vault_pnl")
 _TRANSFERS = ("deposits", "withdrawals", "other_transfers", "gas_top_ups")
-_NAMES = (*filter(None, (name for pair in _LINES.values() for name in pair)), "other_transfers")
+_LEGS = ("funding_received", "fixed_paid")
+_NAMES = (
+    *filter(None, (name for pair in _LINES.values() for name in pair)),
+    "other_transfers",
+    *_LEGS,
+)
 
 Figures = dict[str, Usd | None]
 
@@ -61,6 +68,14 @@ class Row(NamedTuple):
     entry: Entry
     price: float | None
     is_known: bool = True
+
+    @property
+    def legs(self) -> tuple[Cash, ...]:
+        """Of a settlement: the funding received and the fixed rate paid. A short's are negative."""
+        entry = self.entry
+        if entry.funding is None:
+            return ()
+        return entry.funding, Cash(entry.funding - entry.amount - entry.fee)
 
     def usd(self, amount: int) -> Usd | None:
         if not self.is_known or (amount and self.price is None):
@@ -73,6 +88,11 @@ class TokenStatement(NamedTuple):
     usd: Figures
     price_source: str | None
     rows: Sequence[Row]
+
+    @property
+    def legs(self) -> dict[str, Cash]:
+        settled = [legs for row in self.rows if (legs := row.legs)]
+        return {name: Cash(sum(legs[i] for legs in settled)) for i, name in enumerate(_LEGS)}
 
 
 class Statement(NamedTuple):
@@ -99,9 +119,6 @@ async def draw_up(
         oldest = next(ledger.entries(), None)
     first = min(end, max(since, oldest.time if oldest else end)) - 1
     prices = await collateral_prices(venue, labels, first, end - 1)
-    for token_id, asset in labels.assets.items():
-        if token_id not in prices and (par := at_par(asset, first, end)):
-            prices[token_id] = par
     tokens = tuple(
         _of_token(each, entries[each.token_id], prices.get(each.token_id), since, end)
         for each in books.by_token
@@ -127,7 +144,12 @@ def _by_token(entries: Iterable[Entry]) -> defaultdict[int, list[Entry]]:
     def end_day() -> None:
         for alike in days.values():
             amount, fee = sum([e.amount for e in alike]), sum([e.fee for e in alike])
-            kept.append(alike[-1]._replace(amount=Cash(amount), fee=Cash(fee)))
+            funding = Cash(sum([e.funding or 0 for e in alike]))
+            rate = round(sum([e.rate or 0 for e in alike]) / len(alike), 12)
+            whole = alike[-1]._replace(
+                amount=Cash(amount), fee=Cash(fee), funding=funding, rate=rate
+            )
+            kept.append(whole)
         days.clear()
 
     for entry in entries:
@@ -172,6 +194,8 @@ def _of_token(
         line, fee_line = _LINES.get(row.entry.kind, ("other_transfers", None))
         parts[line].append(row.usd(row.entry.amount))
         parts[fee_line].append(row.usd(row.entry.fee))
+        for name, leg in zip(_LEGS, row.legs, strict=False):
+            parts[name].append(row.usd(leg))
     usd = {name: total_or_none(parts[name]) for name in _NAMES}
     usd["total_pnl"] = total_or_none(usd[name] for name in _PNL)
     moved = total_or_none(
@@ -202,7 +226,9 @@ def _lines(tokens: Iterable[TokenStatement], gas: Sequence[Row], labels: Labels)
             "" if entry.size is None else amount_text(entry.size),
             entry.status if row.is_known else "unknown",
         )
-        return f"{cells},{export.id_cell(entry.tx_hash)}\r\n"
+        legs = ",".join(map(amount_text, row.legs)) or ","
+        rate = export.number_cell(entry.rate)
+        return f"{cells},{export.id_cell(entry.tx_hash)},{rate},{legs}\r\n"
 
     for books, usd, source, rows in tokens:
         *during, closing = rows

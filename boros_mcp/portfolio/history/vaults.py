@@ -98,7 +98,7 @@ class VaultBooks:
         if not listing or not listing.amm_address:
             return fees
         passage = MarketAcc.of(self._owner, listing.token_id, market_id, AMM_ACCOUNT)
-        trades = fills_stream(passage, market_id, listing.maturity)
+        trades = fills_stream(self._venue, passage, market_id, listing.maturity)
         await self._update([trades], last_move)
         for trade in self._cache.entries(trades.name):
             fees[trade.time] += trade.fee
@@ -134,6 +134,10 @@ def _booked(moves: Sequence[Entry], fees: Counter[int], lp: Counter[int]) -> Ite
         while changes and changes[-1][0] <= time:
             change = changes.pop()[1]
             held, burnt = held + change, burnt + max(0, -change)
+        if lp[time] > 0 and not burnt and rows[0].kind == "vault_deposit":
+            # What a deposit did not use comes back at once, and is no withdrawal.
+            used = Cash(sum(row.amount for row in rows))
+            rows = [rows[0]._replace(amount=used, size=-used)]
         rows[0] = rows[0]._replace(fee=Cash(fees[time]))
         last = rows[-1]
         cost -= sum(row.amount for row in rows[:-1])

@@ -37,6 +37,7 @@ class AccountEvent(Part):
     apr: Apr | None = None
     fee: Estimate | None = None
     realised_pnl: Estimate | None = None
+    penalty: Estimate | None = None
     position_after: Amount | None = None
     amount: Amount | None = None
     order_id: str | None = None
@@ -46,4 +47,12 @@ class AccountEvent(Part):
     def read(cls, event: Event) -> Self:
         side, size = (Side.of(event.size), abs(event.size)) if event.size else (None, None)
         text = sentence(event)
-        return cls.of(event, time=event.at, text=text, side=side, size=size, apr=event.rate)
+        return cls.of(
+            event,
+            time=event.at,
+            text=text,
+            side=side,
+            size=size,
+            apr=event.rate,
+            realised_pnl=event.booked_pnl,
+        )

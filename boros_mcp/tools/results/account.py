@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Self
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.portfolio.positions import HeldPosition, Portfolio
+from boros_mcp.portfolio.positions import HeldPosition, Portfolio, total_or_none
 from boros_mcp.protocol.ids import MarketAcc
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.tools.framework.listing import Columns
@@ -26,6 +26,10 @@ from boros_mcp.tools.results.standing import Standing, standing
 
 FineRatio = Apr
 
+_OPEN_ONLY = (
+    "This PnL is of open positions only. For what the account has made or lost, with closed "
+    "positions and vaults, call explain_pnl."
+)
 _MOST_ROWS = 20
 _IN_SUMMARY = Columns(
     "marketId marketSymbol isSpreadMarket side size collateral isCross fixedApr markApr "
@@ -151,6 +155,8 @@ class MarginAccounts(Standing, Page[MarginAccount]):
 class AccountTotals(Part):
     net_balance_usd: Dollars | None
     in_vaults_usd: IfGiven[Dollars] = None
+    being_withdrawn_usd: IfGiven[Dollars] = None  # Beside the net balance, as is the next.
+    total_value_usd: IfGiven[Dollars] = None
     lowest_health: FineRatio | None
     lowest_health_if_filled: FineRatio | None = None
     open_position_count: int
@@ -223,6 +229,7 @@ class PortfolioSummary(Standing, Result):
     accounts: tuple[AccountBalance, ...]
     positions: tuple[Position, ...]
     omitted: OmittedHoldings | None = None
+    pnl_basis: str | None = None
 
     @classmethod
     def read(cls, now: Portfolio, owner: str, account_id: int, with_pnl: bool) -> Self:
@@ -233,7 +240,10 @@ class PortfolioSummary(Standing, Result):
         hint = "The totals cover them. get_collateral and get_positions list them all."
         left = OmittedHoldings(accounts=len(accounts[most:]), positions=len(live[most:]), hint=hint)
         pnl = ("cumulativePnl", "settlementPnl") if with_pnl else ()
-        vaults = {"in_vaults_usd": now.vaults_usd} if now.held.amms else {}
+        apart = {"in_vaults_usd": now.vaults_usd} if now.held.amms else {}
+        if now.held.withdrawals:
+            apart["being_withdrawn_usd"] = leaving = now.pending_withdrawals_usd
+            apart["total_value_usd"] = total_or_none([now.net_balance_usd, leaving])
         return cls.of(
             warnings=now.warnings,
             user_address=owner,
@@ -244,12 +254,13 @@ class PortfolioSummary(Standing, Result):
                 open_position_count=len(live),
                 open_order_count=orders,
                 gas_balance_usd=now.picture.gas,
-                **vaults,
+                **apart,
             ),
             summary_by_token=[TokenBalance.read(now, i, with_pnl) for i in now.token_ids],
             accounts=[AccountBalance.read(now, account) for account in accounts[:most]],
             positions=_IN_SUMMARY.narrow((Position.read(now, each) for each in live[:most]), pnl),
             omitted=left if left.accounts or left.positions else None,
+            pnl_basis=_OPEN_ONLY if with_pnl else None,
             **standing(now),
         )
 

@@ -55,6 +55,8 @@ class Fill(Part):
     pnl: Amount
     fee: Amount
     collateral: str
+    is_liquidation: bool = False
+    liquidation_penalty: Estimate | None = None  # `pnl` is net of it.
     tx_hash: str
     order_id: str | None
     is_limit_order_trade: bool
@@ -69,8 +71,15 @@ class Fill(Part):
     post_position_f: Apr
 
     @classmethod
-    def read(cls, held_in: HeldIn, row: indexer.Fill) -> Self:
-        return cls.of(held_in, row, traded_at=row.timestamp, order_id=row.order_id or None)
+    def read(cls, held_in: HeldIn, row: indexer.Fill, penalty: int | None) -> Self:
+        return cls.of(
+            held_in,
+            row,
+            traded_at=row.timestamp,
+            order_id=row.order_id or None,
+            is_liquidation=penalty is not None,
+            liquidation_penalty=penalty,
+        )
 
 
 class TransferLog(Part):

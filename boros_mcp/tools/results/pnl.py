@@ -28,6 +28,14 @@ _ASSUMPTIONS = (
     "Entrance fees are counted at today's fee. Rewards are outside margin, and unknown.",
 )
 _IN_PERIOD = "Holdings are valued at the mark at both ends, and unrealisedPnl is the change."
+_LEGS = (
+    "carry = fundingReceived - fixedPaid - settlementFees, and a short's two are negative. A hedge "
+    "is judged by these against the perp's own funding: unrealisedPnl is gone by maturity."
+)
+_FORCED = (
+    "Boros liquidated this account. Those trades are in realisedTrades, which is net of "
+    "liquidationPenalties: what their rates lay off the mark."
+)
 _IN_DOLLARS = (
     "Each entry is in dollars at its day's price. priceChange is what the collateral's own price "
     "added. relayGasUsd was paid from the gas balance, outside these values. This is no tax advice."
@@ -47,12 +55,19 @@ class Pnl(Part):
     trades: int
     vault_pnl: Estimate | None
     vault_fees: Estimate
+    liquidations: int = 0  # Among `trades`.
+    liquidation_penalties: Estimate = _ZERO  # `realised_trades` is net of them.
 
 
 def _in_use(rows: Iterable[Pnl]) -> list[Pnl]:
     """Without the tokens that were neither held nor moved in the period."""
     words = ("collateral", "usd", "price_source")
     return [row for row in rows if any(x != 0 for name, x in row if name not in words)]
+
+
+def _assumptions(found: pnl.Explanation) -> tuple[str, ...]:
+    was_liquidated = any(token.pnl.liquidations for token in found.by_token)
+    return (_FORCED, *_ASSUMPTIONS) if was_liquidated else _ASSUMPTIONS
 
 
 class TokenPnl(Pnl):
@@ -130,7 +145,7 @@ class PnlExplanation(Result):
             by_token=_in_use(TokenPnl.read(t, has_opening=bool(since)) for t in found.by_token),
             by_market=[MarketPnl.read(each) for each in markets[:most]],
             rewards=None,
-            assumptions=(*_ASSUMPTIONS, _IN_PERIOD) if since or found.is_over else _ASSUMPTIONS,
+            assumptions=_assumptions(found) + (_IN_PERIOD,) * bool(since or found.is_over),
             omitted=left if left.markets else None,
         )
 
@@ -155,6 +170,9 @@ class InDollars(Part):
     trading_fees: Dollars | None = _ZERO
     settlement_fees: Dollars | None = _ZERO
     vault_fees: Dollars | None = _ZERO
+    liquidation_penalties: Dollars | None = _ZERO
+    funding_received: Dollars | None = _ZERO
+    fixed_paid: Dollars | None = _ZERO
 
 
 class _Flows(Part):
@@ -169,13 +187,15 @@ class _Flows(Part):
 
 
 class TokenStatement(Pnl, _Flows):
+    funding_received: Estimate = _ZERO
+    fixed_paid: Estimate = _ZERO
     usd: InDollars
     price_source: str | None
 
     @classmethod
     def read(cls, token: statement.TokenStatement) -> Self:
         books = token.books
-        return cls.of(token, books, books.pnl)
+        return cls.of(token, books, books.pnl, **token.legs)
 
 
 class Statement(Result):
@@ -197,7 +217,7 @@ class Statement(Result):
             user_address=owner,
             by_token=_in_use(map(TokenStatement.read, found.by_token)),
             path=str(found.path),
-            assumptions=(*_ASSUMPTIONS, _IN_PERIOD, _IN_DOLLARS),
+            assumptions=(*_assumptions(found.explanation), _IN_PERIOD, _LEGS, _IN_DOLLARS),
         )
 
 

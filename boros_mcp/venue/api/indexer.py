@@ -76,12 +76,12 @@ class Payment(InMarket):
     fee: Cash
     settlement: Cash  # Net of the fee.
     settlement_rate: float
+    yield_paid: Cash  # The fixed leg of a long, and the floating one of a short.
+    yield_received: Cash
 
 
 class Settlement(Payment):
     position_value: Cash
-    yield_paid: Cash
-    yield_received: Cash
     cumulative_settlement_pnl: Cash
     since_open_settlement_pnl: Cash
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from boros_mcp.protocol.ids import MarketAcc, to_hex
+from boros_mcp.portfolio.history.marks import mark_from
+from boros_mcp.protocol.ids import MarketAcc, order_tick, to_hex
+from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import WAD
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
@@ -16,6 +18,7 @@ from boros_mcp.sandbox.api.routes import Json, Routes
 routes = Routes()
 _GENESIS = 1_753_334_471
 _FOREVER = 2**53
+_LAST_FILLED = {"LimitOrderFilled": "to", "LimitOrderPartiallyFilled": "orderId"}
 
 
 class LiquidationsQuery(Paged):
@@ -42,20 +45,37 @@ async def liquidation_events(ctx: Context, params: LiquidationsQuery) -> Json:
         if params.from_timestamp <= liquidation.at.time <= params.to_timestamp
     ]
     found.sort(key=lambda each: -each[1].at.event_index)
-    return {"liquidationEvents": [_liquidation(*each) for each in found[: params.limit]]}
+    rows = [
+        _liquidation(log, each, await _mark(ctx, log, each.at))
+        for log, each in found[: params.limit]
+    ]
+    return {"liquidationEvents": rows}
 
 
-def _liquidation(log: MarketLog, liquidation: Liquidation) -> Json:
+async def _mark(ctx: Context, log: MarketLog, at: Logged) -> int:
+    """No event carries it. It is the rates of the book's fills, averaged over time."""
+    ((*_, window),) = await ctx.chain.read(ctx.contracts.market(log.market_id, "getImpliedRate"))
+    fills = [
+        (each.time, tick_to_rate(order_tick(each.event.args[_LAST_FILLED[name]]), log.tick_step))
+        for each in reversed((await indexed(ctx)).events)
+        if (name := each.event.name) in _LAST_FILLED
+        and each.event.emitter == at.event.emitter
+        and each.event_index < at.event_index
+    ]
+    if not fills:
+        return 0
+    return mark_from([*fills, (fills[-1][0] - window, fills[-1][1])], window, at.time) or 0
+
+
+def _liquidation(log: MarketLog, liquidation: Liquidation, mark: int) -> Json:
     at, trade = liquidation.at, liquidation.liquidator_fill.trade
-    # No event carries the mark. It follows the last trade on the book.
-    earlier = [t.rate for t in log.trades if t.on_book and t.at.event_index < at.event_index]
     return {
         "marketId": log.market_id,
         "blockNumber": at.event.block,
         "timestamp": at.time,
         "txHash": at.event.tx_hash,
         "size": trade.size / WAD,
-        "rate": earlier[-1] / WAD if earlier else 0,
+        "rate": mark / WAD,
         "tradeRate": (trade.rate or 0) / WAD,
         "violator": _party(liquidation.violator, liquidation.violator_fill),
         "liquidator": _party(liquidation.liquidator, liquidation.liquidator_fill),
