@@ -43,7 +43,7 @@ async def assess_risk(app: App, args: AssessRisk) -> RiskAssessment:
     picture = app.pictures.read(owner, args.account_id)
     test = await stress_test(app.venue, picture, scenario, target)
     held = [market_id for market_id, share in test.portfolio.held.amms.items() if share.lp]
-    vaults = held and await or_warning(_vaults(app, owner, held), "The vaults' curves")
+    vaults = await or_warning(_vaults(app, owner, held), "The vaults' curves") if held else None
     return await risk_assessment(test, scenario, vaults or (), chart=args.chart)
 
 

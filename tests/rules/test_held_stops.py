@@ -241,6 +241,7 @@ async def test_its_firing_is_urgent_news_beside_the_next_result(client, runner, 
     await client.call("place_stop_order", LOSS | {"mode": "execute"})
     await sandbox.move_rate(1, "0.073")
     await runner.run()
+    assert await sandbox.position(1) == 0
 
     news = (await client.envelope("get_portfolio_summary")).get("events", [])
 

@@ -44,6 +44,18 @@ async def _keep_up(app: App, owner: str) -> None:
     await app.events.keep_up(owner, await app.pictures.read(owner, ask_boros=False))
 
 
+def _has_unlogged_stop(app: App) -> bool:
+    """One that a runner has fired since it last looked at the log, or just before it died."""
+    from boros_mcp.portfolio.rule import STOP
+
+    query = (
+        "SELECT 1 FROM action_records WHERE number IN actions_to_log "
+        "AND json_valid(record) AND json_extract(record, '$.request.tool') = ? LIMIT 1"
+    )
+    with app.profile.journal.database.reading() as db:
+        return bool(db.execute(query, (STOP,)).fetchone())
+
+
 def take_news(app: App, reader: Reader, tool: str) -> tuple[tuple[Part, ...], tuple[str, ...]]:
     """The gravest events that the reader has not had, and a warning if there are more."""
     if tool == "emergency_exit":  # It never waits for the journal.
@@ -54,6 +66,10 @@ def take_news(app: App, reader: Reader, tool: str) -> tuple[tuple[Part, ...], tu
             from boros_mcp.events.log import EventLog
 
             log = EventLog(app.profile.journal)
+            if _has_unlogged_stop(app):
+                from boros_mcp.events.own_actions import log_actions
+
+                log_actions(log, max(int(time.time()), app.venue.chain.time))
             if events := log.unseen(owner, reader, Urgency.URGENT):
                 from boros_mcp.events.messages import gravest_first
                 from boros_mcp.tools.framework.event_row import AccountEvent
