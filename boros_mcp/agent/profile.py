@@ -1,12 +1,13 @@
 """What one profile keeps on this computer. Each part is opened, and imported, at its first use."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.keystore import Keystore
-from boros_mcp.protocol.errors import AgentNotSetUp
+from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.settings import Settings
 from boros_mcp.venue.guard import Guarded
 from boros_mcp.venue.venue import Venue
@@ -36,6 +37,16 @@ class Profile:
         if not (owner := self.keystore.owner()):
             raise AgentNotSetUp
         return owner
+
+    def neighbours(self) -> dict[str, Keystore]:
+        """This computer's other profiles that have an account, by name. They open no key."""
+        own, found = self.settings.profile_dir, {}
+        for folder in sorted(own.parent.glob("*/")):
+            keystore = Keystore(folder, self.venue.network.chain_id, read_only=True)
+            with suppress(BorosError, OSError):
+                if folder != own and keystore.owner():
+                    found[folder.name] = keystore
+        return found
 
     async def read_guard(self) -> Guarded | None:
         """None for a plain agent, or with no key."""

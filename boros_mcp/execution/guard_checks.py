@@ -106,6 +106,12 @@ def explained(revert: Revert, simulation: Simulation) -> BorosError:
             f" In market {market_id} it is {percent_text(asked)}, the edge is "
             f"{percent_text(edge)} and the mark rate is {percent_text(market.mark)}."
         )
+        if (asked - edge) * (market.mark - edge) > 0:
+            revert.hint = (
+                "The market itself is beyond the edge, so do not count on a fill inside it. The "
+                "owner can move the corridor in one transaction: call setup_agent with "
+                f"marketIds [{market_id}]."
+            )
     elif revert.name == "GuardAllowanceExceeded":
         revert.details["dailySizeLeft"] = amount_text(figures[1])
         revert.message += f" Market {market_id} has {about(figures[1], unit)} left."

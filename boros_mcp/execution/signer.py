@@ -28,6 +28,7 @@ from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, pack_account, to_hex
 from boros_mcp.protocol.network import Network
+from boros_mcp.protocol.reverts import REVOKED_HINT
 from boros_mcp.protocol.signing import TypedData, agent_call_message, next_nonce
 from boros_mcp.protocol.stops import (
     WHOLE_POSITION,
@@ -351,7 +352,9 @@ def require_approved(expiry: int, chain_time: int) -> None:
         "stop orders at Boros; only revocation does. A guarded account's can no longer fire."
         if expiry
         else "The agent has been revoked, or was never approved. Nothing was signed.",
-        hint="Call setup_agent to approve a new one. To get out without one, use emergency_exit.",
+        hint="Call setup_agent to approve a new one. To get out without one, use emergency_exit."
+        if expiry
+        else REVOKED_HINT,
     )
 
 

@@ -9,6 +9,10 @@ from boros_mcp.protocol.ids import from_hex, to_hex
 _FUND = "Reduce the size, or add collateral with deposit (cash_transfer for an isolated market)."
 _DEPTH = "Reduce the size, use timeInForce IOC, or widen slippage within the owner's limits."
 _RENEW = "Call setup_agent with force to approve a new agent."
+REVOKED_HINT = (
+    "The owner may have ended it on purpose, or given a guarded account to another key, so ask "
+    "before calling setup_agent. To get out without one, use emergency_exit."
+)
 _ORDERS = "List the open orders with get_orders."
 _AGAIN = "Preview the action again."
 _WIDEN = "The owner can change a market's limits: call setup_agent with marketIds."
@@ -119,7 +123,7 @@ _EXPLANATIONS = {
         "The account holds fewer LP tokens than that.",
         "See its holding with get_vault_info.",
     ),
-    "GuardNotKey": ("AGENT_EXPIRED", "The guard's key was revoked or replaced.", _RENEW),
+    "GuardNotKey": ("AGENT_EXPIRED", "The guard's key was revoked or replaced.", REVOKED_HINT),
     "GuardKeyExpired": ("AGENT_EXPIRED", "The guard's key has expired.", _RENEW),
     "GuardDeadlinePassed": ("EXECUTION_REVERTED", "The transaction came too late.", _AGAIN),
     "GuardCallNotAllowed": (

@@ -15,6 +15,7 @@ Cash = NewType("Cash", int)  # Of one collateral token.
 Usd = NewType("Usd", int)
 
 WAD = 10**18
+DUST = 10**12  # A millionth of a token: what a withdrawal of everything may leave behind.
 POINT = Rate(WAD // 100)  # One point of APR.
 HOUR = 3600
 DAY = 24 * HOUR

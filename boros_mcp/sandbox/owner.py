@@ -59,6 +59,13 @@ class Visit:
         if self.setup["needsWallet"] and self.account is None:
             (self.account,) = await self.ask_wallet({"method": "eth_requestAccounts"})
 
+    async def name_safe(self, form: Mapping[str, str] | None) -> None:
+        """The page is drawn for a Safe as its address is typed, and not only at the click."""
+        if form and "safe" in form:
+            await self.connect()
+            body = {"account": self.account, "chainId": 0, "form": {"safe": form["safe"]}}
+            await self.post(f"{self.act}/consequence", body)
+
     async def next(self, form: Mapping[str, str] | None = None) -> Any:
         """What the page would now ask of the wallet, if anything."""
         await self.connect()
@@ -77,6 +84,7 @@ class Visit:
 
     async def complete(self, form: Mapping[str, str] | None = None) -> Any:
         """Takes every step, and returns the last state."""
+        await self.name_safe(form)
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while (state := await self.settled())["phase"] != "over":
                 if request := await self.next(form):

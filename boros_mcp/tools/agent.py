@@ -33,6 +33,7 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
+    Each strategy needs its own --profile; guarded, each gets its own Safe.
     """
     step = SetupStep(
         days=args.expiry_days,

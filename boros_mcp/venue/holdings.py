@@ -257,6 +257,11 @@ class HoldingsReader:
                 flags = (flag for chunk in _chunks(pairs) for flag in answers["entered", chunk])
                 return list(compress(pairs, flags))
 
+    @property
+    def token_addresses(self) -> dict[int, str]:
+        """Of each collateral, once a wallet has been read."""
+        return {token_id: token["token"] for token_id, token in self._tokens.items()}
+
     def scaled(self, token_id: int, unscaled: int) -> Cash:
         """From a token's own decimals to the 18 of cash, once a wallet has been read."""
         return Cash(unscaled * self._tokens[token_id]["scalingFactor"])

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 from eth_abi.exceptions import DecodingError
 
+from boros_mcp.protocol.abi import TOKEN
 from boros_mcp.protocol.guard import Guard, GuardStatus
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.safe import SAFE
 from boros_mcp.protocol.signing import recover_signer
+from boros_mcp.protocol.units import Cash
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import RpcRefused
+from boros_mcp.venue.venue import Venue
 
 _READS = ("getOwners", "getThreshold", "nonce")
 _DELEGATED = "0xef0100"  # EIP-7702: an ordinary account that has code.
@@ -53,6 +56,13 @@ async def read_guard(chain: Chain, guard: Guard) -> GuardStatus | None:
     if not await chain.code_at(guard.address):
         return None
     return GuardStatus.from_read((await chain.read(guard.status()))[0])
+
+
+async def read_tokens(venue: Venue, holder: str) -> dict[int, Cash]:
+    """The collaterals that an address holds outside Boros. Read some wallet's holdings first."""
+    tokens = venue.holdings.token_addresses
+    raw = await venue.chain.read(*(TOKEN.call(at, "balanceOf", holder) for at in tokens.values()))
+    return {i: venue.holdings.scaled(i, each) for i, each in zip(tokens, raw, strict=True)}
 
 
 async def is_authorised_by(chain: Chain, account: str, digest: bytes, signature: bytes) -> bool:

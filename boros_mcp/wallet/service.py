@@ -72,7 +72,8 @@ class WalletService:
         waiting = [link for link in self._records if link.is_open]
         for link in waiting:
             same_owner = task.owner in (None, link.task.owner)
-            if same_owner and (link.task.tool, link.task.facts) == (task.tool, task.facts):
+            is_same = same_owner and (link.task.tool, link.task.facts) == (task.tool, task.facts)
+            if is_same and not (link.phase == "ready" and link.task.is_outdated()):
                 return self._opened(link)
         # However many links are open, the way out stays open too.
         if len(waiting) >= MAX_OPEN_LINKS and not task.dangerous:

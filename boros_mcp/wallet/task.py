@@ -112,6 +112,8 @@ class Task:
         self.facts = facts or Facts()
         self.on_change: Callable[[], None] = lambda: None
         """Has an open page drawn again."""
+        self.is_outdated: Callable[[], bool] = lambda: False
+        """Whether what its page showed has changed since, so that asking again needs a new link."""
 
     @property
     def facts_so_far(self) -> Facts:

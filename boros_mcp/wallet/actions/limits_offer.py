@@ -52,6 +52,7 @@ class Offer:
             serial = self._policy.next_serial()
             old, new = self._limits, await self._read()
             self._limits, self.serial = new, serial
+            self._task.is_outdated = self._is_outdated
             if old and old != new:
                 news = [f"{row.label}: now {row.after}." for row in limits_form.changes(old, new)]
                 self.warnings = ["The limits in force were changed elsewhere.", *news]
@@ -66,3 +67,6 @@ class Offer:
             self._is_unseen = False
             raise changed_meanwhile("The limits have")
         return limits
+
+    def _is_outdated(self) -> bool:
+        return self._is_unseen or self.serial != self._policy.next_serial()

@@ -40,7 +40,9 @@ async def stops_of(reader: StopReader, owner: str, agents: Collection[str]) -> l
 
 
 def stops_ended(stops: Iterable[Stop] | None) -> Facts:
-    return Facts(stops_ended=None if stops is None else tuple(map(StopFacts.of, stops)))
+    """They were read while they were pending, and Boros may go on listing them so."""
+    ended = (StopFacts.of(stop).model_copy(update={"status": "ended"}) for stop in stops or ())
+    return Facts(stops_ended=None if stops is None else tuple(ended))
 
 
 async def market_names(venue: Venue, owner: str, market_ids: Collection[int]) -> Names:

@@ -9,7 +9,7 @@ from boros_mcp.protocol import safe
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.guard import GuardRecipe, GuardStatus
-from boros_mcp.protocol.ids import from_hex, to_hex
+from boros_mcp.protocol.ids import ZERO_ADDRESS, from_hex, to_hex
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.safes import SafeState, read_guard, read_safe
@@ -21,7 +21,7 @@ _NEEDED = (
     safe.MULTI_SEND_CALL_ONLY,
     safe.CREATE2_DEPLOYER,
 )
-# Fixed, so that an owner who starts again, even on another computer, finds the same Safe.
+# Fixed, so that an owner who starts again, even on another computer, finds the same Safes.
 _FIRST_SALT = int.from_bytes(keccak(b"boros-mcp guarded account")[:8])
 _FIRST_MODULE, _MOST_MODULES = "0x" + "1".zfill(40), 20
 
@@ -37,6 +37,12 @@ class Home:
     @property
     def address(self) -> str:
         return self.recipe.safe
+
+    @property
+    def key(self) -> str | None:
+        """Its guard's, even if it has expired, because its holder may mean to renew it."""
+        guard = self.guard
+        return guard.key if guard and guard.enabled and guard.key != ZERO_ADDRESS else None
 
 
 async def check_pinned_code(chain: Chain) -> None:
@@ -68,18 +74,18 @@ async def existing(chain: Chain, address: str) -> Home:
     return Home(recipe, state, None, await read_guard(chain, recipe.guard), others)
 
 
-async def own(chain: Chain, wallet: str) -> Home:
-    """The Safe that this program makes for the wallet, whether or not it exists yet."""
-    factory = safe.PROXY_FACTORY.address
+async def own(chain: Chain, wallet: str) -> list[Home]:
+    """The Safes that this program has made for the wallet, and last the one it would make next."""
+    factory, made = safe.PROXY_FACTORY.address, []
     (proxy_code,) = await chain.read(safe.SAFE.call(factory, "proxyCreationCode"))
     for salt in count(_FIRST_SALT):
         creation = safe.creation([wallet], 1, salt)
         address = safe.address_of(creation, proxy_code)
         if (state := await read_safe(chain, address)) is None:
-            return Home(GuardRecipe(chain.network, address), SafeState((wallet,), 1, 0), creation)
-        if wallet in state.signers:  # Otherwise the owner has handed it on.
             break
-    return await existing(chain, address)
+        if wallet in state.signers:  # Otherwise the owner has handed it on.
+            made.append(await existing(chain, address))
+    return [*made, Home(GuardRecipe(chain.network, address), SafeState((wallet,), 1, 0), creation)]
 
 
 async def _has_safes_code(chain: Chain, address: str) -> bool:

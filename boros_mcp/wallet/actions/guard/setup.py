@@ -9,6 +9,7 @@ from boros_mcp.agent import enrolment
 from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
+from boros_mcp.notices import warn
 from boros_mcp.protocol import safe
 from boros_mcp.protocol.abi import GUARD
 from boros_mcp.protocol.errors import BorosError
@@ -32,6 +33,7 @@ from boros_mcp.wallet.actions import limits_form, revocation
 from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.actions.guard import home as homes
 from boros_mcp.wallet.actions.guard.home import Home
+from boros_mcp.wallet.actions.guard.tenancy import Tenancy
 from boros_mcp.wallet.actions.guard.terms import GuardForm, Loss
 from boros_mcp.wallet.actions.limits_offer import Offer
 from boros_mcp.wallet.actions.new_key import NewKey, read_days
@@ -63,6 +65,10 @@ _POWERS = Section(
 )
 _UNAUDITED = "The guard is a small contract of this program. It has not been audited."
 _HOLDS = "a market's rate and its funding rate stay between the rates to close"
+_NEW = "new"
+_TO_RECOVER = (
+    "To trade there instead, as after losing its key, put that address in the field for a Safe."
+)
 _SAME_KEY = (
     "It stays the same key, so any copy of it lasts as long. If it may have been copied, ask "
     "your assistant to replace it."
@@ -116,6 +122,9 @@ class GuardSetup(SearchingTask):
         self._wants_new_key, self._new_key = new_key, NewKey(profile)
         # After a revocation, the funds are still in the same Safe.
         self._typed = (keystore.module() and keystore.owner()) or ""
+        self._tenancy = Tenancy(profile)
+        self._earlier: dict[str, list[Home]] = {}  # The wallet's other Safes, by the one chosen.
+        self._ended: tuple[str, str] | None = None  # Someone else's key, and that in words.
         self._forms: dict[str, GuardForm] = {}
         self._views: dict[str | None, _View] = {}
         self._offers: dict[str, Offer] = {}
@@ -128,12 +137,12 @@ class GuardSetup(SearchingTask):
             self.guide = Onboarding(profile, reader, guard=self)
 
     async def preview(self) -> Facts:
-        view = await self._view(self.owner)
+        view = await self._start()
         wanted = self._wanted(view, {})
         return self._facts(wanted, self._loss(view, wanted))
 
     async def begin(self) -> None:
-        await self._view(self.owner)
+        await self._start()
 
     async def screen(self, account: str | None) -> Screen:
         try:
@@ -191,6 +200,8 @@ class GuardSetup(SearchingTask):
 
             return Transaction(_CREATE, home.creation, until=exists, is_wallets_own=True)
         self.owner = home.address
+        if (ended := self._tenancy.foreign_key(home)) and (holder := self._tenancy.holder(home)):
+            self._ended = ended, holder
         if not (agent := view.key):
             fresh = AgentKey(home.address, module=home.recipe.guard.address)
             key, offer = self._keys.setdefault(home.address, fresh), self._offer(home.address)
@@ -229,6 +240,11 @@ class GuardSetup(SearchingTask):
             module_address=module,
             next_tool="agent_status",
         )
+        notes = [await self._tenancy.left_alone(each) for each in self._earlier.get(account, ())]
+        if self._ended:
+            facts |= Facts(replaces=self._ended[0])
+            notes.insert(0, f"This has ended {self._ended[1]}. A Safe has one key.")
+        facts |= Facts(warnings=tuple(notes)) if notes else Facts()
         rows = [
             Row("Your Safe", account),
             Row("Guard", module),
@@ -242,7 +258,7 @@ class GuardSetup(SearchingTask):
             ),
         ]
         text = "The chain now keeps your assistant within these limits. Note your Safe's address."
-        sections = [Section("", rows), Section("Corridors", view.form.rows(limits))]
+        sections = [Section("", rows, notes), Section("Corridors", view.form.rows(limits))]
         return Ending("The guard is set", text, facts, sections)
 
     async def abandon(self) -> None:
@@ -293,6 +309,20 @@ class GuardSetup(SearchingTask):
     async def _is_done(self, address: str, key: str, wanted: _Wanted, step: str) -> bool:
         return all(each.step != step for each in await self._remaining(address, key, wanted))
 
+    async def _start(self) -> _View:
+        """Two profiles must not take one Safe from each other by turns."""
+        view = await self._view(self.owner)
+        if self._typed and await read_safe(self.chain, self._typed):
+            home = view.home if self.owner else await homes.existing(self.chain, self._typed)
+            if self._wants_new_key:
+                for warning in self._tenancy.takeover(home):
+                    warn(warning)
+            elif self.owner:
+                self._tenancy.refuse_taking_back(home)
+            elif self._tenancy.foreign_key(home):
+                self._typed = ""
+        return view
+
     async def _view(self, account: str | None) -> _View:
         await homes.check_pinned_code(self.chain)
         home = await self._home(account)
@@ -314,10 +344,15 @@ class GuardSetup(SearchingTask):
     async def _home(self, account: str | None) -> Home:
         if account and await read_safe(self.chain, account):
             return await homes.existing(self.chain, account)
-        if not (account and self._typed):
-            return await homes.own(self.chain, account or ZERO_ADDRESS)
+        if not account or self._typed in ("", _NEW):
+            own = await homes.own(self.chain, account or ZERO_ADDRESS)
+            # One without a guard is still new: this page may have made it a moment ago.
+            home = self._tenancy.first_free([h for h in own if not (self._typed and h.guard)])
+            self._earlier[home.address] = [h for h in own if h.guard and h is not home]
+            return home
         if not re.fullmatch("0x[0-9a-f]{40}", self._typed):
-            raise limits_form.invalid("Your Safe", "an address of 0x and 40 more characters")
+            needed = f"an address of 0x and 40 more characters, or the word {_NEW}"
+            raise limits_form.invalid("Your Safe", needed)
         home = await homes.existing(self.chain, self._typed)
         await Signatory.read(self.chain, account, home.address)
         return home
@@ -350,8 +385,9 @@ class GuardSetup(SearchingTask):
 
     def _safe_fieldset(self) -> Fieldset:
         note = (
-            "Leave it empty for a new Safe that only your wallet controls. Name only a Safe that "
-            "you made yourself. If it needs several signatures, connect the Safe itself instead."
+            "Leave it empty for the Safe shown above, which only your wallet controls, or type "
+            f"{_NEW} for an unused one. Name only a Safe that you made yourself. "
+            "If it needs several signatures, connect the Safe itself instead."
         )
         return Fieldset(
             "", [Field("safe", "A Safe that you already have", self._typed, "text", note=note)]
@@ -401,11 +437,14 @@ class GuardSetup(SearchingTask):
 
     async def _warnings(self, view: _View) -> list[str]:
         home = view.home
+        earlier = self._earlier.get(home.address, ())
+        said = [f"{await self._tenancy.left_alone(each)} {_TO_RECOVER}" for each in earlier]
         if home.creation:
-            return []
+            return said
+        said = self._tenancy.takeover(home) + said
         hot_key = home.guard.key if home.guard else ZERO_ADDRESS
         agents = [agent for agent in await self.approved(home.address) if agent != hot_key]
-        said = [
+        said += [
             f"The agent {agent} is approved for this Safe, and no guard binds it. Ask your "
             "assistant to revoke it by its address."
             for agent in agents
@@ -414,7 +453,7 @@ class GuardSetup(SearchingTask):
             f"The Safe has another module, {module}, which can move its funds."
             for module in home.other_modules
         ]
-        if hot_key != ZERO_ADDRESS and not view.key:
+        if hot_key != ZERO_ADDRESS and not (view.key or self._tenancy.foreign_key(home)):
             said.append(f"A new key replaces {hot_key}. {revocation.KEYS_ETHER}")
         return said
 
