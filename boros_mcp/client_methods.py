@@ -1041,12 +1041,14 @@ class ToolMethods:
         token_id: int | str | None = None,
         token: str | None = None,
         force: bool = False,
+        user_address: str | None = None,
     ) -> Transfer:
         """Put a withdrawal that is in its cooldown back into cross margin. Returns a link.
 
         token_id: Default: the only one
         token: Or its symbol: 'USDT'
         force: Even if none is seen pending
+        user_address: Default: the owner
         """
 
     @_tool
@@ -1140,16 +1142,18 @@ class ToolMethods:
         force: bool = False,
         guarded: bool | None = None,
         market_ids: Sequence[int | str] | None = None,
+        cap_usd: Number | None = None,
     ) -> AgentSetup:
         """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
         There the owner sets limits and signs once, without gas. Never ask for a password or a
-        key.
+        key. Each strategy needs its own --profile; guarded, each gets its own Safe.
 
         expiry_days: A later expiry renews
         force: Replace an agent that is still approved
         guarded: Funds in a Safe, with limits that the chain enforces; or renew its key
         market_ids: Guarded: markets to add, or whose corridor to move
+        cap_usd: Guarded: propose this position cap
         """
 
     @_tool
@@ -1182,6 +1186,7 @@ class ToolMethods:
         token: str | None = None,
         all: bool = False,
         from_safe: bool = False,
+        user_address: str | None = None,
     ) -> Transfer:
         """Withdraw from cross margin to the owner's wallet. Returns a link to sign on.
 
@@ -1194,6 +1199,7 @@ class ToolMethods:
         token: Or its symbol: 'USDT'
         all: Or all that is free
         from_safe: Guarded: send on what Boros has paid the Safe
+        user_address: Default: the owner
         """
 
     @_tool

@@ -1,14 +1,17 @@
 """What stands between the owner and a trade. Each check is here once, for all who show it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Literal
 
 from boros_mcp.portfolio.attention import NOTICE_SECONDS
 from boros_mcp.protocol.abi import Call
 from boros_mcp.protocol.ids import MAIN_ACCOUNT
 from boros_mcp.protocol.signing import AgentIdentity
-from boros_mcp.protocol.units import Usd
+from boros_mcp.protocol.units import DUST, WAD, Usd
 from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api.directory import Asset
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.holdings import Holdings
 
@@ -52,8 +55,13 @@ async def _read(chain: Chain, call: Call, agent: str, account_id: int) -> Approv
     return Approval(agent, account_id, expiry, max(0, expiry - snapshot.head.time))
 
 
-def has_collateral(held: Holdings) -> bool:
-    return any(account.equity > 0 for account in held.accounts.values())
+def is_dust(amount: int, asset: Asset | None) -> bool:
+    """Worth less than a cent, as what a withdrawal of everything leaves behind is."""
+    return amount * asset.price < WAD * WAD // 100 if asset and asset.price else amount < DUST
+
+
+def has_collateral(held: Holdings, assets: Mapping[int, Asset] = MappingProxyType({})) -> bool:
+    return not all(is_dust(a.equity, assets.get(acc.token_id)) for acc, a in held.accounts.items())
 
 
 def gas_level(usd: Usd) -> Literal["enough", "low", "empty"]:

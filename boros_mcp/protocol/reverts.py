@@ -16,6 +16,7 @@ REVOKED_HINT = (
 _ORDERS = "List the open orders with get_orders."
 _AGAIN = "Preview the action again."
 _WIDEN = "The owner can change a market's limits: call setup_agent with marketIds."
+_ENLARGE = "The owner can raise it: call setup_agent with marketIds and capUsd."
 _NO_REASON = (
     "EXECUTION_REVERTED",
     "The call stopped without a reason, which usually means that it ran out of gas. "
@@ -150,12 +151,12 @@ _EXPLANATIONS = {
     "GuardAllowanceExceeded": (
         "GUARD_REFUSED",
         "The order is larger than what is left of the guard's daily size.",
-        f"Reduce the size, or wait: the allowance refills evenly over a day. {_WIDEN}",
+        f"Reduce the size, or wait: the allowance refills evenly over a day. {_ENLARGE}",
     ),
     "GuardCapExceeded": (
         "GUARD_REFUSED",
         "The position and the resting orders on this side would exceed the guard's cap.",
-        f"Reduce the size, or cancel resting orders on this side. {_WIDEN}",
+        f"Reduce the size, or cancel resting orders on this side. {_ENLARGE}",
     ),
 }
 

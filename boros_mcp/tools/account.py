@@ -1,9 +1,11 @@
 """What an account holds now: balances, positions and entered markets."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import Field
 
+from boros_mcp.agent.elsewhere import funds_elsewhere
 from boros_mcp.portfolio import positions
 from boros_mcp.protocol.errors import InvalidParams, MarketNotFound
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc
@@ -51,8 +53,11 @@ async def get_portfolio_summary(app: App, args: GetPortfolioSummary) -> Portfoli
     """
     owner = app.owner(args.user_address)
     picture = app.pictures.read(owner, args.account_id)
-    now = await positions.load(app.venue, owner, args.account_id, picture)
-    return PortfolioSummary.read(now, owner, args.account_id, args.include_pnl)
+    loading = positions.load(app.venue, owner, args.account_id, picture)
+    if app.public or args.account_id:
+        return PortfolioSummary.read(await loading, owner, args.account_id, args.include_pnl)
+    now, elsewhere = await asyncio.gather(loading, funds_elsewhere(app.profile, owner))
+    return PortfolioSummary.read(now, owner, args.account_id, args.include_pnl, elsewhere)
 
 
 POSITIONS = Columns(

@@ -4,9 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from boros_mcp.protocol.errors import InvalidParams
+from boros_mcp.protocol.units import WAD
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Address, MarketId, UserAddress
+from boros_mcp.tools.framework.params import Address, Dollars, MarketId, UserAddress
 from boros_mcp.tools.results.wallet import AgentSetup, Exit, Revocation
 from boros_mcp.tools.wallet import to_wallet
 from boros_mcp.tools.writes import Write
@@ -26,6 +28,7 @@ class SetupAgent(Write):
     market_ids: list[MarketId] | None = Field(
         None, max_length=20, description="Guarded: markets to add, or whose corridor to move"
     )
+    cap_usd: Dollars | None = Field(None, description="Guarded: propose this position cap")
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True)
@@ -35,12 +38,17 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
     Each strategy needs its own --profile; guarded, each gets its own Safe.
     """
+    if args.cap_usd is not None and not WAD <= args.cap_usd <= 10**9 * WAD:
+        raise InvalidParams(
+            "capUsd", "it must be from $1 to $1 billion.", hint="Give it in dollars."
+        )
     step = SetupStep(
         days=args.expiry_days,
         asks_for_days="expiry_days" in args.model_fields_set,
         force=args.force,
         guarded=args.guarded,
         market_ids=tuple(args.market_ids or ()),
+        cap_usd=args.cap_usd,
     )
     return await to_wallet(app, args, step, AgentSetup)
 

@@ -116,9 +116,9 @@ async def only_payer(app: App, usd: Usd, *, cross: bool) -> int:
     return _only("marketId", choices, "margin accounts could pay", none)
 
 
-async def only_token(app: App, *, pending: bool = False) -> int:
+async def only_token(app: App, owner: str | None, *, pending: bool = False) -> int:
     """The one that is in margin, or with `pending`, in a withdrawal."""
-    held = await app.venue.holdings.read(app.owner())
+    held = await app.venue.holdings.read(app.owner(owner))
     in_margin = (acc.token_id for acc, account in held.accounts.items() if account.equity > 0)
     ids = held.withdrawals if pending else in_margin
     choices = {i: {"tokenId": i, "symbol": held.token_name(i)} for i in sorted(ids)}

@@ -11,15 +11,10 @@ from boros_mcp.protocol.ids import CROSS
 from boros_mcp.tools.choices import THE_ONLY_ONE, only_token
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
-from boros_mcp.tools.framework.params import Mode, RawAmount, TokenId, Tokens, one_of
+from boros_mcp.tools.framework.params import Mode, RawAmount, TokenId, Tokens, UserAddress, one_of
 from boros_mcp.tools.results.wallet import Transfer, WalletResult
 from boros_mcp.tools.writes import Write, ask
-from boros_mcp.wallet.actions.transfers.steps import (
-    TransferKind,
-    TransferStep,
-    in_safe,
-    withdrawable,
-)
+from boros_mcp.wallet.actions.transfers.steps import TransferKind, TransferStep
 from boros_mcp.wallet.task import WalletStep
 from boros_mcp.wiring import App
 
@@ -72,6 +67,7 @@ class Withdraw(_Amount):
     token_id: TokenId | None = Field(None, description=THE_ONLY_ONE)
     all: bool = Field(False, description="Or all that is free")
     from_safe: bool = Field(False, description="Guarded: send on what Boros has paid the Safe")
+    user_address: UserAddress = None
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True, example=_EXAMPLE)
@@ -84,31 +80,28 @@ async def withdraw(app: App, args: Withdraw) -> Transfer:
     one_of(amount=args.amount, humanAmount=args.human_amount, all=args.all)
     if args.from_safe and not args.token_id:
         raise InvalidParams("tokenId", "fromSafe needs it.", hint="Name the token: 'USDT'.")
-    token_id = args.token_id or await only_token(app)
+    token_id = args.token_id or await only_token(app, args.user_address)
     if args.all:
-        where, guarded = (
-            (app.venue, app.owner(), token_id),
-            bool(app.profile.keystore.module()),
-        )
-        is_in_safe = args.from_safe and guarded
-        free = await (in_safe(*where) if is_in_safe else withdrawable(*where, guarded=guarded))
-        args = args.model_copy(update={"amount": free})
-    step = (await args.step(app, "withdraw", token_id)).model_copy(
-        update={"from_safe": args.from_safe}
-    )
-    return await to_wallet(app, args, step, Transfer)
+        step = TransferStep(kind="withdraw", token_id=token_id, all=True)
+    else:
+        step = await args.step(app, "withdraw", token_id)
+    step = step.model_copy(update={"from_safe": args.from_safe, "owner": args.user_address})
+    return await to_wallet(app, args, await step.sized(app.profile), Transfer)
 
 
 class CancelWithdraw(Write):
     token_id: TokenId | None = Field(None, description=THE_ONLY_ONE)
     force: bool = Field(False, description="Even if none is seen pending")
+    user_address: UserAddress = None
 
 
 @tool("wallet", Effect.ASKS_WALLET, example={"tokenId": 2})
 async def cancel_withdraw(app: App, args: CancelWithdraw) -> Transfer:
     """Put a withdrawal that is in its cooldown back into cross margin. Returns a link."""
-    token_id = args.token_id or await only_token(app, pending=True)
-    step = TransferStep(kind="cancel_withdraw", token_id=token_id, force=args.force)
+    token_id = args.token_id or await only_token(app, args.user_address, pending=True)
+    step = TransferStep(
+        kind="cancel_withdraw", token_id=token_id, force=args.force, owner=args.user_address
+    )
     return await to_wallet(app, args, step, Transfer)
 
 

@@ -262,6 +262,9 @@ class HoldingsReader:
         """Of each collateral, once a wallet has been read."""
         return {token_id: token["token"] for token_id, token in self._tokens.items()}
 
+    def token_name(self, token_id: int) -> str:
+        return self._symbols.get(token_id, f"token {token_id}")
+
     def scaled(self, token_id: int, unscaled: int) -> Cash:
         """From a token's own decimals to the 18 of cash, once a wallet has been read."""
         return Cash(unscaled * self._tokens[token_id]["scalingFactor"])

@@ -111,6 +111,7 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     # A guarded account
     from_safe: bool | None = None
     module_address: str | None = None
+    proposed_cap_usd: Usd | None = None
     stolen_key_day_usd: Usd | None = None
     stolen_key_total_usd: Usd | None = None
     # Revoking, and the emergency exit

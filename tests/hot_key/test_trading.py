@@ -149,6 +149,16 @@ async def test_the_owner_is_warned_before_a_rate_leaves_its_corridor(sandbox, cl
     assert (await client.call("close_position", close("short")))["status"] == "succeeded"
 
 
+async def test_a_close_beyond_its_corridor_is_told_what_works(sandbox, client):
+    await client.call("place_order", market("1", "short"))
+    await sandbox.move_rate(1, "0.12")
+
+    hint = (await client.fail("close_position", close("short")))["hint"]
+
+    assert "setup_agent with marketIds [1]" in hint and "emergency_exit" in hint
+    assert "slippage" not in hint
+
+
 async def test_what_the_guard_bars_is_refused_with_the_reason(sandbox, client):
     await client.call("place_order", market("1"))
     transfer = {"marketId": 6, "direction": "cross_to_isolated", "humanAmount": 100}

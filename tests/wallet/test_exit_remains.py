@@ -37,7 +37,7 @@ async def test_the_exit_leads_out_of_vaults(plain, sandbox, browser, wallet, inv
     vaults = {row["marketId"]: float(row["value"]) for row in data["remainingVaults"]}
     assert vaults == pytest.approx({3: 0.4, 7: 1000}, rel=0.02)
     assert [row["amount"] for row in data["pendingWithdrawals"]] == ["700"]
-    assert [row["stopApr"] for row in data["stopsEnded"]] == [0.06]
+    assert [(row["stopApr"], row["status"]) for row in data["stopsEnded"]] == [(0.06, "ended")]
     await tab.shows("Money remains in vaults", "The stop-loss at 6%", "700 USDT0")
     await tab.inspect("exit-vaults-remain")
 

@@ -1,5 +1,6 @@
 """What an account holds now: balances, positions and entered markets."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Self
 
@@ -22,6 +23,7 @@ from boros_mcp.tools.framework.results import (
     SideWord,
     Time,
 )
+from boros_mcp.tools.results.guard import FundsElsewhere
 from boros_mcp.tools.results.standing import Standing, standing
 
 FineRatio = Apr
@@ -230,9 +232,17 @@ class PortfolioSummary(Standing, Result):
     positions: tuple[Position, ...]
     omitted: OmittedHoldings | None = None
     pnl_basis: str | None = None
+    funds_elsewhere: tuple[FundsElsewhere, ...] = ()
 
     @classmethod
-    def read(cls, now: Portfolio, owner: str, account_id: int, with_pnl: bool) -> Self:
+    def read(
+        cls,
+        now: Portfolio,
+        owner: str,
+        account_id: int,
+        with_pnl: bool,
+        elsewhere: Iterable[object] = (),
+    ) -> Self:
         accounts = now.accounts
         live = [each for account in accounts for each in now.entered_by(account) if each.is_open]
         orders = sum(len(each.state.orders) for each in now.entered if not each.is_matured)
@@ -261,6 +271,7 @@ class PortfolioSummary(Standing, Result):
             positions=_IN_SUMMARY.narrow((Position.read(now, each) for each in live[:most]), pnl),
             omitted=left if left.accounts or left.positions else None,
             pnl_basis=_OPEN_ONLY if with_pnl else None,
+            funds_elsewhere=tuple(map(FundsElsewhere.of, elsewhere)),
             **standing(now),
         )
 

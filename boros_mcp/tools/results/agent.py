@@ -1,9 +1,11 @@
 """What agent_status and get_limits return."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator
 
+from boros_mcp.agent.elsewhere import Elsewhere
 from boros_mcp.agent.keystore import Protection
 from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import Approval, gas_level, has_collateral
@@ -12,7 +14,7 @@ from boros_mcp.protocol.units import DAY, Usd, about, cents_text, expiry_text, s
 from boros_mcp.risk.limits import Unit
 from boros_mcp.risk.signed_limits import Grantor
 from boros_mcp.tools.framework.results import Amount, Dollars, Failure, IfGiven, Part, Result, Time
-from boros_mcp.tools.results.guard import OnChainLimits
+from boros_mcp.tools.results.guard import FundsElsewhere, OnChainLimits
 from boros_mcp.tools.results.standing import Standing, standing
 from boros_mcp.venue.guard import Guarded
 
@@ -37,6 +39,7 @@ class AgentStatus(Standing, Result):
     message: str | None = None
     next_tool: IfGiven[str] = None
     checklist: tuple[Check, ...] = ()
+    funds_elsewhere: tuple[FundsElsewhere, ...] = ()
     configured: bool | None = None
     chain_id: int | None = None
     network: str | None = None
@@ -63,14 +66,16 @@ class AgentStatus(Standing, Result):
         return cls.of(approval, expiry_date=date, days_remaining=days, **more)
 
     @classmethod
-    def of_profile(cls, profile: Profile, state: Readiness) -> Self:
+    def of_profile(
+        cls, profile: Profile, state: Readiness, elsewhere: Sequence[Elsewhere] = ()
+    ) -> Self:
         agent, read_only = state.agent, profile.settings.read_only
         now = state.portfolio
         guard, usd = (now.picture.guard, now.picture.gas) if now else (None, Usd(0))
-        gas = _ether(guard) if guard else _gas(usd)
+        module = profile.keystore.module()
+        gas = _ether(guard) if guard else _NO_HOT_KEY if module else _gas(usd)
         items = [_agent(state), _collateral(state), gas, _expiry(agent.approval)]
         missing = next((item for item in items if item.ok is False), None)
-        module = profile.keystore.module()
         ready = all(item.ok is not False for item in items[:3]) and not read_only
         fields: dict[str, Any] = {
             "mode": "guarded" if module else "local",
@@ -90,6 +95,9 @@ class AgentStatus(Standing, Result):
         if not missing and (first := next(urgent, None)):
             fields["message"] += f" {first.message} {first.next_step}"
             fields["next_tool"] = first.next_tool
+        fields["funds_elsewhere"] = tuple(map(FundsElsewhere.of, elsewhere))
+        if missing:
+            fields["message"] += "".join(f" {each.message}" for each in elsewhere)
         if not agent.approval:
             return cls.of(**fields)
         if agent.has_unprotected_original:
@@ -128,6 +136,8 @@ class WorstCostParts(Part):
 
 
 class OwnerLimits(Result):
+    message: str | None = None
+    on_chain: OnChainLimits | None = None  # Of a guarded account.
     items: tuple[Limit, ...]
     markets: Annotated[
         tuple[int, ...] | Literal["all"], BeforeValidator(lambda ids: "all" if ids is None else ids)
@@ -136,8 +146,7 @@ class OwnerLimits(Result):
     granted_by: Grantor | None
     reduce_only: Failure | Literal[False]
     worst_daily_cost: Dollars | None
-    worst_daily_cost_parts: WorstCostParts | None
-    on_chain: OnChainLimits | None = None  # Of a guarded account.
+    worst_daily_cost_parts: WorstCostParts | None  # Null too where the guard's figure is lower.
 
 
 class _Item(NamedTuple):
@@ -145,6 +154,9 @@ class _Item(NamedTuple):
     ok: bool | None
     detail: str
     next_tool: str = "setup_agent"
+
+
+_NO_HOT_KEY = _Item("gas", None, "There is no hot key yet. Its set-up gives it ETH for gas.")
 
 
 def _agent(state: Readiness) -> _Item:
@@ -168,7 +180,7 @@ def _agent(state: Readiness) -> _Item:
 
 
 def _collateral(state: Readiness) -> _Item:
-    if state.portfolio and has_collateral(state.portfolio.held):
+    if state.portfolio and has_collateral(state.portfolio.held, state.portfolio.assets):
         return _Item("collateral", True, "There is collateral on Boros.")
     return _Item("collateral", False, "There is no collateral on Boros yet.", "deposit")
 

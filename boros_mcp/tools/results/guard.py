@@ -1,8 +1,9 @@
 """The limits that the chain enforces for a guarded account."""
 
-from typing import Self
+from typing import Literal, Self
 
 from boros_mcp.execution.figures import MarginMode
+from boros_mcp.risk.stolen_key import Loss
 from boros_mcp.tools.framework.results import Amount, Apr, Dollars, Part
 from boros_mcp.venue.guard import Guarded
 
@@ -26,16 +27,22 @@ class GuardedMarket(Part):
 
 
 class OnChainLimits(Part):
+    """The stolen key's figures are null if the key has no power, or prices cannot be read."""
+
+    stolen_key_day_usd: Dollars | None
+    stolen_key_total_usd: Dollars | None
+    markets: tuple[GuardedMarket, ...]
     module_address: str
     hot_key: str
     hot_key_eth: Amount
     hot_key_usd: Dollars | None
     expiry_time: int
-    markets: tuple[GuardedMarket, ...]
 
     @classmethod
-    def of_guard(cls, guard: Guarded) -> Self:
+    def of_guard(cls, guard: Guarded, loss: Loss | None) -> Self:
         return cls.of(
+            stolen_key_day_usd=loss and loss.in_a_day,
+            stolen_key_total_usd=loss and loss.until_expiry,
             module_address=guard.key.module,
             hot_key=guard.key.agent,
             hot_key_eth=guard.balance,
@@ -43,6 +50,17 @@ class OnChainLimits(Part):
             expiry_time=guard.expiry,
             markets=[_market(guard, market_id) for market_id in guard.markets],
         )
+
+
+class FundsElsewhere(Part):
+    """Of a guarded account's owner, and in none of the account's totals."""
+
+    where: Literal["safe", "wallets_own_account"]
+    address: str
+    token_id: int
+    collateral: str
+    amount: Amount
+    message: str
 
 
 def _market(guard: Guarded, market_id: int) -> GuardedMarket:

@@ -87,6 +87,7 @@ class _OfAgent(WalletResult):
     root_address: str | None = None
     replaces: IfGiven[str] = None
     module_address: str | None = None
+    proposed_cap_usd: Amount | None = None
     stolen_key_day_usd: Amount | None = None  # The most that a guard's stolen key can lose.
     stolen_key_total_usd: Amount | None = None
     expiry_date: _Expiry = None

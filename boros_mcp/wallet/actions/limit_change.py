@@ -1,6 +1,6 @@
 """Changing the limits: tighter at once, looser only on the owner's signature."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Literal
 
@@ -8,10 +8,12 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.risk.limits import Limits
+from boros_mcp.protocol.units import Usd, usd_text
+from boros_mcp.risk.limits import LIMITS, Limits
 from boros_mcp.risk.markets import allows, is_within, markets_text
 from boros_mcp.risk.policy import LimitsInForce
 from boros_mcp.venue.best_effort import if_available
+from boros_mcp.venue.guard import Guarded
 from boros_mcp.wallet import failures
 from boros_mcp.wallet.actions import limits_form
 from boros_mcp.wallet.actions.limits_offer import Offer, WorstCost
@@ -48,8 +50,23 @@ class ChangeLimits(Task):
         self._offer = Offer(self, self._policy, partial(read, owner))
         self._worst_cost = WorstCost(profile.venue)
         self._asked: Limits | None = None
+        self._in_force = current
+        self._guard_notes: list[str] = []
         for note in limits_form.reached_first(current.changed(figures), looser):
             warn(note)
+
+    def note_guard(self, guard: Guarded) -> None:
+        """This signature moves none of the chain's limits."""
+        raised = LIMITS if self._is_open_ended else self._looser
+        if binding := list(_still_binding(guard, self._in_force.changed(self._looser), raised)):
+            self._guard_notes.append(
+                f"The guard on the chain still allows only {'; '.join(binding)}."
+            )
+            warn(f"{self._guard_notes[-1]} To raise that, call setup_agent with capUsd.")
+        if self._widens and not is_within(self._markets, tuple(guard.markets)):
+            listed = markets_text(tuple(guard.markets))
+            self._guard_notes.append(f"The guard on the chain still allows only {listed}.")
+            warn(f"{self._guard_notes[-1]} To add one, call setup_agent with marketIds.")
 
     async def preview(self) -> Facts:
         await self._warn_of_stranded()
@@ -73,7 +90,7 @@ class ChangeLimits(Task):
         rows = limits_form.rows(current, limits)
         changed, others = [row for row in rows if row.after], [r for r in rows if not r.after]
         names = limits_form.names(limits, directory) if self._widens else []
-        points = [worst, *names, *limits_form.notes(limits)]
+        points = [worst, *self._guard_notes, *names, *limits_form.notes(limits)]
         afresh = "Set afresh, as the old limits cannot be used"
         rest = afresh if self._starts_afresh else "Limits that stay as they are"
         sections = [
@@ -134,4 +151,22 @@ class LimitsStep(WalletStep, frozen=True):
     async def task(self, profile: Profile, stops: StopReader) -> Task:
         owner = profile.owner()
         in_force = await profile.policy.current(owner, await profile.keystore.key_if_open())
-        return ChangeLimits(profile, owner, in_force, self)
+        task = ChangeLimits(profile, owner, in_force, self)
+        if guard := await if_available(profile.read_guard()):
+            task.note_guard(guard)
+        return task
+
+
+def _still_binding(guard: Guarded, limits: Limits, raised: Collection[str]) -> Iterator[str]:
+    """A limit on margin is in no fixed ratio to a size, so a guard may bind before any."""
+    figures = limits.figures
+    for market_id, market in guard.markets.items():
+        limit = guard.status.markets[market_id].limit
+        cap, daily = (limits.dollars(market.token_id, s) for s in (limit.cap, limit.daily_size))
+        most = {"order_notional": min(cap, daily), "daily_notional": daily, "max_exposure": cap}
+        most |= {"order_margin": Usd(0), "daily_margin": Usd(0)}
+        if any(figures[name] > most[name] for name in raised if name in most):
+            yield (
+                f"a position of {usd_text(cap)} and orders of {usd_text(daily)} a day in "
+                f"market {market_id}"
+            )

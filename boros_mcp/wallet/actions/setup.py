@@ -6,7 +6,7 @@ from boros_mcp.agent import enrolment, readiness
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.protocol.errors import BorosError, InvalidParams
-from boros_mcp.protocol.units import DAY
+from boros_mcp.protocol.units import DAY, Usd
 from boros_mcp.wallet.actions import stop_sections
 from boros_mcp.wallet.actions.agent_approval import ApproveAgent
 from boros_mcp.wallet.actions.guard.setup import GuardSetup
@@ -24,6 +24,7 @@ class SetupStep(WalletStep, frozen=True):
     force: bool
     guarded: bool | None = None  # None is whichever the profile has.
     market_ids: tuple[int, ...] = ()
+    cap_usd: Usd | None = None
 
     async def task(self, profile: Profile, stops: StopReader) -> Task:
         instead = None if self.force else await _instead_of_a_new_agent(profile, stops, self)
@@ -40,11 +41,16 @@ class SetupStep(WalletStep, frozen=True):
             if self.market_ids:
                 hint = "Pass guarded=true, or see change_limits for a plain agent's markets."
                 raise InvalidParams("marketIds", "only a guard lists markets.", hint=hint)
+            if self.cap_usd:
+                hint = "Pass guarded=true, or see change_limits for a plain agent's limits."
+                raise InvalidParams("capUsd", "only a guard has a cap.", hint=hint)
             return instead or ApproveAgent(profile, stops, self.days)
         # Changing a guard takes the owner's wallet, and not the key.
-        if instead and not (current and (self.guarded or self.market_ids)):
+        if instead and not (current and (self.guarded or self.market_ids or self.cap_usd)):
             return instead
-        return GuardSetup(profile, stops, self.days, self.market_ids, new_key=self.force)
+        return GuardSetup(
+            profile, stops, self.days, self.market_ids, new_key=self.force, cap=self.cap_usd
+        )
 
 
 class AlreadySetUp(Task):

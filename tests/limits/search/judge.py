@@ -36,7 +36,7 @@ class Stated(NamedTuple):
     def of(cls, reply: dict) -> "Stated":
         figures = {row["limit"]: float(row["value"]) for row in reply["items"]}
         figures["worstDailyCost"] = float(reply.get("worstDailyCost", "inf"))
-        stops = float(reply.get("worstDailyCostParts", {}).get("stops", 0))
+        stops = float((reply.get("worstDailyCostParts") or {}).get("stops", 0))
         figures[_WITHOUT_STOPS] = figures["worstDailyCost"] - stops
         prices = {row["tokenId"]: float(row["usdPrice"]) for row in reply["prices"]}
         markets = reply.get("markets")

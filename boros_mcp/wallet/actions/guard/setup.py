@@ -26,6 +26,7 @@ from boros_mcp.protocol.units import (
     date_text,
     usd_text,
 )
+from boros_mcp.risk.stolen_key import Loss
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.safes import read_safe
 from boros_mcp.wallet import failures
@@ -34,7 +35,7 @@ from boros_mcp.wallet.actions.agent_search import SearchingTask
 from boros_mcp.wallet.actions.guard import home as homes
 from boros_mcp.wallet.actions.guard.home import Home
 from boros_mcp.wallet.actions.guard.tenancy import Tenancy
-from boros_mcp.wallet.actions.guard.terms import GuardForm, Loss
+from boros_mcp.wallet.actions.guard.terms import GuardForm
 from boros_mcp.wallet.actions.limits_offer import Offer
 from boros_mcp.wallet.actions.new_key import NewKey, read_days
 from boros_mcp.wallet.actions.onboarding import Onboarding
@@ -111,18 +112,20 @@ class GuardSetup(SearchingTask):
         market_ids: Sequence[int],
         *,
         new_key: bool,
+        cap: Usd | None = None,
     ) -> None:
         keystore = profile.keystore
         current = keystore.identity()
         self._old = current.agent if current else None
         facts = Facts(expiry_days=days, markets=tuple(market_ids))
         facts |= Facts(replaces=self._old) if new_key else Facts()
+        facts |= Facts(proposed_cap_usd=cap) if cap else Facts()
         super().__init__(profile, current.owner if current else None, facts)
         self._profile, self._days, self._market_ids = profile, days, market_ids
         self._wants_new_key, self._new_key = new_key, NewKey(profile)
         # After a revocation, the funds are still in the same Safe.
         self._typed = (keystore.module() and keystore.owner()) or ""
-        self._tenancy = Tenancy(profile)
+        self._tenancy, self._cap = Tenancy(profile), cap
         self._earlier: dict[str, list[Home]] = {}  # The wallet's other Safes, by the one chosen.
         self._ended: tuple[str, str] | None = None  # Someone else's key, and that in words.
         self._forms: dict[str, GuardForm] = {}
@@ -329,7 +332,9 @@ class GuardSetup(SearchingTask):
         guard, venue = home.guard, self._profile.venue
         if home.address not in self._forms:
             in_force = {i: each.limit for i, each in guard.markets.items()} if guard else {}
-            self._forms[home.address] = await GuardForm.propose(venue, in_force, self._market_ids)
+            self._forms[home.address] = await GuardForm.propose(
+                venue, in_force, self._market_ids, self._cap
+            )
         held = await venue.holdings.read(home.address)
         # A key that the Safe has revoked, or whose guard it has switched off, is never used again.
         stays = guard and guard.enabled and guard.key == self._old and not self._wants_new_key
@@ -337,7 +342,8 @@ class GuardSetup(SearchingTask):
         if guard and stays:
             wei = await self.chain.balance_of(guard.key)
             is_due = guard.expiry - held.head.time <= _RENEWS_WITHIN
-            key, expiry = guard.key, guard.expiry if self._market_ids and not is_due else None
+            keeps = (self._market_ids or self._cap) and not is_due
+            key, expiry = guard.key, guard.expiry if keeps else None
         view = self._views[account] = _View(home, self._forms[home.address], held, key, wei, expiry)
         return view
 
@@ -405,11 +411,8 @@ class GuardSetup(SearchingTask):
         return _Wanted(view.form.read(form), expiry or view.held.head.time + days * DAY, wei)
 
     def _loss(self, view: _View, wanted: _Wanted) -> Loss:
-        loss = view.form.loss(wanted.limits, view.held, wanted.expiry - view.held.head.time)
-        assets = view.form.labels.assets.values()
-        price = next((asset.price for asset in assets if asset.symbol in ("WETH", "ETH")), 0)
-        ether = ceil_div(max(wanted.wei, view.key_wei) * price, WAD * WAD) * WAD
-        return Loss(Usd(loss.in_a_day + ether), Usd(loss.until_expiry + ether), loss.per_point)
+        lifetime, wei = wanted.expiry - view.held.head.time, max(wanted.wei, view.key_wei)
+        return view.form.terms.loss(wanted.limits, view.held, lifetime, wei)
 
     def _sentence(self, view: _View, form: Form) -> str:
         try:

@@ -1,20 +1,16 @@
 """The guard's limits as a form: what is proposed, what the owner typed, and what that can cost."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.guard import GuardLimit
-from boros_mcp.protocol.guard_risk import Corridor, GuardedMarket, propose, safe_collateral
-from boros_mcp.protocol.ids import CROSS, MarketAcc
-from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder
+from boros_mcp.protocol.guard_risk import Corridor, propose
+from boros_mcp.protocol.state import MarketState, OpenOrder
 from boros_mcp.protocol.ticks import tick_to_rate
 from boros_mcp.protocol.units import (
-    DAY,
-    POINT,
     WAD,
     Cash,
     Rate,
@@ -28,6 +24,7 @@ from boros_mcp.protocol.units import (
     rounded_text,
     usd_text,
 )
+from boros_mcp.risk.stolen_key import LossTerms
 from boros_mcp.venue.api.directory import Labels
 from boros_mcp.venue.holdings import Holdings
 from boros_mcp.venue.venue import Venue
@@ -44,15 +41,6 @@ _RATES = {
     "closeHigh": "Highest rate to close",
 }
 _SIZES = {"dailySize": "Size of all orders in a day", "cap": "Largest position"}
-_FAR = 100 * POINT  # Past the rate floor, where margin grows fastest.
-
-
-class Loss(NamedTuple):
-    """The most that a stolen key can cost, whatever is deposited."""
-
-    in_a_day: Usd
-    until_expiry: Usd
-    per_point: Usd  # That rates go beyond the closing corridors.
 
 
 @dataclass(frozen=True)
@@ -61,6 +49,7 @@ class Line:
     proposed: GuardLimit
     in_force: GuardLimit | None
     is_ticked: bool
+    is_sized_by_assistant: bool
 
     def name(self, field: str) -> str:
         return f"{field}{self.market.market_id}"
@@ -79,13 +68,16 @@ class GuardForm:
 
     lines: Sequence[Line]
     labels: Labels
-    entrance_fees: Mapping[int, Cash]
+    terms: LossTerms
 
     @classmethod
     async def propose(
-        cls, venue: Venue, in_force: Mapping[int, GuardLimit], asked: Sequence[int]
+        cls, venue: Venue, in_force: Mapping[int, GuardLimit], asked: Sequence[int], cap: Usd | None
     ) -> Self:
-        """The markets that are `asked` for, or whose rate is drifting out, get new corridors."""
+        """The markets that are `asked` for, or whose rate is drifting out, get new corridors.
+
+        `cap` is for those that are asked for, or else for all that are ticked.
+        """
         listings, assets = await asyncio.gather(
             venue.directory.markets(), venue.directory.collaterals()
         )
@@ -95,13 +87,10 @@ class GuardForm:
         busiest = {m.token_id: m.market_id for m in reversed(priced) if not m.isolated_only}
         ticked = [*in_force, *asked] or sorted(busiest.values())
         ids = list(dict.fromkeys([*ticked, *(m.market_id for m in priced[:_MOST_OFFERED])]))
-        fees = [venue.chain.contracts.hub("getCashFeeData", token_id) for token_id in assets]
-        snapshot, named = await asyncio.gather(
-            venue.chain.snapshot(ids, extra=fees), venue.directory.by_ids(ids)
-        )
+        terms, named = await asyncio.gather(LossTerms.read(venue, ids), venue.directory.by_ids(ids))
         lines = []
         for market_id in ids:
-            market, old = snapshot.markets[market_id], in_force.get(market_id)
+            market, old = terms.markets[market_id], in_force.get(market_id)
             price = labels.usd(market.token_id, WAD)
             if not market.time_to_maturity:
                 if market_id in asked:
@@ -120,9 +109,14 @@ class GuardForm:
                 is_drifting = Corridor.of(old, market.tick_step).is_drifting(market.mark)
                 moved = replace(limit, cross=old.cross, daily_size=old.daily_size, cap=old.cap)
                 limit = moved if is_drifting or market_id in asked else old
-            lines.append(Line(market, limit, old, market_id in ticked))
-        entrance = (Cash(each["marketEntranceFee"]) for each in snapshot.extra)
-        return cls(lines, Labels(named, assets), dict(zip(assets, entrance, strict=True)))
+            is_sized = bool(cap) and market_id in (asked or ticked)
+            if cap and is_sized:
+                size = _rounded_up(ceil_div(cap * WAD, price))
+                limit = replace(
+                    limit, cap=size, daily_size=max(size, old.daily_size if old else size)
+                )
+            lines.append(Line(market, limit, old, market_id in ticked, is_sized))
+        return cls(lines, Labels(named, assets), terms)
 
     @property
     def fieldsets(self) -> list[Fieldset]:
@@ -165,16 +159,6 @@ class GuardForm:
             for each in limits
         ]
 
-    def loss(self, limits: Sequence[GuardLimit], held: Holdings, lifetime: int) -> Loss:
-        """With less than its safe collateral an account can lose all of it, and that is less."""
-        totals = [0, 0, 0]
-        for (token_id, _), (markets, elsewhere) in self._by_account(limits, held).items():
-            far, further = (safe_collateral(markets, lifetime, Rate(_FAR + p)) for p in (0, POINT))
-            day, life = (safe_collateral(markets, s) for s in (min(DAY, lifetime), lifetime))
-            for i, cash in enumerate((day + elsewhere, life + elsewhere, further - far)):
-                totals[i] += self.labels.usd(token_id, cash) or 0
-        return Loss(*(Usd(ceil_div(total, WAD) * WAD) for total in totals))
-
     def cautions(self, limits: Sequence[GuardLimit], held: Holdings) -> list[str]:
         listed, said = {limit.market_id: limit for limit in limits}, []
         for market_id, limit in listed.items():
@@ -195,29 +179,6 @@ class GuardForm:
                 name = held.names[position.market_id].symbol
                 said.append(f"An order in {name} rests outside its corridor, and can cost more.")
         return said
-
-    def _by_account(
-        self, limits: Sequence[GuardLimit], held: Holdings
-    ) -> dict[tuple[int, int], tuple[list[GuardedMarket], int]]:
-        """Each margin account's guarded markets, and the margin of its other positions."""
-        accounts = {_key(acc): account for acc, account in held.accounts.items()}
-        groups = defaultdict[tuple[int, int], list[GuardedMarket]](list)
-        for limit in limits:
-            market = self._market(limit.market_id)
-            key = (market.token_id, CROSS if limit.cross else limit.market_id)
-            # What is open may be more than the cap, from before it or by the owner's own hand.
-            cap = Size(max(limit.cap, _open_size(accounts.get(key), limit.market_id)))
-            fee = self.entrance_fees[market.token_id]
-            groups[key].append(GuardedMarket(market, replace(limit, cap=cap), entrance_fee=fee))
-        found: dict[tuple[int, int], tuple[list[GuardedMarket], int]] = {}
-        for key, markets in groups.items():
-            ids = {each.limit.market_id for each in markets}
-            positions = accounts[key].positions.values() if key in accounts else ()
-            found[key] = (
-                markets,
-                sum(p.maintenance_margin for p in positions if p.market_id not in ids),
-            )
-        return found
 
     def _market(self, market_id: int) -> MarketState:
         return next(line.market for line in self.lines if line.market.market_id == market_id)
@@ -244,7 +205,12 @@ class GuardForm:
         ]
         if not line.proposed.cross:
             notes.append("It has a margin of its own, so deposit into this market itself.")
-        if line.in_force and line.in_force != line.proposed:
+        if line.is_sized_by_assistant:
+            notes.append(
+                "Your assistant proposed these sizes. Accept them only if you wanted them."
+            )
+            notes += [f"Until now: {self._sizes(line.in_force)}"] if line.in_force else []
+        if line.in_force and self._range(line.in_force) != self._range(line.proposed):
             notes.append(f"This moves its corridor, which was {self._range(line.in_force)}.")
             notes.append("Follow only a real move: a thief can push the rate of a thin market.")
         elif line.is_ticked and not line.in_force and any(each.in_force for each in self.lines):
@@ -288,21 +254,12 @@ class GuardForm:
         )
 
 
-def _key(acc: MarketAcc) -> tuple[int, int]:
-    return acc.token_id, acc.market_id
+def _rounded_up(size: int) -> Size:
+    """To three figures."""
+    unit = 10 ** max(0, len(str(size)) - 3)
+    return Size(ceil_div(size, unit) * unit)
 
 
 def _is_outside(order: OpenOrder, limit: GuardLimit, market: MarketState) -> bool:
     worst = tick_to_rate(limit.worst_tick(order.side, closes=False), market.tick_step)
     return order.side.sign * (order.rate - worst) > 0
-
-
-def _open_size(account: AccountState | None, market_id: int) -> int:
-    """The position, with the resting orders of whichever side takes it furthest."""
-    if account is None:
-        return 0
-    position = account.position(market_id)
-    return max(
-        sign * position.size + sum(o.size for o in position.orders if o.side.sign == sign)
-        for sign in (1, -1)
-    )

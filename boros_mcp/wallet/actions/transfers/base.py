@@ -60,7 +60,11 @@ class TransferTask(Task):
         self.token, self.amount, self.price = token, amount, price
         self.market_id, name = market or (CROSS, "")
         self._margin_name = f"isolated margin for {name}" if name else "cross margin"
-        self._step = f"{self.verb} {token.text(amount)}" if self.verb else self.button
+
+    @property
+    def _step(self) -> str:
+        has_amount = self.verb and self.amount
+        return f"{self.verb} {self.token.text(self.amount)}" if has_amount else self.button
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,7 @@
 """Checks a request to move tokens, and makes the wallet's task of it."""
 
 import asyncio
-from typing import Literal
+from typing import Literal, Self
 
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.stops.listing import StopReader
@@ -18,7 +18,7 @@ from boros_mcp.wallet.actions.transfers.base import TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.actions.transfers.deposits import Deposit, PayTreasury
 from boros_mcp.wallet.actions.transfers.from_safe import GuardedWithdraw, PayOut, idle_isolated
-from boros_mcp.wallet.actions.transfers.withdrawals import CancelWithdraw, Withdraw
+from boros_mcp.wallet.actions.transfers.withdrawals import CancelWithdraw, Withdraw, WithdrawAll
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.task import WalletStep
 
@@ -55,6 +55,19 @@ class TransferStep(WalletStep, frozen=True):
     market_id: int | None = None  # For a deposit to isolated margin.
     force: bool = False  # Cancels even if no withdrawal is seen pending.
     from_safe: bool = False  # Sends on what a guarded account's Safe holds.
+    owner: str | None = None  # Where it is not the profile's account.
+    all: bool = False  # Without an amount, that is known only once a wallet is connected.
+
+    async def sized(self, profile: Profile) -> Self:
+        """With the amount that `all` stands for now, if the account is known."""
+        if not self.all:
+            return self
+        owner, is_guarded = await self._account(profile)
+        if not owner:
+            return self
+        where, is_in_safe = (profile.venue, owner, self.token_id), self.from_safe and is_guarded
+        free = await (in_safe(*where) if is_in_safe else withdrawable(*where, guarded=is_guarded))
+        return self.model_copy(update={"raw_amount": free, "all": False})
 
     async def task(self, profile: Profile, stops: StopReader) -> TransferTask:
         chain, token_id, human = profile.venue.chain, self.token_id, self.human_amount
@@ -65,7 +78,7 @@ class TransferStep(WalletStep, frozen=True):
         )
         amount = self.raw_amount if human is None else token.unscaled(human, "humanAmount")
         price = assets[token_id].price if token_id in assets else None
-        owner, is_guarded = profile.keystore.owner(), profile.keystore.module() is not None
+        owner, is_guarded = await self._account(profile)
         task = self._kind(is_guarded)(chain, owner, token, amount, price, market)
         if owner and is_guarded and (safe := await read_safe(chain, owner)):
             task.signer = next(iter(safe.signers), None)  # Until a wallet is connected.
@@ -80,13 +93,19 @@ class TransferStep(WalletStep, frozen=True):
             task.facts |= Facts(margin_type="isolated" if market else "cross", market_id=market_id)
         return task
 
+    async def _account(self, profile: Profile) -> tuple[str | None, bool]:
+        """Whose funds move, and whether Boros pays them to a Safe."""
+        if self.owner and self.owner != profile.keystore.owner():
+            return self.owner, await read_safe(profile.venue.chain, self.owner) is not None
+        return profile.keystore.owner(), profile.keystore.module() is not None
+
     def _kind(self, is_guarded: bool) -> type[TransferTask]:
         if self.from_safe and not is_guarded:
             hint = "Leave it out: Boros pays the owner's wallet directly."
             raise InvalidParams("fromSafe", "this is not a guarded account.", hint=hint)
         if is_guarded and self.kind == "withdraw":
             return PayOut if self.from_safe else GuardedWithdraw
-        return _TASKS[self.kind]
+        return WithdrawAll if self.all else _TASKS[self.kind]
 
 
 async def in_safe(venue: Venue, safe: str, token_id: int) -> int:

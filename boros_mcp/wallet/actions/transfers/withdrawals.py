@@ -10,7 +10,7 @@ from boros_mcp.wallet.actions.transfers.base import Funds, TransferTask
 from boros_mcp.wallet.actions.transfers.collateral import Collateral
 from boros_mcp.wallet.facts import Facts
 from boros_mcp.wallet.proof import ExpectedEvent
-from boros_mcp.wallet.task import Ending, Stray
+from boros_mcp.wallet.task import Ending, Form, Stray, Transaction
 
 _THIN_PERCENT = 50  # Free margin, as a share of the initial margin.
 
@@ -85,6 +85,27 @@ class Withdraw(TransferTask):
         root, token = event.args["root"], await Collateral.read(self.chain, event.args["tokenId"])
         total = token.text(event.args["totalUnscaledAmount"])
         return Stray(root, f"{total} is now being withdrawn to {root}.")
+
+
+class WithdrawAll(Withdraw):
+    """All that is free, for whichever wallet connects. Its first request fixes the amount."""
+
+    def refusal(self, now: Funds) -> BorosError | None:
+        if self.amount:
+            return super().refusal(now)
+        message = f"No {self.token.symbol} is free in this wallet's cross margin."
+        return BorosError("INSUFFICIENT_MARGIN", message, hint="Connect the wallet that deposited.")
+
+    async def next(self, account: str, form: Form) -> Transaction:
+        request = await super().next(account, form)
+        self.facts |= Facts(human_amount=self.token.cash(self.amount))
+        return request
+
+    async def _funds(self, account: str) -> Funds:
+        now = await super()._funds(account)
+        if not self.owner:
+            self.amount = max(0, now.margin.free_margin) // self.token.scale
+        return now
 
 
 class CancelWithdraw(TransferTask):
