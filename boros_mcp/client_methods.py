@@ -1147,13 +1147,13 @@ class ToolMethods:
         """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
         There the owner sets limits and signs once, without gas. Never ask for a password or a
-        key. Each strategy needs its own --profile; guarded, each gets its own Safe.
+        key. Use one --profile per strategy.
 
         expiry_days: A later expiry renews
         force: Replace an agent that is still approved
         guarded: Funds in a Safe, with limits that the chain enforces; or renew its key
         market_ids: Guarded: markets to add, or whose corridor to move
-        cap_usd: Guarded: propose this position cap
+        cap_usd: Guarded: position cap to propose
         """
 
     @_tool

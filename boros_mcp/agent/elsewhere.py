@@ -1,14 +1,16 @@
 """Money of a guarded account's owner that its Boros account does not show, and the way to it."""
 
 import asyncio
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from boros_mcp.agent.profile import Profile
 from boros_mcp.agent.readiness import is_dust
 from boros_mcp.portfolio.positions import collaterals
 from boros_mcp.protocol.units import Cash, about
 from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.venue.safes import read_safe, read_tokens
+
+if TYPE_CHECKING:
+    from boros_mcp.agent.profile import Profile
 
 _MOST_WALLETS = 3
 
@@ -22,14 +24,14 @@ class Elsewhere(NamedTuple):
     message: str
 
 
-async def funds_elsewhere(profile: Profile, owner: str | None) -> list[Elsewhere]:
+async def funds_elsewhere(profile: "Profile", owner: str | None) -> list[Elsewhere]:
     """Empty, without a request, unless `owner` is the profile's guarded account."""
     if not (owner and profile.keystore.module() and profile.keystore.owner() == owner):
         return []
     return await or_warning(_read(profile, owner), "The funds outside this account") or []
 
 
-async def _read(profile: Profile, safe: str) -> list[Elsewhere]:
+async def _read(profile: "Profile", safe: str) -> list[Elsewhere]:
     venue = profile.venue
     state, assets = await asyncio.gather(read_safe(venue.chain, safe), collaterals(venue))
     if not state:

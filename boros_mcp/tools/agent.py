@@ -28,7 +28,7 @@ class SetupAgent(Write):
     market_ids: list[MarketId] | None = Field(
         None, max_length=20, description="Guarded: markets to add, or whose corridor to move"
     )
-    cap_usd: Dollars | None = Field(None, description="Guarded: propose this position cap")
+    cap_usd: Dollars | None = Field(None, description="Guarded: position cap to propose")
 
 
 @tool("wallet", Effect.ASKS_WALLET, core=True)
@@ -36,7 +36,7 @@ async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
     There the owner sets limits and signs once, without gas. Never ask for a password or a key.
-    Each strategy needs its own --profile; guarded, each gets its own Safe.
+    Use one --profile per strategy.
     """
     if args.cap_usd is not None and not WAD <= args.cap_usd <= 10**9 * WAD:
         raise InvalidParams(

@@ -1,8 +1,10 @@
 """What a guarded account's owner is told of the limits that bind, and of money outside it."""
 
+import re
 from decimal import Decimal
 
 import pytest
+from playwright.async_api import expect
 
 from tests.wallet.helpers import ORDER, USDT, WETH, done, opened
 
@@ -86,8 +88,10 @@ async def test_the_page_says_that_the_assistant_chose_the_size(client, plain, br
     await done(client, "setup_agent", GUARDED)
 
     _, tab = await opened(plain, browser, metamask, "change_limits", {"orderNotional": 150_000})
-    await tab.shows("The guard on the chain still allows only")
+    await tab.shows("The guard on the chain still allows only", "Whatever you sign here")
     await tab.inspect("guard-still-binds")
     _, tab = await opened(plain, browser, metamask, "setup_agent", {"capUsd": 50_000})
-    await tab.shows("Your assistant proposed these sizes", "a position of 2 WETH")
+    await tab.shows("Your assistant proposed these sizes")
+    changes = tab.page.locator("section", has_text="What is proposed").locator(".row")
+    await expect(changes).to_have_text([re.compile("2 WETH.*20 WETH", re.S)] * 2)
     await tab.inspect("guard-proposed-cap")

@@ -12,6 +12,7 @@ from boros_mcp.protocol.units import Usd, usd_text
 from boros_mcp.risk.limits import LIMITS, Limits
 from boros_mcp.risk.markets import allows, is_within, markets_text
 from boros_mcp.risk.policy import LimitsInForce
+from boros_mcp.risk.stolen_key import Loss, loss_now
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.guard import Guarded
 from boros_mcp.wallet import failures
@@ -51,12 +52,15 @@ class ChangeLimits(Task):
         self._worst_cost = WorstCost(profile.venue)
         self._asked: Limits | None = None
         self._in_force = current
+        self._guard: Guarded | None = None
+        self._loss: Loss | None = None
         self._guard_notes: list[str] = []
         for note in limits_form.reached_first(current.changed(figures), looser):
             warn(note)
 
     def note_guard(self, guard: Guarded) -> None:
         """This signature moves none of the chain's limits."""
+        self._guard = guard
         raised = LIMITS if self._is_open_ended else self._looser
         if binding := list(_still_binding(guard, self._in_force.changed(self._looser), raised)):
             self._guard_notes.append(
@@ -105,6 +109,14 @@ class ChangeLimits(Task):
         )
 
     async def consequence(self, account: str | None, form: Form) -> str:
+        if self._guard and not self._loss:
+            self._loss = await if_available(loss_now(self._venue, self._guard))
+        if self._loss:
+            return (
+                "Whatever you sign here, the guard lets your assistant lose at most "
+                f"{usd_text(self._loss.in_a_day)} in a day, while rates stay between its rates to "
+                "close."
+            )
         return await self._worst_cost.sentence(
             self.owner, self._wanted(await self._offer.shown()), form
         )

@@ -391,8 +391,9 @@ class GuardSetup(SearchingTask):
 
     def _safe_fieldset(self) -> Fieldset:
         note = (
-            "Leave it empty for the Safe shown above, which only your wallet controls, or type "
-            f"{_NEW} for an unused one. Name only a Safe that you made yourself. "
+            "Leave it empty and the page picks a Safe that only your wallet controls, or type "
+            f'"{_NEW}" for an unused one. '
+            "Name only a Safe that you made yourself. "
             "If it needs several signatures, connect the Safe itself instead."
         )
         return Fieldset(

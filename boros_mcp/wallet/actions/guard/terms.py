@@ -1,7 +1,7 @@
 """The guard's limits as a form: what is proposed, what the owner typed, and what that can cost."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -128,16 +128,7 @@ class GuardForm:
     @property
     def proposals(self) -> list[Row]:
         """How the form, before any edit, differs from the limits in force."""
-        return [
-            Row(
-                self.labels.market(line.market.market_id),
-                self._range(line.in_force) if line.in_force else "Not allowed",
-                self._range(line.proposed),
-                self._sizes(line.proposed),
-            )
-            for line in self.lines
-            if line.is_ticked and line.in_force != line.proposed
-        ]
+        return [row for line in self.lines if line.is_ticked for row in self._changes(line)]
 
     def read(self, form: Form) -> list[GuardLimit]:
         """A field that the form lacks keeps what was proposed."""
@@ -180,6 +171,17 @@ class GuardForm:
                 said.append(f"An order in {name} rests outside its corridor, and can cost more.")
         return said
 
+    def _changes(self, line: Line) -> Iterator[Row]:
+        old, new, name = line.in_force, line.proposed, self.labels.market(line.market.market_id)
+        if not old or self._range(old) != self._range(new):
+            before = self._range(old) if old else "Not allowed"
+            yield Row(name, before, self._range(new), self._sizes(new))
+        token = self.labels.token(line.market.token_id)
+        sizes = ((old.daily_size, new.daily_size), (old.cap, new.cap)) if old else ()
+        for label, (was, now) in zip(_SIZES.values(), sizes, strict=False):
+            if was != now:
+                yield Row(label, about(was, token), about(now, token), f"In {name}.")
+
     def _market(self, market_id: int) -> MarketState:
         return next(line.market for line in self.lines if line.market.market_id == market_id)
 
@@ -209,7 +211,6 @@ class GuardForm:
             notes.append(
                 "Your assistant proposed these sizes. Accept them only if you wanted them."
             )
-            notes += [f"Until now: {self._sizes(line.in_force)}"] if line.in_force else []
         if line.in_force and self._range(line.in_force) != self._range(line.proposed):
             notes.append(f"This moves its corridor, which was {self._range(line.in_force)}.")
             notes.append("Follow only a real move: a thief can push the rate of a thin market.")
