@@ -1439,8 +1439,8 @@ class ToolMethods:
 
         Compares rolling now, at the forward rate, with waiting for maturity.
         confirm_action(preview_id) closes the near leg, opens the far one and tidies up, all or
-        nothing. With until it starts a rule instead, which rolls before each maturity, with the
-        stop orders.
+        nothing. With until, which needs limit_apr, a rule rolls it before each maturity, with
+        its stop orders.
 
         market_id: Held now. Default: the first to mature
         market: Or in words: 'ETH Binance March'
