@@ -546,7 +546,8 @@ class ToolMethods:
     ) -> History[Settlement]:
         """Funding settlements, newest first. settlement is floating less fixed, net of its fee.
 
-        Do not add up pages: explain_pnl has the totals, and export_history every row.
+        cumulative_settlement_pnl is before fees. Do not add up pages: explain_pnl has the
+        totals, and export_history every row.
 
         user_address: Default: the owner
         market: Or in words: 'ETH Binance March'
@@ -637,7 +638,8 @@ class ToolMethods:
     ) -> History[TransferLog]:
         """Deposits, withdrawals and moves between margin accounts, newest first.
 
-        A withdrawal is pending during its cooldown, and failed once cancelled.
+        A withdrawal is pending during its cooldown, and failed once cancelled. A vault_withdraw
+        in the second of a vault_deposit is its change.
 
         user_address: Default: the owner
         token: Or its symbol: 'USDT'
@@ -1146,8 +1148,8 @@ class ToolMethods:
     ) -> AgentSetup:
         """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
-        There the owner sets limits and signs once, without gas. Never ask for a password or a
-        key. Use one --profile per strategy.
+        There the owner sets limits and signs; a first approval takes no gas. Never ask for a
+        password or a key. Use one --profile per strategy.
 
         expiry_days: A later expiry renews
         force: Replace an agent that is still approved

@@ -17,6 +17,7 @@ _NO_NEWS = ("stops_unknown", "stops_unwatched", "matured")
 class _Episode(BaseModel, frozen=True):
     urgency: Urgency
     cleared_at: int | None = None
+    grade: int = 0
 
 
 _EPISODES = TypeAdapter(dict[str, _Episode])
@@ -38,12 +39,14 @@ def log_conditions(log: EventLog, owner: str, picture: Picture) -> None:
                 if not episode.cleared_at or now - episode.cleared_at < _OVER_AFTER_SECONDS:
                     new[name] = episode
             else:
-                new[name] = _Episode(urgency=episode.urgency, cleared_at=now)
+                new[name] = episode.model_copy(update={"cleared_at": now})
         for name, item in items.items():
             urgency = Urgency.URGENT if item.urgency == "urgent" else Urgency.NOTICE
-            told = new[name].urgency if name in new else Urgency.INFO
-            new[name] = _Episode(urgency=max(urgency, told))
-            if urgency > told:
+            told = new.get(name) or _Episode(urgency=Urgency.INFO)
+            new[name] = _Episode(
+                urgency=max(urgency, told.urgency), grade=max(item.grade, told.grade)
+            )
+            if urgency > told.urgency or item.grade > told.grade:
                 key = f"condition:{name}:{urgency.word}:{now}"
                 event = Event(key=key, owner=owner, at=now, kind="warning", urgency=urgency)
                 words = {"text": item.message, "next_step": item.next_step, "code": item.kind}

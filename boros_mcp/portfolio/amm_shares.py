@@ -7,8 +7,9 @@ from typing import NamedTuple
 from boros_mcp.protocol.abi import AMM
 from boros_mcp.protocol.amm import Amm, is_at_edge
 from boros_mcp.protocol.ids import AMM_ACCOUNT, CROSS, ZERO_ADDRESS, MarketAcc, MarketStatus, Side
+from boros_mcp.protocol.payoff import accrued
 from boros_mcp.protocol.state import MarketState
-from boros_mcp.protocol.units import POINT, WAD, YEAR, Cash, Rate, Size
+from boros_mcp.protocol.units import DAY, POINT, WAD, YEAR, Cash, Rate, Size, rate_of
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.chain import Chain
 
@@ -18,6 +19,7 @@ AT_EDGE = (
     "side, so each further move and each settlement against it costs the most"
 )
 _BOOK_LEVELS = 50
+_COSTLY_DAY = 0.001
 _SMALL_SHARE = 1000  # A round trip is priced for this fraction of the vault.
 
 
@@ -80,17 +82,42 @@ class Vault:
     @property
     def sensitivity(self) -> int:
         """The share of its value that the vault gains when the mark rises by a point."""
-        gain = self.market.value(self.size, POINT)
+        return self._of_value(self.market.value(self.size, POINT))
+
+    @property
+    def funding(self) -> Rate | None:
+        return rate_of(self.listing.floating_apr)
+
+    @property
+    def daily_carry(self) -> int | None:
+        """The share of its value that settlements add in a day, if today's rates last."""
+        return None if self.funding is None else self._of_value(self._gain(0, self.funding, DAY))
+
+    def loss_after(self, move: int) -> int:
+        """The share of its value that goes if the mark moves so far, the worse way."""
+        return -self._of_value(min(0, *(self._gain(m, None, 0) for m in (move, -move))))
+
+    def change_after(self, move: int, funding: Rate | None = None, seconds: int = 0) -> Cash:
+        """Of the holding's value. Funding is as it is now, unless it is given."""
+        gain = self._gain(move, self.funding if funding is None else funding, seconds)
+        return Cash(gain * self.held // self.total_lp)
+
+    def _of_value(self, gain: int) -> int:
         return gain * WAD // self.total_value if self.total_value > 0 else 0
 
-    def change_after(self, move: int) -> Cash:
-        """Of the holding's value, once the mark has moved and traders have moved the AMM to it."""
-        mark, gain = Rate(self.market.mark + move), int(self.market.value(self.size, Rate(move)))
+    def _gain(self, move: int, funding: Rate | None, seconds: int) -> int:
+        """The mark moves, traders move the AMM to it, and what it then holds is settled."""
+        market, size = self.market, int(self.size)
+        mark, gain = Rate(market.mark + move), int(market.value(self.size, Rate(move)))
         for side in Side if self._trades else ():
             sold = Size(self.curve.size_until(side, mark) * side.sign)
             yearly = self.curve.cost(sold) - sold * mark // WAD
-            gain += yearly * self.market.time_to_maturity // YEAR
-        return Cash(max(gain, -self.total_value) * self.held // self.total_lp)
+            gain, size = gain + yearly * market.time_to_maturity // YEAR, size - sold
+        if funding is not None:
+            seconds = min(seconds, market.time_to_maturity)
+            gain += accrued(Size(size), Rate(funding - mark), seconds)
+            gain -= accrued(Size(abs(size)), self.listing.settle_fee_rate, seconds)
+        return max(gain, -self.total_value)
 
     def _cost_of_trading(self, size: int, lp_left: int) -> Cash | None:
         """Against the mark, from the book and from what is left of the AMM, the cheapest first.
@@ -154,11 +181,15 @@ class Vault:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        unknown = (_NO_COST,) if self.held and not self.average_lp_price else ()
-        if not (self.is_at_edge and self.market.time_to_maturity):
-            return unknown
-        edge = f"The vault of market {self.listing.market_id} {AT_EDGE}. lpApy does not show that."
-        return edge, *unknown
+        name, found = f"The vault of market {self.listing.market_id}", []
+        if self.is_at_edge and self.market.time_to_maturity:
+            found.append(f"{name} {AT_EDGE}. lpApy does not show that.")
+        if (daily := -(self.daily_carry or 0) / WAD) >= _COSTLY_DAY:
+            found.append(
+                f"{name} loses {daily:.2%} of its value a day while funding stays where it is, "
+                "on the wrong side of its position. lpApy does not show that."
+            )
+        return (*found, _NO_COST) if self.held and not self.average_lp_price else tuple(found)
 
 
 async def read_vaults(

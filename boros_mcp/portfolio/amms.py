@@ -12,7 +12,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MAIN_ACCOUNT
 from boros_mcp.protocol.units import Cash
 from boros_mcp.venue.api.amms import AmmState, amm_states, average_lp_prices
-from boros_mcp.venue.api.directory import PRICE_SECONDS, Listing
+from boros_mcp.venue.api.directory import NAMES_SECONDS, PRICE_SECONDS, Listing
 from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.cache import Cache
 from boros_mcp.venue.venue import Venue
@@ -25,8 +25,8 @@ def _no_amm(what: str) -> BorosError:
     return BorosError("AMM_NOT_FOUND", f"{what}.", hint=hint)
 
 
-async def market(venue: Venue, market_id: int) -> Listing:
-    listing = await venue.directory.market(market_id)
+async def market(venue: Venue, market_id: int, max_age: float = NAMES_SECONDS) -> Listing:
+    listing = await venue.directory.market(market_id, max_age)
     if not listing.amm_id:
         raise _no_amm(f"Market {market_id} has no AMM")
     return listing

@@ -59,6 +59,7 @@ class Attention(NamedTuple):
     next_tool: str
     subject: str = ""  # With the kind, it names the matter for as long as that lasts.
     market_id: int | None = None
+    grade: int = 0  # A rise is news again, although the matter is the same.
 
     @property
     def text(self) -> str:
@@ -275,6 +276,7 @@ def _vaults(picture: Picture) -> Iterator[Attention]:
                 f"The holding in the {name} has lost {loss:.0%}: it cost {about(paid, token)}, "
                 f"and is worth {about(share.value, token)}.",
                 *rest,
+                grade=int(loss / GRAVE_VAULT_LOSS),
             )
         if share.is_at_edge:
             message = f"The {name} {AT_EDGE}. The holding is worth {about(share.value, token)}."

@@ -36,6 +36,10 @@ def to_wad(number: float | str) -> int:
     return int(Decimal(str(number)) * WAD)
 
 
+def rate_of(number: float | None) -> Rate | None:
+    return Rate(to_wad(number)) if number is not None and abs(number) < 1e15 else None
+
+
 def amount_text(raw: int, decimals: int = 18) -> str:
     """Every digit, in whole units: 1500000000000000000 is "1.5"."""
     digits = str(abs(raw)).zfill(decimals + 1)

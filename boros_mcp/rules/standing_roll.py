@@ -82,8 +82,9 @@ class StandingRoll(Kind[Rolling], frozen=True):
             f"Keep {self._named(self.first, self.first.size, view)} until {date_text(self.until)}: "
             f"from {span_text(self.before)} before each maturity, roll it with its stop orders "
             f"into the next market of that funding, {bound} {percent_text(self.limit)} all in for "
-            "the added time. The last market can run past that date. mayTrade allows for a roll a "
-            "day, as the dates of markets to come are unknown."
+            "the added time. The last market can run past that date, and a longer one needs more "
+            "margin. It never holds more than this size. mayTrade is its turnover if it had to "
+            "roll every day, as the dates of markets to come are unknown."
         )
 
     def unprotected(self) -> str:
@@ -111,7 +112,7 @@ class StandingRoll(Kind[Rolling], frozen=True):
         said = (
             f"Rolls made: {state.rolled}.",
             cover,
-            waits and f"The next starts on {date_text(leg.maturity - self.before)}.",
+            waits and f"It looks for a later market from {date_text(leg.maturity - self.before)}.",
             state.into and f"A part is in market {state.into.market_id} already.",
             state.owed and "Its stop orders are still to be placed.",
             state.held_up,

@@ -10,9 +10,9 @@ from boros_mcp.portfolio.positions import Portfolio, priced
 from boros_mcp.protocol import margin
 from boros_mcp.protocol.state import AccountState
 from boros_mcp.protocol.ticks import tick_to_rate
-from boros_mcp.protocol.units import WAD, Cash, Rate
+from boros_mcp.protocol.units import WAD, Cash, Rate, rate_of
 from boros_mcp.strategies import stress
-from boros_mcp.strategies.markets import rate_of, reported
+from boros_mcp.strategies.markets import reported
 from boros_mcp.strategies.stress import Funding, Projection, Scenario, StressedPosition
 from boros_mcp.venue.api.directory import LIVE_SECONDS, Listing
 from boros_mcp.venue.api.kinds import Outright, Unknown, kind_of_symbol

@@ -16,7 +16,7 @@ from boros_mcp.protocol.payoff import accrued, break_even
 from boros_mcp.protocol.reverts import Revert
 from boros_mcp.protocol.state import AccountState, MarketState, Position
 from boros_mcp.protocol.text import plain_symbol
-from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, to_wad
+from boros_mcp.protocol.units import DAY, WAD, Cash, Rate, Size, Usd, rate_of, to_wad
 from boros_mcp.strategies import quotes
 from boros_mcp.strategies.coins import Contract, legs
 from boros_mcp.strategies.quotes import Quote
@@ -153,10 +153,6 @@ def reported(listing: Listing) -> MarketStats:
         return listing.figures
     except BorosError:
         return MarketStats()
-
-
-def rate_of(number: float | None) -> Rate | None:
-    return Rate(to_wad(number)) if number is not None and abs(number) < 1e15 else None
 
 
 async def read_markets(

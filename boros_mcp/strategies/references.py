@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from boros_mcp.protocol.errors import BorosError
-from boros_mcp.protocol.units import DAY, Rate, Usd, to_wad
+from boros_mcp.protocol.units import DAY, Rate, Usd, rate_of, to_wad
 from boros_mcp.strategies.coins import feed
-from boros_mcp.strategies.markets import rate_of
 from boros_mcp.venue.api.client import Api
 from boros_mcp.venue.api.directory import Listing
 from boros_mcp.venue.api.indexer import gas_price

@@ -45,7 +45,8 @@ class GetPnlHistory(PageOfAccount):
 async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
     """Funding settlements, newest first. settlement is floating less fixed, net of its fee.
 
-    Do not add up pages: explain_pnl has the totals, and export_history every row.
+    cumulativeSettlementPnl is before fees. Do not add up pages: explain_pnl has the totals, and
+    export_history every row.
     """
     venue, owner = app.venue, app.owner(args.user_address)
     feed = indexer.settlements(owner, args.account_id).where(marketId=args.market_id)
@@ -104,7 +105,8 @@ class GetTransferLogs(PageOfAccount):
 async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[TransferLog]:
     """Deposits, withdrawals and moves between margin accounts, newest first.
 
-    A withdrawal is pending during its cooldown, and failed once cancelled.
+    A withdrawal is pending during its cooldown, and failed once cancelled. A vault_withdraw in
+    the second of a vault_deposit is its change.
     """
     feed = indexer.transfers(app.owner(args.user_address), args.account_id)
     found, labels = await asyncio.gather(

@@ -35,7 +35,8 @@ class SetupAgent(Write):
 async def setup_agent(app: App, args: SetupAgent) -> AgentSetup:
     """Connect the owner's account, renew its agent key, or unlock it. Returns a link.
 
-    There the owner sets limits and signs once, without gas. Never ask for a password or a key.
+    There the owner sets limits and signs; a first approval takes no gas. Never ask for a password
+    or a key.
     Use one --profile per strategy.
     """
     if args.cap_usd is not None and not WAD <= args.cap_usd <= 10**9 * WAD:

@@ -61,7 +61,8 @@ async def set_alert(app: App, args: SetAlert) -> RuleAction:
         hint = "Give markAbove, markBelow, healthBelow or another level."
         raise InvalidParams("markAbove", "an alert needs at least one level.", hint=hint)
     if args.market_id is None and figures != {"health"}:
-        raise InvalidParams("marketId", "only a health alert needs none.", hint="Give it.")
+        hint = "Set one alert for each market or vault. Only health can be watched across all."
+        raise InvalidParams("marketId", "this alert needs it.", hint=hint)
     other = args.other_market_id
     if ("spread" in figures) != (other is not None) or (other and other == args.market_id):
         problem = "a second market goes together with spreadAbove or spreadBelow."

@@ -13,6 +13,7 @@ from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.paging import up_to
 from boros_mcp.tools.framework.params import AccountId, Multiple, Params, Rate, UserAddress
 from boros_mcp.tools.results.risk import RiskAssessment, risk_assessment
+from boros_mcp.venue.api.directory import LIVE_SECONDS
 from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wiring import App
 
@@ -48,5 +49,6 @@ async def assess_risk(app: App, args: AssessRisk) -> RiskAssessment:
 
 
 async def _vaults(app: App, owner: str, market_ids: list[int]) -> list[Vault]:
-    listings = [m for m in (await app.venue.directory.by_ids(market_ids)).values() if m.amm_address]
+    listed = await app.venue.directory.by_ids(market_ids, LIVE_SECONDS)
+    listings = [each for each in listed.values() if each.amm_address]
     return await read_vaults(app.venue.chain, listings, owner, AMM_ACCOUNT)

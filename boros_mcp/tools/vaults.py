@@ -29,6 +29,7 @@ from boros_mcp.tools.results.vaults import (
     Vault,
     VaultInfo,
 )
+from boros_mcp.venue.api.directory import PRICE_SECONDS
 from boros_mcp.venue.api.incentives import amm_rewards
 from boros_mcp.wiring import App
 
@@ -69,7 +70,7 @@ async def get_amm_info(app: App, args: GetAmmInfo) -> AmmInfo:
 VAULTS = Columns(
     shown="marketId marketSymbol isSpreadMarket collateral tokenId ammId acceptsDeposits lpApy "
     "lpPrice totalValue totalValueUsd filledFraction room cutOff roundTripCostFraction "
-    "daysToRecoverCost distanceToEdgeApr deposit user"
+    "daysToRecoverCost distanceToEdgeApr lossAtFivePointsFraction dailyCarryFraction deposit user"
 )
 
 
@@ -93,7 +94,7 @@ async def get_vault_info(app: App, args: GetVaultInfo) -> VaultInfo:
     afterwards, preview add_liquidity or remove_liquidity.
     """
     if args.market_id is not None:
-        markets = [await amms.market(app.venue, args.market_id)]
+        markets = [await amms.market(app.venue, args.market_id, PRICE_SECONDS)]
     elif args.deposit and args.deposit.unit != "usd":
         raise InvalidParams(
             "deposit", "vaults differ in their token.", hint="Give dollars, or a marketId."

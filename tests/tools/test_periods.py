@@ -248,6 +248,9 @@ async def test_a_statement_sets_funding_against_the_fixed_rate(client, sandbox, 
         float(row["carry"]), abs=3e-8
     )
     assert float(row["usd"]["fundingReceived"]) * sign > 0
+    for figures in (row, row["usd"]):
+        realised = float(figures["totalPnl"]) - float(figures.get("unrealisedPnl", 0))
+        assert float(figures["realisedPnl"]) == pytest.approx(realised, rel=0.01)
     days = [line for line in rows_of(statement) if line["type"] == "settlement"]
     assert sum(float(line["funding_received"]) for line in days) == pytest.approx(
         received, abs=1e-8

@@ -173,7 +173,8 @@ async def test_a_vaults_loss_is_foreseen_and_then_told(client, runner, sandbox):
     await runner.run()
     assert not runner.events("alert")
     move = 0.01 - (await sandbox.market(7)).mark / WAD
-    (foreseen,) = (await client.call("assess_risk", {"rateMove": round(move, 6)}))["vaultStress"]
+    scenario = {"rateMove": round(move, 6), "days": 0}
+    (foreseen,) = (await client.call("assess_risk", scenario))["vaultStress"]
 
     await run_to_the_edge(sandbox)
     await runner.run()
@@ -196,3 +197,31 @@ async def test_the_list_says_that_it_is_no_ranking(client):
     data = await client.call("get_vault_info")
     ends = [row["cutOff"] for row in data["items"]]
     assert (ends, "latest first" in data["order"]) == (sorted(ends, reverse=True), True)
+
+
+async def test_funding_against_a_vault_is_foreseen_and_told_as_the_loss_grows(
+    client, connect, sandbox
+):
+    fresh = (await client.call("get_vault_info", {"marketId": 10}))["vault"]
+    await deposit(client, 10, "2000")
+    await sandbox.move_rate(10, str(round(fresh["impliedRate"] - 0.045, 4)))
+    moved = (await client.call("get_portfolio_summary"))["vaults"][0]["value"]
+    assert 0.5 < (1 - float(moved) / 2000) / fresh["lossAtFivePointsFraction"] <= 1
+    await sandbox.set_funding(10, "-0.25")
+    await sandbox.advance(hours=8)
+    client = await connect()  # The first keeps Boros's rates for a minute of real time.
+    scenario = {"rateMove": 0, "fundingApr": -0.25, "days": 7}
+    (foreseen,) = (await client.call("assess_risk", scenario))["vaultStress"]
+    reply = await client.envelope("get_vault_info", {"marketId": 10})
+    assert any("of its value a day" in text for text in reply["warnings"])
+
+    await sandbox.advance(hours=7 * 24)
+
+    before = float(foreseen["value"])
+    lost = before - float((await client.call("get_portfolio_summary"))["vaults"][0]["value"])
+    assert lost == pytest.approx(before - float(foreseen["valueInScenario"]), rel=0.05)
+    daily = -reply["data"]["vault"]["dailyCarryFraction"]
+    assert lost == pytest.approx(7 * daily * before, rel=0.05)
+    told = len(await logged(client, "warning"))
+    await sandbox.advance(hours=7 * 24)
+    assert len(await logged(client, "warning")) == told + 1

@@ -52,7 +52,8 @@ _LINES: Mapping[str, tuple[str | None, str | None]] = {
     "remainder": ("remainder", None),
     "closing_balance": ("closing_balance", None),
 }
-_PNL = ("carry", "realised_trades", "entrance_fees", "unrealised_pnl", "vault_pnl")
+_REALISED = ("carry", "realised_trades", "entrance_fees")
+_PNL = (*_REALISED, "unrealised_pnl", "vault_pnl")
 _TRANSFERS = ("deposits", "withdrawals", "other_transfers", "gas_top_ups")
 _LEGS = ("funding_received", "fixed_paid")
 _NAMES = (
@@ -94,6 +95,10 @@ class TokenStatement(NamedTuple):
         settled = [legs for row in self.rows if (legs := row.legs)]
         return {name: Cash(sum(legs[i] for legs in settled)) for i, name in enumerate(_LEGS)}
 
+    @property
+    def realised_pnl(self) -> Cash:
+        return Cash(sum(getattr(self.books.pnl, name) for name in _REALISED))
+
 
 class Statement(NamedTuple):
     since: int
@@ -126,7 +131,7 @@ async def draw_up(
     for token in tokens:
         if any(row.price is None and row.entry.amount for row in token.rows):
             warn(f"Boros lacks a past price of {token.books.collateral}, so some dollars are null.")
-    names = (*_NAMES, "total_pnl", "price_change")
+    names = (*_NAMES, "realised_pnl", "total_pnl", "price_change")
     total = {name: total_or_none(token.usd[name] for token in tokens) for name in names}
     days = f"{time_text(since)[:10]}-to-{time_text(end - 1)[:10]}"
     path = export.new_path(settings, f"statement-{owner[:8]}-{days}")
@@ -197,6 +202,7 @@ def _of_token(
         for name, leg in zip(_LEGS, row.legs, strict=False):
             parts[name].append(row.usd(leg))
     usd = {name: total_or_none(parts[name]) for name in _NAMES}
+    usd["realised_pnl"] = total_or_none(usd[name] for name in _REALISED)
     usd["total_pnl"] = total_or_none(usd[name] for name in _PNL)
     moved = total_or_none(
         usd[n] for n in ("opening_balance", *_TRANSFERS, "total_pnl", "remainder")

@@ -252,8 +252,10 @@ def _in_words(hedge: Hedge) -> str:
         advice = f", and {rounded_text(excess)} YU too many are held" if excess > 0 else ""
         closes = (f"{amount_text(q.wanted)} YU of market {m.id}" for m, q in hedge.trims)
         trim = f" Unless they cover something else, close {' and '.join(closes)}."
+        ends = time_text(market.state.maturity)[:10]
         return (
-            f"Nothing to add in {name}: under $10 is uncovered{advice}.{trim * bool(hedge.trims)}"
+            f"Nothing to add in {name}: until {ends}, under $10 is uncovered{advice}."
+            f"{trim * bool(hedge.trims)}"
         )
     if not quote.size:
         return f"There is no hedge in {name} now: its book is empty."

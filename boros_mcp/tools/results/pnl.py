@@ -29,8 +29,9 @@ _ASSUMPTIONS = (
 )
 _IN_PERIOD = "Holdings are valued at the mark at both ends, and unrealisedPnl is the change."
 _LEGS = (
-    "carry = fundingReceived - fixedPaid - settlementFees, and a short's two are negative. A hedge "
-    "is judged by these against the perp's own funding: unrealisedPnl is gone by maturity."
+    "carry = fundingReceived - fixedPaid - settlementFees, and a short's two are negative. "
+    "realisedPnl = carry + realisedTrades + entranceFees. For a hedge, that is its gain over "
+    "leaving the perp's funding floating."
 )
 _FORCED = (
     "Boros liquidated this account. Those trades are in realisedTrades, which is net of "
@@ -38,7 +39,8 @@ _FORCED = (
 )
 _IN_DOLLARS = (
     "Each entry is in dollars at its day's price. priceChange is what the collateral's own price "
-    "added. relayGasUsd was paid from the gas balance, outside these values. This is no tax advice."
+    "added. relayGasUsd was paid from the gas balance, outside these values. The file has one row "
+    "for a position's settlements of a day. This is no tax advice."
 )
 
 
@@ -162,6 +164,7 @@ class InDollars(Part):
     remainder: Dollars | None = _ZERO
     price_change: Dollars | None = _ZERO
     closing_balance: Dollars | None
+    realised_pnl: Dollars | None = _ZERO
     carry: Dollars | None = _ZERO
     realised_trades: Dollars | None = _ZERO
     unrealised_pnl: Dollars | None = _ZERO
@@ -187,6 +190,7 @@ class _Flows(Part):
 
 
 class TokenStatement(Pnl, _Flows):
+    realised_pnl: Estimate
     funding_received: Estimate = _ZERO
     fixed_paid: Estimate = _ZERO
     usd: InDollars

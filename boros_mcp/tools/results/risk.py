@@ -97,7 +97,7 @@ class VaultAtRisk(Part):
     market_id: int
     collateral: str
     value: Estimate
-    value_in_scenario: Estimate  # After its move of the rate alone.
+    value_in_scenario: Estimate
     stress: tuple[VaultAfterMove, ...]
 
 
@@ -183,7 +183,7 @@ def _beyond_positions(now: Portfolio) -> str:
 
 def _vault_change(vault: Vault, scenario: Scenario) -> int:
     moves = (scenario.move, -scenario.move) if scenario.adverse else (scenario.move,)
-    return min(map(vault.change_after, moves))
+    return min(vault.change_after(move, scenario.funding, scenario.seconds) for move in moves)
 
 
 def _vault_row(vault: Vault, scenario: Scenario, now: Portfolio) -> VaultAtRisk:
@@ -206,9 +206,8 @@ def _vaults_in_words(vaults: Sequence[Vault], scenario: Scenario, now: Portfolio
     worst = min(held, key=lambda v: _vault_change(v, scenario) / max(1, v.held * v.lp_price))
     change, market = _vault_change(worst, scenario), worst.market
     return (
-        f" The scenario's move {'costs' if change < 0 else 'gains'} the holding in the vault of "
-        f"market {market.market_id} {about(abs(change), now.token(market.token_id))}. vaultStress "
-        "follows each AMM along its curve, and leaves out the funding that it then pays."
+        f" The scenario {'costs' if change < 0 else 'gains'} the holding in the vault of "
+        f"market {market.market_id} {about(abs(change), now.token(market.token_id))}."
     )
 
 

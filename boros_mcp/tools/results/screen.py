@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from boros_mcp.notices import wants_whole
-from boros_mcp.protocol.units import WAD, Usd, percent_text, usd_text
+from boros_mcp.protocol.units import WAD, Usd, percent_text, rate_of, usd_text
 from boros_mcp.strategies.coins import Contract, feed
-from boros_mcp.strategies.markets import rate_of
 from boros_mcp.strategies.screen import Screened, Screening
 from boros_mcp.tools import charts
 from boros_mcp.tools.framework.results import Dollars, IfGiven, RoughApr, SideWord

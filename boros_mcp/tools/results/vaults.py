@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from boros_mcp.portfolio import amm_shares
 from boros_mcp.protocol.text import clean
-from boros_mcp.protocol.units import WAD
+from boros_mcp.protocol.units import POINT, WAD
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
     SHOWN_IF_GIVEN,
@@ -33,7 +33,8 @@ BASIS = (
 )
 ORDER = (
     "By maturity, the latest first. This is no ranking. Weigh lpApy against daysToRecoverCost and "
-    "the risk: a vault loses when the rate trends, and most once distanceToEdgeApr is used up."
+    "the risk: a vault loses when the rate trends (lossAtFivePointsFraction, the worse way), and "
+    "pays or earns the funding on its position (dailyCarryFraction, at today's rates)."
 )
 _STOPPED = "This AMM no longer trades, so its rate is not a quote. It allows only withdrawals."
 _NO_CAP = 2**126
@@ -130,6 +131,8 @@ class Vault(OfMarket):
     distance_to_edge_apr: Apr
     pool_position: Estimate
     value_change_per_point_fraction: FineRatio
+    loss_at_five_points_fraction: FineRatio
+    daily_carry_fraction: FineRatio | None = None
     entrance_fee: Estimate
     deposit: VaultDeposit | None = None
     user: VaultHolding | None = None
@@ -153,6 +156,8 @@ class Vault(OfMarket):
             distance_to_edge_apr=min(rate - vault.lowest_rate, vault.highest_rate - rate),
             pool_position=vault.size,
             value_change_per_point_fraction=vault.sensitivity,
+            loss_at_five_points_fraction=vault.loss_after(5 * POINT),
+            daily_carry_fraction=vault.daily_carry,
             deposit=None if deposit is None else VaultDeposit.read(vault, labels, deposit),
             user=holder,
         )

@@ -1,5 +1,6 @@
 """Market 9 pays the funding of market 3 (Hyperliquid ETH) minus that of market 8 (Gate)."""
 
+import re
 from decimal import Decimal
 
 import pytest
@@ -157,7 +158,9 @@ async def test_a_spread_that_outgrew_one_perp_is_not_doubled_on_the_other(client
     await sandbox.owner.order(SPREAD, "short", 10)
     plan = await client.call("plan_hedge", pair(-10, 6))
     assert "previewId" not in plan
-    assert "(market 8): under $10 is uncovered, and 4 YU too many" in plan["decision"]
+    assert re.search(
+        r"\(market 8\): until \S+, under \$10 is uncovered, and 4 YU", plan["decision"]
+    )
 
 
 async def test_the_maturity_comes_before_the_price(client, sandbox):
