@@ -88,8 +88,11 @@ async def _if_answered(reading: Awaitable[T]) -> T | None:
 class History:
     """For one look, at one reading of the chain."""
 
-    def __init__(self, venue: Venue, log: EventLog, owner: str, held: Holdings) -> None:
+    def __init__(
+        self, venue: Venue, log: EventLog, owner: str, held: Holdings, *, is_guarded: bool
+    ) -> None:
         self._venue, self._log, self._owner = venue, log, owner
+        self._payee = "the Safe" if is_guarded else "the wallet"
         self._held, self._head = held, held.head
         self._rested = last_rested(log)
         self.is_late = False
@@ -247,7 +250,9 @@ class History:
         waiting = old if old.awaited else now.changed(until=old.until, awaited=awaited)
         if page is None:
             return waiting
-        log_transfers(self._log, self._owner, page, since, self._held.token_symbols, head)
+        log_transfers(
+            self._log, self._owner, page, since, self._held.token_symbols, head, self._payee
+        )
         if not (indexed := page.sync_status) or indexed.block_number >= head.number:
             return now
         is_listed = indexed.block_number >= awaited.block

@@ -68,7 +68,8 @@ class Recorder:
                 return self._is_whole
             thorough = thorough or last is None or only_cash_moved(last, held)
             self._tried, self._failures = Moment.now(), self._failures + 1
-            history = History(self._venue, self.log, owner, held)
+            is_guarded = self._keystore.module() is not None
+            history = History(self._venue, self.log, owner, held, is_guarded=is_guarded)
             busy = {market_id for action in on_their_way for market_id in action.markets}
             self._is_whole = False
             if await history.read(thorough, busy):

@@ -15,6 +15,11 @@ from boros_mcp.venue.chain import Head
 _LISTED_BY_BOROS = ("deposit", "withdraw", "cancel_withdraw")
 
 
+class _Facts(Protocol):
+    @property
+    def from_safe(self) -> bool | None: ...
+
+
 class WalletAction(Protocol):
     @property
     def action_id(self) -> str: ...
@@ -30,6 +35,8 @@ class WalletAction(Protocol):
     def summary(self) -> str: ...
     @property
     def error(self) -> Problem | None: ...
+    @property
+    def facts(self) -> _Facts: ...
 
 
 def log_wallet_actions(
@@ -60,7 +67,8 @@ def log_wallet_actions(
 
 def _is_news(action: WalletAction) -> bool:
     """One without a summary found nothing to do, and never had a page."""
-    return bool(action.summary) and action.tool not in _LISTED_BY_BOROS
+    is_listed = action.tool in _LISTED_BY_BOROS and not action.facts.from_safe
+    return bool(action.summary) and not is_listed
 
 
 def log_transfers(
@@ -70,6 +78,7 @@ def log_transfers(
     since: int,
     symbols: Mapping[int, str],
     head: Head,
+    payee: str,
 ) -> None:
     ids = {f"transfer:{row.transfer_log_id}" for row in page.results}
     for row in reversed(page.results):
@@ -79,14 +88,14 @@ def log_transfers(
             base = Event(key=key, owner=owner, at=row.block_timestamp, kind="transfer", by="wallet")
             # Boros gives no block. Within a second, money arrives before it is traded.
             base = base.changed(amount=row.amount, collateral=unit, block=0)
-            for event in _stages(base, row, head):
+            for event in _stages(base, row, head, payee):
                 if not (old := log.get(owner, event.key)) or old.kind == "undone":
                     log.revise(event)
     indexed = page.indexed_until or head.time
     log.undo_missing(owner, "transfer:", since, lambda old: old.key in ids or old.at >= indexed)
 
 
-def _stages(event: Event, row: Transfer, head: Head) -> Iterator[Event]:
+def _stages(event: Event, row: Transfer, head: Head, payee: str) -> Iterator[Event]:
     amount = about(row.amount, event.collateral or "")
     if row.kind == "deposit" and row.status == "success":
         yield event.changed(text=f"Deposited {amount}.", market_id=row.target.market_id)
@@ -95,6 +104,6 @@ def _stages(event: Event, row: Transfer, head: Head) -> Iterator[Event]:
         yield event.changed(text=f"A withdrawal of {amount} began.", urgency=Urgency.NOTICE)
         if row.status != "pending":
             # Boros does not say when it ended, so this has the time at which that was seen.
-            end = "has reached the wallet" if row.status == "success" else "has been cancelled"
+            end = f"has reached {payee}" if row.status == "success" else "has been cancelled"
             text = f"The withdrawal of {amount} {end}."
             yield event.changed(key=f"ended:{event.key}", at=head.time, block=None, text=text)

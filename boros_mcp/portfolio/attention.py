@@ -7,6 +7,7 @@ from boros_mcp.portfolio.amm_shares import AT_EDGE
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.worst_case import health_if_filled
 from boros_mcp.protocol.ids import MarketAcc, Side, to_hex
+from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.units import (
     DAY,
     WAD,
@@ -36,6 +37,7 @@ Kind = Literal[
     "low_health",
     "low_health_if_filled",
     "void_stop",
+    "partial_stop",
     "stranded_stop",
     "stops_unwatched",
     "stops_unknown",
@@ -69,11 +71,9 @@ class Attention(NamedTuple):
 
 def needs_attention(picture: Picture) -> list[Attention]:
     """The urgent first."""
-    found = (
-        item
-        for ask in (_health, _stops, _held_stops, _gas, _corridors, _agent, _vaults, _maturities)
-        for item in ask(picture)
-    )
+    stops = (_stops, _held_stops, _partial_stops)
+    asks = (_health, *stops, _gas, _corridors, _agent, _vaults, _maturities)
+    found = (item for ask in asks for item in ask(picture))
     return sorted(found, key=lambda item: item.urgency != "urgent")
 
 
@@ -145,6 +145,25 @@ def _stops(picture: Picture) -> Iterator[Attention]:
             "Look again shortly, and do not count on them until then.",
             "get_orders",
         )
+
+
+def _partial_stops(picture: Picture) -> Iterator[Attention]:
+    live = [s for s in picture.stops_to_show if s.state != "void" and s.kind is OrderType.STOP_LOSS]
+    for account, position in picture.held.positions():
+        market_id, held = position.market_id, abs(position.size)
+        place = (account.acc, market_id, Side.of(position.size).opposite)
+        covered = sum(s.size or held for s in live if (s.acc, s.market_id, s.side) == place)
+        if 0 < covered < held and picture.held.markets[market_id].time_to_maturity:
+            yield Attention(
+                "partial_stop",
+                "soon",
+                f"Stop-losses cover only {about(covered, 'YU')} of the {about(held, 'YU')} held in "
+                f"{_market(picture, market_id)}.",
+                "Unless that is meant, place one for the whole position.",
+                "place_stop_order",
+                f"{to_hex(account.acc)}:{market_id}",
+                market_id,
+            )
 
 
 def _held_stops(picture: Picture) -> Iterator[Attention]:

@@ -1,7 +1,7 @@
 """What a call means when it names no market or token: the only one that fits."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from boros_mcp.portfolio.positions import collaterals
 from boros_mcp.protocol.errors import BorosError, InvalidParams
@@ -11,10 +11,12 @@ from boros_mcp.protocol.units import WAD, Usd, amount_text, floored_text, usd_te
 from boros_mcp.risk.markets import allows
 from boros_mcp.tools.framework.params import MarginMode
 from boros_mcp.venue.holdings import Holdings
+from boros_mcp.venue.safes import read_tokens
 from boros_mcp.wiring import App
 
 THE_ONLY_ONE = "Default: the only one"
 T = TypeVar("T")
+Whereabouts = Literal["held as margin", "being withdrawn", "paid to the Safe"]
 
 
 class Place(NamedTuple):
@@ -116,13 +118,14 @@ async def only_payer(app: App, usd: Usd, *, cross: bool) -> int:
     return _only("marketId", choices, "margin accounts could pay", none)
 
 
-async def only_token(app: App, owner: str | None, *, pending: bool = False) -> int:
-    """The one that is in margin, or with `pending`, in a withdrawal."""
-    held = await app.venue.holdings.read(app.owner(owner))
-    in_margin = (acc.token_id for acc, account in held.accounts.items() if account.equity > 0)
-    ids = held.withdrawals if pending else in_margin
+async def only_token(app: App, owner: str | None, state: Whereabouts) -> int:
+    held = await app.venue.holdings.read(owner := app.owner(owner))
+    ids = set(held.withdrawals)
+    if state == "held as margin":
+        ids = {acc.token_id for acc, account in held.accounts.items() if account.equity > 0}
+    elif state == "paid to the Safe":
+        ids |= {i for i, amount in (await read_tokens(app.venue, owner)).items() if amount}
     choices = {i: {"tokenId": i, "symbol": held.token_name(i)} for i in sorted(ids)}
-    state = "being withdrawn" if pending else "held as margin"
     hint = "See get_collateral, or name the token."
     none = InvalidParams("tokenId", f"it is needed, as no token is {state}.", hint=hint)
     return _only("tokenId", choices, f"tokens are {state}", none)

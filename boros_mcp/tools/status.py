@@ -95,7 +95,8 @@ async def _guarded(
     if loss:
         message += (
             f" While rates stay in the closing corridors, a stolen key can lose at most "
-            f"{usd_text(loss.in_a_day)} in a day and {usd_text(loss.until_expiry)} in all."
+            f"{usd_text(loss.in_a_day)} in a day and {usd_text(loss.until_expiry)} until "
+            "it expires. These come from the limits alone: no more can go than the account holds."
         )
     return OwnerLimits.of(
         report,

@@ -6,9 +6,8 @@ from pydantic import Field
 
 from boros_mcp.execution.guard_checks import refuse_barred
 from boros_mcp.execution.steps.cash import GasTopUp
-from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS
-from boros_mcp.tools.choices import THE_ONLY_ONE, only_token
+from boros_mcp.tools.choices import THE_ONLY_ONE, Whereabouts, only_token
 from boros_mcp.tools.framework.catalog import Effect
 from boros_mcp.tools.framework.definition import tool
 from boros_mcp.tools.framework.params import Mode, RawAmount, TokenId, Tokens, UserAddress, one_of
@@ -78,9 +77,8 @@ async def withdraw(app: App, args: Withdraw) -> Transfer:
     go back with cash_transfer.
     """
     one_of(amount=args.amount, humanAmount=args.human_amount, all=args.all)
-    if args.from_safe and not args.token_id:
-        raise InvalidParams("tokenId", "fromSafe needs it.", hint="Name the token: 'USDT'.")
-    token_id = args.token_id or await only_token(app, args.user_address)
+    where: Whereabouts = "paid to the Safe" if args.from_safe else "held as margin"
+    token_id = args.token_id or await only_token(app, args.user_address, where)
     if args.all:
         step = TransferStep(kind="withdraw", token_id=token_id, all=True)
     else:
@@ -98,7 +96,7 @@ class CancelWithdraw(Write):
 @tool("wallet", Effect.ASKS_WALLET, example={"tokenId": 2})
 async def cancel_withdraw(app: App, args: CancelWithdraw) -> Transfer:
     """Put a withdrawal that is in its cooldown back into cross margin. Returns a link."""
-    token_id = args.token_id or await only_token(app, args.user_address, pending=True)
+    token_id = args.token_id or await only_token(app, args.user_address, "being withdrawn")
     step = TransferStep(
         kind="cancel_withdraw", token_id=token_id, force=args.force, owner=args.user_address
     )

@@ -321,3 +321,15 @@ async def test_a_summary_says_what_its_total_and_its_pnl_leave_out(client, sandb
     assert data["summary"]["beingWithdrawnUsd"] == "100"
     assert data["summary"]["totalValueUsd"] == before["netBalanceUsd"]
     assert "explain_pnl" in data["pnlBasis"]
+
+
+async def test_a_stop_loss_that_covers_only_a_part_needs_attention(client, sandbox):
+    await client.call("place_order", market("10"))
+    await place_stop(sandbox, client, STOP | {"size": "10"})
+    assert await attention(client) == {}
+
+    await client.call("place_order", market("5"))
+    assert "only 10 YU of the 15 YU" in (await attention(client))["partial_stop"]["message"]
+
+    await place_stop(sandbox, client, STOP | {"stopApr": 0.06})
+    assert await attention(client) == {}

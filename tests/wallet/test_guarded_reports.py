@@ -57,6 +57,11 @@ async def test_money_paid_to_the_safe_is_shown_and_dust_is_no_collateral(client,
     _, collateral, gas, _ = status["checklist"]
     assert collateral["ok"] is False and "no hot key" in gas["detail"]
 
+    await done(client, "withdraw", {"all": True, "fromSafe": True})
+
+    told = " ".join(row["text"] for row in (await client.call("get_events"))["items"])
+    assert "to your wallet: 4.999998 WETH" in told and "has reached the Safe." in told
+
 
 async def test_get_limits_leads_with_what_the_chain_allows(client):
     made = await done(client, "setup_agent", GUARDED)

@@ -31,7 +31,9 @@ class Offer(Part):
 class Proposal(Offer, Answer):
     @classmethod
     def offering(cls, offer: Offer, decision: str, *sources: object, **fields: Any) -> Self:
-        if offer.preview and offer.preview.within_limits is False:
+        if offer.preview and (blocked := offer.preview.blocked):
+            decision += f" That cannot run as it is. {blocked.message}"
+        elif offer.preview and offer.preview.within_limits is False:
             decision += " That is beyond the owner's limits, so confirming asks for their approval."
             for breach in offer.preview.breaches[:1]:
                 decision += f" To do without it: {way_forward(breach.limit, breach.left)}."

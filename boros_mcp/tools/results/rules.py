@@ -126,6 +126,8 @@ def coverage(rules: Sequence[Rule], lease: Lease) -> tuple[bool, str]:
         lines = ["The rules run while this computer is awake."]
     else:
         now = "Only a chat's server runs the rules." if able else "Nothing runs the rules now."
+        if all(rule.status == "draft" for rule in rules) and rules:
+            now = "Nothing would run it after this chat."  # A server joins in once there is a rule.
         locked = any(each.stays for each in lease.willing())
         lines = [now, "A lasting process is there, but cannot sign: its key is locked." * locked]
         for rule in {rule.kind: rule for rule in rules}.values():
