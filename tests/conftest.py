@@ -140,5 +140,7 @@ def cli(sandbox):
 
 @pytest.fixture
 async def proxy(sandbox):
+    # A lagging node answers from older states, and anvil has dropped those before the reset.
+    await sandbox.ctx.rpc.call("anvil_mine", 8, 0)
     async with counting_proxy(sandbox.env, delay=0.03) as proxy:
         yield proxy

@@ -66,7 +66,9 @@ def log_wallet_actions(
 
 
 def _is_news(action: WalletAction) -> bool:
-    """One without a summary found nothing to do, and never had a page."""
+    """A set-up that has no end on the chain found nothing to do."""
+    if action.tool == "setup_agent":
+        return action.ended_at is not None
     is_listed = action.tool in _LISTED_BY_BOROS and not action.facts.from_safe
     return bool(action.summary) and not is_listed
 

@@ -82,7 +82,7 @@ def cuts(
         if not levels or size < max(1, min(least, held)):
             continue
         room = Size(room - size)
-        steps.append(_close(account, position, size, distance, view))
+        steps.append(_close(account, position, size, distance, TimeInForce.IOC, view))
     cancels = [step for step in steps if isinstance(step, Cancel)]
     return [*cancels] or steps
 
@@ -92,8 +92,8 @@ def last_resort(
 ) -> list[Step]:
     """Near liquidation, the cheapest close that Boros and the owner's budget let through at all.
 
-    Boros's bound for closes holds only for a part that stays unfilled, so this asks for no more
-    than the book has. Its bound on the loss is waived if the account ends with its initial margin.
+    Boros's bounds on a limit rate hold only for a part that stays unfilled, so this fills whole or
+    not at all. Its bound on the loss is waived if the account ends with its initial margin.
     """
     market, held = view.market(position.market_id), abs(position.size)
     if (now := account.health or 0) >= NEAR_LIQUIDATION:
@@ -117,7 +117,8 @@ def last_resort(
         if (dear := market.value(Size(held), Rate(distance - free))) > 0:
             most = min(most, held * _budget(market, view) * 19 // 20 // dear)
         if most >= max(best + 1, min(least, held), for_margin):
-            best, steps = most, [_close(account, position, Size(most), distance, view)]
+            close = _close(account, position, Size(most), distance, TimeInForce.FOK, view)
+            best, steps = most, [close]
         if best >= wanted:
             break
     return steps
@@ -155,19 +156,21 @@ def _why_not(account: AccountState, position: Position, view: View) -> str:
 
 
 def _close(
-    account: AccountState, position: Position, size: Size, distance: Rate, view: View
+    account: AccountState,
+    position: Position,
+    size: Size,
+    distance: Rate,
+    tif: TimeInForce,
+    view: View,
 ) -> Step:
     """Or first the cancel of orders that would open the other side after it."""
-    side, market_id, cross = (
-        Side.of(position.size).opposite,
-        position.market_id,
-        account.acc.is_cross,
-    )
+    side, market_id = Side.of(position.size).opposite, position.market_id
+    cross = account.acc.is_cross
     closing = [order for order in position.orders if order.side is side]
     if sum(order.size for order in closing) > abs(position.size) - size:
         return Cancel(market_id, tuple(order.id for order in closing), cross=cross)
     limit = Rate(view.market(market_id).mark + side.sign * distance)
-    return Order(market_id, side, size, TimeInForce.IOC, cross, limit, closing=True)
+    return Order(market_id, side, size, tif, cross, limit, closing=True)
 
 
 def _moved(source: AccountState, target: AccountState, amount: int, view: View) -> Picture:

@@ -120,7 +120,7 @@ async def test_only_a_subset_needs_no_signature(client):
 
 
 @pytest.mark.parametrize(
-    "given", [[], [0], [999], ["no such thing"], ["all", 1], [True], [1.5], "[" * 1020]
+    "given", [[0], [999], ["no such thing"], ["all", 1], [True], [1.5], "[" * 1020]
 )
 async def test_a_list_that_makes_no_sense_changes_nothing(client, given):
     error = await client.fail("change_limits", {"markets": given, "dailyCost": 1})

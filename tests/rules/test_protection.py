@@ -55,7 +55,7 @@ async def test_under_its_initial_margin_and_with_no_budget_it_cuts_just_enough(
     assert 1.69 < await health(sandbox) < 1.73
     assert 0 < await sandbox.position(1) < LONG
     assert await sandbox.open_orders(1) == []
-    assert len(told(runner, "bringing it back")) == len(told(runner, "again")) == 1
+    assert len(told(runner, "bringing it back")) == len(told(runner, " again.")) == 1
 
     # Between the level and the target, nothing happens.
     before = runner.rule(rule_id).actions
@@ -210,7 +210,8 @@ async def test_terms_that_cannot_work_are_refused(client, sandbox, terms, field)
 
 async def test_it_keeps_ahead_of_a_fall_of_ten_points_if_there_are_bids(client, runner, sandbox):
     await buy(sandbox, size=1100)
-    await protect(client, healthBelow=1.5)
+    await grant(client, sandbox, daily_cost=20_000)
+    await protect(client, healthBelow=2)
     healths = []
 
     async def after_each_step():
@@ -219,7 +220,7 @@ async def test_it_keeps_ahead_of_a_fall_of_ten_points_if_there_are_bids(client, 
 
     await MarketMakers(sandbox.ctx).move(1, -2 * WAD // 100, after_each_step)
 
-    assert 1 < min(healths) < 1.5
+    assert 1 < min(healths) < 2
     assert not told(runner, "can do no more")
 
 

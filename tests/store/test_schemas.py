@@ -23,7 +23,7 @@ SCHEMAS = {
     ("KeyFile", 2): "39b5b4639c81",
     ("SignedLimits", 2): "baefb889ab91",
     ("StoredAction", 2): "2c3117994464",
-    ("StoredAction", 3): "2ee4af68915c",
+    ("StoredAction", 3): "f1267dbdc44f",
     ("Terms", 2): "a4f065ffe65b",
     ("_Issued", 1): "be8c50faf1fa",
     ("_StoredPreview", 2): "c3ff744bdaf1",

@@ -27,7 +27,9 @@ DEARER = {
     "find_arbitrage": (3, 1),
     "plan_hedge": (3, 1),  # Each of these plans closes something here, and asks for its entry rate.
     "quote_ladder": (2, 0),
+    "quote_ladder standing": (3, 0),
     "roll_position": (3, 1),
+    "roll_position standing": (2, 0),
 }
 
 

@@ -317,6 +317,9 @@ async def test_another_site_can_neither_frame_nor_drive_a_link(plain, sandbox, b
 
 async def test_a_link_ends_with_its_server(connect, plain, page, browser):
     _, tab = page
+    async with tab.page.expect_request(lambda r: "/state" in r.url and "since=-1" not in r.url):
+        await tab.page.reload()
+    await asyncio.sleep(1)  # Only a poll that is waiting at the server can be answered.
 
     await connect.close(plain)
 

@@ -54,6 +54,7 @@ async def checked_period(client, start, end, *, until_now=False):
             assert_near(column(file, "amount", token, ["settlement"]), row["carry"])
             assert_near(column(file, "amount", token, ["trade"]), row["realisedTrades"])
             fees = total(row, ("tradingFees", "settlementFees", "vaultFees"))
+            fees += Decimal(row.get("liquidationPenalties", 0))
             assert_near(column(file, "fee", token), fees - Decimal(row["entranceFees"]))
         vaults = column(lines, "amount", token, ["vault_pnl", "vault_unrealised_pnl"])
         assert_near(vaults, row["vaultPnl"])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from boros_mcp.portfolio.rule import STOP
+from boros_mcp.portfolio.rule import CANCEL_REPLACED, STOP
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.units import to_raw
 from boros_mcp.sandbox.api.stop_book import StopBook
@@ -137,7 +137,9 @@ def of_other_events(witness: Witness, rows: list[dict], actions, rules, matured)
     logged = {row.get("action_id") for row in rows}
     for action in actions:
         is_sent = action.calls or (action.stop and action.stop.order_ids)
-        if is_sent and not action.is_fence and action.id not in logged:
+        # A trailing stop's move is one event, which the placing of the new stop gives.
+        is_silent = action.is_fence or action.request.arguments.get("step") == CANCEL_REPLACED
+        if is_sent and not is_silent and action.id not in logged:
             yield "lost", action
     starts = Counter(row["rule_id"] for row in rows if ") has started. " in row.get("text", ""))
     alerts = Counter(row["rule_id"] for row in rows if row["kind"] == "alert")

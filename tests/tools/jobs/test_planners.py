@@ -72,9 +72,9 @@ async def test_a_malformed_figure_of_the_api_stops_no_risk_assessment(client, sa
         for row in reply["results"]:
             row["data"]["dailyVolatility"] = "high"
 
-    await sandbox.owner.order(1, "long", 5)
+    await sandbox.owner.order(1, "long", 200)
     sandbox.api.rewrite("/v1/markets", lie)
     (account,) = (await client.call("assess_risk"))["items"]
     (position,) = account["positions"]
     assert position["floatingApr"] is not None
-    assert (position["distancePoints"] > 0, position["distanceInDailyRanges"]) == (True, None)
+    assert (position["distancePoints"] > 0, position.get("distanceInDailyRanges")) == (True, None)
