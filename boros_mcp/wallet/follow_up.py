@@ -124,6 +124,7 @@ def _landed_late(record: StoredAction, landing: Landing) -> StoredAction:
     message = f"{late}. agent_status and get_positions show how things stand."
     return record.changed(
         status="succeeded",
+        ended_at=record.ended_at or int(time.time()),
         error=None,
         proof=None,
         landing=landing,
