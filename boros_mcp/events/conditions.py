@@ -10,9 +10,9 @@ from boros_mcp.protocol.units import HOUR
 
 # A health that hovers at the threshold is one episode, and not one for each crossing.
 _OVER_AFTER_SECONDS = HOUR
-# The first two are not about the account. A maturity is an event of its own. A bracket's stop is
-# partial for a moment after each fill.
-_NO_NEWS = ("stops_unknown", "stops_unwatched", "matured", "partial_stop")
+# The first two are not about the account. A maturity and a pause are events of their own. A
+# bracket's stop is partial for a moment after each fill.
+_NO_NEWS = ("stops_unknown", "stops_unwatched", "matured", "paused_rule", "partial_stop")
 
 
 class _Episode(BaseModel, frozen=True):

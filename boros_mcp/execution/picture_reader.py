@@ -37,10 +37,11 @@ def stop_state(signers_expiry: int | None, gas: Usd | None) -> StopState:
     return "no_gas" if gas is not None and gas < CENT else "live"
 
 
-def _with_rolls(picture: Picture, profile: Profile, owner: str) -> Picture:
+def _with_rules(picture: Picture, profile: Profile, owner: str) -> Picture:
     """A standing roll that nothing runs will roll nothing."""
     with suppress(JournalUnavailable):
-        rules = RuleLog(profile.journal).open_of_kind(owner, KIND)
+        log = RuleLog(profile.journal)
+        picture, rules = replace(picture, paused=log.paused(owner)), log.open_of_kind(owner, KIND)
         if rules and Lease(profile.settings.profile_dir).able_to_run(rules):
             return replace(picture, to_roll=sizes_to_roll(rules))
     return picture
@@ -105,7 +106,7 @@ class PictureReader:
 
         if own.profile.keystore.module():  # Boros holds neither stops nor gas for it.
             held, guard = await asyncio.gather(reading, own.profile.read_guard())
-            picture = _with_rolls(Picture(held).with_guard(guard), own.profile, owner)
+            picture = _with_rules(Picture(held).with_guard(guard), own.profile, owner)
             with suppress(JournalUnavailable):
                 return with_held_stops(
                     picture, own.log.known.listed(owner), watch_state(own.profile)
@@ -145,7 +146,7 @@ class PictureReader:
             agent_expiry=expiries[identity.agent] if identity else 0,
             stops_last_seen=shown if is_unread else None,
         )
-        return _with_rolls(picture, own.profile, owner)
+        return _with_rules(picture, own.profile, owner)
 
     async def states(self, owner: str, active: Sequence[Stop]) -> dict[str, StopState]:
         """By order id, for a caller that has listed some of the owner's stop orders itself."""

@@ -41,6 +41,7 @@ Kind = Literal[
     "stranded_stop",
     "stops_unwatched",
     "stops_unknown",
+    "paused_rule",
     "low_gas",
     "corridor_drift",
     "agent_ending",
@@ -72,7 +73,7 @@ class Attention(NamedTuple):
 def needs_attention(picture: Picture) -> list[Attention]:
     """The urgent first."""
     stops = (_stops, _held_stops, _partial_stops)
-    asks = (_health, *stops, _gas, _corridors, _agent, _vaults, _maturities)
+    asks = (_health, *stops, _rules, _gas, _corridors, _agent, _vaults, _maturities)
     found = (item for ask in asks for item in ask(picture))
     return sorted(found, key=lambda item: item.urgency != "urgent")
 
@@ -193,6 +194,18 @@ def _held_stops(picture: Picture) -> Iterator[Attention]:
             UNWATCHED + " None can fire now." * is_bare,
             KEEP_WATCHING,
             "get_rules",
+        )
+
+
+def _rules(picture: Picture) -> Iterator[Attention]:
+    for rule in picture.paused:
+        yield Attention(
+            "paused_rule",
+            "urgent",
+            f"{rule.title} is paused. {rule.problem.message if rule.problem else ''}".strip(),
+            "Remove the cause and resume it, or end it.",
+            "get_rules",
+            rule.id,
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
+from boros_mcp.portfolio.rule import Rule
 from boros_mcp.protocol.ids import MarketAcc, Side
 from boros_mcp.protocol.order_codes import OrderType
 from boros_mcp.protocol.state import AccountState, Position
@@ -69,6 +70,7 @@ class Picture:
     stops_last_seen: tuple[KnownStop, ...] | None = None  # Only where their list failed to load.
     guard: Guarded | None = None  # Of a guarded account, whose gas is its hot key's ETH.
     to_roll: Mapping[int, int] = field(default_factory=dict)  # By market, by standing rolls.
+    paused: Sequence[Rule] = ()
     paid: Mapping[int, Cash] = field(default_factory=dict)  # For vault holdings, where it is known.
 
     @property

@@ -56,6 +56,9 @@ class RuleLog:
         condition = f"stage IN {stages} AND json_extract(record, '$.kind') = ? ORDER BY number DESC"
         return self._select(owner, condition, kind)
 
+    def paused(self, owner: str) -> list[Rule]:
+        return self._select(owner, "stage = 'open' AND json_extract(record, '$.status') = 'paused'")
+
     def closed(self, owner: str, limit: int) -> list[Rule]:
         """The newest first."""
         return self._select(owner, "stage = 'closed' ORDER BY number DESC LIMIT ?", limit)

@@ -271,12 +271,14 @@ class Bracket(Kind[Cover], frozen=True):
                 cross=self.acc(view).is_cross,
                 side=self.side.opposite,
             )
-            way_out = is_bare and kind is LOSS and rule.failures < _URGENT_TRIES
+            label = REPLACE_STOP if live else kind.word
+            is_worn = rule.failures >= _URGENT_TRIES and rule.last and rule.last.label == label
+            way_out = is_bare and kind is LOSS and not is_worn
             after = state.changed(bare=0, trailed=state.trailed if better is None else better)
             # The take-profit follows a stop-loss that has grown, so the pace starts behind it.
             if kind is PROFIT or cover <= covered or PROFIT not in self._triggers(state):
                 after = after.changed(changed_at=view.now)
-            return Decision(Do([stop], REPLACE_STOP if live else kind.word, way_out, _MOVED), after)
+            return Decision(Do([stop], label, way_out, _MOVED), after)
         return Decision()
 
     def _trailed(self, trigger: Rate, view: View) -> Rate | None:

@@ -6,6 +6,7 @@ from unittest.mock import Mock, patch
 
 import pytest
 
+from boros_mcp.portfolio.rule import Attempt
 from boros_mcp.protocol.units import DAY, WAD
 from boros_mcp.sandbox.api.stop_book import StopBook
 from tests.events.scenes import logged
@@ -306,6 +307,21 @@ async def test_a_paused_one_goes_on_trying_to_cancel_its_entry(client, runner, s
     await runner.through(hours=0.06, step_hours=0.02)
 
     assert (await sandbox.open_orders(1), runner.rule(rule_id).status) == ([], "paused")
+    (item,) = (await client.call("get_portfolio_summary"))["attention"]
+    assert (item["kind"], rule_id in item["message"]) == ("paused_rule", True)
+
+
+async def test_a_stop_loss_does_not_wait_for_the_failures_of_another_step(client, runner, sandbox):
+    rule_id = await top_bid(client, sandbox, **BOTH)
+    now = await sandbox.now()
+    worn = {"failures": 9, "not_before": now + 300, "last": Attempt(label="take_profit", at=now)}
+    runner.app.rules.log.save(runner.rule(rule_id).changed(**worn))
+    await sandbox.taker.order(1, "short", 4)
+
+    await sandbox.advance(40)
+    await runner.run()
+
+    assert ("stop_loss", 0.07, 4) in at_boros(sandbox)
 
 
 async def test_a_preview_whose_rule_was_cancelled_places_no_bare_entry(client, sandbox):
