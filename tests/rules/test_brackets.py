@@ -1,5 +1,6 @@
 """place_order with a stop-loss and a take-profit, which Boros holds."""
 
+import asyncio
 import time
 from decimal import Decimal
 from unittest.mock import Mock, patch
@@ -212,6 +213,24 @@ async def test_a_stop_that_boros_does_not_take_is_reported_and_placed_later(
     await runner.through(hours=0.1, step_hours=0.1)
 
     assert at_boros(sandbox) == [("stop_loss", 0.07, 2)]
+
+
+async def test_a_stop_whose_requests_were_lost_is_sent_again(client, runner, sandbox, monkeypatch):
+    monkeypatch.setattr("boros_mcp.execution.follow_up.IN_DOUBT_SECONDS", 0.1)
+    monkeypatch.setattr("boros_mcp.execution.stops.sender._READ_BACK_PAUSES", (0,))
+    await top_bid(client, sandbox, **BOTH)
+    await sandbox.taker.order(1, "short", 4)
+    sandbox.api.drop("/v1/stop-orders/place")
+    await runner.run()
+    assert at_boros(sandbox) == []
+
+    sandbox.clear_faults()
+    async with asyncio.timeout(20):
+        while len(at_boros(sandbox)) < 2:
+            await sandbox.advance(5)
+            await runner.run()
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 4), ("take_profit", 0.09, 4)]
 
 
 async def test_a_jump_of_the_clock_only_delays_its_stop(client, runner, sandbox):

@@ -214,7 +214,21 @@ class StopRoute:
         for action in [only] if only else filter(self._is_due, self._log.actions.in_doubt("stops")):
             if action.status == "unknown":
                 service = await self._keys.service(action.request.owner)
-                await StopSender(self._reader, self._signer, service, action).read_back()
+                sender = StopSender(self._reader, self._signer, service, action)
+                await sender.read_back()
+                if action.is_in_doubt and self._is_awaited_by_a_rule(action):
+                    await sender.deliver(resent=True)
+
+    def _is_awaited_by_a_rule(self, action: Action) -> bool:
+        """A rule stands still until it knows, and has no caller to try again."""
+        assert action.stop
+        if action.request.by != "rule" or self._reader.profile.settings.read_only:
+            return False
+        if not action.stop.places:
+            return True
+        (order_id,) = action.stop.order_ids
+        wanted = {stop.order_id for stop in self._log.known.at_boros(action.request.owner)}
+        return order_id in wanted and not self._orphans.has_ended(order_id)
 
     def _is_due(self, action: Action) -> bool:
         """Each look costs compute units, so while nobody asks the pause doubles, and then ends."""
