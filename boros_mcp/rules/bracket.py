@@ -77,7 +77,7 @@ class Bracket(Kind[Cover], frozen=True):
             "much of them."
         )
         return (
-            f"What fills of the {self.side.word} of {amount_text(self.size)} YU in "
+            f"As it fills, the {self.side.word} of {amount_text(self.size)} YU in "
             f"{view.symbol(self.market_id)} gets {' and '.join(legs)}, held by "
             f"{'the runner' if self.is_guarded else 'Boros'}. The first to fire cancels the rest, "
             "the unfilled entry included."
@@ -85,11 +85,11 @@ class Bracket(Kind[Cover], frozen=True):
 
     def unprotected(self) -> str:
         if self.is_guarded:
-            return "No stop fires, and the entry stays on the book and can fill."
+            return "No stop fires, and any part of the entry that is still resting can fill."
         return (
-            "Stop orders that are already at Boros still fire. But the entry stays on the book, "
-            "and what fills later gets NO stop-loss. A trailing stop does not move."
-        )
+            "Stop orders that are already at Boros still fire. If a part of the entry is still "
+            "resting, it gets NO stop-loss when it fills."
+        ) + " The trailing stop does not move." * bool(self.trail)
 
     def cap(self, view: View) -> Totals:
         """The entry, and its close where no stop order can do that."""

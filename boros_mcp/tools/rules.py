@@ -25,7 +25,7 @@ Days = Annotated[float, Field(gt=0, le=366)]
 def new_rule(app: App, rule: Rule) -> NewRule:
     shown = NewRule.of_new(rule, app.rules.duty.lease)
     if not shown.runs_after_this_chat and (rule.is_live or rule.status == "draft"):
-        warn("Nothing will run this rule after this chat. Tell the owner what rule.runner says.")
+        warn("Nothing will run this rule after this chat. The owner should read its `runner` text.")
     if rule.kind == Bracket.name and rule.last and (error := rule.last.error) and rule.is_live:
         warn(f"The order went through, but its bracket is not fully armed. {error.message}")
     return shown

@@ -22,7 +22,7 @@ async def home(app: App) -> Finding:
 
 async def keychain_or_password(app: App) -> Finding:
     if app.settings.key_password:
-        return Finding("ok", "Not needed, because BOROS_KEY_PASSWORD is set.")
+        return Finding("ok", "Not needed: BOROS_KEY_PASSWORD is set, or a sandbox supplies one.")
     if await keychain.is_available():
         return Finding("ok", "The system has one.")
     return Finding(

@@ -20,6 +20,7 @@ from boros_mcp.tools.framework.results import (
     Word,
 )
 
+_UNRUN = "Nothing runs the rules now. Their status and progress are as they last saw things."
 _KEEP_RUNNING = "`boros-mcp service install` keeps one running."
 
 
@@ -125,7 +126,7 @@ def coverage(rules: Sequence[Rule], lease: Lease) -> tuple[bool, str]:
     if lasting:
         lines = ["The rules run while this computer is awake."]
     else:
-        now = "Only a chat's server runs the rules." if able else "Nothing runs the rules now."
+        now = "Only a chat's server runs the rules." if able else _UNRUN
         if all(rule.status == "draft" for rule in rules) and rules:
             now = "Nothing would run it after this chat."  # A server joins in once there is a rule.
         locked = any(each.stays for each in lease.willing())
