@@ -20,7 +20,7 @@ from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, ceil_div
 from boros_mcp.risk.close_cost import UNFILLED_CLOSE, allowance
-from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange
+from boros_mcp.risk.commitments import Commitment, Exposure, HealthChange, Spend
 from boros_mcp.risk.transfers import transfer_commitment
 
 
@@ -63,6 +63,8 @@ def assess(simulation: Simulation, picture: Picture | None = None) -> Assessment
         ]
         leg.reserved_fee = snapshot.limits.dollars(leg.token_id, sum(fees))
         leg.reserved = [commitment.spend(snapshot.limits) for commitment in own]
+        leg.waived = Spend.total(commitment.waived(snapshot.limits) for commitment in own)
+        leg.left_to_close = changes.left_to_close(book, leg.side)
         leg.frozen_price = snapshot.limits.dollars(leg.token_id, WAD)
         commitments += own
         closes += [leg] if any(commitment.reduces_risk for commitment in own) else []
@@ -169,6 +171,9 @@ class _OrderChanges:
             for each in before
         ]
         return not any(map(Flank.opened_beyond, after, before))
+
+    def left_to_close(self, book: Book, side: Side) -> Size:
+        return Size(max(0, -max(each.furthest for each in self._flanks[book, side])))
 
 
 def _worst_fees(snapshot: ChainSnapshot, leg: Leg) -> list[Cash]:

@@ -44,6 +44,8 @@ class Leg(BaseModel):
     position_after: Size = Size(0)  # Of a close, once the chain has shown it.
     reserved: list[Spend] = []  # For each order.
     reserved_fee: Usd = Usd(0)  # The part of their cost that only a taker pays.
+    waived: Spend = Spend()  # The margin and notional that its closes were not charged.
+    left_to_close: Size = Size(0)  # Of the position, once its orders have filled too.
     frozen_price: Usd = Usd(0)  # The one that the budgets count in.
 
     @property

@@ -13,6 +13,7 @@ from boros_mcp.execution.outcomes import (
     TopUpOutcome,
 )
 from boros_mcp.execution.records import Action, StopDelivery
+from boros_mcp.execution.snapshot import split_order_key
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Size
 from boros_mcp.venue.relay import BATCH_ABORTED
@@ -101,7 +102,7 @@ def _unlisted(stop: StopDelivery) -> Problem:
 
 
 def _order_id(key: str) -> int:
-    return int(key.partition(":")[2])
+    return split_order_key(key)[1]
 
 
 def _calls(action: Action) -> tuple[CallOutcome, ...]:

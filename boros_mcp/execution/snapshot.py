@@ -186,3 +186,8 @@ class ChainSnapshot:
 def order_key(market_id: int, order_id: int) -> str:
     """Order ids are unique only within a market."""
     return f"{market_id}:{order_id}"
+
+
+def split_order_key(key: str) -> tuple[int, int]:
+    market_id, order_id = key.split(":")
+    return int(market_id), int(order_id)

@@ -1,7 +1,8 @@
 """What an action would put at risk, and what that takes from the budgets."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 from boros_mcp.portfolio.picture import Picture
@@ -18,6 +19,10 @@ class Spend(NamedTuple):
     notional: Usd = Usd(0)
     cost: Usd = Usd(0)
     gas: Usd = Usd(0)
+
+    @staticmethod
+    def total(spends: Iterable["Spend"]) -> "Spend":
+        return reduce(Spend.plus, spends, Spend())
 
     def plus(self, other: "Spend", sign: int = 1) -> "Spend":
         return Spend(*(Usd(own + sign * theirs) for own, theirs in zip(self, other, strict=True)))
@@ -72,6 +77,9 @@ class Commitment:
     def spend(self, limits: Limits) -> Spend:
         opened = (0, 0) if self.reduces_risk else (self.margin, self.notional)
         return Spend(*(limits.dollars(self.token_id, x) for x in (*opened, self.cost, self.gas)))
+
+    def waived(self, limits: Limits) -> Spend:
+        return replace(self, reduces_risk=False).spend(limits).plus(self.spend(limits), -1)
 
 
 class HealthChange(NamedTuple):

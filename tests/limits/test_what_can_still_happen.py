@@ -82,6 +82,28 @@ async def test_a_refused_stop_passes_once_the_orders_are_cancelled(client, sandb
     assert await sandbox.position(1) == 7
 
 
+@pytest.mark.parametrize(
+    ("size", "filled", "opened"), [("10", "10", 10), ("10", "4", 4), ("6", "6", 2), ("4", "4", 0)]
+)
+async def test_a_close_is_charged_if_the_one_it_replaces_fills_first(
+    client, sandbox, long, size, filled, opened
+):
+    def ask_at(tick):
+        orders = {"side": "short", "sizes": [size], "limitTicks": [tick], "timeInForce": "ALO"}
+        bulk = {"marketId": 1, "orders": orders, "cancelData": {"isAll": True, "isStrict": False}}
+        return {"entries": [{"kind": "bulk", "cross": True, "bulks": [bulk]}]}
+
+    await client.call("place_orders", ask_at(772))
+    await client.call("place_orders", ask_at(771))
+    assert await used(client, "dailyNotional") == 0
+    sandbox.relay.before_next_broadcast(lambda: sandbox.taker.order(1, "long", filled))
+
+    await client.call("place_orders", ask_at(773))
+
+    assert await sandbox.position(1) == 10 - int(filled)
+    assert await used(client, "dailyNotional") == opened * 2500
+
+
 async def test_a_resting_order_is_judged_by_the_health_that_its_fill_leaves(client, sandbox):
     await sandbox.owner.deposit(USDT, 1000, 6)
     await tighten(client, min_health=3)

@@ -29,7 +29,7 @@ SCHEMAS = {
     ("_StoredPreview", 2): "c3ff744bdaf1",
     ("journal", 4): "251c16cce996",
     ("journal", 5): "251c16cce996",
-    ("journal", 6): "eeb03d29bdbe",
+    ("journal", 6): "6015224b9a2a",
     ("_StoredPreview", 3): "a1336321bf6c",
 }
 _WORDING = {"title", "description", "discriminator", "$defs"}

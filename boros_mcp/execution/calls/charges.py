@@ -3,7 +3,8 @@
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.records import Action
-from boros_mcp.execution.snapshot import order_key
+from boros_mcp.execution.snapshot import order_key, split_order_key
+from boros_mcp.protocol.ids import order_side
 from boros_mcp.protocol.units import WAD, Usd, ceil_div
 from boros_mcp.risk.commitments import Spend
 from boros_mcp.risk.usage import Budgets, Charge
@@ -42,19 +43,30 @@ def _charges(action: Action) -> list[Charge]:
         return charges
     beside_orders = action.reserved.plus(gas, -1)
     for leg in action.legs:
-        beside_orders = beside_orders.plus(_total(leg), -1)
+        reserved = Spend.total(leg.reserved)
+        beside_orders = beside_orders.plus(reserved, -1)
         if action.calls[leg.call].status == "succeeded":
-            charges += _leg_charges(leg)
+            charges += _leg_charges(leg, reserved.plus(_opened_after_all(action, leg)))
     return [*charges, Charge(beside_orders)]
 
 
-def _total(leg: Leg) -> Spend:
-    return Spend._make(map(sum, zip(*leg.reserved, strict=True)))
+def _opened_after_all(action: Action, leg: Leg) -> Spend:
+    """A close in place of an order that then escaped its cancel may have nothing left to close."""
+    cancelled = {order_key(*pair) for call in action.calls for pair in call.cancelled}
+    escaped = 0
+    for key, size in action.cancels.items():
+        market_id, order_id = split_order_key(key)
+        if (market_id, order_side(order_id)) == (leg.market_id, leg.side):
+            escaped += action.late_fills.get(key, 0) if key in cancelled else size
+    orders = zip(leg.orders, leg.reserved, strict=True)
+    free = sum(order.size for order, spend in orders if not spend.notional)
+    opened = min(free, escaped - leg.left_to_close)
+    return leg.waived.share(opened, free) if opened > 0 else Spend()
 
 
-def _leg_charges(leg: Leg) -> list[Charge]:
+def _leg_charges(leg: Leg, reserved: Spend) -> list[Charge]:
     """What filled costs what it really did. What rests keeps its reservation, less the fee."""
-    reserved, filled, whole = _total(leg), leg.filled, leg.size
+    filled, whole = leg.filled, leg.size
     cost = Usd(ceil_div((leg.fee + max(0, leg.loss_against_mark)) * leg.frozen_price, WAD))
     as_maker = reserved._replace(cost=Usd(max(0, reserved.cost - leg.reserved_fee)))
     return [
