@@ -638,8 +638,8 @@ class ToolMethods:
     ) -> History[TransferLog]:
         """Deposits, withdrawals and moves between margin accounts, newest first.
 
-        A withdrawal is pending during its cooldown, and failed once cancelled. A vault_withdraw
-        in the second of a vault_deposit is its change.
+        A withdrawal is pending during its cooldown, and failed once cancelled. Cash that leaves
+        a vault in the same second as a deposit to it is that deposit's change.
 
         user_address: Default: the owner
         token: Or its symbol: 'USDT'

@@ -105,8 +105,8 @@ class GetTransferLogs(PageOfAccount):
 async def get_transfer_logs(app: App, args: GetTransferLogs) -> History[TransferLog]:
     """Deposits, withdrawals and moves between margin accounts, newest first.
 
-    A withdrawal is pending during its cooldown, and failed once cancelled. A vault_withdraw in
-    the second of a vault_deposit is its change.
+    A withdrawal is pending during its cooldown, and failed once cancelled. Cash that leaves a vault
+    in the same second as a deposit to it is that deposit's change.
     """
     feed = indexer.transfers(app.owner(args.user_address), args.account_id)
     found, labels = await asyncio.gather(

@@ -295,9 +295,11 @@ async def test_each_page_of_a_signer_states_its_fee(client, browser, metamask):
 
 
 async def test_an_added_market_reaches_the_dashboard(client, browser, metamask):
+    books = [await client.call("get_orderbook", {"marketId": each}) for each in (1, 3)]
+    default, added = [book["marketSymbol"] for book in books]
     started, tab = await opened(client, browser, metamask, "setup_agent", GUARDED)
     await tab.page.get_by_text("Add another market").click()
-    await tab.page.locator("summary", has_text="HYPERLIQUID-ETH-28").click()
+    await tab.page.locator("summary", has_text=added).click()
     await tab.page.locator("details details[open]").get_by_label("Trade this market").check()
     await tab.inspect("guard-add-market")
     await tab.click("Set it up")
@@ -308,7 +310,7 @@ async def test_an_added_market_reaches_the_dashboard(client, browser, metamask):
     tab = await browser.open((await client.call("open_dashboard"))["url"])
 
     rows = tab.page.locator("#guard tbody tr")
-    await expect(rows).to_contain_text(["BINANCE-ETHUSDT-28", "HYPERLIQUID-ETH-28"])
+    await expect(rows).to_contain_text([default, added])
     await expect(rows.first).to_contain_text(
         re.compile(r"6\.40% to 9\.58%.*1\.5\d* of 2 WETH", re.S)
     )
