@@ -15,6 +15,7 @@ from boros_mcp.execution.figures import (
 )
 from boros_mcp.execution.legs import Leg
 from boros_mcp.execution.outcomes import Status
+from boros_mcp.execution.snapshot import order_key
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.protocol.units import Cash, Size, Usd
 from boros_mcp.risk.checks import Judgement
@@ -182,6 +183,12 @@ class Action(BaseModel):
         }
         own = self.calls[:-1] if self.top_up else self.calls
         return [call for call in own if call.function != _ENTERING or call.step not in closed]
+
+    @property
+    def cancelled_sizes(self) -> dict[str, Size]:
+        """By "market:order id": how much of each order its cancels really took off the book."""
+        keys = (order_key(*pair) for call in self.calls for pair in call.cancelled)
+        return {key: Size(self.cancels.get(key, 0) - self.late_fills.get(key, 0)) for key in keys}
 
     @property
     def may_have_paid(self) -> bool:

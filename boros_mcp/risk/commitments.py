@@ -79,7 +79,8 @@ class Commitment:
         return Spend(*(limits.dollars(self.token_id, x) for x in (*opened, self.cost, self.gas)))
 
     def waived(self, limits: Limits) -> Spend:
-        return replace(self, reduces_risk=False).spend(limits).plus(self.spend(limits), -1)
+        waived = (self.margin, self.notional) if self.reduces_risk else ()
+        return Spend(*(limits.dollars(self.token_id, x) for x in waived))
 
 
 class HealthChange(NamedTuple):
@@ -129,7 +130,4 @@ class Exposure:
         return sum(commitment.is_order for commitment in self.commitments)
 
     def spend(self, limits: Limits) -> Spend:
-        total = Spend()
-        for commitment in self.commitments:
-            total = total.plus(commitment.spend(limits))
-        return total
+        return Spend.total(commitment.spend(limits) for commitment in self.commitments)

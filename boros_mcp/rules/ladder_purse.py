@@ -1,8 +1,7 @@
 """Shrinks a ladder to what the owner's limits and its own cap leave, so that it is not refused."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from boros_mcp.portfolio.rule import OwnOrder, Rule
@@ -40,7 +39,7 @@ class Purse(NamedTuple):
             # A cancel gives no allowance back, so a low one is no reason to replace what rests.
             room = min(room, max(standing.allowance // 2, sum(order.size for order in old)))
         day = (limits.daily_margin, limits.daily_notional, limits.daily_cost)
-        used = usage.day.plus(_total(self._spends(old)), -1)
+        used = usage.day.plus(Spend.total(self._spends(old)), -1)
         left = [max(0, most * 9 // 10 - max(0, x)) for most, x in zip(day, used, strict=False)]
 
         def shrunk(by: int) -> list[Rung]:
@@ -50,7 +49,7 @@ class Purse(NamedTuple):
             spends = [*self._spends(smaller := shrunk(by))]
             return (
                 sum(rung.size for rung in smaller) <= room
-                and all(x <= most for x, most in zip(_total(spends), left, strict=False))
+                and all(x <= most for x, most in zip(Spend.total(spends), left, strict=False))
                 and all(each.margin <= limits.order_margin * 99 // 100 for each in spends)
                 and all(each.notional <= limits.order_notional * 99 // 100 for each in spends)
             )
@@ -81,7 +80,3 @@ class Purse(NamedTuple):
                     cost=market.value(order.size, beyond_mark),
                     reduces_risk=not after.opened_beyond(before),
                 ).spend(self.view.budgets.limits)
-
-
-def _total(spends: Iterable[Spend]) -> Spend:
-    return reduce(Spend.plus, spends, Spend())

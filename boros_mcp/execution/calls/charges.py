@@ -26,9 +26,8 @@ def record(log: ActionLog, action: Action, now: int) -> None:
             budgets.charge(action.id, [Charge(action.reserved)], at=None)
         elif action.stage == "final":
             budgets.charge(action.id, _charges(action), at=now)
-            for market_id, order_id in (pair for call in action.calls for pair in call.cancelled):
-                key = order_key(market_id, order_id)
-                budgets.give_back(key, action.cancels.get(key, 0) - action.late_fills.get(key, 0))
+            for key, size in action.cancelled_sizes.items():
+                budgets.give_back(key, size)
 
 
 def _charges(action: Action) -> list[Charge]:
@@ -52,12 +51,11 @@ def _charges(action: Action) -> list[Charge]:
 
 def _opened_after_all(action: Action, leg: Leg) -> Spend:
     """A close in place of an order that then escaped its cancel may have nothing left to close."""
-    cancelled = {order_key(*pair) for call in action.calls for pair in call.cancelled}
-    escaped = 0
+    cancelled, escaped = action.cancelled_sizes, 0
     for key, size in action.cancels.items():
         market_id, order_id = split_order_key(key)
         if (market_id, order_side(order_id)) == (leg.market_id, leg.side):
-            escaped += action.late_fills.get(key, 0) if key in cancelled else size
+            escaped += size - cancelled.get(key, 0)
     orders = zip(leg.orders, leg.reserved, strict=True)
     free = sum(order.size for order, spend in orders if not spend.notional)
     opened = min(free, escaped - leg.left_to_close)

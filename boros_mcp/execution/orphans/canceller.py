@@ -15,7 +15,6 @@ from boros_mcp.execution.stops.plans import CancelRequest, StopRequest, take_pro
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.order_codes import OrderStatus
-from boros_mcp.protocol.units import Size
 from boros_mcp.venue.lanes import way_out
 
 _CANCEL = "cancel_orphans"
@@ -96,9 +95,9 @@ class Canceller:
                 left += [] if error.code == "ORDER_NOT_FOUND" else own.values()
                 continue
             left += [] if action.status == "succeeded" else own.values()
+            sizes = action.cancelled_sizes
             for order_id in outcome_of(action).cancelled or ():
-                key = order_key(market_id, order_id)
-                size = Size(action.cancels[key] - action.late_fills.get(key, 0))
+                size = sizes[order_key(market_id, order_id)]
                 cancelled.append(own[order_id]._replace(size=size))
         self.done.closes_cancelled.extend(cancelled)
         return cancelled, left
