@@ -49,7 +49,8 @@ def _ask(question: "Callable[[KeyringBackend], _T]") -> Future[_T | None]:
 
 async def _in_time(answer: Future[_T | None]) -> _T | None:
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(answer), _PROMPT_SECONDS)
+        async with asyncio.timeout(_PROMPT_SECONDS):
+            return await asyncio.wrap_future(answer)
     except TimeoutError:
         return None
 

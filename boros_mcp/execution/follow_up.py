@@ -13,6 +13,7 @@ from boros_mcp.execution.route import AgentRoute
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.lock import TradingLock
+from boros_mcp.tasks import end
 
 IN_DOUBT_SECONDS = 3.0
 # Arbitrum finalizes a block after about a quarter of an hour.
@@ -61,9 +62,7 @@ class FollowUp:
         self._woken.set()
 
     async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await end(*self._tasks)
 
     async def _prove(self, route: AgentRoute, action_id: str | None, *, recheck: bool) -> None:
         # Whoever holds the lock is settling things already, or has an order on its way.
@@ -87,7 +86,6 @@ class FollowUp:
             first_pass = False
             if not any(doubts):
                 with suppress(TimeoutError):
-                    # Not wait_for, which can swallow the cancel that ends this task.
                     async with asyncio.timeout(SETTLED_SECONDS):
                         await self._woken.wait()
             await asyncio.sleep(IN_DOUBT_SECONDS)

@@ -6,6 +6,7 @@ import logging
 
 from boros_mcp.agent.profile import Profile
 from boros_mcp.risk.daily_loss import READING_SECONDS
+from boros_mcp.tasks import end
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +20,7 @@ class Readings:
         self._task = asyncio.create_task(self._take(), context=contextvars.Context())
 
     async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        await end(self._task)
 
     async def _take(self) -> None:
         while True:

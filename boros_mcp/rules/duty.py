@@ -16,6 +16,7 @@ from boros_mcp.portfolio.rule_log import RuleLog
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.rules.acting import Actor
 from boros_mcp.rules.runner import Runner
+from boros_mcp.tasks import end
 from boros_mcp.venue.api.budget import WINDOW_SECONDS
 from boros_mcp.venue.lanes import Claim, claiming
 from boros_mcp.venue.stream import Stream
@@ -75,16 +76,14 @@ class Duty:
 
     async def stop(self) -> None:
         """Pulls what must not rest unwatched, and only then lets another process take over."""
-        for task in filter(None, (self._task, self._keeping_up)):
-            task.cancel()
-            await asyncio.wait([task])
+        await end(self._task)
+        await end(self._keeping_up)
         with logged("Pulling the rules' orders"), suppress(TimeoutError):
             owner = self._profile.keystore.owner() if self.lease.is_held else None
             if owner and any(rule.orders or rule.pending for rule in self._log.open(owner)):
                 async with asyncio.timeout(_LEAVING_SECONDS):
                     await self._runner.run(stopping=True)
-        if self._beating:
-            self._beating.cancel()
+        await end(self._beating)
         self.lease.release()
         await self._stream.close()
 

@@ -22,6 +22,7 @@ from boros_mcp.files import private_directory
 from boros_mcp.protocol.errors import BorosError, InvalidSetting
 from boros_mcp.settings import Settings
 from boros_mcp.store.lock import is_held
+from boros_mcp.tasks import end
 
 _FAREWELL_SECONDS = 20
 _log = logging.getLogger(__name__)
@@ -117,9 +118,7 @@ class _Stay:
 
     async def leave(self) -> None:
         """The last to leave waits until the host has saved and gone."""
-        for task in self._forwarding:
-            task.cancel()
-        await asyncio.gather(*self._forwarding, return_exceptions=True)
+        await end(*self._forwarding)
         if not self._joined or not self._farewell:
             return
         with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):

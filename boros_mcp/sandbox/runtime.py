@@ -5,7 +5,7 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
@@ -28,6 +28,7 @@ from boros_mcp.sandbox.safe import install as install_safe
 from boros_mcp.sandbox.trader import Number, Trader
 from boros_mcp.sandbox.wallet import Wallet
 from boros_mcp.sandbox.world import Market
+from boros_mcp.tasks import end
 from boros_mcp.venue.chain import ARB_SYS
 
 # The key guards paper money only, so the password is no secret and no keychain is touched.
@@ -199,6 +200,4 @@ async def run_sandbox(
             yield sandbox
         finally:
             sandbox.stream.stop_following()
-            miner.cancel()
-            with suppress(asyncio.CancelledError):
-                await miner
+            await end(miner)

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from boros_mcp.protocol.ids import pack_account, to_hex
+from boros_mcp.tasks import end
 from boros_mcp.venue.http import TIMEOUT_SECONDS, Http
 from boros_mcp.venue.proxy import Route
 
@@ -48,9 +49,7 @@ class Stream:
             self._task = asyncio.create_task(self._stay_connected(), context=contextvars.Context())
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        await end(self._task)
 
     async def _stay_connected(self) -> None:
         socketio = await asyncio.to_thread(importlib.import_module, "socketio")

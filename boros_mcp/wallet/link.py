@@ -155,7 +155,8 @@ class Link:
     async def changed_since(self, version: int, wait: float) -> None:
         if version == self.version:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), wait)
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
 
     async def next(
         self,

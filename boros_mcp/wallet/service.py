@@ -14,6 +14,7 @@ from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.events import Event
 from boros_mcp.protocol.units import date_text
+from boros_mcp.tasks import end
 from boros_mcp.wallet import follow_up
 from boros_mcp.wallet.action_log import StoredAction, WalletLog, new_id
 from boros_mcp.wallet.actions.unlocking import Unlock
@@ -49,7 +50,7 @@ class WalletService:
 
     async def close(self) -> None:
         for link, watcher in list(self._watchers.items()):
-            watcher.cancel()
+            await end(watcher)
             await link.close()
         if self._pages:
             await self._pages.stop()

@@ -26,7 +26,8 @@ class WalletRpc(Rpc):
         answer = self._answers[number] = asyncio.Future[list[Any]]()
         self._batches.put_nowait((number, payload))
         try:
-            return await asyncio.wait_for(answer, _ANSWER_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return await answer
         except TimeoutError:
             raise RpcUnavailable("neither did the wallet, which was asked in its place") from None
         finally:

@@ -4,10 +4,14 @@ import asyncio
 import json
 
 import aiohttp
+import pytest
+import socketio
 
 from boros_mcp.protocol.units import WAD, to_raw
 from boros_mcp.rules import duty
 from boros_mcp.sandbox.default_world import WETH, Blueprint
+from boros_mcp.venue.http import Http
+from boros_mcp.venue.stream import NAMESPACE, Stream
 from tests.rules.kinds import Buyer
 from tests.support.rules import Driver, until
 
@@ -64,6 +68,29 @@ async def test_the_stream_wakes_the_runner_also_after_it_was_lost(client, sandbo
         await sandbox.taker.order(1, "short", "1")
         await until(has_seen)
         await stream.drop_clients()
+
+
+@pytest.mark.parametrize("turns", range(3))
+async def test_a_stream_ends_even_at_the_moment_that_it_connects(sandbox, monkeypatch, turns):
+    connected = asyncio.Event()
+
+    class Watched(socketio.AsyncClient):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.on("connect", connected.set, NAMESPACE)
+
+    monkeypatch.setattr(socketio, "AsyncClient", Watched)
+    monkeypatch.setattr("boros_mcp.tasks._GRACE_SECONDS", 0.1)
+    stream = Stream(http := Http(), sandbox.env["BOROS_API_URL"], lambda: None)
+    stream.follow(sandbox.owner.address, {})
+    await connected.wait()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+
+    async with asyncio.timeout(20):
+        await stream.close()
+
+    await http.close()
 
 
 async def test_the_runner_polls_while_the_stream_is_silent(client, sandbox, monkeypatch):

@@ -10,6 +10,7 @@ from boros_mcp.protocol.errors import BorosError, ExtraMissing
 from boros_mcp.settings import Settings
 from boros_mcp.strategies.backtest.findings import Findings, Progress
 from boros_mcp.strategies.backtest.question import Question
+from boros_mcp.tasks import end
 from boros_mcp.venue.archive import Archive, Folder
 from boros_mcp.venue.venue import Venue
 
@@ -79,7 +80,4 @@ class Jobs:
             ) from None
 
     async def close(self) -> None:
-        tasks = [task for task, _ in self._jobs.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end(*(task for task, _ in self._jobs.values()))
