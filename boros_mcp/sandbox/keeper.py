@@ -34,7 +34,9 @@ class Keeper:
         if not every_period:
             hours = hours[-MOST_HOURS_IN_DETAIL:]
         for hour in hours:
-            await self.settle(await self._node.mine(min(hour + SETTLEMENT_DELAY, until)))
+            due = min(hour + SETTLEMENT_DELAY, until)
+            await self._node.date_next_block(due)
+            await self.settle(due)
         await self.settle(await self._node.mine(until))
 
     async def settle(self, now: int) -> None:
@@ -51,15 +53,18 @@ class Keeper:
         views = ("getLatestFIndex", "nextFIndexUpdateTime", "keeper")
         reads = [[FINDEX_ORACLE.call(market.oracle, view) for view in views] for market in due]
         _, answers = await self._ctx.chain.simulate(reads)
+        updates, settled = [], {}
         for market, answer in zip(due, answers, strict=True):
             index, upcoming, keeper = succeeded(answer)
             last = FIndex.unpack(index).time
             if last < upcoming <= now:
                 funding = self._funding(market, last, upcoming)
                 oracle = Contract("findex_oracle", market.oracle)
-                await self._node.send(keeper, oracle("updateFloatingIndex", funding, upcoming))
+                updates.append((keeper, oracle("updateFloatingIndex", funding, upcoming)))
                 last = upcoming
-            times[market.market_id] = last
+            settled[market.market_id] = last
+        await self._node.send_together(updates)
+        times.update(settled)
 
     async def finalise_withdrawals(self) -> None:
         ctx, hub = self._ctx, self._ctx.contracts.hub

@@ -5,6 +5,7 @@ web3 codes the sandbox's calls, so that a mistake in the product's coder is not 
 
 import asyncio
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -90,11 +91,14 @@ class Node:
     async def mine(self, at: int | None = None) -> int:
         """Mines a block and returns its time. From `at`, the clock runs on."""
         if at is not None:
-            # anvil refuses a time before the last block's, and the clock then stays as it is.
-            with suppress(RpcRefused):
-                await self._rpc.call("evm_setNextBlockTimestamp", at)
+            await self.date_next_block(at)
         (block,) = await self._rpc.call("evm_mine_detailed")
         return int(block["timestamp"], 16)
+
+    async def date_next_block(self, at: int) -> None:
+        # anvil refuses a time before the last block's, and the clock then stays as it is.
+        with suppress(RpcRefused):
+            await self._rpc.call("evm_setNextBlockTimestamp", at)
 
     async def read(self, sender: str, call: Call) -> tuple[Any, ...]:
         """What the call would return, with structs as tuples. Nothing is sent."""
@@ -105,7 +109,7 @@ class Node:
 
     async def submit(self, sender: str, call: Call) -> Receipt:
         """The receipt, whether or not the transaction reverted."""
-        return await self._submit(sender, call.target, call.data)
+        return await self.mined(await self._broadcast(sender, call.target, call.data))
 
     async def send(self, sender: str, call: Call) -> Receipt:
         """The receipt of a transaction that must succeed. Otherwise its Revert is raised."""
@@ -113,10 +117,17 @@ class Node:
 
     async def transact(self, sender: str, target: str | None, data: bytes) -> Receipt:
         """As `send`, for calldata. Without a target, it creates a contract."""
-        receipt = await self._submit(sender, target, data)
-        if not succeeded(receipt):
-            raise await self.revert_of(receipt["transactionHash"])
-        return receipt
+        return await self._succeeded(await self._broadcast(sender, target, data))
+
+    async def send_together(self, calls: Sequence[tuple[str, Call]]) -> None:
+        """As `send` for each sender and call, in one block: anvil copies all state for a block."""
+        await self._rpc.call("evm_setAutomine", False)
+        try:
+            hashes = [await self._broadcast(each, call.target, call.data) for each, call in calls]
+        finally:
+            await self._rpc.call("evm_setAutomine", True)
+        for tx_hash in hashes:
+            await self._succeeded(tx_hash)
 
     async def mined(self, tx_hash: str) -> Receipt:
         """Polls, because anvil's eth_sendTransactionSync can miss the block and never answer."""
@@ -131,11 +142,17 @@ class Node:
         trace = await self._rpc.call("debug_traceTransaction", tx_hash, {"tracer": "callTracer"})
         return Revert.from_data(from_hex(trace.get("output", "0x")))
 
-    async def _submit(self, sender: str, target: str | None, data: bytes) -> Receipt:
+    async def _succeeded(self, tx_hash: str) -> Receipt:
+        receipt = await self.mined(tx_hash)
+        if not succeeded(receipt):
+            raise await self.revert_of(tx_hash)
+        return receipt
+
+    async def _broadcast(self, sender: str, target: str | None, data: bytes) -> str:
         transaction: TxParams = {"from": _checksum(sender), "data": data, "gas": _GAS}
         if target:
             transaction["to"] = _checksum(target)
-        return await self.mined((await self.eth.send_transaction(transaction)).to_0x_hex())
+        return (await self.eth.send_transaction(transaction)).to_0x_hex()
 
 
 def succeeded(receipt: Receipt) -> bool:
