@@ -24,6 +24,8 @@ COMMAND = (sys.executable, "-m", "boros_mcp")
 _check_schema = Draft202012Validator.check_schema
 _check_once = cache(lambda text: _check_schema(json.loads(text)))
 Draft202012Validator.check_schema = staticmethod(lambda schema: _check_once(json.dumps(schema)))
+# It would also list all tools to learn those schemas.
+_output_schemas: dict[str, dict | None] = {}
 
 
 class ToolClient:
@@ -57,7 +59,9 @@ class ToolClient:
 async def in_memory(env: dict[str, str]) -> AsyncIterator[ToolClient]:
     settings = Settings.load({**os.environ, **env})
     async with Backend(settings) as backend, Client(create_server(backend)) as mcp:
+        mcp.session._tool_output_schemas.update(_output_schemas)
         yield ToolClient(mcp, backend)
+        _output_schemas.update(mcp.session._tool_output_schemas)
 
 
 @asynccontextmanager
