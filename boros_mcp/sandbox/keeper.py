@@ -34,9 +34,7 @@ class Keeper:
         if not every_period:
             hours = hours[-MOST_HOURS_IN_DETAIL:]
         for hour in hours:
-            due = min(hour + SETTLEMENT_DELAY, until)
-            await self._node.date_next_block(due)
-            await self.settle(due)
+            await self.settle(await self._node.mine(min(hour + SETTLEMENT_DELAY, until)))
         await self.settle(await self._node.mine(until))
 
     async def settle(self, now: int) -> None:

@@ -91,14 +91,11 @@ class Node:
     async def mine(self, at: int | None = None) -> int:
         """Mines a block and returns its time. From `at`, the clock runs on."""
         if at is not None:
-            await self.date_next_block(at)
+            # anvil refuses a time before the last block's, and the clock then stays as it is.
+            with suppress(RpcRefused):
+                await self._rpc.call("evm_setNextBlockTimestamp", at)
         (block,) = await self._rpc.call("evm_mine_detailed")
         return int(block["timestamp"], 16)
-
-    async def date_next_block(self, at: int) -> None:
-        # anvil refuses a time before the last block's, and the clock then stays as it is.
-        with suppress(RpcRefused):
-            await self._rpc.call("evm_setNextBlockTimestamp", at)
 
     async def read(self, sender: str, call: Call) -> tuple[Any, ...]:
         """What the call would return, with structs as tuples. Nothing is sent."""
