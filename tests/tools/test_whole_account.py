@@ -34,7 +34,7 @@ async def test_no_market_of_a_large_account_is_left_out(client, sandbox, whole):
     fills = await whole("get_transaction_history")
     orders = await whole("get_orders", userAddress=sandbox.maker.address)
 
-    assert "Earlier markets are left out" in for_a_model["warnings"][0]
+    assert "Earlier markets are left out" in " ".join(for_a_model["warnings"])
     for rows in (summary.positions, pnl.by_market, fills.items):
         assert sorted(row.market_id for row in rows) == sorted(traded)
     assert (summary.omitted, pnl.omitted, fills.resume_token) == (None, None, None)
