@@ -59,7 +59,11 @@ def initial_margin(market: MarketState, size: Size, orders: Iterable[Order] = ()
 
 
 def maintenance_margin(market: MarketState, size: Size) -> Cash:
-    mark, floor, left = market.mark, market.rate_floor, market.time_to_maturity
+    return _maintenance_at(market.mark, market, size)
+
+
+def _maintenance_at(mark: Rate, market: MarketState, size: Size) -> Cash:
+    floor, left = market.rate_floor, market.time_to_maturity
     last_stretch = market.config.last_stretch
     if 0 < left < last_stretch and abs(mark) > floor and size * mark > 0:
         # Otherwise a move in the holder's favour would add more margin than value.
@@ -113,7 +117,7 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
     )
 
     def is_safe(rate: int) -> bool:
-        required = maintenance_margin(replace(market, mark=Rate(rate)), position.size)
+        required = _maintenance_at(Rate(rate), market, position.size)
         return rest + market.value(position.size, Rate(rate)) >= required
 
     # Equity less margin is concave in the mark and bends only at the floor, so the safe
