@@ -1,5 +1,6 @@
 """What is timed: each tool with its documented example, and the calls that need a set-up."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -223,6 +224,7 @@ async def _(server, random):
 
 @_case("set_alert")
 async def _(server, random):
+    await asyncio.sleep(1)  # The last call woke the runner, whose pass is timed in `rules`.
     return {"marketId": 1, "markAbove": amount(random, 0.5)}
 
 

@@ -1,6 +1,7 @@
 """The library's calls, which must cost no more than the same calls over MCP."""
 
 import asyncio
+import gc
 import os
 import time
 from collections.abc import Sequence
@@ -9,12 +10,13 @@ from unittest import mock
 from pydantic.alias_generators import to_snake
 
 from bench.cases import Case
-from bench.every_tool import SECONDS_TO_WARM_UP, counts, own_time
+from bench.every_tool import counts, own_time
 from bench.product import environment
 from bench.report import Check, print_timings
 from bench.stage import Stage
 from bench.timing import time_case
 from boros_mcp import Boros
+from boros_mcp.sandbox.api.endpoints.api_keys import NEW_KEY_SECONDS
 
 _CALLS = (
     *("get_markets", "get_orderbook", "get_portfolio_summary", "get_positions", "plan_hedge"),
@@ -41,7 +43,8 @@ async def measure(stage: Stage, cases: Sequence[Case]) -> list[Check]:
     with mock.patch.dict(os.environ, environment(stage.env), clear=True):
         async with Boros() as boros:
             await boros.cancel_rules(cancel_all=True)  # The first write warms it up.
-            await asyncio.sleep(SECONDS_TO_WARM_UP)
+            await asyncio.sleep(NEW_KEY_SECONDS)  # Until then the stage's API key is refused.
+            gc.freeze()  # Collecting the sandbox's objects is no work of the library's.
             timings = {
                 case.name: await time_case(stage, _AsServer(boros), case, cli=False, warm=5)
                 for case in cases

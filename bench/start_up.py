@@ -70,7 +70,7 @@ async def _first_order(stage: Stage) -> list[Check]:
 
 async def _tool_lists(stage: Stage) -> list[Check]:
     checks = []
-    for toolset, allowed in (("full", 70_000), ("core", 35_000)):
+    for toolset, allowed in (("full", 55_000), ("core", 35_000)):
         async with serving(stage.env | {"BOROS_TOOLSET": toolset}) as server:
             seen = [{k: t[k] for k in ("name", "description", "inputSchema")} for t in server.tools]
         size = len(json.dumps(seen, separators=(",", ":"), ensure_ascii=False))
