@@ -116,15 +116,14 @@ class Node:
         """As `send`, for calldata. Without a target, it creates a contract."""
         return await self._succeeded(await self._broadcast(sender, target, data))
 
-    async def send_together(self, calls: Sequence[tuple[str, Call]]) -> None:
+    async def send_together(self, calls: Sequence[tuple[str, Call]]) -> list[Receipt]:
         """As `send` for each sender and call, in one block: anvil copies all state for a block."""
         await self._rpc.call("evm_setAutomine", False)
         try:
             hashes = [await self._broadcast(each, call.target, call.data) for each, call in calls]
         finally:
             await self._rpc.call("evm_setAutomine", True)
-        for tx_hash in hashes:
-            await self._succeeded(tx_hash)
+        return [await self._succeeded(tx_hash) for tx_hash in hashes]
 
     async def mined(self, tx_hash: str) -> Receipt:
         """Polls, because anvil's eth_sendTransactionSync can miss the block and never answer."""

@@ -25,11 +25,13 @@ _AGENT_LIFETIME = 30 * DAY
 async def fund_and_approve(sandbox: Sandbox, agent: str) -> None:
     """The part that is on the chain: collateral, a gas balance and the agent's approval."""
     world, owner = sandbox.ctx.world, sandbox.owner
+    calls = []
     for token_id in world.tokens:
-        await owner.deposit(token_id, _worth(sandbox, CROSS_USD, token_id))
+        calls += owner.deposit_calls(token_id, _worth(sandbox, CROSS_USD, token_id))
     cheapest = min(world.tokens, key=world.token_price)
-    await owner.pay_gas(cheapest, _worth(sandbox, GAS_USD, cheapest))
-    await owner.approve_agent(agent, await sandbox.node.mine() + _AGENT_LIFETIME)
+    calls += owner.gas_calls(cheapest, _worth(sandbox, GAS_USD, cheapest))
+    calls.append(owner.approval_call(agent, await sandbox.node.mine() + _AGENT_LIFETIME))
+    await owner.send_together(*calls)
 
 
 async def fund_and_guard(

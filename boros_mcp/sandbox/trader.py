@@ -33,18 +33,18 @@ class Trader:
             return await self.send(self._router("tryAggregate", True, [c.data for c in calls]))
         return await self._ctx.node.send(self.address, calls[0])
 
+    async def send_together(self, *calls: Call) -> Receipt:
+        """Each in a transaction of its own, and all in one block. Gives the last one's receipt."""
+        return (await self._ctx.node.send_together([(self.address, call) for call in calls]))[-1]
+
     async def deposit(self, token_id: int, amount: Number, market_id: int = CROSS) -> Receipt:
-        unscaled = await self._allow(token_id, amount)
-        call = self._router("vaultDeposit", MAIN_ACCOUNT, token_id, market_id, unscaled)
-        return await self.send(call)
+        return await self.send_together(*self.deposit_calls(token_id, amount, market_id))
 
     async def pay_gas(self, token_id: int, amount: Number) -> Receipt:
-        unscaled = await self._allow(token_id, amount)
-        return await self.send(self._router("vaultPayTreasury", token_id, unscaled))
+        return await self.send_together(*self.gas_calls(token_id, amount))
 
     async def approve_agent(self, agent: str, expiry: int) -> Receipt:
-        approval = (self.address, MAIN_ACCOUNT, agent, expiry)
-        return await self.send(self._router("approveAgent", approval))
+        return await self.send(self.approval_call(agent, expiry))
 
     async def has_entered(self, market_id: int) -> bool:
         call = self._ctx.hub("getEnteredMarkets", self.acc(market_id))
@@ -52,6 +52,17 @@ class Trader:
 
     async def cancel_all(self, market_id: int) -> Receipt:
         return await self.send(self.cancel_all_call(market_id))
+
+    def deposit_calls(self, token_id: int, amount: Number, market_id: int = CROSS) -> list[Call]:
+        allow, unscaled = self._allowance(token_id, amount)
+        return [allow, self._router("vaultDeposit", MAIN_ACCOUNT, token_id, market_id, unscaled)]
+
+    def gas_calls(self, token_id: int, amount: Number) -> list[Call]:
+        allow, unscaled = self._allowance(token_id, amount)
+        return [allow, self._router("vaultPayTreasury", token_id, unscaled)]
+
+    def approval_call(self, agent: str, expiry: int) -> Call:
+        return self._router("approveAgent", (self.address, MAIN_ACCOUNT, agent, expiry))
 
     def enter_call(self, market_id: int) -> Call:
         return self._router("enterExitMarkets", (self.acc(market_id).is_cross, True, [market_id]))
@@ -78,8 +89,7 @@ class Trader:
         (held,) = await self._ctx.node.read(self.address, call)
         return Decimal(amount_text(held, token.decimals))
 
-    async def _allow(self, token_id: int, amount: Number) -> int:
+    def _allowance(self, token_id: int, amount: Number) -> tuple[Call, int]:
         token = self._ctx.world.tokens[token_id]
         unscaled = to_raw(amount, token.decimals)
-        await self.send(Contract("token", token.address)("approve", self._router.address, unscaled))
-        return unscaled
+        return Contract("token", token.address)("approve", self._router.address, unscaled), unscaled
