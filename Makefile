@@ -21,7 +21,7 @@ demo: .venv/installed
 	$(BIN)/boros-mcp demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -34,6 +34,11 @@ from tests.support.client import Holder, in_memory, over_stdio, run_cli
 from tests.support.proxy import counting_proxy
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, because tests spend a quarter of their time waiting."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_modifyitems(config, items):
     """A test that is opted into is left out, and not skipped: a skip means a missing program."""
 

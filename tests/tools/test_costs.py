@@ -44,7 +44,7 @@ async def stage(sandbox, proxy):
     return stage
 
 
-@pytest.mark.parametrize(("toolset", "most"), [("full", 70_000), ("core", 35_000)])
+@pytest.mark.parametrize(("toolset", "most"), [("full", 55_000), ("core", 35_000)])
 async def test_the_tool_list_is_short(connect, toolset, most):
     tools = (await (await connect(BOROS_TOOLSET=toolset)).mcp.list_tools()).tools
     seen = [
