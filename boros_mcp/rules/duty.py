@@ -26,6 +26,7 @@ POLL_SECONDS = 2.0
 UNATTENDED_SECONDS = 60.0
 _KEY_RETRY_SECONDS = 10.0
 _LEAVING_SECONDS = 30.0
+_ANSWER_SECONDS = 0.02
 # However busy the stream is, passes keep to this pace once a burst is spent.
 _PASSES_A_SECOND = 2
 _BURST = 10
@@ -72,7 +73,8 @@ class Duty:
         self._key_tried_at = -_KEY_RETRY_SECONDS
         if self._task and (owner := self._profile.keystore.owner()):
             await self._contend(owner, is_asked=True)
-            self.wake()
+            # A pass at once would hold up the answer to the call that asked.
+            asyncio.get_running_loop().call_later(_ANSWER_SECONDS, self.wake)
 
     async def stop(self) -> None:
         """Pulls what must not rest unwatched, and only then lets another process take over."""
