@@ -201,9 +201,15 @@ async def _clear_rules(server: Server) -> None:
     await server.call("cancel_rules", {"cancelAll": True})
 
 
+async def _let_the_runner_pass() -> None:
+    """A new rule wakes it. Its passes are timed in the part `rules`."""
+    await asyncio.sleep(0.5)
+
+
 async def _alert(server: Server, random: Random) -> dict:
     await _clear_rules(server)
     made = await server.call("set_alert", {"marketId": 1, "markAbove": amount(random, 0.5)})
+    await _let_the_runner_pass()
     return {"ruleIds": [made["rule"]["ruleId"]]}
 
 
@@ -224,7 +230,7 @@ async def _(server, random):
 
 @_case("set_alert")
 async def _(server, random):
-    await asyncio.sleep(1)  # The last call woke the runner, whose pass is timed in `rules`.
+    await _let_the_runner_pass()
     return {"marketId": 1, "markAbove": amount(random, 0.5)}
 
 
