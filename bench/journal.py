@@ -51,7 +51,7 @@ def fill(journal: Journal, stage: str, last: int) -> None:
     """Copies of a real order's record, with charges as the budgets would have left them."""
     (action,) = ActionLog(journal).recent(1)
     action.stage = stage
-    with journal.transaction():
+    with journal.transaction() as db:
         for at in range(last - ACTIONS * SECONDS_APART, last, SECONDS_APART):
             action.id, action.at, action.changed_at = f"a_{secrets.token_hex(8)}", at, at
             action.request.fingerprint = secrets.token_hex(16)
@@ -59,6 +59,7 @@ def fill(journal: Journal, stage: str, last: int) -> None:
             ActionLog(journal).save(action)
             if at > last - DAY:
                 Budgets(journal).charge(action.id, [_CHARGE], at)
+        db.execute("DELETE FROM actions_to_log")  # The calls that made them would have logged them.
 
 
 def charge_again(journal: Journal, at: int) -> None:

@@ -259,3 +259,12 @@ async def test_events_can_be_narrowed_by_kind_and_urgency(client, sandbox):
     assert await kinds(minUrgency="urgent") == ["fill"]
     assert await kinds(minUrgency="notice", kind="order") == []
     assert "stop_fired" in (await client.fail("get_events", {"kind": "fills"}))["hint"]
+
+
+async def test_orders_that_nobody_reads_about_leave_no_backlog(client, runner, monkeypatch):
+    monkeypatch.setattr("boros_mcp.tools.framework.news._MOST_UNLOGGED", 2)
+
+    for size in ("0.1", "0.2", "0.3"):
+        await client.call("place_order", market(size))
+
+    assert len(runner.events("fill")) == 3

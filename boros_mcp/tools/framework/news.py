@@ -13,6 +13,7 @@ from boros_mcp.wiring import App
 # Each has its own cursor, so that a script does not swallow what the assistant should hear.
 Reader = Literal["mcp", "cli", "library"]
 _MOST = 5
+_MOST_UNLOGGED = 50
 _NO_REFUSAL = ("INVALID_PARAMS", "AGENT_NOT_SETUP", "JOURNAL_UNAVAILABLE")
 
 
@@ -44,8 +45,11 @@ async def _keep_up(app: App, owner: str) -> None:
     await app.events.keep_up(owner, await app.pictures.read(owner, ask_boros=False))
 
 
-def _has_unlogged_stop(app: App) -> bool:
-    """One that a runner has fired since it last looked at the log, or just before it died."""
+def _must_log(app: App) -> bool:
+    """For a stop that a runner has fired since it last looked at the log, or just before it died.
+
+    Also for a backlog, which a script of commands would let grow without end.
+    """
     from boros_mcp.portfolio.rule import STOP
 
     query = (
@@ -53,7 +57,8 @@ def _has_unlogged_stop(app: App) -> bool:
         "AND json_valid(record) AND json_extract(record, '$.request.tool') = ? LIMIT 1"
     )
     with app.profile.journal.database.reading() as db:
-        return bool(db.execute(query, (STOP,)).fetchone())
+        (unlogged,) = db.execute("SELECT count(*) FROM actions_to_log").fetchone()
+        return bool(unlogged > _MOST_UNLOGGED or db.execute(query, (STOP,)).fetchone())
 
 
 def take_news(app: App, reader: Reader, tool: str) -> tuple[tuple[Part, ...], tuple[str, ...]]:
@@ -66,7 +71,7 @@ def take_news(app: App, reader: Reader, tool: str) -> tuple[tuple[Part, ...], tu
             from boros_mcp.events.log import EventLog
 
             log = EventLog(app.profile.journal)
-            if _has_unlogged_stop(app):
+            if _must_log(app):
                 from boros_mcp.events.own_actions import log_actions
 
                 log_actions(log, max(int(time.time()), app.venue.chain.time))
