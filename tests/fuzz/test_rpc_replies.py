@@ -19,7 +19,11 @@ async def test_an_order_that_filled_is_never_said_to_have_failed(sandbox, client
         if method == "eth_getLogs":  # Logs are searched only when no hash is known.
             sandbox.relay.drop_next_reply()
             sandbox.relay.forget_traces()
-        sandbox.rpc.rewrite(method, lambda truth, edit=edit: truth and edit(truth))
+
+        async def spoil(edit=edit):  # Any earlier, and it could stop the order from being signed.
+            sandbox.rpc.rewrite(method, lambda truth: truth and edit(truth))
+
+        sandbox.relay.before_next_broadcast(spoil)
         before = await sandbox.position(1)
         order = market("0.01", ("long", "short")[number % 2], clientOrderId=f"fuzz-{number}")
         got = await trials.call(app, "place_order", order, edit)

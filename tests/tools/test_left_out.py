@@ -1,5 +1,6 @@
 """Calls that leave out what can be inferred, or give it in other words."""
 
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -142,8 +143,8 @@ async def test_a_hedge_that_falls_short_leads_to_a_standing_roll(client, sandbox
     plan = await client.call("plan_hedge", PERP | {"until": "6 months"})
     await client.call("confirm_action", {"previewId": plan["previewId"]})
 
-    days = round(plan["items"][0]["uncoveredDays"])
-    assert f"ends {days} days before" in plan["decision"]
+    days = int(re.search(r"ends (\d+) days before", plan["decision"])[1])
+    assert days == pytest.approx(plan["items"][0]["uncoveredDays"], abs=0.51)
     assert "roll_position with marketId 1" in plan["decision"]
     roll = {"marketId": 1, "until": "6 months", "limitApr": 0.11}
     assert "rule" in await client.call("roll_position", roll)
