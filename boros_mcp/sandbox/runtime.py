@@ -201,3 +201,5 @@ async def run_sandbox(
         finally:
             sandbox.stream.stop_following()
             await end(miner)
+            if not miner.cancelled():
+                miner.result()  # Raises the fault that ended it early.
