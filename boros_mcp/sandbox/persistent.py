@@ -123,7 +123,8 @@ class _Stay:
             return
         with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):
             await self._joined[0].send_str("leaving")
-            was_last = (await asyncio.wait_for(self._farewell, _FAREWELL_SECONDS)).data == "last"
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                was_last = (await self._farewell).data == "last"
             await self._joined[0].close()
             if was_last:
                 async with AsyncFileLock(self._folder.host_lock, timeout=_FAREWELL_SECONDS):

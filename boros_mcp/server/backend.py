@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from boros_mcp.notices import Progress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.settings import Settings
+from boros_mcp.tasks import end
 from boros_mcp.tools.framework.catalog import ToolInfo, offered
 from boros_mcp.tools.framework.envelope import Reply
 
@@ -60,8 +61,7 @@ class Backend:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._loader.cancel()
-        await asyncio.wait([self._loader])
+        await end(self._loader)
         await self._stack.aclose()
 
     def tools_were_listed(self) -> None:

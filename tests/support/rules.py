@@ -12,6 +12,7 @@ from boros_mcp.events.log import EventLog
 from boros_mcp.execution.route import Ask
 from boros_mcp.protocol.units import DAY
 from boros_mcp.rules.service import Wish
+from boros_mcp.tasks import end
 
 
 class Driver:
@@ -44,8 +45,7 @@ class Driver:
 
 async def driver_of(client, sandbox) -> Driver:
     app = await client.backend.app()
-    app.rules.duty._task.cancel()
-    await asyncio.wait([app.rules.duty._task])
+    await end(app.rules.duty._task)
     return Driver(app, sandbox)
 
 
