@@ -4,7 +4,7 @@ import gc
 import signal
 import sys
 
-from boros_mcp.cli.run import command
+from boros_mcp.cli.main import main
 from boros_mcp.rules import duty
 
 
@@ -15,4 +15,5 @@ def _count(*_: object) -> None:
 
 signal.signal(signal.SIGUSR1, _count)
 duty.POLL_SECONDS, duty._PASSES_A_SECOND = 0.001, 1000
-command()
+sys.argv.insert(1, "run")
+main()

@@ -13,6 +13,7 @@ from boros_mcp.cli.names import command_name
 from boros_mcp.cli.options import expect_json, json_option, server_options, wants_json
 from boros_mcp.cli.output import print_envelope
 from boros_mcp.cli.tool_command import summary, tool_command
+from boros_mcp.garbage import collect_seldom
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import catalog
 from boros_mcp.version import __version__
@@ -125,4 +126,5 @@ def cli(ctx: click.Context) -> None:
 def main() -> None:
     # A notebook passes on its own backend, for lack of which matplotlib would refuse to load.
     os.environ.pop("MPLBACKEND", None)
+    collect_seldom()
     cli(prog_name="boros-mcp", windows_expand_args=False)

@@ -94,9 +94,7 @@ def tool_command(tool: ToolInfo) -> click.Command:
             for option in parameters
             if (value := given.pop(str(option.name))) not in (None, ())
         }
-        code = run_tool(Request(tool, arguments, **given))
-        gc.freeze()  # Spares the collection at exit.
-        click.get_current_context().exit(code)
+        click.get_current_context().exit(run_tool(Request(tool, arguments, **given)))
 
     command = click.Command(
         command_name(tool.name),

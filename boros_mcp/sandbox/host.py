@@ -10,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 from filelock import FileLock
 
+from boros_mcp.garbage import collect_seldom
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.controls import controls
 from boros_mcp.sandbox.housekeeping import Housekeeper
@@ -73,6 +74,7 @@ async def host(folder: Folder, cu_per_minute: int) -> None:
 
 
 def main(path: str, cu_per_minute: str) -> None:
+    collect_seldom()
     folder = Folder(Path(path))
     with FileLock(folder.host_lock):
         try:

@@ -109,8 +109,6 @@ class Backend:
         if self._preloads:
             # A full collection over all the modules' objects would add 100 ms to some call.
             gc.freeze()
-            # A page of history is thousands of objects, and none of them is in a cycle.
-            gc.set_threshold(50_000)
             await app.preload()
             logger.debug("Ready.")
 
