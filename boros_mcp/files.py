@@ -15,9 +15,10 @@ def user_folder(variable: str, default: str = "") -> Path:
 
 
 def private_directory(path: Path) -> Path:
-    for folder in reversed([path, *path.parents]):
-        if not folder.exists():
-            folder.mkdir(mode=0o700, exist_ok=True)
+    if not path.exists():
+        if path.parent != path:
+            private_directory(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
     return path
 
 

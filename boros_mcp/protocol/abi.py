@@ -4,18 +4,14 @@ Structs go in as dicts or tuples and come out as dicts, keyed by the ABI's own n
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from eth_abi.abi import encode
-from eth_abi.codec import ABIDecoder
-from eth_abi.decoding import ContextFramesBytesIO, TupleDecoder
-from eth_abi.registry import is_base_tuple, registry
 from eth_hash.auto import keccak
 
 from boros_mcp.assets import ABI_DIR
+from boros_mcp.protocol.codec import CODEC
 from boros_mcp.protocol.ids import from_hex
 
 Parameter = Mapping[str, Any]
@@ -23,21 +19,7 @@ NO_ACCOUNT = bytes(21)
 # Most of a reply repeats the last one, such as a market's settings, and decoding is slow.
 _REMEMBERED = 1024
 _LONGEST_REMEMBERED = 4096
-
-
-class _StructDecoder(TupleDecoder):
-    """To find a struct's pointers, eth-abi decodes it a second time, even where it has none."""
-
-    def validate_pointers(self, stream: ContextFramesBytesIO) -> None:
-        if self.is_dynamic:
-            super().validate_pointers(stream)
-
-
-_registry = registry.copy()  # type: ignore[no-untyped-call]
-_registry.unregister_decoder("is_base_tuple")
-_registry.register_decoder(is_base_tuple, _StructDecoder)
-_decode_tuples = ABIDecoder(_registry).decode
-_decode_short = lru_cache(_REMEMBERED)(_decode_tuples)
+_decode_short = lru_cache(_REMEMBERED)(CODEC.decode)
 
 
 def _type_text(parameter: Parameter) -> str:
@@ -60,27 +42,39 @@ def _positional(parameter: Parameter, value: Any) -> Any:
     return [struct(row) for row in value] if parameter["type"].endswith("]") else struct(value)
 
 
-def _named(parameter: Parameter, value: Any) -> Any:
+def _naming(parameter: Parameter) -> Callable[[Any], Any] | None:
+    """What turns a decoded value into ours, unless it is that already."""
     if "components" not in parameter:
-        return value.lower() if parameter["type"] == "address" else value
-    members = parameter["components"]
+        return str.lower if parameter["type"] == "address" else None
+    names = [member["name"] for member in parameter["components"]]
+    members = _Layout(parameter["components"])
 
     def struct(fields: Sequence[Any]) -> dict[str, Any]:
-        return {m["name"]: _named(m, field) for m, field in zip(members, fields, strict=True)}
+        return dict(zip(names, members.named(fields), strict=True))
 
-    return [struct(row) for row in value] if parameter["type"].endswith("]") else struct(value)
+    return (lambda rows: [*map(struct, rows)]) if parameter["type"].endswith("]") else struct
 
 
 class _Layout:
     """A list of parameters."""
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
-        self.parameters = parameters
+        self._parameters = parameters
         self.types = tuple(map(_type_text, parameters))
 
+    @cached_property
+    def _namings(self) -> list[tuple[int, Callable[[Any], Any]]]:
+        return [(i, name) for i, name in enumerate(map(_naming, self._parameters)) if name]
+
+    def named(self, decoded: Sequence[Any]) -> list[Any]:
+        values = list(decoded)
+        for index, name in self._namings:
+            values[index] = name(values[index])
+        return values
+
     def decode(self, data: bytes) -> list[Any]:
-        decode = _decode_short if len(data) <= _LONGEST_REMEMBERED else _decode_tuples
-        return [_named(*p) for p in zip(self.parameters, decode(self.types, data), strict=True)]
+        decode = _decode_short if len(data) <= _LONGEST_REMEMBERED else CODEC.decode
+        return self.named(decode(self.types, data))
 
 
 class Entry:
@@ -104,7 +98,7 @@ class Entry:
 
     def encode(self, *arguments: Any) -> bytes:
         values = [_positional(*pair) for pair in zip(self.inputs, arguments, strict=True)]
-        return self.selector + encode(self._input.types, values)
+        return self.selector + CODEC.encode(self._input.types, values)
 
     def decode_input(self, calldata: bytes) -> list[Any]:
         return self._input.decode(calldata[4:])
@@ -114,16 +108,20 @@ class Entry:
         values = self._output.decode(data)
         return values[0] if len(values) == 1 else values
 
-    def decode_log(self, topics: Sequence[str], data: str) -> dict[str, Any]:
+    @cached_property
+    def _log(self) -> tuple[list[str], _Layout, _Layout]:
+        """The names, and the layouts of the topics and the data."""
         indexed = [parameter for parameter in self.inputs if parameter.get("indexed")]
         plain = [parameter for parameter in self.inputs if not parameter.get("indexed")]
-        values = _Layout(indexed).decode(b"".join(map(from_hex, topics[1:])))
-        values += _Layout(plain).decode(from_hex(data))
-        return {p["name"]: value for p, value in zip(indexed + plain, values, strict=True)}
+        return [p["name"] for p in indexed + plain], _Layout(indexed), _Layout(plain)
+
+    def decode_log(self, topics: Sequence[str], data: str) -> dict[str, Any]:
+        names, indexed, plain = self._log
+        values = indexed.decode(b"".join(map(from_hex, topics[1:]))) + plain.decode(from_hex(data))
+        return dict(zip(names, values, strict=True))
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     """A call to a contract. In a simulation, the Router runs it as `account`."""
 
     target: str
@@ -159,7 +157,7 @@ class Abi:
     def call(self, target: str, name: str, *arguments: Any, account: bytes = NO_ACCOUNT) -> Call:
         """The number of arguments picks among overloads."""
         function = self._by_key[name, len(arguments)]
-        is_flat = all(isinstance(argument, int | bytes | str) for argument in arguments)
+        is_flat = all(isinstance(argument, (int, bytes, str)) for argument in arguments)
         data = _encode_flat(function, *arguments) if is_flat else function.encode(*arguments)
         return Call(target, function, data, account)
 

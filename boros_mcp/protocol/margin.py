@@ -116,17 +116,22 @@ def liquidation_rates(account: AccountState, market: MarketState) -> Liquidation
         account.maintenance_margin - position.maintenance_margin
     )
 
-    def is_safe(rate: int) -> bool:
+    def surplus(rate: int) -> int:
         required = _maintenance_at(Rate(rate), market, position.size)
-        return rest + market.value(position.size, Rate(rate)) >= required
+        return rest + market.value(position.size, Rate(rate)) - required
 
     # Equity less margin is concave in the mark and bends only at the floor, so the safe
     # marks are one interval that, unless it is empty, holds one of these.
     reach, floor = tick_to_rate(MAX_TICK, market.tick_step), market.rate_floor
-    inside = next(filter(is_safe, (market.mark, floor, -floor, reach, -reach)), None)
-    if inside is None:
+    marks = sorted({market.mark, floor, -floor, reach, -reach})
+    safe = [index for index, mark in enumerate(marks) if surplus(mark) >= 0]
+    if not safe:
         return LiquidationRates(market.mark, market.mark)
-    return LiquidationRates(_last(is_safe, inside, -reach), _last(is_safe, inside, reach))
+    low, high = safe[0], safe[-1]
+    return LiquidationRates(
+        _last_safe(surplus, marks[low], marks[low - 1]) if low else None,
+        _last_safe(surplus, marks[high], marks[high + 1]) if high < len(marks) - 1 else None,
+    )
 
 
 def liquidation_rate(account: AccountState, market: MarketState) -> Rate | None:
@@ -134,13 +139,12 @@ def liquidation_rate(account: AccountState, market: MarketState) -> Rate | None:
     return liquidation_rates(account, market).in_reach(market.mark).nearest(market.mark)
 
 
-def _last(holds: Callable[[int], bool], inside: int, outside: int) -> Rate | None:
-    if holds(outside):
-        return None
+def _last_safe(surplus: Callable[[int], int], inside: int, outside: int) -> Rate:
+    """Between the two it is a straight line but for rounding, so only a few wei are searched."""
+    above, below = surplus(inside), surplus(outside)
+    guesses = [inside + (outside - inside) * (above + wei) // (above - below) for wei in (-8, 8)]
     while abs(outside - inside) > 1:
-        middle = (inside + outside) // 2
-        if holds(middle):
-            inside = middle
-        else:
-            outside = middle
+        tried = guesses.pop() if guesses else (inside + outside) // 2
+        if min(inside, outside) < tried < max(inside, outside):
+            inside, outside = (tried, outside) if surplus(tried) >= 0 else (inside, tried)
     return Rate(inside)

@@ -123,10 +123,13 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
             return given
         filled = dict(given)
         for name, limit in LIMITS.items():
-            filled.setdefault(name, to_raw(limit.default))
-            if name not in given and limit.starts_at:
+            if name in given:
+                continue
+            if limit.starts_at:
                 multiple, base = limit.starts_at
                 filled[name] = multiple * filled[base] if isinstance(filled[base], int) else None
+            else:
+                filled[name] = to_raw(limit.default)
         return filled
 
     @classmethod

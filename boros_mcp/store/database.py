@@ -92,7 +92,10 @@ class Database:
             return self._connect()
 
     def _inode_now(self) -> int | None:
-        return self._path.stat().st_ino if self._path and self._path.exists() else None
+        try:
+            return self._path.stat().st_ino if self._path else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def _connect(self) -> sqlite3.Connection:
         self.close()

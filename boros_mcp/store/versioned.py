@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,6 +11,9 @@ from pydantic_core import from_json, to_json
 
 from boros_mcp.files import write_atomically
 from boros_mcp.protocol.errors import BorosError
+
+# One call reads the key's file and the limits' several times, in case they have changed.
+_REMEMBERED = 8
 
 
 class NewerFormat(BorosError):
@@ -43,6 +47,7 @@ class Versioned(BaseModel, frozen=True):
         return None
 
     @classmethod
+    @lru_cache(_REMEMBERED)
     def parse(cls, data: bytes, path: Path) -> Self:
         stored = from_json(data)
         try:

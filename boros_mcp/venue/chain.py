@@ -12,7 +12,7 @@ from typing import Any
 from eth_abi.exceptions import DecodingError
 
 from boros_mcp.notices import warn
-from boros_mcp.protocol.abi import Abi, Call, Entry
+from boros_mcp.protocol.abi import ROUTER, Abi, Call, Entry
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.contracts import Contracts
 from boros_mcp.protocol.errors import BorosError, MarketNotFound
@@ -32,6 +32,7 @@ from boros_mcp.venue.rpc import Request, Rpc, RpcForbidden, RpcRefused, RpcTimed
 STALE_AFTER_SECONDS = 60
 _MOST_LOG_REQUESTS = 200
 _GROUPS_REMEMBERED = 128
+_READS_REMEMBERED = 16
 _ALONG_PAUSE_SECONDS = 600
 # Before each further try at a node that is behind our last receipt.
 LAG_PAUSES: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.5, 1, 1, 1)
@@ -147,7 +148,6 @@ class Chain:
         self.last_receipt = last_receipt or LastReceipt()
         self.log_span = 10**9
         """How many blocks the RPC is thought to give the logs of in one request."""
-        self._batch = lru_cache(_GROUPS_REMEMBERED)(self._encode_group)
         self._pool = Pool(self._fetch)
         self._newest_time = 0
         self._is_right_chain = False
@@ -157,10 +157,6 @@ class Chain:
     def time(self) -> int:
         """That of the latest block that this process has read, or 0."""
         return self._newest_time
-
-    def _encode_group(self, group: _Group) -> Call:
-        calls = [(call.account, call.target, call.data) for call in group]
-        return self.contracts.router("batchSimulate", calls)
 
     def note_receipt(self, block: int) -> None:
         """From now on, no process of the profile reads a state from before this block."""
@@ -218,7 +214,7 @@ class Chain:
 
     def _decoded(self, groups: Sequence[_Group], answer: _Answer) -> list[list[Any] | Revert]:
         with _decoding():
-            decoded = {g: _decode_group(g, self._batch(g), answer.outcomes[g]) for g in {*groups}}
+            decoded = {g: _decode_group(g, answer.outcomes[g]) for g in {*groups}}
         return [decoded[group] for group in groups]
 
     async def _caught_up(
@@ -282,8 +278,7 @@ class Chain:
         if groups:
             # Last, because on a fork of Arbitrum a call to a precompile can burn all the gas.
             groups = sorted(groups, key=lambda group: group is _WHICH_BLOCK)
-            datas = [self._batch(group).data for group in groups]
-            outer = self.contracts.router("tryAggregate", False, datas)
+            outer = _aggregate(self.network.router, tuple(groups))
             # MarketHub allows imaginary cash only in a call from the zero address.
             call = {"from": ZERO_ADDRESS, "to": outer.target, "data": to_hex(outer.data)}
             batch.append(("eth_call", [call, "latest" if block is None else hex(block)]))
@@ -300,7 +295,7 @@ class Chain:
                 zip(groups, outer.function.decode_output(from_hex(returned))[0], strict=True)
             )
             told = outcomes.get(_WHICH_BLOCK)
-            called_at = told and _decode_group(_WHICH_BLOCK, self._batch(_WHICH_BLOCK), told)
+            called_at = told and _decode_group(_WHICH_BLOCK, told)
         return _Answer(
             head, outcomes, others, called_at[0] if isinstance(called_at, list) else None
         )
@@ -434,6 +429,19 @@ class Chain:
         )
 
 
+@lru_cache(_GROUPS_REMEMBERED)
+def _simulation(router: str, group: _Group) -> bytes:
+    calls = [(call.account, call.target, call.data) for call in group]
+    return ROUTER.call(router, "batchSimulate", calls).data
+
+
+@lru_cache(_READS_REMEMBERED)
+def _aggregate(router: str, groups: tuple[_Group, ...]) -> Call:
+    return ROUTER.call(
+        router, "tryAggregate", False, [_simulation(router, each) for each in groups]
+    )
+
+
 @contextmanager
 def _decoding() -> Iterator[None]:
     try:
@@ -442,10 +450,10 @@ def _decoding() -> Iterator[None]:
         raise RpcUnavailable("its answer to a call is malformed") from None
 
 
-def _decode_group(group: Sequence[Call], batch: Call, result: dict[str, Any]) -> list[Any] | Revert:
+def _decode_group(group: Sequence[Call], result: dict[str, Any]) -> list[Any] | Revert:
     if not result["success"]:
         return Revert.from_data(result["returnData"])
-    outputs, _ = batch.function.decode_output(result["returnData"])
+    outputs, _ = ROUTER["batchSimulate"].decode_output(result["returnData"])
     return [call.function.decode_output(data) for call, data in zip(group, outputs, strict=True)]
 
 
