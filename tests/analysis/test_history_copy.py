@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,13 @@ from boros_mcp.portfolio.history.pnl import add_up
 
 ROWS = 700
 TIMES = st.integers(0, ROWS)
+
+
+@pytest.fixture(scope="module")
+def short_runs():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("boros_mcp.portfolio.history.cache._RUN_LENGTH", 200)
+        yield
 
 
 def history(seed, rows_a_second):
@@ -35,6 +43,7 @@ def history(seed, rows_a_second):
     ]
 
 
+@pytest.mark.usefixtures("short_runs")
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     seed=st.integers(),

@@ -3,7 +3,7 @@
 import asyncio
 import csv
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -190,7 +190,7 @@ async def test_rows_that_a_reorg_undid_leave_the_local_copy(client, sandbox, min
 
 async def test_a_damaged_local_copy_is_fetched_again(client, sandbox, mine):
     first = await client.call("explain_pnl", mine)
-    (copy,) = sandbox.home.rglob("history-v3.db")
+    (copy,) = sandbox.home.rglob("history-v4.db")
     copy.write_bytes(b"not a database" * 1000)
 
     assert (await client.call("explain_pnl", mine))["byToken"] == first["byToken"]
@@ -233,6 +233,27 @@ async def test_a_total_covers_every_page_once_and_is_fetched_once(
     assert abs(Decimal(row["carry"]) - 4500 * Decimal(one["settlement"])) < ROUNDING
     assert len({r["event_id"] for r in read(export) if r["type"] == "settlement"}) == 4500
     assert sandbox.compute_units - spent == 5
+
+
+@pytest.mark.parametrize("skipped", [0, 1500])
+async def test_a_statement_has_one_row_for_a_days_settlements(
+    client, sandbox, long_history, mine, skipped
+):
+    await sandbox.advance(skipped + 1)
+    exported = read(await client.call("export_history", mine))
+    every = [row for row in exported if row["type"] == "settlement"]
+    days = defaultdict(list)
+    for row in every[skipped:]:
+        days[row["time_utc"][:10]].append(row)
+
+    statement = await client.call("get_statement", mine | {"since": every[skipped]["time_utc"]})
+
+    rows = [row for row in read(statement) if row["type"] == "settlement"]
+    for row, day in zip(rows, days.values(), strict=True):
+        assert (row["time_utc"], row["size"]) == (day[-1]["time_utc"], "10")
+        assert float(row["rate"]) == pytest.approx(float(day[0]["rate"]))
+        for name in ("amount", "fee"):
+            assert Decimal(row[name]) == sum(Decimal(each[name]) for each in day)
 
 
 async def test_a_history_beyond_the_budget_gives_no_total_until_it_is_whole(

@@ -5,7 +5,8 @@ be deleted at any time, and is then fetched again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from boros_mcp.protocol.units import Cash
+from boros_mcp.protocol.units import DAY, Cash
 from boros_mcp.store.database import Database, Format
 
 NEVER = 2**62
@@ -28,7 +29,7 @@ _CREATE = (
     "CREATE INDEX IF NOT EXISTS runs_in_order ON runs (stream, first, last)",
 )
 _FORMAT = Format([_CREATE], "NORMAL", on_damage="discard", wait_seconds=10, page_size=16384)
-_RUN_LENGTH = 200
+_RUN_LENGTH = 1000
 _WITHIN = "FROM runs WHERE stream = ? AND last >= ? AND first < ?"
 _OLDEST_FIRST = "ORDER BY first, last, rowid"
 
@@ -49,6 +50,10 @@ class Entry(NamedTuple):
     tx_hash: str | None = None
     id: str | None = None
     funding: Cash | None = None  # Of a settlement: its floating leg, negative where it was paid.
+
+
+entry_of: Callable[[Iterable[Any]], Entry] = partial(tuple.__new__, Entry)
+"""From all of its fields, in half the time of `Entry._make`."""
 
 
 class Mark(NamedTuple):
@@ -76,7 +81,7 @@ class HistoryCache:
     """Each stream is one of Boros's lists, under a name of the caller's."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / "history-v3.db", _FORMAT)
+        self._database = Database(folder / "history-v4.db", _FORMAT)
 
     def close(self) -> None:
         self._database.close()
@@ -114,19 +119,19 @@ class HistoryCache:
         return (entry for entry in nearby if since <= entry.time < before)
 
     def sums(self, stream: str, since: int, before: int = NEVER) -> Iterator[tuple[Entry, int]]:
-        """All entries, those of one kind and place as one with their number. No sum spans an end
-        of the period.
+        """All entries, some as the `total` of a place and day, with their number. No sum spans an
+        end of the period.
         """
-        query = """
+        query = f"""
             SELECT sums, CASE WHEN first < ?2 AND last >= ?2 OR first < ?3 AND last >= ?3
                 THEN entries END
-            FROM runs WHERE stream = ?1
+            FROM runs WHERE stream = ?1 {_OLDEST_FIRST}
         """
         for sums, split_run in self._rows(query, stream, since, before):
             if split_run:
                 yield from ((entry, 1) for entry in _parsed(split_run))
             else:
-                yield from ((Entry(*total), count) for count, *total in from_json(sums))
+                yield from ((entry_of(fields), count) for *fields, count in _rows_of(sums))
 
     def _runs(self, stream: str, since: int, before: int) -> Iterator[Entry]:
         """All of each run that reaches into the period."""
@@ -160,16 +165,26 @@ class HistoryCache:
 
 
 _time, _status = attrgetter("time"), attrgetter("status")
-_place = attrgetter("kind", "token_id", "market_id", "is_cross")
+_AMOUNTS = [*map(Entry._fields.index, ("amount", "fee", "size", "funding"))]
 
 
 def _packed(rows: Iterable[Iterable[object]]) -> bytes:
-    """JSON keeps amounts exact, which overflow SQLite's integers. Plain tuples are the quickest."""
-    return to_json(list(map(tuple, rows)))
+    """By column. Amounts overflow SQLite's integers, and are slow to write as JSON's."""
+    columns: list[Iterable[object]] = list(zip(*rows, strict=True))
+    for index in _AMOUNTS:
+        columns[index] = [x and str(x) for x in columns[index]]
+    return to_json(columns)
+
+
+def _rows_of(packed: bytes) -> Iterator[tuple[Any, ...]]:
+    columns = from_json(packed)
+    for index in _AMOUNTS:
+        columns[index] = [x and int(x) for x in columns[index]]
+    return zip(*columns, strict=True)
 
 
 def _parsed(entries: bytes) -> Iterator[Entry]:
-    return map(Entry._make, from_json(entries))
+    return map(entry_of, _rows_of(entries))
 
 
 def _once(entries: Iterable[Entry]) -> list[Entry]:
@@ -180,13 +195,29 @@ def _once(entries: Iterable[Entry]) -> list[Entry]:
     return list(kept.values())
 
 
+def place_and_day(entry: Entry) -> Hashable:
+    return entry.time // DAY, entry.kind, entry.token_id, entry.market_id, entry.is_cross
+
+
+def total(alike: Sequence[Entry]) -> Entry:
+    """The last one, with the sums of all. A settlement's size is what was held, so it stays."""
+    last, each = alike[-1], entry_of(zip(*alike, strict=True))
+    return last._replace(
+        amount=Cash(_added(each.amount)),
+        fee=Cash(_added(each.fee)),
+        size=last.size if last.kind == "settlement" else _added(each.size),
+        rate=_added(each.rate),
+        funding=Cash(_added(each.funding)),
+    )
+
+
+def _added(column: Any) -> Any:
+    return sum(filter(None, column))
+
+
 def _sums(run: Sequence[Entry]) -> Iterator[tuple[object, ...]]:
-    """Each is a count, and then the first fields of an entry."""
+    """Each is the fields of an entry, and then a count."""
     groups = defaultdict(list)
     for entry in run:
-        groups[_place(entry)].append(entry)
-    for (kind, token_id, market_id, is_cross), alike in groups.items():
-        amount = sum([entry.amount for entry in alike])
-        fee = sum([entry.fee for entry in alike])
-        size = sum([entry.size or 0 for entry in alike])
-        yield len(alike), alike[0].time, kind, token_id, amount, fee, market_id, is_cross, size
+        groups[place_and_day(entry)].append(entry)
+    return ((*total(alike), len(alike)) for alike in groups.values())

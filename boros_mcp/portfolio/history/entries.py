@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from boros_mcp.portfolio.history.cache import Entry, Mark
+from boros_mcp.portfolio.history.cache import Entry, Mark, entry_of
 from boros_mcp.portfolio.history.liquidations import penalties
 from boros_mcp.portfolio.history.sync import Stream
 from boros_mcp.protocol.abi import TOKEN
@@ -63,20 +63,23 @@ def of_fill(fill: Fill) -> Entry:
 
 
 def of_settlement(row: Payment) -> Entry:
-    token_id, is_cross, sign = _held_in(row.market_acc, row.side)
-    return Entry(
-        row.timestamp,
+    token_id, is_cross, sign = _held_in(row["market_acc"], row["side"])
+    fields = (
+        row["timestamp"],
         "settlement",
         token_id,
-        row.settlement,
-        row.fee,
-        row.market_id,
+        row["settlement"],
+        row["fee"],
+        row["market_id"],
         is_cross,
-        abs(row.position_size) * sign,
-        row.settlement_rate,
-        id=row.id,
-        funding=row.yield_received if sign > 0 else Cash(-row.yield_paid),
+        abs(row["position_size"]) * sign,
+        row["settlement_rate"],
+        None,
+        None,
+        row["id"],
+        row["yield_received"] if sign > 0 else -row["yield_paid"],
     )
+    return entry_of(fields)
 
 
 @lru_cache(maxsize=256)

@@ -3,14 +3,15 @@
 import asyncio
 import heapq
 import sqlite3
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from operator import attrgetter
 
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import entries
-from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache, Mark
+from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache, Mark, place_and_day, total
 from boros_mcp.portfolio.history.sync import Stream, Syncer, at_once
 from boros_mcp.portfolio.history.vaults import MOVES, VaultBooks
 from boros_mcp.protocol.errors import BorosError
@@ -39,7 +40,7 @@ class Ledger:
         self._chain, self._holdings, self._syncer = venue.chain, venue.holdings, syncer
         self._venue, self._api = venue, venue.api
         self._account = pack_account(owner, account_id)
-        self._streams: list[Stream] = []
+        self._streams: list[Stream] = []  # The settlements first.
         self._fills: dict[tuple[MarketAcc, int], Stream] = {}
         self._transfers: list[Entry] = []
         self._entrances: list[Entry] = []
@@ -94,12 +95,24 @@ class Ledger:
             )
         return reached
 
-    def entries(self, since: int = 0, before: int = NEVER) -> Iterator[Entry]:
-        """Oldest first, without holding them all."""
+    def entries(self, since: int = 0, before: int = NEVER, daily: bool = False) -> Iterator[Entry]:
+        """Oldest first, without holding them all. `daily` joins a position's settlements by day."""
         kept = (self._transfers, self._entrances)
         few = ([entry for entry in each if since <= entry.time < before] for each in kept)
-        many = (self.cache.entries(stream.name, since, before) for stream in self._streams)
-        return heapq.merge(*few, *many, key=_time)
+        settled, *others = (self.cache.entries(each.name, since, before) for each in self._streams)
+        if daily:
+            return heapq.merge(*few, *others, self._settled_days(since, before), key=_time)
+        return heapq.merge(*few, settled, *others, key=_time)
+
+    def _settled_days(self, since: int, before: int) -> list[Entry]:
+        """Each has the time of the day's last settlement, and the mean of the rates."""
+        parts, counts = defaultdict(list), Counter[Hashable]()
+        for entry, count in self.cache.sums(self._streams[0].name, since, before):
+            if since <= entry.time < before:
+                parts[day := place_and_day(entry)].append(entry)
+                counts[day] += count
+        days = ((total(alike), counts[day]) for day, alike in parts.items())
+        return sorted((e._replace(rate=round((e.rate or 0) / n, 12)) for e, n in days), key=_time)
 
     def trades(self, acc: MarketAcc, market_id: int, before: int = NEVER) -> Iterator[Entry]:
         listed = self.cache.entries(self._fills[acc, market_id].name, 0, before)
@@ -139,7 +152,7 @@ class Ledger:
             Stream(
                 f"settlements {account}",
                 indexer.payments(owner, account_id),
-                lambda row: Mark(row.timestamp, row.id),
+                lambda row: Mark(row["timestamp"], row["id"]),
                 at_once(partial(map, entries.of_settlement)),
                 since,
             ),

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import export
 from boros_mcp.portfolio.history.cache import NEVER, Entry
 from boros_mcp.portfolio.history.entries import DOLLARS, PENALTY
-from boros_mcp.portfolio.history.ledger import open_ledger, wait_for_indexer
+from boros_mcp.portfolio.history.ledger import Ledger, open_ledger, wait_for_indexer
 from boros_mcp.portfolio.history.pnl import Explanation, TokenPnl, close_books
 from boros_mcp.portfolio.history.prices import DailyPrices, collateral_prices
 from boros_mcp.portfolio.history.vaults import MOVES
@@ -63,6 +63,7 @@ _NAMES = (
 )
 
 Figures = dict[str, Usd | None]
+_exact_price = lru_cache(to_wad)  # A day's rows share it.
 
 
 class Row(NamedTuple):
@@ -81,7 +82,7 @@ class Row(NamedTuple):
     def usd(self, amount: int) -> Usd | None:
         if not self.is_known or (amount and self.price is None):
             return None
-        return Usd(amount * to_wad(self.price or 0) // WAD)
+        return Usd(amount * _exact_price(self.price or 0) // WAD)
 
 
 class TokenStatement(NamedTuple):
@@ -118,8 +119,7 @@ async def draw_up(
         labels = await export.exact_labels(venue, ledger)
         books = await close_books(venue, ledger, since, before)
         end = before if books.is_over else max(since, books.as_of) + 1
-        listed = ledger.entries(since, before if books.is_over else NEVER)
-        entries = await asyncio.to_thread(_by_token, listed)
+        entries = await asyncio.to_thread(_by_token, ledger, since, end if books.is_over else NEVER)
         # Nothing before the account's first entry needs a price.
         oldest = next(ledger.entries(), None)
     first = min(end, max(since, oldest.time if oldest else end)) - 1
@@ -140,36 +140,12 @@ async def draw_up(
     return Statement(since, end, books, tokens, total, path)
 
 
-def _by_token(entries: Iterable[Entry]) -> defaultdict[int, list[Entry]]:
-    """A day's settlements of a position become one entry, at the time of the last."""
-    kept: list[Entry] = []
-    days = defaultdict[tuple[int, int | None, bool | None], list[Entry]](list)
-    day = 0
-
-    def end_day() -> None:
-        for alike in days.values():
-            amount, fee = sum([e.amount for e in alike]), sum([e.fee for e in alike])
-            funding = Cash(sum([e.funding or 0 for e in alike]))
-            rate = round(sum([e.rate or 0 for e in alike]) / len(alike), 12)
-            whole = alike[-1]._replace(
-                amount=Cash(amount), fee=Cash(fee), funding=funding, rate=rate
-            )
-            kept.append(whole)
-        days.clear()
-
-    for entry in entries:
-        if entry.kind != "settlement":
-            # Cash that moves to or from a vault is still the account's.
-            kept.append(entry._replace(amount=Cash(0)) if entry.kind in MOVES else entry)
-            continue
-        if entry.time // DAY != day:
-            end_day()
-            day = entry.time // DAY
-        days[entry.token_id, entry.market_id, entry.is_cross].append(entry)
-    end_day()
+def _by_token(ledger: Ledger, since: int, before: int) -> defaultdict[int, list[Entry]]:
     by_token = defaultdict[int, list[Entry]](list)
-    for entry in sorted(kept, key=attrgetter("time")):
-        by_token[entry.token_id].append(entry)
+    for entry in ledger.entries(since, before, daily=True):
+        # Cash that moves to or from a vault is still the account's.
+        kept = entry._replace(amount=Cash(0)) if entry.kind in MOVES else entry
+        by_token[entry.token_id].append(kept)
     return by_token
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Generic, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
 
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
@@ -66,9 +67,23 @@ class Fill(InMarket):
     post_position_f: Rate
 
 
-class Payment(InMarket):
-    """What the history needs of a settlement. It reads these by the ten thousand."""
+class Payment(TypedDict):
+    """What the history needs of a `Settlement`. A dict is read in little over half the time."""
 
+    market_acc: Acc
+    market_id: int
+    id: str
+    timestamp: Time
+    side: Side
+    position_size: Size
+    fee: Cash
+    settlement: Cash
+    settlement_rate: float
+    yield_paid: Cash
+    yield_received: Cash
+
+
+class Settlement(InMarket):
     id: str
     timestamp: Time
     side: Side
@@ -78,9 +93,6 @@ class Payment(InMarket):
     settlement_rate: float
     yield_paid: Cash  # The fixed leg of a long, and the floating one of a short.
     yield_received: Cash
-
-
-class Settlement(Payment):
     position_value: Cash
     cumulative_settlement_pnl: Cash
     since_open_settlement_pnl: Cash

@@ -49,7 +49,7 @@ class Sync(Record):
     timestamp: Time
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R")
 
 
 class Page(Record, Generic[R]):
