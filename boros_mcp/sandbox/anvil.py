@@ -20,6 +20,8 @@ from boros_mcp.sandbox.npm import ToolUnavailable, npm_package, search_path
 ANVIL_PACKAGE = "@foundry-rs/anvil@1.7.1"
 SANDBOX_CHAIN_ID = 31337
 BLOCK_GAS_LIMIT = 10**10
+# EIP-2935's contract stores a hash with each block, which slows anvil. Boros does not read it.
+BLOCK_HASHES = "0x0000f90827f1c53a10cb7a02335b175320002935"
 
 _START_TIMEOUT_SECONDS = 120
 

@@ -59,7 +59,7 @@ class _Admin(Node):
 async def deploy(rpc: Rpc, hub: HubSpec | None = None) -> Network:
     """On a new chain the Router gets the address that it has in the recorded traces."""
     hub, admin = hub or HubSpec(), _Admin(rpc)
-    nonce = await admin.eth.get_transaction_count(Web3.to_checksum_address(ADMIN))
+    nonce = int(await rpc.call("eth_getTransactionCount", ADMIN, "latest"), 16)
     hub_address, router = _created_by(ADMIN, nonce + 2), _created_by(ADMIN, nonce + 3)
     template = await admin.create("Market(address)", hub_address)
     factory = await admin.create("MarketFactory(address)", template)
@@ -76,7 +76,7 @@ async def deploy(rpc: Rpc, hub: HubSpec | None = None) -> Network:
     await admin.call(router, "setAllowedRelayer(address,bool)", RELAYER, True)
     await admin.call(router, "setConditionalValidator(address,bool)", VALIDATOR, True)
     return Network(
-        chain_id=await admin.eth.chain_id,
+        chain_id=int(await rpc.call("eth_chainId"), 16),
         router=router,
         market_hub=hub_address,
         explorer=explorer,

@@ -29,15 +29,19 @@ class Keeper:
 
         Unless `every_period` is set, all but the last four days are paid in one settlement.
         """
-        now = await self._node.mine()
+        now = (await self._ctx.chain.head()).time
         hours = range(now - now % HOUR + HOUR, until + 1, HOUR)
         if not every_period:
             hours = hours[-MOST_HOURS_IN_DETAIL:]
-        for hour in hours:
+        for hour in hours[:1]:
             await self.settle(await self._node.mine(min(hour + SETTLEMENT_DELAY, until)))
+        # An oracle that is up to date names its next period's end, so the clock can move in the
+        # block that settles it.
+        for hour in hours[1:]:
+            await self.settle(min(hour + SETTLEMENT_DELAY, until), moves_clock=True)
         await self.settle(await self._node.mine(until))
 
-    async def settle(self, now: int) -> None:
+    async def settle(self, now: int, *, moves_clock: bool = False) -> None:
         """Pays the funding of every period that has ended."""
         times = self._ctx.cache(SettlementTimes)
         due = [
@@ -61,6 +65,8 @@ class Keeper:
                 updates.append((keeper, oracle("updateFloatingIndex", funding, upcoming)))
                 last = upcoming
             settled[market.market_id] = last
+        if updates and moves_clock:
+            await self._node.set_time(now)
         await self._node.send_together(updates)
         times.update(settled)
 

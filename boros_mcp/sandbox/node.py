@@ -1,4 +1,4 @@
-"""Control of the local chain through web3: its contracts, its clock and its unlocked accounts.
+"""Control of the local chain: its contracts, its clock and its unlocked accounts.
 
 web3 codes the sandbox's calls, so that a mistake in the product's coder is not made here as well.
 """
@@ -7,20 +7,20 @@ import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 from eth_abi.exceptions import EncodingError
 from web3 import AsyncWeb3, Web3
 from web3.providers import AsyncBaseProvider
-from web3.types import RPCEndpoint, RPCResponse, TxParams
 from web3.utils import abi_to_signature, get_abi_input_types, get_abi_output_types
 
 from boros_mcp.assets import ABI_DIR
 from boros_mcp.protocol.abi import Call, Entry
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.reverts import Revert
-from boros_mcp.venue.rpc import Rpc, RpcRefused
+from boros_mcp.venue.rpc import Request, Rpc, RpcRefused
 
 Receipt = dict[str, Any]
 NO_RATE_LIMIT = 2**127 - 1
@@ -28,28 +28,8 @@ NO_RATE_LIMIT = 2**127 - 1
 # Naming the gas spares anvil an estimate, and lets a transaction that reverts be mined.
 _GAS = 10**9
 _MINING_SECONDS = 120
-_checksum = cache(Web3.to_checksum_address)
-
-
-class _Provider(AsyncBaseProvider):
-    """Uses the sandbox's open connections, and does not retry as web3's own provider does."""
-
-    def __init__(self, rpc: Rpc) -> None:
-        super().__init__()
-        self._rpc = rpc
-
-    async def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
-        return {"jsonrpc": "2.0", "id": 1, "result": await self._rpc.call(method, *params)}
-
-
 # A contract object's `encode_abi` ends here too, after checks that take eight times as long.
 CODEC = AsyncWeb3(AsyncBaseProvider(), middleware=[]).codec
-
-
-@lru_cache(4)
-def _connect(rpc: Rpc) -> AsyncWeb3[_Provider]:
-    # The default middleware would ask for the chain's id and fees with every transaction.
-    return AsyncWeb3(_Provider(rpc), middleware=[])
 
 
 @cache
@@ -86,14 +66,17 @@ def router_calldata(name: str, *arguments: Any) -> bytes:
 class Node:
     def __init__(self, rpc: Rpc) -> None:
         self._rpc = rpc
-        self.eth = _connect(rpc).eth
+
+    async def set_time(self, at: int) -> None:
+        """Of the next block. From there the clock runs on."""
+        # anvil refuses a time before the last block's, and the clock then stays as it is.
+        with suppress(RpcRefused):
+            await self._rpc.call("evm_setNextBlockTimestamp", at)
 
     async def mine(self, at: int | None = None) -> int:
-        """Mines a block and returns its time. From `at`, the clock runs on."""
+        """Mines a block and returns its time."""
         if at is not None:
-            # anvil refuses a time before the last block's, and the clock then stays as it is.
-            with suppress(RpcRefused):
-                await self._rpc.call("evm_setNextBlockTimestamp", at)
+            await self.set_time(at)
         (block,) = await self._rpc.call("evm_mine_detailed")
         return int(block["timestamp"], 16)
 
@@ -117,13 +100,26 @@ class Node:
         return await self._succeeded(await self._broadcast(sender, target, data))
 
     async def send_together(self, calls: Sequence[tuple[str, Call]]) -> list[Receipt]:
-        """As `send` for each sender and call, in one block: anvil copies all state for a block."""
-        await self._rpc.call("evm_setAutomine", False)
+        """As `send` for each sender and call, in one block: anvil hashes all state for a block."""
+        if not calls:
+            return []
+        rpc, senders = self._rpc, list({sender for sender, _ in calls})
+        asked = [("eth_getTransactionCount", [sender, "pending"]) for sender in senders]
+        _, *counts = await rpc.batch([("evm_setAutomine", [False]), *asked])
+        # anvil runs a batch in any order, so the nonces have to keep a sender's calls in theirs.
+        nonces = {each: count(int(n, 16)) for each, n in zip(senders, counts, strict=True)}
         try:
-            hashes = [await self._broadcast(each, call.target, call.data) for each, call in calls]
+            hashes = await rpc.batch(
+                [_sending(by, c.target, c.data, nonce=hex(next(nonces[by]))) for by, c in calls]
+            )
+            await rpc.call("evm_mine")
         finally:
-            await self._rpc.call("evm_setAutomine", True)
-        return [await self._succeeded(tx_hash) for tx_hash in hashes]
+            await rpc.call("evm_setAutomine", True)
+        found = await rpc.batch([("eth_getTransactionReceipt", [each]) for each in hashes])
+        return [
+            receipt if receipt and succeeded(receipt) else await self._succeeded(tx_hash)
+            for tx_hash, receipt in zip(hashes, found, strict=True)
+        ]
 
     async def mined(self, tx_hash: str) -> Receipt:
         """Polls, because anvil's eth_sendTransactionSync can miss the block and never answer."""
@@ -132,7 +128,7 @@ class Node:
                 receipt: Receipt | None = await self._rpc.call("eth_getTransactionReceipt", tx_hash)
                 if receipt is not None:
                     return receipt
-                await asyncio.sleep(0.001)
+                await asyncio.sleep(0.002)
 
     async def revert_of(self, tx_hash: str) -> Revert:
         trace = await self._rpc.call("debug_traceTransaction", tx_hash, {"tracer": "callTracer"})
@@ -145,10 +141,14 @@ class Node:
         return receipt
 
     async def _broadcast(self, sender: str, target: str | None, data: bytes) -> str:
-        transaction: TxParams = {"from": _checksum(sender), "data": data, "gas": _GAS}
-        if target:
-            transaction["to"] = _checksum(target)
-        return (await self.eth.send_transaction(transaction)).to_0x_hex()
+        (tx_hash,) = await self._rpc.batch([_sending(sender, target, data)])
+        return str(tx_hash)
+
+
+def _sending(sender: str, target: str | None, data: bytes, **more: str) -> Request:
+    """web3's checks of these few fields would take longer than the node does to send them."""
+    fields = {"from": sender, "to": target, "data": to_hex(data), "gas": hex(_GAS)}
+    return "eth_sendTransaction", [fields | more]
 
 
 def succeeded(receipt: Receipt) -> bool:

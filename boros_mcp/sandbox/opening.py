@@ -13,7 +13,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
 from boros_mcp.protocol.network import Network
 from boros_mcp.sandbox import actors
-from boros_mcp.sandbox.anvil import SANDBOX_CHAIN_ID, Anvil
+from boros_mcp.sandbox.anvil import BLOCK_HASHES, SANDBOX_CHAIN_ID, Anvil
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.default_world import (
     HOUSE_USD,
@@ -94,6 +94,7 @@ async def with_history(rpc: Rpc, network: Network) -> Context:
 @asynccontextmanager
 async def new_chain() -> AsyncIterator[Opened]:
     async with run_anvil(timestamp=history_start()) as (anvil, http, rpc):
+        await rpc.call("anvil_setCode", BLOCK_HASHES, "0x00")
         yield Opened(anvil, http, await with_history(rpc, await deploy_world(rpc)))
 
 

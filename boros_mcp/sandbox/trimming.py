@@ -11,6 +11,7 @@ from typing import Any
 from boros_mcp.protocol.abi import AMM, FINDEX_ORACLE, MARKET_HUB, ROUTER
 from boros_mcp.protocol.ids import to_hex
 from boros_mcp.sandbox.actors import ADMIN, KEEPER, MAKER
+from boros_mcp.sandbox.anvil import BLOCK_HASHES
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import indexed
 from boros_mcp.sandbox.world import Market
@@ -21,8 +22,6 @@ Slots = dict[str, set[int]]
 _HOUSE = {ADMIN, MAKER, KEEPER}
 RECENT_BLOCKS = 80  # anvil's finalised block is 64 behind its head.
 _RECENT_TRANSACTIONS = 100
-# EIP-2935's contract stores a hash with each block. Boros does not read it.
-_BLOCK_HASHES = "0x0000f90827f1c53a10cb7a02335b175320002935"
 _PLAIN_VARIABLES = 256  # Arrays and mappings lie at hashes, far above.
 _MARKET_VIEWS = (
     *("descriptor", "getMarketConfig", "name", "symbol", "getMarkRateView"),
@@ -77,7 +76,7 @@ def trimmed(dump: bytes, needed: Slots) -> dict[str, Any]:
     """anvil's state, with only the `needed` storage of those contracts and few of its blocks."""
     state: dict[str, Any] = json.loads(gzip.decompress(dump))
     accounts, head = state["accounts"], state["best_block_number"]
-    accounts[_BLOCK_HASHES] = {"nonce": 1, "balance": "0x0", "code": "0x00", "storage": {}}
+    accounts[BLOCK_HASHES] = {"nonce": 1, "balance": "0x0", "code": "0x00", "storage": {}}
     for address, slots in needed.items():
         storage = accounts[address]["storage"]
         accounts[address]["storage"] = {k: v for k, v in storage.items() if int(k, 16) in slots}
