@@ -21,7 +21,7 @@ async def measure(stage: Stage, cases: Sequence[Case], *, large: bool, cli: bool
         await asyncio.sleep(SECONDS_TO_WARM_UP)
         for case in cases:
             try:
-                warm = 1 if large else 5
+                warm = 1 if large else 9
                 over_mcp[case.name] = await time_case(stage, server, case, cli=False, warm=warm)
                 if cli and case.tool not in {name.split()[0] for name in over_cli}:
                     over_cli[case.name] = await time_case(stage, server, case, cli=True, warm=1)
