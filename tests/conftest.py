@@ -24,19 +24,25 @@ proxy       Counts round trips and units: `await connect(**proxy.env)` (support/
 The sandbox's servers share the test's event loop, so never block on a child that talks to them.
 """
 
+import gc
 import os
 import sys
 
 import pytest
 
+from boros_mcp.garbage import collect_seldom
 from tests.support import guard, openapi
 from tests.support.client import Holder, in_memory, over_stdio, run_cli
 from tests.support.proxy import counting_proxy
 
 
+def pytest_configure():
+    collect_seldom()
+
+
 def pytest_xdist_auto_num_workers():
-    """One more than the cores, because tests spend a quarter of their time waiting."""
-    return (os.cpu_count() or 1) + 1
+    """More than the cores, because tests spend a quarter of their time waiting."""
+    return (os.cpu_count() or 1) + 2
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,6 +58,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish():
     # Importing eth-account raises it so far that a test of deep nesting would crash its worker.
     sys.setrecursionlimit(1000)
+    # Every full collection would otherwise search all modules and all collected tests.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +85,10 @@ async def sandbox(_worker, request, tmp_path, monkeypatch):
     monkeypatch.setattr("boros_mcp.agent.key_file.SCRYPT_N", 1024)
     # The tests of a new API key's first 401s bring the delay back.
     monkeypatch.setattr("boros_mcp.sandbox.api.endpoints.api_keys.NEW_KEY_SECONDS", 0)
+    # A first read looks for as many markets as Boros has, to save round trips. Where nobody counts
+    # those, it looks for fewer at a time.
+    if "proxy" not in request.fixturenames:
+        monkeypatch.setattr("boros_mcp.venue.holdings._FIRST_MARKETS", 16)
     newcomer = request.node.get_closest_marker("newcomer") is not None
     harness = await _worker.fresh(tmp_path / "boros-home", newcomer=newcomer)
     yield harness

@@ -13,7 +13,8 @@ get_portfolio_summary withdraw revoke_agent"""
 async def test_the_demo_does_the_whole_job_whatever_the_users_settings(tmp_path):
     home = tmp_path / "home"
 
-    run = await run_cli({"BOROS_HOME": str(home), "BOROS_READ_ONLY": "1"}, "demo")
+    variables = {"BOROS_HOME": str(home), "BOROS_READ_ONLY": "1", "BOROS_TEST_FRESH": "1"}
+    run = await run_cli(variables, "demo")
 
     assert (run.code, run.stderr) == (0, ""), run.stdout
     assert re.findall(r"^> (\w+)\(", run.stdout, re.MULTILINE) == JOB.split()

@@ -1,24 +1,20 @@
 """Real server processes that can be killed or paused at a chosen step of an order.
 
-They are forked from one process that has loaded the product, so a restart is cheap. The traps and
-the shorter waits are patched in here: the product has no hook for them.
+The traps and the shorter waits are patched in here: the product has no hook for them.
 """
 
 import asyncio
 import functools
 import itertools
 import json
-import multiprocessing
 import os
 import pkgutil
 import resource
 import signal
-import socket
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-from boros_mcp.tools.framework.catalog import catalog
+from tests.support.forked import Forked, forks
 
 # Most traps spring as this function returns. "write" is inside the journal's transaction.
 STEPS = {
@@ -58,14 +54,6 @@ _SHORT_WAITS = {
     "venue.api.client:_RETRY_AFTER_SECONDS": (0.001, 0.001),
     "venue.api.client:_PAUSE_SECONDS": 0,
 }
-
-forks = multiprocessing.get_context("forkserver")
-PRELOADED = [
-    *("pytest", __name__, "boros_mcp.cli.main", "boros_mcp.server.stdio"),
-    *("boros_mcp.tools.framework.dispatch", "boros_mcp.execution.engine"),
-    *(tool.source for tool in catalog().values() if tool.module == "trading"),
-]
-forks.set_forkserver_preload(PRELOADED)
 
 
 def _place_of(name: str) -> tuple[object, str]:
@@ -111,16 +99,7 @@ def set_trap(step: str, place: str, armed) -> None:
     wrap(place, around)
 
 
-def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict, prepare) -> None:
-    from boros_mcp.cli.main import cli
-
-    os.environ.clear()
-    os.environ.update(env)
-    os.dup2(pipe.fileno(), 0)
-    os.dup2(pipe.fileno(), 1)
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
-    # multiprocessing has replaced it with the null device.
-    sys.stdin = os.fdopen(0)
+def _patch(armed, waits: dict, prepare) -> None:
     for name, value in waits.items():
         getattr(*_place_of(name))  # A renamed wait must not go unnoticed.
         setattr(*_place_of(name), value)
@@ -128,27 +107,22 @@ def _serve(pipe: socket.socket, env: dict, log: Path, armed, waits: dict, prepar
         set_trap(step, place, armed)
     if prepare:
         prepare(armed)
-    cli([])
 
 
 class Child:
     """Speaks MCP line by line, so that it can also cancel, hang up and outlive the server."""
 
-    def __init__(self, process, armed, reader, writer):
-        self._process, self._armed, self._writer = process, armed, writer
+    def __init__(self, process: Forked, armed):
+        self._process, self._armed = process, armed
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future] = {}
-        self._listener = asyncio.create_task(self._listen(reader))
+        self._listener = asyncio.create_task(self._listen(process.stdout))
 
     @classmethod
     async def start(cls, env: dict, log: Path, waits: dict, prepare=None) -> "Child":
-        ours, theirs = socket.socketpair()
         armed = forks.RawArray("c", 32)
-        arguments = (theirs, {**os.environ, **env}, log, armed, _SHORT_WAITS | waits, prepare)
-        process = forks.Process(target=_serve, args=arguments, daemon=True)
-        await asyncio.to_thread(process.start)
-        theirs.close()
-        child = cls(process, armed, *await asyncio.open_connection(sock=ours, limit=2**24))
+        patch = functools.partial(_patch, armed, _SHORT_WAITS | waits, prepare)
+        child = cls(await Forked.start({**os.environ, **env}, (), 2, log, patch), armed)
         hello = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
         greeted = await child._request("initialize", hello | {"protocolVersion": "2025-06-18"})
         assert greeted, log.read_text()
@@ -169,9 +143,7 @@ class Child:
             await asyncio.sleep(0.01)
 
     def signal(self, number: int) -> None:
-        if self._process.is_alive():
-            with suppress(ProcessLookupError):
-                os.kill(self._process.pid, number)
+        self._process.send_signal(number)
 
     def fill_disk(self, *, full: bool = True) -> None:
         """The kernel then refuses every write to a file, as it does with no space left."""
@@ -179,7 +151,7 @@ class Child:
         resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, (0 if full else most, most))
 
     def close_stdin(self) -> None:
-        self._writer.write_eof()
+        self._process.stdin.close()
 
     @property
     def has_hung_up(self) -> bool:
@@ -187,18 +159,17 @@ class Child:
 
     async def ended(self) -> int:
         """The exit code, which is minus the number of a signal."""
-        await asyncio.to_thread(self._process.join, 60)
-        assert self._process.exitcode is not None, "The server does not end."
+        async with asyncio.timeout(60):
+            code = await self._process.wait()
         await self._listener
-        self._writer.close()
-        return self._process.exitcode
+        return code
 
     async def kill(self) -> int:
         self.signal(signal.SIGKILL)
         return await self.ended()
 
     def _send(self, message: dict) -> None:
-        self._writer.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self._process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
     async def _request(self, method: str, params: dict) -> dict | None:
         if self.has_hung_up:

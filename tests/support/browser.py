@@ -211,14 +211,15 @@ class Browser:
 
 @pytest.fixture(scope="session")
 async def _chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The shell opens a page in a sixth of the time, because it has no window around it.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("No Chromium on PATH. Install it, on Debian with: apt-get install chromium")
+        pytest.skip("No Chromium on PATH. On Debian: apt-get install chromium-headless-shell")
     expect.set_options(timeout=_PATIENCE_MS)
     # No name but our own resolves, so the browser's background services reach nobody.
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     async with async_playwright() as playwright:
-        options = [offline, "--no-proxy-server"]
+        options = [offline, "--no-proxy-server", "--disable-gpu", "--disable-software-rasterizer"]
         chromium = await playwright.chromium.launch(executable_path=program, args=options)
         axe = await asyncio.to_thread(npm_package, AXE_PACKAGE)
         yield chromium, (axe / "axe.min.js").read_text()

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from mcp.client.stdio import stdio_client
 from boros_mcp.server.backend import Backend
 from boros_mcp.server.core import create_server
 from boros_mcp.settings import Settings
+from tests.support.forked import Forked
 
 COMMAND = (sys.executable, "-m", "boros_mcp")
 
@@ -122,11 +123,17 @@ class Run:
         return json.loads(self.stdout)
 
 
-async def spawn(env: dict[str, str], *arguments: str) -> asyncio.subprocess.Process:
+async def spawn(env: dict[str, str], *arguments: str, log: Path | None = None):
+    """`boros-mcp` as a child process. Its output goes to pipes, or else to `log`."""
+    variables = {**os.environ, **env}
+    # Only a new interpreter reads its own variables.
+    if not variables.get("BOROS_TEST_FRESH") and not any(name.startswith("PYTHON") for name in env):
+        return await Forked.start(variables, arguments, 1 if log else 3, log)
     pipe = asyncio.subprocess.PIPE
-    return await asyncio.create_subprocess_exec(
-        *COMMAND, *arguments, env={**os.environ, **env}, stdin=pipe, stdout=pipe, stderr=pipe
-    )
+    with log.open("a") if log else nullcontext(pipe) as output:
+        return await asyncio.create_subprocess_exec(
+            *COMMAND, *arguments, env=variables, stdin=pipe, stdout=output, stderr=output
+        )
 
 
 async def run_cli(env: dict[str, str], *arguments: str, stdin: str = "") -> Run:

@@ -17,7 +17,7 @@ from boros_mcp.protocol.ids import CROSS, MarketAcc, MarketStatus, pack_account,
 from boros_mcp.protocol.network import Network
 from boros_mcp.protocol.signing import agent_call_message, next_nonce
 from boros_mcp.protocol.state import AccountState, MarketState, OpenOrder, Position
-from boros_mcp.protocol.units import DAY, amount_text
+from boros_mcp.protocol.units import DAY, HOUR, amount_text
 from boros_mcp.sandbox import listing, opening
 from boros_mcp.sandbox.actors import ADMIN, MAKER, OTHER, OWNER
 from boros_mcp.sandbox.api.app import Meter
@@ -25,6 +25,7 @@ from boros_mcp.sandbox.api.gas import gas_ledger
 from boros_mcp.sandbox.api.index.records import Fill, Funding, Logged, PublicTrade
 from boros_mcp.sandbox.api.relay import RelayRecords, SignedCall
 from boros_mcp.sandbox.default_world import USDT, WETH, Blueprint
+from boros_mcp.sandbox.keeper import MOST_HOURS_IN_DETAIL
 from boros_mcp.sandbox.runtime import Sandbox
 from boros_mcp.sandbox.world import SETTLEMENT_DELAY
 from boros_mcp.venue.http import Http
@@ -33,6 +34,7 @@ from tests.support.trader import Trader
 
 # Tests make more requests a minute than a person does. `set_budget` restores Boros's figure.
 AMPLE_BUDGET = 1_000_000
+_IN_DETAIL = 9 * HOUR
 
 
 @asynccontextmanager
@@ -168,6 +170,12 @@ class Harness:
 
     async def advance(self, seconds=0, *, hours=0, days=0, every_period=False) -> int:
         total = int(seconds + hours * 3600 + days * DAY)
+        if total > MOST_HOURS_IN_DETAIL * HOUR and not (every_period or self.running.automatic):
+            # The sandbox pays most of such a time in one settlement anyway. Here it is all but
+            # the last of the longest periods, which saves a second.
+            async with self.running.lock:
+                await self.node.mine(await self.now() + total - _IN_DETAIL)
+            total = _IN_DETAIL
         return await self.running.advance(total, every_period=every_period)
 
     async def settle(self, market_id: int, periods: int = 1) -> int:

@@ -17,6 +17,8 @@ from tests.support.faults.api import ApiFaults
 from tests.support.faults.rpc import RpcFront
 from tests.support.harness import AMPLE_BUDGET, Harness, Snapshot, open_chain
 
+_REUSED_SECONDS = 15
+
 
 def _start_time() -> int:
     """Now, or the top of the hour if that is close, so that no period ends during a test."""
@@ -29,18 +31,24 @@ class Worker:
         self._harness = harness
         self._opening = opening
         self._enrolled_home = enrolled_home
+        self._funded: Snapshot | None = None
+        self._funded_at = 0
 
     async def fresh(self, home: Path, *, newcomer: bool) -> Harness:
         harness = self._harness
         harness.clear_faults()
         harness.set_budget(AMPLE_BUDGET)
         harness.running.automatic = False
-        await harness.revert(self._opening)
-        self._opening = self._opening._replace(chain=await harness.ctx.rpc.call("evm_snapshot"))
-        await Keeper(harness.ctx).settle(await harness.node.mine(_start_time()))
+        start = _start_time()
+        if newcomer or not self._funded or not self._is_recent(start):
+            self._opening, self._funded = await self._back_to(self._opening, start), None
+            if not newcomer:
+                await ready.fund_and_approve(harness.running, harness.agent)
+                self._funded, self._funded_at = await harness.snapshot(), start
+        else:
+            self._funded = await self._back_to(self._funded, start)
         harness.home = home
         if not newcomer:
-            await ready.fund_and_approve(harness.running, harness.agent)
             await self._enrol_once()
             shutil.copytree(self._enrolled_home, home)
         harness.set_budget(AMPLE_BUDGET)
@@ -48,6 +56,18 @@ class Worker:
         harness.api.requests.clear()
         harness.api.exchanges.clear()
         return harness
+
+    def _is_recent(self, start: int) -> bool:
+        """Whether the owner's deposits could pass for new ones, with no settlement since."""
+        return max(start - _REUSED_SECONDS, start - start % HOUR) <= self._funded_at <= start
+
+    async def _back_to(self, snapshot: Snapshot, now: int) -> Snapshot:
+        """Gives the same snapshot, for the next time."""
+        harness = self._harness
+        await harness.revert(snapshot)
+        again = snapshot._replace(chain=await harness.ctx.rpc.call("evm_snapshot"))
+        await Keeper(harness.ctx).settle(await harness.node.mine(now))
+        return again
 
     async def _enrol_once(self) -> None:
         if not self._enrolled_home.exists():

@@ -1,4 +1,4 @@
-"""Renews the agent, and dies by SIGKILL just after the method that the argument names."""
+"""Renews the agent, and dies by SIGKILL just after the method that a test names."""
 
 import asyncio
 import inspect
@@ -6,12 +6,14 @@ import os
 import pkgutil
 import signal
 import sys
+from functools import partial
 
 from boros_mcp.agent import key_file
 from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.wiring import App
+from tests.support.forked import Forked
 
 
 def die_after(path: str) -> None:
@@ -30,16 +32,21 @@ def die_after(path: str) -> None:
     setattr(owner, name, awaiting if inspect.iscoroutinefunction(original) else calling)
 
 
-async def main() -> None:
-    key_file.SCRYPT_N = 1024
-    die_after(sys.argv[1])
+async def _renew(form: dict) -> None:
     async with App(Settings.load()) as app:
         reply = await call_tool(app, "setup_agent", {"force": True})
-        form = {"revokeOld": "off", "orderNotional": "7000"} | dict(
-            a.split("=") for a in sys.argv[2:]
-        )
         await complete_link(reply.envelope["data"]["url"], form)
 
 
-if __name__ == "__main__":
-    asyncio.run(main())
+def _renew_and_die(after: str, form: dict) -> None:
+    key_file.SCRYPT_N = 1024
+    die_after(f"boros_mcp.{after}")
+    asyncio.run(_renew({"revokeOld": "off", "orderNotional": "7000"} | form))
+    sys.exit("It was not killed.")
+
+
+async def crash(env: dict, after: str, **form: str) -> None:
+    renew = partial(_renew_and_die, after, form)
+    process = await Forked.start({**os.environ, **env}, prepare=renew)
+    _, said = await process.communicate()
+    assert process.returncode == -signal.SIGKILL, said.decode()

@@ -1,10 +1,5 @@
 """Approving, renewing and revoking the agent, and its checklist."""
 
-import asyncio
-import os
-import signal
-import sys
-
 import pytest
 
 from boros_mcp.protocol.errors import BorosError
@@ -12,16 +7,11 @@ from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.actors import AGENT, OTHER
 from boros_mcp.sandbox.owner import complete_link, visit
 from boros_mcp.wallet import pending_tx
+from tests.wallet.crashing_setup import crash
 from tests.wallet.helpers import ORDER, done, limit, outcome, succeeded
 
 RENEW = {"force": True}
 KEEP_OLD = {"revokeOld": "off"}
-
-
-async def crash(env: dict, after: str, *form: str) -> None:
-    command = (sys.executable, "-m", "tests.wallet.crashing_setup", f"boros_mcp.{after}", *form)
-    process = await asyncio.create_subprocess_exec(*command, env={**os.environ, **env})
-    assert await process.wait() == -signal.SIGKILL
 
 
 @pytest.mark.fault("F12")
@@ -52,7 +42,7 @@ async def test_a_working_key_survives_a_kill_at_each_step(connect, sandbox, afte
 async def test_a_key_approved_just_before_a_kill_is_finished_with_its_password(connect, sandbox):
     password = {"password": "long enough", "passwordAgain": "long enough"}
     env = sandbox.env | {"BOROS_KEY_PASSWORD": ""}
-    await crash(env, "venue.api.client.Api.post", *(f"{k}={v}" for k, v in password.items()))
+    await crash(env, "venue.api.client.Api.post", **password)
     client = await connect(BOROS_KEY_PASSWORD=None)
     assert "needs its password" in (await client.call("agent_status"))["message"]
 

@@ -1,14 +1,13 @@
 """A renewal keeps a position's stop orders, or says that it has not."""
 
 import asyncio
-import os
-import sys
 
 import pytest
 
 from boros_mcp.sandbox.api.errors import ApiError
 from boros_mcp.sandbox.owner import visit
 from tests.support.stops import stops_at_boros
+from tests.wallet.crashing_setup import crash
 from tests.wallet.helpers import ORDER, done, opened, outcome, succeeded
 
 STOP = {"marketId": 1, "type": "stop_loss", "stopApr": 0.07, "size": 4, "mode": "execute"}
@@ -134,10 +133,7 @@ async def test_an_agent_approved_after_a_revocation_revives_nothing(client, sand
 )
 async def test_a_server_finishes_the_move_after_a_crash(connect, plain, sandbox, stop, last_step):
     await connect.close(plain)
-    script = ("-m", "tests.wallet.crashing_setup", f"boros_mcp.{last_step}", "revokeOld=on")
-    env = os.environ | sandbox.env
-    process = await asyncio.create_subprocess_exec(sys.executable, *script, env=env)
-    assert await process.wait() == -9
+    await crash(sandbox.env, last_step, revokeOld="on")
 
     await connect()
 

@@ -4,7 +4,8 @@ import asyncio
 import signal
 import time
 
-from tests.faults.children import RULE_STEPS, forks, set_trap, wrap
+from tests.faults.children import RULE_STEPS, set_trap, wrap
+from tests.support.forked import forks
 
 POLL = signal.SIGUSR1  # It brings a server's next look at the chain forward.
 WAITS = {

@@ -17,7 +17,7 @@ from boros_mcp.sandbox.default_world import USDT, Blueprint
 from boros_mcp.sandbox.keeper import Keeper
 from boros_mcp.sandbox.liquidator import Liquidator
 from tests.faults import audit
-from tests.faults.children import PRELOADED, RULE_STEPS, STEPS, forks
+from tests.faults.children import RULE_STEPS, STEPS
 from tests.faults.soak import Soak, Wish
 from tests.faults.unattended import findings
 from tests.faults.unattended.probe import POLL, WAITS, Probe, Shared
@@ -85,7 +85,6 @@ class Unattended(Soak):
         return head, results
 
     async def _run(self) -> None:
-        forks.set_forkserver_preload([*PRELOADED, f"{__package__}.preloaded"])
         terms = range(_TERM_DAYS, int(self.days) + 3 * _TERM_DAYS, _TERM_DAYS)
         listings = [Blueprint("OKX", "BNBUSDT", USDT, days=days, apr="0.06") for days in terms]
         # No roll can take a position out of this one, so it matures.

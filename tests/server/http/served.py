@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.client import COMMAND, ToolClient
+from tests.support.client import ToolClient, spawn
 
 TOKEN = "a-static-token-of-ample-length"
 ORDER = {"marketId": 1, "side": "long", "size": "0.5", "orderType": "market"}
@@ -28,12 +27,9 @@ class Served:
 
     @classmethod
     async def start(cls, env: dict[str, str], options, log: Path) -> "Served":
-        command = [*COMMAND, "serve", "--http", "--port", "0", *map(str, options)]
-        with log.open("w") as output:
-            process = await asyncio.create_subprocess_exec(
-                *command, env={**os.environ, **env}, stdout=output, stderr=output
-            )
-        return cls(process, log)
+        log.write_text("")
+        arguments = ("serve", "--http", "--port", "0", *map(str, options))
+        return cls(await spawn(env, *arguments, log=log), log)
 
     async def until_listening(self) -> None:
         while '"listening"' not in (text := self.log.read_text()):
