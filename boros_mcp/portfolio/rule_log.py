@@ -9,7 +9,7 @@ from boros_mcp.store.journal import Journal
 class RuleLog:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._parsed: dict[str, Rule] = {}
+        self._parsed: dict[str, dict[str, Rule]] = {}  # By stage, and then by id.
 
     def save(self, rule: Rule) -> Rule | None:
         """None, and no change, if another process has changed the rule since it was read."""
@@ -32,23 +32,32 @@ class RuleLog:
         return next(iter(self._select(owner, "id = ?", rule_id)), None)
 
     def drafts(self, owner: str) -> list[Rule]:
-        return self._select(owner, "stage = 'draft'")
+        return self._at_stage(owner, "draft")
 
     def open(self, owner: str) -> list[Rule]:
-        """All that the runner has to look at, the oldest first. Only changed ones are parsed."""
+        """All that the runner has to look at."""
+        return self._at_stage(owner, "open")
+
+    def _at_stage(self, owner: str, stage: str) -> list[Rule]:
+        """The oldest first. Only changed ones are parsed."""
         if not self.journal.path.exists():
             return []
-        query = "SELECT id, revision FROM rules WHERE owner = ? AND stage = 'open' ORDER BY number"
+        query = "SELECT id, revision FROM rules WHERE owner = ? AND stage = ? ORDER BY number"
         with self.journal.database.reading() as db:
-            revisions = db.execute(query, (owner,)).fetchall()
+            revisions = db.execute(query, (owner, stage)).fetchall()
+        parsed = self._parsed.get(stage, {})
         found = (
             known
-            if (known := self._parsed.get(id_)) and known.revision == revision
-            else self.get(owner, id_)
+            if (known := parsed.get(id_)) and known.revision == revision
+            else self._still_at(owner, stage, id_)
             for id_, revision in revisions
         )
-        self._parsed = {rule.id: rule for rule in found if rule}
-        return list(self._parsed.values())
+        self._parsed[stage] = {rule.id: rule for rule in found if rule}
+        return list(self._parsed[stage].values())
+
+    def _still_at(self, owner: str, stage: str, rule_id: str) -> Rule | None:
+        """Another process may have started or closed it since it was listed."""
+        return next(iter(self._select(owner, "id = ? AND stage = ?", rule_id, stage)), None)
 
     def open_of_kind(self, owner: str, kind: str, *, or_closed: bool = False) -> list[Rule]:
         """The newest first. No other rule is parsed."""
