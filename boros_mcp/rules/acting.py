@@ -42,6 +42,8 @@ class Actor:
     def __init__(self, log: RuleLog, engine: Engine[Any, Any, Any]) -> None:
         self._log, self._engine = log, engine
         self._actions, self._events = ActionLog(log.journal), EventLog(log.journal)
+        # By draft, the number up to which no action is its own. Searching them is slow.
+        self._searched: dict[str, int] = {}
 
     def save(self, rule: Rule, now: int, tell: Iterable[Message] = ()) -> Rule | None:
         """With its messages, or not at all. None if the rule was changed meanwhile."""
@@ -89,8 +91,12 @@ class Actor:
 
     def adopt_drafts(self, owner: str, now: int = 0) -> None:
         """A draft starts with its opening order, whichever process or page confirmed that."""
-        for draft in self._log.drafts(owner):
-            action = draft.pending and self._actions.of_rule(draft.id, draft.pending.after)
+        drafts, searched, self._searched = self._log.drafts(owner), self._searched, {}
+        latest = self._actions.latest_number() if drafts else 0
+        for draft in drafts:
+            after = searched.get(draft.id, draft.pending.after) if draft.pending else latest
+            if not (action := self._actions.of_rule(draft.id, after) if after < latest else None):
+                self._searched[draft.id] = latest
             if action and not action.had_no_effect:
                 self.save(draft.changed(status="active"), action.at, [started(draft)])
             elif now > draft.starts_at + _DRAFT_SECONDS and not (action and action.can_still_land):

@@ -35,6 +35,18 @@ async def top_bid(client, sandbox, size="4", **bracket):
     return (await client.call("place_order", order))["rule"]["ruleId"]
 
 
+async def test_a_preview_starts_its_rule_although_other_actions_came_between(client, sandbox):
+    await give_api_key(sandbox, client)
+    previewed = await preview_id(client, "place_order", market("4", **BOTH))
+    for size in ("0.5", "0.6"):
+        await client.call("place_order", market(size, market_id=3))
+        assert (await client.call("get_rules"))["items"] == []
+
+    await client.call("confirm_action", previewed)
+
+    assert at_boros(sandbox) == [("stop_loss", 0.07, 4), ("take_profit", 0.09, 4)]
+
+
 async def test_a_one_shot_command_arms_both_and_they_work_with_nothing_running(cli, sandbox):
     order = "place-order --market-id 1 --side long --size 4 --order-type market --yes --json"
     run = await cli(*order.split(), "--stop-loss-apr", "0.07", "--take-profit-apr", "0.09")
