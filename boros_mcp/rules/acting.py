@@ -91,11 +91,14 @@ class Actor:
 
     def adopt_drafts(self, owner: str, now: int = 0) -> None:
         """A draft starts with its opening order, whichever process or page confirmed that."""
-        drafts, searched, self._searched = self._log.drafts(owner), self._searched, {}
+        drafts = self._log.drafts(owner)
         latest = self._actions.latest_number() if drafts else 0
+        searched, self._searched = self._searched, {}
         for draft in drafts:
-            after = searched.get(draft.id, draft.pending.after) if draft.pending else latest
-            if not (action := self._actions.of_rule(draft.id, after) if after < latest else None):
+            action = None
+            if draft.pending and (after := searched.get(draft.id, draft.pending.after)) < latest:
+                action = self._actions.of_rule(draft.id, after)
+            if not action:
                 self._searched[draft.id] = latest
             if action and not action.had_no_effect:
                 self.save(draft.changed(status="active"), action.at, [started(draft)])

@@ -33,12 +33,13 @@ class Keeper:
         hours = range(now - now % HOUR + HOUR, until + 1, HOUR)
         if not every_period:
             hours = hours[-MOST_HOURS_IN_DETAIL:]
-        for hour in hours[:1]:
-            await self.settle(await self._node.mine(min(hour + SETTLEMENT_DELAY, until)))
+        moments = [min(hour + SETTLEMENT_DELAY, until) for hour in hours]
+        if moments:
+            await self.settle(await self._node.mine(moments[0]))
         # An oracle that is up to date names its next period's end, so the clock can move in the
         # block that settles it.
-        for hour in hours[1:]:
-            await self.settle(min(hour + SETTLEMENT_DELAY, until), moves_clock=True)
+        for moment in moments[1:]:
+            await self.settle(moment, moves_clock=True)
         await self.settle(await self._node.mine(until))
 
     async def settle(self, now: int, *, moves_clock: bool = False) -> None:

@@ -40,7 +40,8 @@ class Ledger:
         self._chain, self._holdings, self._syncer = venue.chain, venue.holdings, syncer
         self._venue, self._api = venue, venue.api
         self._account = pack_account(owner, account_id)
-        self._streams: list[Stream] = []  # The settlements first.
+        self._streams: list[Stream] = []
+        self._settlements = f"settlements {to_hex(self._account)}"  # That stream's name.
         self._fills: dict[tuple[MarketAcc, int], Stream] = {}
         self._transfers: list[Entry] = []
         self._entrances: list[Entry] = []
@@ -99,15 +100,17 @@ class Ledger:
         """Oldest first, without holding them all. `daily` joins a position's settlements by day."""
         kept = (self._transfers, self._entrances)
         few = ([entry for entry in each if since <= entry.time < before] for each in kept)
-        settled, *others = (self.cache.entries(each.name, since, before) for each in self._streams)
+        names = [stream.name for stream in self._streams]
         if daily:
-            return heapq.merge(*few, *others, self._settled_days(since, before), key=_time)
-        return heapq.merge(*few, settled, *others, key=_time)
+            names.remove(self._settlements)
+        many = (self.cache.entries(name, since, before) for name in names)
+        days = self._settled_days(since, before) if daily else []
+        return heapq.merge(*few, *many, days, key=_time)
 
     def _settled_days(self, since: int, before: int) -> list[Entry]:
         """Each has the time of the day's last settlement, and the mean of the rates."""
         parts, counts = defaultdict(list), Counter[Hashable]()
-        for entry, count in self.cache.sums(self._streams[0].name, since, before):
+        for entry, count in self.cache.sums(self._settlements, since, before):
             if since <= entry.time < before:
                 parts[day := place_and_day(entry)].append(entry)
                 counts[day] += count
@@ -150,7 +153,7 @@ class Ledger:
                 at_once(lambda rows: (e for r in rows for e in entries.of_transfer(r, account_id))),
             ),
             Stream(
-                f"settlements {account}",
+                self._settlements,
                 indexer.payments(owner, account_id),
                 lambda row: Mark(row["timestamp"], row["id"]),
                 at_once(partial(map, entries.of_settlement)),
