@@ -117,7 +117,7 @@ class Keystore:
     async def key(self) -> AgentKey:
         async with self._opening:
             found = self._openable()
-            if self._open and self._open.identity == self.identity():
+            if self._open and self._open.identity == found.identity:
                 return self._open
             wrong = AgentLocked("BOROS_KEY_PASSWORD is wrong, or the key file is damaged.")
             if found == self._refused:

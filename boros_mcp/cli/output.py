@@ -30,24 +30,25 @@ class _Unheard(io.FileIO):
             return memoryview(data).nbytes
 
 
-def reserve_stdout(*, even_unheard: bool = False) -> None:
+def reserve_stdout(*, even_unheard: bool = False) -> io.TextIOWrapper:
     """From now on a print, also by a C library or a child process, cannot spoil the result.
 
     `even_unheard` is for a command whose exit code matters more than its words: a script must
     not take a closed pipe or a full disk for a failed trade.
     """
 
-    def stream(descriptor: int, like: TextIO) -> TextIO:
+    def stream(descriptor: int, like: TextIO) -> io.TextIOWrapper:
         raw = (_Unheard if even_unheard else io.FileIO)(os.dup(descriptor), "w")
         return io.TextIOWrapper(
             io.BufferedWriter(raw), like.encoding, "replace", line_buffering=True
         )
 
     sys.stdout.flush()
-    click.get_current_context().meta[_RESERVED] = stream(1, sys.stdout)
+    reserved = click.get_current_context().meta[_RESERVED] = stream(1, sys.stdout)
     os.dup2(2, 1)
     if even_unheard:
         sys.stdout = sys.stderr = stream(2, sys.stderr)
+    return reserved
 
 
 def log_to_stderr(level: str) -> None:

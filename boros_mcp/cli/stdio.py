@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 import click
 
 from boros_mcp.cli.options import load_settings
-from boros_mcp.cli.output import log_to_stderr
+from boros_mcp.cli.output import log_to_stderr, reserve_stdout
 from boros_mcp.cli.signals import stop_request
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
@@ -43,12 +43,10 @@ async def _serve(settings: Settings) -> None:
         finally:
             closed.set()
 
-    serving = asyncio.create_task(serve_stdio(settings, prepare))
+    serving = asyncio.create_task(serve_stdio(settings, reserve_stdout(), prepare))
     stopping = asyncio.create_task(signalled.wait())
     await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
     if not signalled.is_set():
-        # The SDK has handed stdout back, and a library's buffer would be flushed into it at exit.
-        os.dup2(2, 1)
         return serving.result()
     # An order in flight reaches its outcome first. The SDK's thread that reads stdin cannot be
     # stopped, so an ordinary exit would then wait for the client's next line.

@@ -10,7 +10,7 @@ from eth_abi.decoding import (
     UnsignedIntegerDecoder,
 )
 from eth_abi.encoding import TupleEncoder
-from eth_abi.exceptions import NonEmptyPaddingBytes
+from eth_abi.exceptions import InvalidPointer, NonEmptyPaddingBytes
 from eth_abi.registry import BaseEquals, is_base_tuple, registry
 
 
@@ -23,11 +23,21 @@ class _StructEncoder(TupleEncoder):
 
 
 class _StructDecoder(TupleDecoder):
-    """To find a struct's pointers, eth-abi decodes it a second time, even where it has none."""
+    """In one pass. eth-abi first decodes every member, only to check those that are pointers."""
 
-    def validate_pointers(self, stream: ContextFramesBytesIO) -> None:
-        if self.is_dynamic:
-            super().validate_pointers(stream)
+    def __call__(self, stream: Any) -> tuple[Any, ...]:
+        members: Any = self.decoders
+        values, room = [], len(stream.getbuffer()) - stream.tell()
+        for decode in members:
+            if (tail := getattr(decode, "tail_decoder", None)) is None:
+                values.append(decode(stream))
+            elif 32 * len(members) <= (offset := _pointer(stream)) < room:
+                stream.push_frame(offset)
+                values.append(tail(stream))
+                stream.pop_frame()
+            else:
+                raise InvalidPointer("A pointer leads outside its data.")
+        return tuple(values)
 
 
 def _integer(decoder: Any, stream: ContextFramesBytesIO, *, signed: bool) -> int:
@@ -48,6 +58,7 @@ class _SignedDecoder(SignedIntegerDecoder):
         return _integer(self, stream, signed=True)
 
 
+_pointer = _UnsignedDecoder(value_bit_size=256)  # type: ignore[no-untyped-call]
 _registry = registry.copy()  # type: ignore[no-untyped-call]
 _registry.unregister("is_base_tuple")
 _registry.register(is_base_tuple, _StructEncoder, _StructDecoder)

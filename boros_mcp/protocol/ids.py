@@ -1,6 +1,7 @@
 """The contracts' enums and packed identifiers."""
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from boros_mcp.protocol.units import WAD, Rate, Size, trunc_div
@@ -77,6 +78,7 @@ class MarketAcc(bytes):
     __slots__ = ()
 
     @classmethod
+    @lru_cache(maxsize=2048)
     def of(
         cls, root: str, token_id: int, market_id: int = CROSS, account_id: int = MAIN_ACCOUNT
     ) -> Self:
@@ -104,7 +106,7 @@ class MarketAcc(bytes):
 
 
 def order_side(order_id: int) -> Side:
-    return Side(order_id >> 56 & 1)
+    return Side.SHORT if order_id >> 56 & 1 else Side.LONG
 
 
 def order_tick(order_id: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from boros_mcp.protocol.abi import Call
@@ -84,14 +85,15 @@ class MarketState:
     asks: tuple[Level, ...]
 
     @staticmethod
-    def reads(contracts: Contracts, market_id: int, depth: int = 1) -> list[Call]:
-        return [
+    @lru_cache(maxsize=512)
+    def reads(contracts: Contracts, market_id: int, depth: int = 1) -> tuple[Call, ...]:
+        return (
             contracts.market(market_id, "descriptor"),
             contracts.market(market_id, "getMarketConfig"),
             contracts.market(market_id, "getMarkRateView"),
             contracts.market(market_id, "getNextNTicks", Side.LONG, MIN_TICK, depth),
             contracts.market(market_id, "getNextNTicks", Side.SHORT, MAX_TICK, depth),
-        ]
+        )
 
     @classmethod
     def from_reads(cls, results: Sequence[Any]) -> Self:

@@ -44,6 +44,7 @@ class AccountWatch:
         events = (*(MARKET_HUB[name] for name in _TRANSFERS), ROUTER[_FIRING])
         self._topics = [[to_hex(event.topic) for event in events]]
         self._search_failed: Moment | None = None
+        self._last: dict[str, ValueLog] = {}  # The one that was last read or written, by its text.
 
     @contextmanager
     def looking(self, owner: str) -> Iterator[LogsAlong | None]:
@@ -180,18 +181,25 @@ class AccountWatch:
     def _change(self, owner: str, change: Callable[[ValueLog], None]) -> ValueLog:
         """Previews hold no lock, so another process may have written meanwhile."""
         with self._journal.transaction():
-            log = ValueLog.model_validate(self._journal.fact(_fact(owner)))
+            log = ValueLog.model_validate(self._read(owner))
             change(log)
             self._write(owner, log)
         return log
 
     def _read(self, owner: str) -> ValueLog | None:
-        return self._journal.checked_fact(_fact(owner), ValueLog.model_validate)
+        return self._journal.parsed_fact(_fact(owner), self._parsed)
+
+    def _parsed(self, text: str) -> ValueLog:
+        """An order reads it three times, and it holds a day's readings of every market."""
+        if text not in self._last:
+            self._last = {text: ValueLog.model_validate_json(text)}
+        return self._last[text].model_copy()
 
     def _write(self, owner: str, log: ValueLog) -> None:
+        text = log.model_dump_json()
+        self._last = {text: log.model_copy()}
         with self._journal.transaction() as db:
-            row = (_fact(owner), log.model_dump_json())
-            db.execute("REPLACE INTO journal_facts VALUES (?, ?)", row)
+            db.execute("REPLACE INTO journal_facts VALUES (?, ?)", (_fact(owner), text))
 
 
 def _warn_of_missed(error: BorosError) -> None:

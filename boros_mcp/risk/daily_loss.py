@@ -78,7 +78,7 @@ class ValueLog(BaseModel):
     skipped: Skipped | None = None
 
     def add(self, reading: Reading) -> None:
-        readings, start = self.readings, reading.time - DAY
+        readings, start = [*self.readings], reading.time - DAY
         if reading.block < readings[-1].block:  # From a node that lags.
             return
         # The latest is always kept, since a loss that it shows must not seem to come later.
@@ -87,6 +87,7 @@ class ValueLog(BaseModel):
         readings.append(reading)
         while readings[1].time <= start:
             del readings[0]
+        self.readings = readings
         self.flows = [flow for flow in self.flows if flow.block > readings[0].block]
         if self.skipped and self.skipped.time <= readings[0].time:
             self.skipped = None

@@ -166,8 +166,8 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
 
     def tightened(self, figures: Mapping[str, int]) -> Self:
         """Takes each figure only where it is the tighter one."""
-        own = self.figures
-        return self.changed({n: f for n, f in figures.items() if LIMITS[n].is_looser(own[n], f)})
+        tighter = {n: f for n, f in figures.items() if LIMITS[n].is_looser(getattr(self, n), f)}
+        return self.changed(tighter) if tighter else self
 
     def loosened_from(self, other: "Limits") -> list[str]:
         theirs = other.figures

@@ -12,7 +12,7 @@ from boros_mcp.notices import Progress
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.settings import Settings
 from boros_mcp.tasks import end
-from boros_mcp.tools.framework.catalog import ToolInfo, offered
+from boros_mcp.tools.framework.catalog import offered
 from boros_mcp.tools.framework.envelope import Reply
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Backend:
         `preloads` is for a process that does nothing else: it gets ready before it is asked.
         """
         self.settings = settings
-        self.tools: dict[str, ToolInfo] = offered(
+        self.tools = offered(
             settings.modules,
             settings.toolset,
             read_only=settings.read_only,

@@ -1,10 +1,11 @@
 """The one way to open SQLite: private files, ordered migrations, and what to do about damage."""
 
+import asyncio
 import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -48,15 +49,18 @@ class Database:
         self._format = format
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
+        self._is_checked = False
+        self._durability: str | None = None  # That the connection is set to.
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
         """Nests. A durable one survives a power cut, whatever the format's durability."""
+        if self._connection and self._connection.in_transaction:
+            yield self._connection
+            return
+        self._is_checked = False
         with self.reading() as db:
-            if db.in_transaction:
-                yield db
-                return
-            db.execute(f"PRAGMA synchronous={'FULL' if durable else self._format.durability}")
+            self._use_durability(db, "FULL" if durable else self._format.durability)
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 self._version(db)  # A newer release may have migrated it while this one waited.
@@ -77,12 +81,10 @@ class Database:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-            self._connection = None
+            self._connection = self._durability = None
 
     def _open(self) -> sqlite3.Connection:
-        # A deleted or replaced file must count as lost, and not live on through our handle.
-        if self._connection and self._inode == self._inode_now():
-            self._version(self._connection)
+        if self._connection and (self._is_checked or self._check(self._connection)):
             return self._connection
         try:
             return self._connect()
@@ -90,6 +92,19 @@ class Database:
             if not self._clear_damage(error):
                 raise
             return self._connect()
+
+    def _check(self, db: sqlite3.Connection) -> bool:
+        """A deleted or replaced file must count as lost, and not live on through our handle.
+
+        That costs more than most queries, so reads share it until their task next waits.
+        """
+        if self._inode != self._inode_now():
+            return False
+        self._version(db)
+        with suppress(RuntimeError):  # With no event loop, each read checks.
+            asyncio.get_running_loop().call_soon(setattr, self, "_is_checked", False)
+            self._is_checked = True
+        return True
 
     def _inode_now(self) -> int | None:
         try:
@@ -126,6 +141,11 @@ class Database:
             raise NewerDatabase
         return version
 
+    def _use_durability(self, db: sqlite3.Connection, durability: str) -> None:
+        if durability != self._durability:
+            db.execute(f"PRAGMA synchronous={durability}")
+            self._durability = durability
+
     def _use_wal(self, db: sqlite3.Connection) -> None:
         """When two processes switch a new file at once, SQLite refuses one and does not wait."""
         deadline = time.monotonic() + self._format.wait_seconds
@@ -141,7 +161,7 @@ class Database:
     def _migrate(self, db: sqlite3.Connection) -> None:
         """All or nothing, so a process that is killed here leaves the file as it was."""
         migrations = self._format.migrations
-        db.execute(f"PRAGMA synchronous={'OFF' if self._format.durability == 'OFF' else 'FULL'}")
+        self._use_durability(db, "OFF" if self._format.durability == "OFF" else "FULL")
         with db:
             db.execute("BEGIN IMMEDIATE")
             version = self._version(db)  # Another process may have been quicker.

@@ -47,9 +47,12 @@ class Journal:
         return self.checked_fact(name, lambda value: value)
 
     def checked_fact(self, name: str, check: Callable[[Any], T]) -> T | None:
-        """One that `check` refuses is left out, as any record that cannot be read is."""
-        query = "SELECT value FROM journal_facts WHERE name = ?"
-        return next(iter(self.read(lambda text: check(json.loads(text)), query, name)), None)
+        return self.parsed_fact(name, lambda text: check(json.loads(text)))
+
+    def parsed_fact(self, name: str, parse: Callable[[str], T]) -> T | None:
+        """One that `parse` refuses is left out, as any record that cannot be read is."""
+        found = self.read(parse, "SELECT value FROM journal_facts WHERE name = ?", name)
+        return found[0] if found else None
 
     def set_fact(self, name: str, value: Any) -> None:
         with self.transaction(durable=True) as db:

@@ -35,7 +35,8 @@ class Versioned(BaseModel, frozen=True):
     def read(cls, path: Path) -> Self | None:
         """None where there is no file. A damaged one raises ValueError."""
         try:
-            return cls.parse(path.read_bytes(), path)
+            with path.open("rb", buffering=0) as file:
+                return cls.parse(file.read(), path)
         except FileNotFoundError:
             return None
 

@@ -189,7 +189,7 @@ def _accs(listing: Listing, trader: str) -> list[MarketAcc]:
 
 def _reads(
     contracts: Contracts, listing: Listing, trader: str | None, depth: int
-) -> list[list[Call]]:
+) -> list[Sequence[Call]]:
     market_id, amm = listing.market_id, listing.amm_address if listing.amm_id else None
     groups = [
         MarketState.reads(contracts, market_id, depth),

@@ -342,8 +342,8 @@ class Chain:
         """Markets, margin accounts and any other reads, all from one block in one round trip."""
         ids, unique_accs = list(dict.fromkeys(market_ids)), list(dict.fromkeys(accs))
         groups = [MarketState.reads(self.contracts, market_id, depth) for market_id in ids]
-        groups.append([self.contracts.explorer("getUserInfo", acc) for acc in unique_accs])
-        head, (*markets, infos, extras) = await self.simulate([*groups, extra])
+        accounts = [self.contracts.explorer("getUserInfo", acc) for acc in unique_accs]
+        head, (*markets, infos, extras) = await self.simulate([*groups, accounts, extra])
         return Snapshot(
             head,
             {id_: market_state(id_, reads) for id_, reads in zip(ids, markets, strict=True)},

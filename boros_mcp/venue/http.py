@@ -102,7 +102,9 @@ class Http:
         try:
             patience = WAY_OUT_SILENCE_SECONDS if is_way_out() else SILENCE_SECONDS
             answered, _ = await asyncio.wait(attempts, timeout=patience)
-            if not answered and first.awaits_old_connection:
+            if answered:
+                return attempts[0].result()
+            if first.awaits_old_connection:
                 self._start_afresh()
                 attempts.append(asyncio.create_task(self._whole(method, url, _Attempt(), options)))
             # The first goes on, because its host may only be slow.

@@ -10,7 +10,8 @@ from boros_mcp.protocol.codec import CODEC
 EDGES = [sign * 2**n + by for sign in (1, -1) for n in (7, 8, 127, 128, 255) for by in (-1, 0)]
 NUMBERS = st.sampled_from([0, 1, -1, 2**256 - 1, 2**256, *EDGES])
 TYPES = st.sampled_from(["uint8", "int8", "uint128", "int128", "uint256", "int256"])
-SHAPES = ("{}", "({},bool)", "({},bytes)[]", "(bool,({}[],bytes))")
+SHAPES = ("{}", "({},bool)", "({},bytes)[]", "(bool,({}[],bytes))", "(bytes,({},bool),bytes)")
+POINTERS = st.integers(0, 12).map(lambda words: 32 * words) | st.integers(0, 400)
 STRAYS = st.sampled_from([None, "1", b"", (), (1, 2, 3), 1.0, True])
 SEEDED = settings(derandomize=True, max_examples=500, deadline=None)
 
@@ -23,11 +24,12 @@ def outcome(function, *arguments):
 
 
 def shaped(leaf):
-    return leaf, (leaf, True), [(0, b"a"), (leaf, b"")], (False, ([1, leaf], b"b"))
+    pair, nested = (leaf, True), (False, ([1, leaf], b"b"))
+    return leaf, pair, [(0, b"a"), (leaf, b"")], nested, (b"a", pair, b"b")
 
 
 @SEEDED
-@given(kind=TYPES, leaf=NUMBERS | STRAYS, shape=st.sampled_from(SHAPES), form=st.integers(0, 3))
+@given(kind=TYPES, leaf=NUMBERS | STRAYS, shape=st.sampled_from(SHAPES), form=st.integers(0, 4))
 def test_it_encodes_and_refuses_what_eth_abi_does(kind, leaf, shape, form):
     for value in (shaped(leaf)[form], shaped(leaf)[SHAPES.index(shape)]):
         asked = [shape.format(kind)], [value]
@@ -35,7 +37,7 @@ def test_it_encodes_and_refuses_what_eth_abi_does(kind, leaf, shape, form):
 
 
 @SEEDED
-@given(kind=TYPES, word=NUMBERS, shape=st.sampled_from(SHAPES), at=st.integers(0, 11))
+@given(kind=TYPES, word=NUMBERS | POINTERS, shape=st.sampled_from(SHAPES), at=st.integers(0, 11))
 def test_it_decodes_and_refuses_what_eth_abi_does(kind, word, shape, at):
     types = [shape.format(kind)]
     sound = eth_abi.encode(types, [shaped(5)[SHAPES.index(shape)]])

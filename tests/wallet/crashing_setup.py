@@ -1,35 +1,19 @@
 """Renews the agent, and dies by SIGKILL just after the method that a test names."""
 
 import asyncio
-import inspect
 import os
-import pkgutil
 import signal
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 from boros_mcp.agent import key_file
 from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.settings import Settings
 from boros_mcp.tools.framework.dispatch import call_tool
 from boros_mcp.wiring import App
+from tests.faults.children import set_trap
 from tests.support.forked import Forked
-
-
-def die_after(path: str) -> None:
-    class_path, _, name = path.rpartition(".")
-    owner = pkgutil.resolve_name(class_path)
-    original = getattr(owner, name)
-
-    async def awaiting(*args, **options):
-        await original(*args, **options)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    def calling(*args, **options):
-        original(*args, **options)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    setattr(owner, name, awaiting if inspect.iscoroutinefunction(original) else calling)
 
 
 async def _renew(form: dict) -> None:
@@ -40,7 +24,7 @@ async def _renew(form: dict) -> None:
 
 def _renew_and_die(after: str, form: dict) -> None:
     key_file.SCRYPT_N = 1024
-    die_after(f"boros_mcp.{after}")
+    set_trap("it", after, SimpleNamespace(value=b"it %d" % signal.SIGKILL))
     asyncio.run(_renew({"revokeOld": "off", "orderNotional": "7000"} | form))
     sys.exit("It was not killed.")
 

@@ -18,11 +18,11 @@ KEEP_OLD = {"revokeOld": "off"}
 @pytest.mark.parametrize(
     ("after", "is_renewed"),
     [
-        ("agent.keystore.Keystore.stage", False),
-        ("venue.api.client.Api.post", True),
-        ("agent.keystore.Keystore._set_aside", True),
-        ("agent.keystore.Keystore.activate", True),
-        ("risk.policy.LimitPolicy.install_for_agent", True),
+        ("agent.keystore:Keystore.stage", False),
+        ("venue.api.client:Api.post", True),
+        ("agent.keystore:Keystore._set_aside", True),
+        ("agent.keystore:Keystore.activate", True),
+        ("risk.policy:LimitPolicy.install_for_agent", True),
     ],
 )
 async def test_a_working_key_survives_a_kill_at_each_step(connect, sandbox, after, is_renewed):
@@ -42,7 +42,7 @@ async def test_a_working_key_survives_a_kill_at_each_step(connect, sandbox, afte
 async def test_a_key_approved_just_before_a_kill_is_finished_with_its_password(connect, sandbox):
     password = {"password": "long enough", "passwordAgain": "long enough"}
     env = sandbox.env | {"BOROS_KEY_PASSWORD": ""}
-    await crash(env, "venue.api.client.Api.post", **password)
+    await crash(env, "venue.api.client:Api.post", **password)
     client = await connect(BOROS_KEY_PASSWORD=None)
     assert "needs its password" in (await client.call("agent_status"))["message"]
 

@@ -5,7 +5,7 @@ server's whole start. `make generate` rewrites it.
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -46,9 +46,10 @@ def catalog() -> dict[str, ToolInfo]:
     return {row["name"]: ToolInfo(**row | {"effect": Effect(row["effect"])}) for row in rows}
 
 
+@cache
 def offered(
-    modules: Collection[str], toolset: str, *, read_only: bool, public: bool = False
-) -> dict[str, ToolInfo]:
+    modules: tuple[str, ...], toolset: str, *, read_only: bool, public: bool = False
+) -> Mapping[str, ToolInfo]:
     """The tools that a server with these settings lists, and the only ones that it runs."""
     chosen = {
         name: info
