@@ -446,7 +446,7 @@ def _aggregate(router: str, groups: tuple[_Group, ...]) -> Call:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, DecodingError, ValueError):
+    except (AttributeError, DecodingError, OverflowError, ValueError):
         raise RpcUnavailable("its answer to a call is malformed") from None
 
 

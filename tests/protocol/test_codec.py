@@ -10,26 +10,30 @@ from boros_mcp.protocol.codec import CODEC
 EDGES = [sign * 2**n + by for sign in (1, -1) for n in (7, 8, 127, 128, 255) for by in (-1, 0)]
 NUMBERS = st.sampled_from([0, 1, -1, 2**256 - 1, 2**256, *EDGES])
 TYPES = st.sampled_from(["uint8", "int8", "uint128", "int128", "uint256", "int256"])
-SHAPES = ("{}", "({},bool)", "({},bytes)[]", "(bool,({}[],bytes))", "(bytes,({},bool),bytes)")
+SHAPES = (
+    *("{}", "({},bool)", "({},bytes)[]", "(bool,({}[],bytes))"),
+    *("(bytes,({},bool),bytes)", "(bytes[],{}[][],string)"),
+)
 POINTERS = st.integers(0, 12).map(lambda words: 32 * words) | st.integers(0, 400)
 STRAYS = st.sampled_from([None, "1", b"", (), (1, 2, 3), 1.0, True])
-SEEDED = settings(derandomize=True, max_examples=500, deadline=None)
+SEEDED = settings(derandomize=True, max_examples=1500, deadline=None)
 
 
 def outcome(function, *arguments):
     try:
         return function(*arguments)
-    except (DecodingError, EncodingError, OverflowError):
+    except (DecodingError, EncodingError, OverflowError, UnicodeDecodeError):
         return "refused"
 
 
 def shaped(leaf):
     pair, nested = (leaf, True), (False, ([1, leaf], b"b"))
-    return leaf, pair, [(0, b"a"), (leaf, b"")], nested, (b"a", pair, b"b")
+    lists = ([b"a" * 33, b"" if isinstance(leaf, int) else leaf], [[], [leaf]], "c")
+    return leaf, pair, [(0, b"a"), (leaf, b"")], nested, (b"a", pair, b"b"), lists
 
 
 @SEEDED
-@given(kind=TYPES, leaf=NUMBERS | STRAYS, shape=st.sampled_from(SHAPES), form=st.integers(0, 4))
+@given(kind=TYPES, leaf=NUMBERS | STRAYS, shape=st.sampled_from(SHAPES), form=st.integers(0, 5))
 def test_it_encodes_and_refuses_what_eth_abi_does(kind, leaf, shape, form):
     for value in (shaped(leaf)[form], shaped(leaf)[SHAPES.index(shape)]):
         asked = [shape.format(kind)], [value]
@@ -37,7 +41,7 @@ def test_it_encodes_and_refuses_what_eth_abi_does(kind, leaf, shape, form):
 
 
 @SEEDED
-@given(kind=TYPES, word=NUMBERS | POINTERS, shape=st.sampled_from(SHAPES), at=st.integers(0, 11))
+@given(kind=TYPES, word=NUMBERS | POINTERS, shape=st.sampled_from(SHAPES), at=st.integers(0, 21))
 def test_it_decodes_and_refuses_what_eth_abi_does(kind, word, shape, at):
     types = [shape.format(kind)]
     sound = eth_abi.encode(types, [shaped(5)[SHAPES.index(shape)]])

@@ -63,7 +63,8 @@ class RelaySubmitter(Submitter):
         try:
             return await super()._judge(request, steps, to_sign=to_sign)
         finally:
-            await asyncio.gather(*reading)
+            for task in reading:
+                await task
 
     async def _deliver(self, draft: Draft, action: Action, *, buys_gas: bool) -> tuple[Action, int]:
         simulation, verdict = draft.judged.simulation, draft.judged.verdict
