@@ -100,7 +100,8 @@ async def _(server, random):
 
 @_case("close_position")
 async def _(server, random):
-    return close(size=amount(random))
+    # Less than any of the orders before it, which are all that a guarded account holds.
+    return close(size=amount(random, 0.13))
 
 
 @_case("place_order", "limit")
