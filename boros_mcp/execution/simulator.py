@@ -155,8 +155,8 @@ class Simulator:
         whole = {*market_ids, *also} if agent else None
         for left in reversed(range(_MAX_READS)):
             self._ask_for_basics(snapshot, market_ids, agent)
-            (read, facts, trial), hot_key = await asyncio.gather(
-                self._read(snapshot, plan, market_ids, prelude, whole), self._hot_key(agent, plan)
+            read, facts, trial, hot_key = await self._read(
+                snapshot, plan, market_ids, prelude, whole, agent
             )
             guess, plan, snapshot = plan, None, self.snapshot(owner, limits, facts, guard)
             self._ask_for_basics(snapshot, market_ids, agent)
@@ -212,7 +212,8 @@ class Simulator:
         market_ids: Sequence[int],
         prelude: Sequence[Call],
         whole: Iterable[int] | None,
-    ) -> tuple[Joined, Facts, Trial | None]:
+        agent: AgentIdentity | None,
+    ) -> tuple[Joined, Facts, Trial | None, HotKeyState | None]:
         keys = list(snapshot.asked)
         groups = [*snapshot.asked.values(), [*prelude, *plan.simulation(snapshot)] if plan else []]
 
@@ -223,11 +224,12 @@ class Simulator:
             return await self._holdings.read_along(groups, snapshot.owner, whole, changing)
 
         labels = self._labels(market_ids, is_optional=snapshot.guard is not None)
-        read, _ = await asyncio.gather(ask(), labels)
+        read, _, hot_key = await asyncio.gather(ask(), labels, self._hot_key(agent, plan))
         *results, simulated = read.results
         facts = dict(zip(keys, results, strict=True))
         self.remember(facts)
-        return read, facts, plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
+        trial = plan.trial(succeeded(simulated)[len(prelude) :]) if plan else None
+        return read, facts, trial, hot_key
 
 
 def _key_reads(snapshot: ChainSnapshot, key: AgentIdentity | None) -> list[Call]:

@@ -149,6 +149,7 @@ class Chain:
         self.log_span = 10**9
         """How many blocks the RPC is thought to give the logs of in one request."""
         self._pool = Pool(self._fetch)
+        self._last_results: dict[_Group, tuple[dict[str, Any], list[Any] | Revert]] = {}
         self._newest_time = 0
         self._is_right_chain = False
         self._along_failed: Moment | None = None
@@ -187,6 +188,24 @@ class Chain:
         """
         head, results, _ = await self.simulate_and_ask(groups, (), block)
         return head, results
+
+    async def simulate_again(
+        self, groups: Sequence[Sequence[Call]]
+    ) -> tuple[Head, list[list[Any] | Revert]]:
+        """As `simulate`, for a read that is mostly like the last. Do not change the results.
+
+        Every group is run anew. One whose answer is the same is only not decoded again.
+        """
+        asked = [tuple(group) for group in groups]
+        head, answer = await self._caught_up(unique := list(dict.fromkeys(asked)), ())
+        last = self._last_results
+        kept = {g: last[g] for g in unique if g in last and last[g][0] == answer.outcomes[g]}
+        new = [group for group in unique if group not in kept]
+        for group, results in zip(new, self._decoded(new, answer), strict=True):
+            kept[group] = answer.outcomes[group], results
+        # A Revert is raised, and would gather the frames of every call that it served.
+        self._last_results = {g: each for g, each in kept.items() if each[0]["success"]}
+        return replace(head, called_at=answer.called_at), [kept[group][1] for group in asked]
 
     async def simulate_and_ask(
         self,

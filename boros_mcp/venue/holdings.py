@@ -168,7 +168,7 @@ class HoldingsReader:
         if round_.wanted.parts == 1:
             groups = self._listing_reads() | round_.groups
             with suppress(Revert, RpcRefused):
-                head, results = await self._chain.simulate([*others, *groups.values()])
+                head, results = await self._chain.simulate_again([*others, *groups.values()])
                 answers = _answers(groups, results[len(others) :])
                 self._learn(answers)
                 held = self._conclude(round_, head, answers, 1, also, frozenset(changing))
