@@ -13,7 +13,7 @@ from boros_mcp.tools.framework.paging import Limit, ResumeToken, page_size
 from boros_mcp.tools.framework.params import MarginMode, MarketId, Params, TokenId, UserAddress
 from boros_mcp.tools.results.gas import GasBalance, GasHistory, GasInfo, GasPrice
 from boros_mcp.tools.results.history import Fill, History, Settlement, TransferLog
-from boros_mcp.venue.api import indexer, records
+from boros_mcp.venue.api import indexer, payments, records
 from boros_mcp.venue.best_effort import or_warning
 from boros_mcp.wiring import App
 
@@ -49,7 +49,7 @@ async def get_pnl_history(app: App, args: GetPnlHistory) -> History[Settlement]:
     export_history every row.
     """
     venue, owner = app.venue, app.owner(args.user_address)
-    feed = indexer.settlements(owner, args.account_id).where(marketId=args.market_id)
+    feed = payments.settlements(owner, args.account_id).where(marketId=args.market_id)
     found = await lists.named(venue, await feed.read(venue.api, args.rows, args.resume_token))
     rows = (Settlement.read(*each) for each in found.rows)
     return History[Settlement].of(found, items=SETTLEMENTS.narrow(rows, args.include))

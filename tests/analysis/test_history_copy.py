@@ -76,3 +76,13 @@ def test_like_charges_without_an_id_all_count(tmp_path):
         copy.extend("gas", Progress(), Progress(), [charge])
 
         assert list(copy.entries("gas")) == [charge] * 3
+
+
+def test_rows_of_one_second_keep_their_order_across_pages(tmp_path):
+    rows = history(seed=1, rows_a_second=7)
+
+    with closing(HistoryCache(tmp_path)) as copy:
+        for start in reversed(range(0, ROWS, 100)):
+            copy.extend("own", Progress(), Progress(), rows[start : start + 100][::-1])
+
+        assert list(copy.entries("own")) == rows

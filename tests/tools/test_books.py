@@ -190,7 +190,7 @@ async def test_rows_that_a_reorg_undid_leave_the_local_copy(client, sandbox, min
 
 async def test_a_damaged_local_copy_is_fetched_again(client, sandbox, mine):
     first = await client.call("explain_pnl", mine)
-    (copy,) = sandbox.home.rglob("history-v4.db")
+    (copy,) = sandbox.home.rglob("history-v5.db")
     copy.write_bytes(b"not a database" * 1000)
 
     assert (await client.call("explain_pnl", mine))["byToken"] == first["byToken"]

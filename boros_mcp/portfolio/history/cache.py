@@ -5,15 +5,15 @@ be deleted at any time, and is then fetched again.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+from msgspec.structs import replace
 from pydantic import BaseModel
-from pydantic_core import from_json, to_json
 
 from boros_mcp.protocol.units import DAY, Cash
 from boros_mcp.store.database import Database, Format
@@ -34,7 +34,7 @@ _WITHIN = "FROM runs WHERE stream = ? AND last >= ? AND first < ?"
 _OLDEST_FIRST = "ORDER BY first, last, rowid"
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One event in an account. Token 0 is the gas balance, which is in dollars."""
 
     time: int
@@ -50,10 +50,6 @@ class Entry(NamedTuple):
     tx_hash: str | None = None
     id: str | None = None
     funding: Cash | None = None  # Of a settlement: its floating leg, negative where it was paid.
-
-
-entry_of: Callable[[Iterable[Any]], Entry] = partial(tuple.__new__, Entry)
-"""From all of its fields, in half the time of `Entry._make`."""
 
 
 class Mark(NamedTuple):
@@ -81,7 +77,7 @@ class HistoryCache:
     """Each stream is one of Boros's lists, under a name of the caller's."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / "history-v4.db", _FORMAT)
+        self._database = Database(folder / "history-v5.db", _FORMAT)
 
     def close(self) -> None:
         self._database.close()
@@ -131,7 +127,7 @@ class HistoryCache:
             if split_run:
                 yield from ((entry, 1) for entry in _parsed(split_run))
             else:
-                yield from ((entry_of(fields), count) for *fields, count in _rows_of(sums))
+                yield from _parsed_sums(sums)
 
     def _runs(self, stream: str, since: int, before: int) -> Iterator[Entry]:
         """All of each run that reaches into the period."""
@@ -140,12 +136,14 @@ class HistoryCache:
         return chain.from_iterable(_parsed(entries) for (entries,) in rows)
 
     def _merge(self, stream: str, newest_first: Sequence[Entry]) -> None:
-        """Pages can overlap, so the runs that these entries touch are written anew with them."""
+        """Pages can overlap. Runs that these entries reach into are written anew with them."""
         times = list(map(_time, newest_first))
-        touched = (stream, min(times), max(times) + 1)
-        merged = _once([*self._runs(*touched), *reversed(newest_first)])
-        merged.sort(key=_time)
-        self._write(f"DELETE {_WITHIN}", *touched)
+        first, last = min(times), max(times)
+        new = _new(reversed(newest_first), self._runs(stream, first, last + 1))
+        # Most pages end within a second, and a run that they only touch can stay as it is.
+        overlapped = (stream, first + 1, last)
+        merged = sorted(chain(self._runs(*overlapped), new), key=_time)
+        self._write(f"DELETE {_WITHIN}", *overlapped)
         for start in range(0, len(merged), _RUN_LENGTH):
             run = merged[start : start + _RUN_LENGTH]
             pending = "pending" in map(_status, run)
@@ -165,34 +163,20 @@ class HistoryCache:
 
 
 _time, _status = attrgetter("time"), attrgetter("status")
-_AMOUNTS = [*map(Entry._fields.index, ("amount", "fee", "size", "funding"))]
+# As JSON, since amounts overflow SQLite's integers.
+_packed = msgspec.json.encode
+_parsed = msgspec.json.Decoder(list[Entry]).decode
+_parsed_sums = msgspec.json.Decoder(list[tuple[Entry, int]]).decode
 
 
-def _packed(rows: Iterable[Iterable[object]]) -> bytes:
-    """By column. Amounts overflow SQLite's integers, and are slow to write as JSON's."""
-    columns: list[Iterable[object]] = list(zip(*rows, strict=True))
-    for index in _AMOUNTS:
-        columns[index] = [x and str(x) for x in columns[index]]
-    return to_json(columns)
-
-
-def _rows_of(packed: bytes) -> Iterator[tuple[Any, ...]]:
-    columns = from_json(packed)
-    for index in _AMOUNTS:
-        columns[index] = [x and int(x) for x in columns[index]]
-    return zip(*columns, strict=True)
-
-
-def _parsed(entries: bytes) -> Iterator[Entry]:
-    return map(entry_of, _rows_of(entries))
-
-
-def _once(entries: Iterable[Entry]) -> list[Entry]:
+def _new(entries: Iterable[Entry], stored: Iterable[Entry]) -> list[Entry]:
     """Boros gives gas charges no id, and one transaction can have several that are alike."""
-    kept: dict[object, Entry] = {}
+    new: dict[object, Entry] = {}
     for number, entry in enumerate(entries):
-        kept.setdefault(number if entry.id is None else (entry.time, entry.id), entry)
-    return list(kept.values())
+        new.setdefault(number if entry.id is None else (entry.time, entry.id), entry)
+    for entry in stored:
+        new.pop((entry.time, entry.id), None)
+    return list(new.values())
 
 
 def place_and_day(entry: Entry) -> Hashable:
@@ -201,23 +185,21 @@ def place_and_day(entry: Entry) -> Hashable:
 
 def total(alike: Sequence[Entry]) -> Entry:
     """The last one, with the sums of all. A settlement's size is what was held, so it stays."""
-    last, each = alike[-1], entry_of(zip(*alike, strict=True))
-    return last._replace(
-        amount=Cash(_added(each.amount)),
-        fee=Cash(_added(each.fee)),
-        size=last.size if last.kind == "settlement" else _added(each.size),
-        rate=_added(each.rate),
-        funding=Cash(_added(each.funding)),
-    )
+    amount = fee = size = funding = 0
+    rate = 0.0
+    for entry in alike:
+        amount += entry.amount
+        fee += entry.fee
+        size += entry.size or 0
+        rate += entry.rate or 0
+        funding += entry.funding or 0
+    last = alike[-1]
+    held = last.size if last.kind == "settlement" else size
+    return replace(last, amount=amount, fee=fee, size=held, rate=rate, funding=funding)
 
 
-def _added(column: Any) -> Any:
-    return sum(filter(None, column))
-
-
-def _sums(run: Sequence[Entry]) -> Iterator[tuple[object, ...]]:
-    """Each is the fields of an entry, and then a count."""
+def _sums(run: Sequence[Entry]) -> list[tuple[Entry, int]]:
     groups = defaultdict(list)
     for entry in run:
         groups[place_and_day(entry)].append(entry)
-    return ((*total(alike), len(alike)) for alike in groups.values())
+    return [(total(alike), len(alike)) for alike in groups.values()]

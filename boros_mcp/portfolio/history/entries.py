@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from boros_mcp.portfolio.history.cache import Entry, Mark, entry_of
+from msgspec.structs import replace
+
+from boros_mcp.portfolio.history.cache import Entry, Mark
 from boros_mcp.portfolio.history.liquidations import penalties
 from boros_mcp.portfolio.history.sync import Stream
 from boros_mcp.protocol.abi import TOKEN
@@ -12,7 +14,8 @@ from boros_mcp.protocol.events import decode_logs
 from boros_mcp.protocol.ids import AMM_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.rpc_results import Receipt
 from boros_mcp.protocol.units import Cash, to_wad
-from boros_mcp.venue.api.indexer import Fill, GasEntry, Payment, Transfer, fills
+from boros_mcp.venue.api.indexer import Fill, GasEntry, Transfer, fills
+from boros_mcp.venue.api.payments import Settlement
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.venue import Venue
 
@@ -41,8 +44,8 @@ def _with_penalty(trade: Entry, penalty: Cash | None) -> list[Entry]:
     """Newest first. The trade's amount is already net of it, so its own row has only a fee."""
     if penalty is None:
         return [trade]
-    paid = trade._replace(kind=PENALTY, amount=Cash(0), fee=penalty, size=None, rate=None)
-    return [paid._replace(id=f"{trade.id}-penalty"), trade._replace(status="liquidation")]
+    paid = replace(trade, kind=PENALTY, amount=Cash(0), fee=penalty, size=None, rate=None)
+    return [replace(paid, id=f"{trade.id}-penalty"), replace(trade, status="liquidation")]
 
 
 def of_fill(fill: Fill) -> Entry:
@@ -62,24 +65,23 @@ def of_fill(fill: Fill) -> Entry:
     )
 
 
-def of_settlement(row: Payment) -> Entry:
-    token_id, is_cross, sign = _held_in(row["market_acc"], row["side"])
-    fields = (
-        row["timestamp"],
+def of_settlement(row: Settlement) -> Entry:
+    token_id, is_cross, sign = _held_in(row.market_acc, row.side)
+    return Entry(
+        row.timestamp,
         "settlement",
         token_id,
-        row["settlement"],
-        row["fee"],
-        row["market_id"],
+        row.settlement,
+        row.fee,
+        row.market_id,
         is_cross,
-        abs(row["position_size"]) * sign,
-        row["settlement_rate"],
+        abs(row.position_size) * sign,
+        row.settlement_rate,
         None,
         None,
-        row["id"],
-        row["yield_received"] if sign > 0 else -row["yield_paid"],
+        row.id,
+        row.yield_received if sign > 0 else Cash(-row.yield_paid),
     )
-    return entry_of(fields)
 
 
 @lru_cache(maxsize=256)
@@ -105,7 +107,8 @@ def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
     if source.token_id and source.amount and target.token_id and target.amount:
         legs = (source.token_id, -source.amount), (target.token_id, target.amount)
         for token_id, amount in legs:
-            yield entry._replace(
+            yield replace(
+                entry,
                 kind="collateral_swap",
                 token_id=token_id,
                 amount=Cash(amount * done),
@@ -115,7 +118,7 @@ def of_transfer(transfer: Transfer, account_id: int) -> Iterator[Entry]:
         return
     from_pool = -1 if account_id == AMM_ACCOUNT else 1
     signs = {"deposit": 1, "withdraw": -1, "vault_withdraw": from_pool, "vault_deposit": -from_pool}
-    yield entry._replace(amount=Cash(transfer.amount * signs.get(kind, 0) * done))
+    yield replace(entry, amount=Cash(transfer.amount * signs.get(kind, 0) * done))
 
 
 async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: int) -> list[Entry]:
@@ -136,7 +139,7 @@ async def of_gas(chain: Chain, account: bytes, rows: Sequence[GasEntry], now: in
             continue
         awaited = row.tx_hash in receipts and not receipt and now - time < _SECONDS_UNTIL_MINED
         credit = Entry(time, "gas_credit", DOLLARS, Cash(to_wad(row.top_up_amount)))
-        entries.append(credit._replace(status="pending" if awaited else None, tx_hash=row.tx_hash))
+        entries.append(replace(credit, status="pending" if awaited else None, tx_hash=row.tx_hash))
         entries += [
             Entry(
                 time,

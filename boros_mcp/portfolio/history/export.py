@@ -151,9 +151,9 @@ def _lines(
 
     moment = recent(time_cell)
     for entry in entries:
-        time, kind, token_id, amount, fee, market_id, cross, size, rate, status, tx, id_, _ = entry
         yield (
-            f"{moment(time)},{what(kind, token_id)},{amount_text(amount)},"
-            f"{where(fee, market_id, cross, size)},{number_cell(rate)},"
-            f"{priced(status, token_id, time // DAY)},{id_cell(tx)},{id_cell(id_)}\r\n"
+            f"{moment(entry.time)},{what(entry.kind, entry.token_id)},{amount_text(entry.amount)},"
+            f"{where(entry.fee, entry.market_id, entry.is_cross, entry.size)},"
+            f"{number_cell(entry.rate)},{priced(entry.status, entry.token_id, entry.time // DAY)},"
+            f"{id_cell(entry.tx_hash)},{id_cell(entry.id)}\r\n"
         )

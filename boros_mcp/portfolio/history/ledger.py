@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import entries
 from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache, Mark, place_and_day, total
@@ -18,7 +20,7 @@ from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, pack_account, to_hex
 from boros_mcp.protocol.units import HOUR, Cash, time_text
 from boros_mcp.settings import Settings
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, payments
 from boros_mcp.venue.api.records import ROWS_PER_UNIT
 from boros_mcp.venue.chain import Head
 from boros_mcp.venue.venue import Venue
@@ -68,14 +70,14 @@ class Ledger:
             if fee := entrance[acc.token_id]:
                 time = await self._entered_at(acc, market_id, stream)
                 paid = Entry(time, "entrance_fee", acc.token_id, -fee, fee, market_id, acc.is_cross)
-                self._entrances.append(paid._replace(status="estimated"))
+                self._entrances.append(replace(paid, status="estimated"))
         self._entrances.sort(key=_time)
         self._transfers = list(self.cache.entries(transfers.name))
         if self.account_id == MAIN_ACCOUNT:
             self._transfers = await self.vaults.book(self._transfers, entrance)
         else:  # Only the main account holds vaults. To any other, such a move is a transfer.
             self._transfers = [
-                entry._replace(kind="amm_transfer") if entry.kind in MOVES else entry
+                replace(entry, kind="amm_transfer") if entry.kind in MOVES else entry
                 for entry in self._transfers
             ]
 
@@ -115,7 +117,7 @@ class Ledger:
                 parts[day := place_and_day(entry)].append(entry)
                 counts[day] += count
         days = ((total(alike), counts[day]) for day, alike in parts.items())
-        return sorted((e._replace(rate=round((e.rate or 0) / n, 12)) for e, n in days), key=_time)
+        return sorted((replace(e, rate=round((e.rate or 0) / n, 12)) for e, n in days), key=_time)
 
     def trades(self, acc: MarketAcc, market_id: int, before: int = NEVER) -> Iterator[Entry]:
         listed = self.cache.entries(self._fills[acc, market_id].name, 0, before)
@@ -154,8 +156,8 @@ class Ledger:
             ),
             Stream(
                 self._settlements,
-                indexer.payments(owner, account_id),
-                lambda row: Mark(row["timestamp"], row["id"]),
+                payments.settlements(owner, account_id),
+                lambda row: Mark(row.timestamp, row.id),
                 at_once(partial(map, entries.of_settlement)),
                 since,
             ),

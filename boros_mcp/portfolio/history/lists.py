@@ -10,10 +10,11 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.ids import CROSS, MarketAcc
 from boros_mcp.venue.api import indexer
 from boros_mcp.venue.api.indexer import Fill, InMarket
+from boros_mcp.venue.api.payments import Settlement
 from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.venue import Venue
 
-_R = TypeVar("_R", bound=InMarket)
+_R = TypeVar("_R", bound=InMarket | Settlement)
 _MOST_MARKETS = 20  # Each costs a compute unit.
 
 

@@ -59,9 +59,11 @@ def add_up(entries: Iterable[tuple[Entry, int]], since: int = 0, before: int = N
     )
     # Most are alike, so they are added up before anything else is asked of them.
     alike = defaultdict[tuple[int, str, int, int | None, bool | None], list[int]](lambda: [0] * 4)
-    for (time, kind, token_id, amount, fee, market_id, is_cross, size, *_), count in entries:
-        total = alike[(time >= since) + (time >= before), kind, token_id, market_id, is_cross]
-        total[:] = total[0] + amount, total[1] + fee, total[2] + count, total[3] + (size or 0)
+    for entry, count in entries:
+        part = (entry.time >= since) + (entry.time >= before)
+        total = alike[part, entry.kind, entry.token_id, entry.market_id, entry.is_cross]
+        cash, fees, number, size = total
+        total[:] = cash + entry.amount, fees + entry.fee, number + count, size + (entry.size or 0)
     for (part, kind, token_id, market_id, is_cross), (cash, fees, count, size) in alike.items():
         place = Place(token_id, market_id or 0, is_cross)
         if kind == "trade":

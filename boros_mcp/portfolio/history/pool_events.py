@@ -8,6 +8,8 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from boros_mcp.portfolio.history.cache import Entry, Mark
 from boros_mcp.portfolio.history.sync import Stream, at_once
 from boros_mcp.protocol.ids import ZERO_ADDRESS, FIndex
@@ -44,19 +46,19 @@ def _entries(events: Sequence[ContractEvent]) -> Iterator[Entry]:
         entry = Entry(event.time, name, 0, Cash(0), id=place)
         if name == "FIndexUpdated":
             time, floating, fee = FIndex.unpack(parsed(IndexUpdate, data).new_index)
-            yield entry._replace(amount=Cash(floating), fee=Cash(fee), size=time)
+            yield replace(entry, amount=Cash(floating), fee=Cash(fee), size=time)
         elif name == "Swap":
             swap = parsed(AmmSwap, data)
-            yield entry._replace(amount=Cash(swap.cost_out), size=swap.size_out)
+            yield replace(entry, amount=Cash(swap.cost_out), size=swap.size_out)
         elif name in ("Mint", "Burn"):
             move, sign = parsed(MintOrBurn, data), 1 if name == "Mint" else -1
             cash, lp, size = (Cash(sign * each) for each in (move.cash, move.lp, move.size))
-            yield entry._replace(amount=cash, fee=lp, size=size, status=move.holder.root)
+            yield replace(entry, amount=cash, fee=lp, size=size, status=move.holder.root)
         elif name == LP:  # LP tokens are only ever minted and burnt.
             sent = parsed(LpTransfer, data)
             minted = sent.source.root == ZERO_ADDRESS
             holder, change = (sent.target, sent.value) if minted else (sent.source, -sent.value)
-            yield entry._replace(fee=Cash(change), status=holder.root)
+            yield replace(entry, fee=Cash(change), status=holder.root)
 
 
 def replay(

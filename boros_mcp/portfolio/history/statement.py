@@ -7,6 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.history import export
 from boros_mcp.portfolio.history.cache import NEVER, Entry
@@ -144,7 +146,7 @@ def _by_token(ledger: Ledger, since: int, before: int) -> defaultdict[int, list[
     by_token = defaultdict[int, list[Entry]](list)
     for entry in ledger.entries(since, before, daily=True):
         # Cash that moves to or from a vault is still the account's.
-        kept = entry._replace(amount=Cash(0)) if entry.kind in MOVES else entry
+        kept = replace(entry, amount=Cash(0)) if entry.kind in MOVES else entry
         by_token[entry.token_id].append(kept)
     return by_token
 
@@ -216,7 +218,7 @@ def _lines(tokens: Iterable[TokenStatement], gas: Sequence[Row], labels: Labels)
         *during, closing = rows
         for row in during:
             yield line(row, books.collateral, source, row.usd(row.entry.amount))
-        revalued = Row(closing.entry._replace(kind="price_change", amount=Cash(0)), None)
+        revalued = Row(replace(closing.entry, kind="price_change", amount=Cash(0)), None)
         yield line(revalued, books.collateral, None, usd["price_change"])
         yield line(closing, books.collateral, source, usd["closing_balance"])
     yield from (line(row, "USD", None, Usd(row.entry.amount)) for row in gas)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
+from msgspec import structs
+
 from boros_mcp.portfolio.history import pool_events
 from boros_mcp.portfolio.history.cache import NEVER, Entry, HistoryCache
 from boros_mcp.portfolio.history.entries import fills_stream
@@ -137,14 +139,14 @@ def _booked(moves: Sequence[Entry], fees: Counter[int], lp: Counter[int]) -> Ite
         if lp[time] > 0 and not burnt and rows[0].kind == "vault_deposit":
             # What a deposit did not use comes back at once, and is no withdrawal.
             used = Cash(sum(row.amount for row in rows))
-            rows = [rows[0]._replace(amount=used, size=-used)]
-        rows[0] = rows[0]._replace(fee=Cash(fees[time]))
+            rows = [structs.replace(rows[0], amount=used, size=-used)]
+        rows[0] = structs.replace(rows[0], fee=Cash(fees[time]))
         last = rows[-1]
         cost -= sum(row.amount for row in rows[:-1])
         if burnt and held >= 0 and last.kind == "vault_withdraw":
             released = Cash(cost * burnt // (held + burnt))
             gain = Cash(last.amount - released)
-            rows[-1] = last = last._replace(amount=released)
+            rows[-1] = last = structs.replace(last, amount=released)
             figures = (time, "vault_pnl", last.token_id, gain, Cash(0), last.market_id)
             rows.append(Entry(*figures, id=f"{last.id}-pnl"))
         cost -= last.amount

@@ -7,7 +7,7 @@ from boros_mcp.protocol.text import clean
 from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Part, SideWord, Time
-from boros_mcp.venue.api import indexer
+from boros_mcp.venue.api import indexer, payments
 from boros_mcp.venue.api.directory import Labels
 
 
@@ -39,7 +39,7 @@ class Settlement(Part):
     timestamp: int
 
     @classmethod
-    def read(cls, held_in: HeldIn, row: indexer.Settlement) -> Self:
+    def read(cls, held_in: HeldIn, row: payments.Settlement) -> Self:
         return cls.of(held_in, row, settled_at=row.timestamp, position_size=abs(row.position_size))
 
 

@@ -54,6 +54,16 @@ class ApiUnavailable(BorosError):
         )
 
 
+class Malformed(ApiUnavailable):
+    def __init__(self) -> None:
+        super().__init__("its reply is malformed")
+
+
+class NotJson(NoReply):
+    def __init__(self) -> None:
+        super().__init__("its reply is not JSON")
+
+
 class ApiRefused(BorosError):
     """A 4xx answer. `said` is Boros's own text."""
 
@@ -81,7 +91,7 @@ def clean_names(fields: dict[str, Any]) -> dict[str, Any]:
 def _plain_json(reply: Reply) -> Any:
     answer = reply.json(clean_names)
     if reply.status != 204 and not isinstance(answer, dict | list):
-        raise NoReply("its reply is not JSON")
+        raise NotJson
     return answer
 
 

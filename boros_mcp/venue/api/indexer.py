@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Generic, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
-from typing_extensions import TypedDict
 
 from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
 from boros_mcp.venue.api.records import Acc, Page, R, Record, Time, bulk_limit, cost_of, parsed
+from boros_mcp.venue.http import Reply
 
 LOW_GAS_USD = Usd(WAD)
 
@@ -67,37 +67,6 @@ class Fill(InMarket):
     post_position_f: Rate
 
 
-class Payment(TypedDict):
-    """What the history needs of a `Settlement`. A dict is read in little over half the time."""
-
-    market_acc: Acc
-    market_id: int
-    id: str
-    timestamp: Time
-    side: Side
-    position_size: Size
-    fee: Cash
-    settlement: Cash
-    settlement_rate: float
-    yield_paid: Cash
-    yield_received: Cash
-
-
-class Settlement(InMarket):
-    id: str
-    timestamp: Time
-    side: Side
-    position_size: Size
-    fee: Cash
-    settlement: Cash  # Net of the fee.
-    settlement_rate: float
-    yield_paid: Cash  # The fixed leg of a long, and the floating one of a short.
-    yield_received: Cash
-    position_value: Cash
-    cumulative_settlement_pnl: Cash
-    since_open_settlement_pnl: Cash
-
-
 class Location(Record):
     fund_type: str
     market_id: int | None = None
@@ -148,7 +117,7 @@ class Feed(NamedTuple, Generic[R]):
 
     path: str
     query: Mapping[str, Any]
-    page: type[Page[R]]
+    parse: Callable[[Reply], Page[R]]
 
     def where(self, **more: object) -> "Feed[R]":
         return self._replace(query={**self.query, **more})
@@ -173,35 +142,27 @@ class Feed(NamedTuple, Generic[R]):
     async def read(self, api: Api, limit: int, token: str | None = None) -> Page[R]:
         query = {**self.query, "limit": limit, "resumeToken": token}
         page: Page[R] = await api.get(
-            f"accounts/{self.path}", query, cost=cost_of(limit), parse=self.page.of_reply
+            f"accounts/{self.path}", query, cost=cost_of(limit), parse=self.parse
         )
         return page
 
 
 def orders(root: str, account_id: int, *, by_placement: bool = False) -> Feed[PastOrder]:
     path = "orders-by-placed-time" if by_placement else "orders"
-    return Feed(path, {"root": root, "accountId": account_id}, Page[PastOrder])
+    return Feed(path, {"root": root, "accountId": account_id}, Page[PastOrder].of_reply)
 
 
 def fills(acc: MarketAcc, market_id: int) -> Feed[Fill]:
     query = {"marketAcc": to_hex(acc), "marketId": market_id}
-    return Feed("position-update-events", query, Page[Fill])
-
-
-def settlements(root: str, account_id: int) -> Feed[Settlement]:
-    return Feed("settlement-events", {"root": root, "accountId": account_id}, Page[Settlement])
-
-
-def payments(root: str, account_id: int) -> Feed[Payment]:
-    return Feed("settlement-events", {"root": root, "accountId": account_id}, Page[Payment])
+    return Feed("position-update-events", query, Page[Fill].of_reply)
 
 
 def transfers(root: str, account_id: int) -> Feed[Transfer]:
-    return Feed("transfer-logs", {"root": root, "accountId": account_id}, Page[Transfer])
+    return Feed("transfer-logs", {"root": root, "accountId": account_id}, Page[Transfer].of_reply)
 
 
 def gas_entries(root: str) -> Feed[GasEntry]:
-    return Feed("gas-consumption-history", {"root": root}, Page[GasEntry])
+    return Feed("gas-consumption-history", {"root": root}, Page[GasEntry].of_reply)
 
 
 async def active_positions(api: Api, root: str, account_id: int) -> Page[ActivePosition]:

@@ -10,16 +10,19 @@ from pydantic.alias_generators import to_camel
 
 from boros_mcp.protocol.ids import MarketAcc, from_hex
 from boros_mcp.protocol.units import Cash, Rate, Size
-from boros_mcp.venue.api.client import ApiUnavailable
-from boros_mcp.venue.http import NoReply, Reply
+from boros_mcp.venue.api.client import Malformed, NotJson
+from boros_mcp.venue.http import Reply
 
 T = TypeVar("T")
 ROWS_PER_UNIT = 200
 LARGEST_PAGE = 2000
 
 # Numbers are bounded, so that no sum or conversion of them overflows.
+LARGEST_NUMBER = 1e30
+END_OF_TIME = 2**32
 _WORD = Field(gt=-(2**256), lt=2**256)
-Number = Annotated[float, Field(gt=-1e30, lt=1e30)]  # In whole units, or as a fraction.
+# In whole units, or as a fraction.
+Number = Annotated[float, Field(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
 Raw = Annotated[int, _WORD]
 RawRate = Annotated[Rate, _WORD]
 RawSize = Annotated[Size, _WORD]
@@ -28,14 +31,14 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @lru_cache(maxsize=256)
-def _market_acc(text: str) -> MarketAcc:
+def market_acc_of(text: str) -> MarketAcc:
     if len(acc := MarketAcc(from_hex(text))) != 26:
         raise ValueError("a margin account has 26 bytes")
     return acc
 
 
-Acc = Annotated[MarketAcc, ValidateAs(str, _market_acc)]
-Time = Annotated[int, Field(ge=0, lt=2**32)]
+Acc = Annotated[MarketAcc, ValidateAs(str, market_acc_of)]
+Time = Annotated[int, Field(ge=0, lt=END_OF_TIME)]
 
 
 class Record(BaseModel):
@@ -68,8 +71,8 @@ class Page(Record, Generic[R]):
             return cls.model_validate_json(reply.body)
         except ValidationError as invalid:
             if invalid.errors()[0]["type"] == "json_invalid":
-                raise NoReply("its reply is not JSON") from None
-            raise ApiUnavailable("its reply is malformed") from None
+                raise NotJson from None
+            raise Malformed from None
 
 
 def parsed(shape: type[T], answer: Any, under: str | None = None) -> T:
@@ -78,7 +81,7 @@ def parsed(shape: type[T], answer: Any, under: str | None = None) -> T:
         found: T = _adapter(shape).validate_python(answer[under] if under else answer)
         return found
     except (KeyError, TypeError, ValidationError):
-        raise ApiUnavailable("its reply is malformed") from None
+        raise Malformed from None
 
 
 def cost_of(limit: int) -> int:
