@@ -1,6 +1,7 @@
 """The tools that list an account's past, checked against the chain's events and balances."""
 
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +125,37 @@ async def test_a_failed_or_garbled_read_is_no_empty_history(client, sandbox, min
     sandbox.api.rewrite("", lambda _: {"unexpected": True})
 
     assert (await client.fail(tool, mine))["code"] == "API_UNAVAILABLE"
+
+
+_SETTLEMENTS = "/v1/accounts/settlement-events"
+
+
+@pytest.fixture
+async def settled(sandbox):
+    await sandbox.owner.order(3, "long", "10")
+    await sandbox.settle(3)
+
+
+@pytest.mark.usefixtures("settled")
+async def test_a_settlement_beyond_64_bits_keeps_every_digit(client, sandbox, mine):
+    sandbox.api.lie_about(_SETTLEMENTS, {}, {"settlement": "-123456789012345678901234567"})
+
+    (row,) = (await client.call("get_pnl_history", mine))["items"]
+    exported = Path((await client.call("export_history", mine))["path"]).read_text()
+
+    assert row["settlement"] == "-123456789.012345678901234567"
+    assert ",-123456789.012345678901234567," in exported
+
+
+@pytest.mark.usefixtures("settled")
+async def test_a_malformed_settlement_gives_no_figures(client, sandbox, mine):
+    lies = {"fee": "1.5", "settlementRate": "nan", "timestamp": -1, "marketAcc": 7, "side": 2}
+    for field, value in lies.items():
+        sandbox.api.clear()
+        sandbox.api.lie_about(_SETTLEMENTS, {}, {field: value})
+        for tool in ("get_pnl_history", "explain_pnl"):
+            assert "its reply is malformed" in (await client.fail(tool, mine))["message"], field
+
+    sandbox.api.clear()
+    sandbox.api.fail(_SETTLEMENTS, 200, "<html>Sign in to this network</html>")
+    assert "its reply is not JSON" in (await client.fail("get_pnl_history", mine))["message"]

@@ -1,6 +1,6 @@
 """An account's funding settlements, of which a year has 8,760 for each position.
 
-msgspec reads them in under a third of pydantic's time. They have a module of their own, so that
+msgspec reads them in under half of pydantic's time. They have a module of their own, so that
 an order does not load it.
 """
 
