@@ -14,7 +14,7 @@ from boros_mcp.execution.steps.cash import Transfer
 from boros_mcp.execution.steps.order import Order
 from boros_mcp.notices import warn
 from boros_mcp.portfolio.picture import KnownStop, Picture, Unlanded, UnlandedOrder
-from boros_mcp.portfolio.worst_case import Book, Flank, flank, flank_of, open_orders, stops_on
+from boros_mcp.portfolio.worst_case import Book, Flank, flank, flanks, open_orders, stops_on
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side
 from boros_mcp.protocol.state import OpenOrder
@@ -94,7 +94,7 @@ def assess_stop(before: Picture, stop: KnownStop) -> Exposure:
     if before.stops is None:  # It is charged as if it were the first.
         before = replace(before, stops=())
     after = replace(before, stops=(*(before.stops or ()), stop))
-    opened = flank_of(after, book, stop.side).opened_beyond(flank_of(before, book, stop.side))
+    opened = flanks(after, book)[stop.side].opened_beyond(flanks(before, book)[stop.side])
     if not opened:
         return Exposure(before=before, after=after)
     market = before.held.markets[stop.market_id]

@@ -28,8 +28,9 @@ class RuleLog:
         with self.journal.transaction() as db:
             db.execute("DELETE FROM rules WHERE id = ? AND stage = 'draft'", (draft.id,))
 
-    def get(self, owner: str, rule_id: str) -> Rule | None:
-        return next(iter(self._select(owner, "id = ?", rule_id)), None)
+    def get(self, owner: str, rule_id: str, stage: str | None = None) -> Rule | None:
+        found = self._select(owner, "id = ? AND stage = coalesce(?, stage)", rule_id, stage)
+        return next(iter(found), None)
 
     def drafts(self, owner: str) -> list[Rule]:
         return self._at_stage(owner, "draft")
@@ -49,15 +50,11 @@ class RuleLog:
         found = (
             known
             if (known := parsed.get(id_)) and known.revision == revision
-            else self._still_at(owner, stage, id_)
+            else self.get(owner, id_, stage)  # Another process may have moved it on meanwhile.
             for id_, revision in revisions
         )
         self._parsed[stage] = {rule.id: rule for rule in found if rule}
         return list(self._parsed[stage].values())
-
-    def _still_at(self, owner: str, stage: str, rule_id: str) -> Rule | None:
-        """Another process may have started or closed it since it was listed."""
-        return next(iter(self._select(owner, "id = ? AND stage = ?", rule_id, stage)), None)
 
     def open_of_kind(self, owner: str, kind: str, *, or_closed: bool = False) -> list[Rule]:
         """The newest first. No other rule is parsed."""
@@ -87,7 +84,7 @@ class RuleLog:
                 self.save(rule.with_status(status))
         return live
 
-    def _select(self, owner: str, condition: str, *values: str | int) -> list[Rule]:
+    def _select(self, owner: str, condition: str, *values: str | int | None) -> list[Rule]:
         if not self.journal.path.exists():
             return []
         query = f"SELECT record FROM rules WHERE owner = ? AND {condition}"

@@ -63,9 +63,12 @@ def open_orders(picture: Picture, book: Book) -> list[OpenOrder | UnlandedOrder]
     return [*picture.position(*book).orders, *unlanded]
 
 
-def flank_of(picture: Picture, book: Book, side: Side) -> Flank:
-    resting = sum(order.size for order in open_orders(picture, book) if order.side is side)
-    return flank(picture.position(*book).size, side, resting, stops_on(picture.stops, book))
+def flanks(picture: Picture, book: Book) -> dict[Side, Flank]:
+    size, stops = picture.position(*book).size, stops_on(picture.stops, book)
+    resting = {Side.LONG: 0, Side.SHORT: 0}
+    for order in open_orders(picture, book):
+        resting[order.side] += order.size
+    return {side: flank(size, side, total, stops) for side, total in resting.items()}
 
 
 def reaches(picture: Picture) -> dict[Book, Reach]:
@@ -165,8 +168,8 @@ def liquidation_after(picture: Picture, book: Book, fills: list[tuple[Size, Rate
 
 
 def _reach(picture: Picture, book: Book) -> Reach:
-    short, long = (flank_of(picture, book, side).furthest for side in (Side.SHORT, Side.LONG))
-    return Reach(Size(-short), Size(long))
+    both = flanks(picture, book)
+    return Reach(Size(-both[Side.SHORT].furthest), Size(both[Side.LONG].furthest))
 
 
 def _unlanded_orders(picture: Picture) -> Iterator[UnlandedOrder]:

@@ -6,8 +6,8 @@ from typing import ClassVar
 from boros_mcp.execution.steps.cancel import Cancel
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.portfolio.rule import Message, Record, Rule, Totals
-from boros_mcp.portfolio.worst_case import flank_of
-from boros_mcp.protocol.ids import MarketAcc, MarketStatus, Side, to_hex
+from boros_mcp.portfolio.worst_case import flanks
+from boros_mcp.protocol.ids import MarketAcc, MarketStatus, to_hex
 from boros_mcp.protocol.state import AccountState, Position
 from boros_mcp.protocol.units import about, health_text, percent_text
 from boros_mcp.risk.close_cost import allowed_distance
@@ -177,8 +177,8 @@ def _is_open(market_id: int, view: View) -> bool:
 def _cancel(account: AccountState, position: Position, view: View) -> Cancel | None:
     """Of each side whose fills could leave more on that side than there is now."""
     book = (account.acc, position.market_id)
-    flanks = {side: flank_of(view.picture, book, side) for side in Side}
-    adding = [side for side, flank in flanks.items() if flank.furthest > max(0, flank.held)]
+    both = flanks(view.picture, book)
+    adding = [side for side, flank in both.items() if flank.furthest > max(0, flank.held)]
     ids = tuple(order.id for order in position.orders if order.side in adding)
     return Cancel(position.market_id, ids, cross=account.acc.is_cross) if ids else None
 

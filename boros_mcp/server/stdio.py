@@ -14,8 +14,7 @@ from boros_mcp.settings import Settings
 async def serve_stdio(
     settings: Settings, stdout: TextIOWrapper, prepare: Prepare = nullcontext
 ) -> None:
-    # The SDK hands a write and its flush to a thread one after the other, and each takes time.
-    stdout.reconfigure(encoding="utf-8", newline="\n", line_buffering=True)
+    stdout.reconfigure(encoding="utf-8", newline="\n")
     async with (
         stdio_server(stdout=anyio.wrap_file(stdout)) as (incoming, outgoing),
         Backend(settings, prepare, preloads=True) as backend,

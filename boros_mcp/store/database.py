@@ -55,11 +55,11 @@ class Database:
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
         """Nests. A durable one survives a power cut, whatever the format's durability."""
-        if self._connection and self._connection.in_transaction:
-            yield self._connection
-            return
         self._is_checked = False
         with self.reading() as db:
+            if db.in_transaction:
+                yield db
+                return
             self._use_durability(db, "FULL" if durable else self._format.durability)
             with db:
                 db.execute("BEGIN IMMEDIATE")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from boros_mcp.execution.steps.bulk import Bulk
 from boros_mcp.execution.steps.step import Step
 from boros_mcp.portfolio.picture import Picture, Unlanded, UnlandedOrder
-from boros_mcp.portfolio.worst_case import flank_of, health_if_filled
+from boros_mcp.portfolio.worst_case import flanks, health_if_filled
 from boros_mcp.protocol import margin, parsing
 from boros_mcp.protocol.errors import BorosError, InvalidParams
 from boros_mcp.protocol.ids import ZERO_ADDRESS, MarketAcc, Side
@@ -183,7 +183,7 @@ class Ladder:
         orders = [UnlandedOrder(acc, market.id, side, r.size, r.rate) for r in self.on(side)]
         picture = picture.without_orders(acc, market.id, [order.id for order in self.replaced])
         picture = replace(picture, unlanded=(*picture.unlanded, Unlanded(None, orders)))
-        size = Size(side.sign * flank_of(picture, (acc, market.id), side).furthest)
+        size = Size(side.sign * flanks(picture, (acc, market.id))[side].furthest)
         health, filled = health_if_filled(picture, acc), Size(sum(o.size for o in orders))
         if (campaign := self.campaign) is None:
             return FilledSide(side, size, health, None, None)

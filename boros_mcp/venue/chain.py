@@ -179,48 +179,32 @@ class Chain:
         return from_hex((await self.ask(("eth_getCode", [address, "latest"])))[1][0])
 
     async def simulate(
-        self, groups: Sequence[Sequence[Call]], block: int | None = None
+        self, groups: Sequence[Sequence[Call]], block: int | None = None, *, again: bool = False
     ) -> tuple[Head, list[list[Any] | Revert]]:
         """Runs everything in one eth_call.
 
         A call sees the effects of those before it in its group, and none of other groups.
         A group gives its decoded results, or the Revert of the call that failed.
+
+        `again` is for a read that is mostly like the last such one. A group whose answer is the
+        same then gives the same objects, so do not change them.
         """
-        head, results, _ = await self.simulate_and_ask(groups, (), block)
+        head, results, _ = await self.simulate_and_ask(groups, (), block, again=again)
         return head, results
-
-    async def simulate_again(
-        self, groups: Sequence[Sequence[Call]]
-    ) -> tuple[Head, list[list[Any] | Revert]]:
-        """As `simulate`, for a read that is mostly like the last. Do not change the results.
-
-        Every group is run anew. One whose answer is the same is only not decoded again.
-        """
-        asked = [tuple(group) for group in groups]
-        head, answer = await self._caught_up(unique := list(dict.fromkeys(asked)), ())
-        last = self._last_results
-        kept = {g: last[g] for g in unique if g in last and last[g][0] == answer.outcomes[g]}
-        new = [group for group in unique if group not in kept]
-        for group, results in zip(new, self._decoded(new, answer), strict=True):
-            kept[group] = answer.outcomes[group], results
-        # A Revert is raised, and would gather the frames of every call that it served.
-        self._last_results = {g: each for g, each in kept.items() if each[0]["success"]}
-        return replace(head, called_at=answer.called_at), [kept[group][1] for group in asked]
 
     async def simulate_and_ask(
         self,
         groups: Sequence[Sequence[Call]],
         requests: Sequence[Request],
         block: int | None = None,
+        *,
+        again: bool = False,
     ) -> tuple[Head, list[list[Any] | Revert], list[Any]]:
         """As `simulate`, with other requests in the same round trip."""
         asked = [tuple(group) for group in groups]
         head, answer = await self._caught_up(list(dict.fromkeys(asked)), requests, block)
-        return (
-            replace(head, called_at=answer.called_at),
-            self._decoded(asked, answer),
-            answer.others,
-        )
+        results = self._decoded(asked, answer, again=again)
+        return replace(head, called_at=answer.called_at), results, answer.others
 
     async def send_and_simulate(
         self, sending: Request, groups: Sequence[Sequence[Call]]
@@ -231,10 +215,19 @@ class Chain:
         head = replace(answer.head, called_at=answer.called_at)
         return head, self._decoded(asked, answer), answer.others[0]
 
-    def _decoded(self, groups: Sequence[_Group], answer: _Answer) -> list[list[Any] | Revert]:
+    def _decoded(
+        self, groups: Sequence[_Group], answer: _Answer, *, again: bool = False
+    ) -> list[list[Any] | Revert]:
+        last, decoded = self._last_results if again else {}, {}
         with _decoding():
-            decoded = {g: _decode_group(g, answer.outcomes[g]) for g in {*groups}}
-        return [decoded[group] for group in groups]
+            for group in dict.fromkeys(groups):
+                outcome, known = answer.outcomes[group], last.get(group)
+                if not known or known[0] != outcome:
+                    known = outcome, _decode_group(group, outcome)
+                decoded[group] = known
+        if again:  # A Revert is raised, and would gather the frames of every call that it served.
+            self._last_results = {g: each for g, each in decoded.items() if each[0]["success"]}
+        return [decoded[group][1] for group in groups]
 
     async def _caught_up(
         self, groups: list[_Group], requests: Sequence[Request], block: int | None = None

@@ -168,7 +168,7 @@ class HoldingsReader:
         if round_.wanted.parts == 1:
             groups = self._listing_reads() | round_.groups
             with suppress(Revert, RpcRefused):
-                head, results = await self._chain.simulate_again([*others, *groups.values()])
+                head, results = await self._chain.simulate([*others, *groups.values()], again=True)
                 answers = _answers(groups, results[len(others) :])
                 self._learn(answers)
                 held = self._conclude(round_, head, answers, 1, also, frozenset(changing))
@@ -341,7 +341,10 @@ class HoldingsReader:
         shares = [keys[i::parts] for i in range(min(parts, len(keys)))]
         try:
             replies = await asyncio.gather(
-                *(self._chain.simulate([groups[key] for key in share]) for share in shares)
+                *(
+                    self._chain.simulate([groups[key] for key in share], again=True)
+                    for share in shares
+                )
             )
             answers: _Answers = {}
             for share, (_, results) in zip(shares, replies, strict=True):

@@ -57,3 +57,13 @@ async def test_a_node_that_caps_gas_gives_the_same_answer(sandbox, reader, monke
 
     assert len(orders(whole)) == 10
     assert orders(split) == orders(whole)
+
+
+async def test_an_answer_that_claims_an_absurd_length_is_malformed(sandbox, client):
+    # A list of one call that succeeded, with more bytes than any memory has.
+    words = (32, 1, 32, 1, 64, 2**255)
+    sandbox.rpc.rewrite("eth_call", lambda _: "0x" + "".join(f"{word:064x}" for word in words))
+
+    error = await client.fail("get_positions", {"userAddress": sandbox.owner.address})
+
+    assert "its answer to a call is malformed" in error["message"]

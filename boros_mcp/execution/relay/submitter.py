@@ -58,13 +58,14 @@ class RelaySubmitter(Submitter):
 
     async def _judge(self, request: Request, steps: Sequence[Step], *, to_sign: bool) -> Judged:
         """The gas balance is read beside the simulation, so an order waits no round trip more."""
-        wanted = not request.way_out
-        reading = [asyncio.create_task(self._gas.refresh_if_old(request.owner))] if wanted else []
+        judging = super()._judge(request, steps, to_sign=to_sign)
+        if request.way_out:
+            return await judging
+        reading = asyncio.create_task(self._gas.refresh_if_old(request.owner))
         try:
-            return await super()._judge(request, steps, to_sign=to_sign)
+            return await judging
         finally:
-            for task in reading:
-                await task
+            await reading
 
     async def _deliver(self, draft: Draft, action: Action, *, buys_gas: bool) -> tuple[Action, int]:
         simulation, verdict = draft.judged.simulation, draft.judged.verdict

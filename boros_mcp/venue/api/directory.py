@@ -40,7 +40,7 @@ class Asset(Record):
     usd_price: Decimal = Field(ge=0, lt=10**15)
     is_collateral: bool
 
-    @property
+    @cached_property
     def price(self) -> Usd:
         """Of one whole token."""
         return Usd(int(self.usd_price * WAD))
