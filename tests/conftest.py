@@ -26,6 +26,7 @@ The sandbox's servers share the test's event loop, so never block on a child tha
 
 import gc
 import os
+import signal
 import sys
 
 import pytest
@@ -38,6 +39,8 @@ from tests.support.proxy import counting_proxy
 
 def pytest_configure():
     collect_seldom()
+    # A script's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_xdist_auto_num_workers():

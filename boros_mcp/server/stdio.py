@@ -14,6 +14,7 @@ from boros_mcp.settings import Settings
 async def serve_stdio(
     settings: Settings, stdout: TextIOWrapper, prepare: Prepare = nullcontext
 ) -> None:
+    # It stays line-buffered, as the SDK's flush comes a turn of its thread after the write.
     stdout.reconfigure(encoding="utf-8", newline="\n")
     async with (
         stdio_server(stdout=anyio.wrap_file(stdout)) as (incoming, outgoing),
