@@ -53,7 +53,7 @@ def _page(reply: Reply) -> Page[Settlement]:
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         raise NotJson from None
     fields = {"results": body.results, "resumeToken": body.resume_token}
-    return parsed(Page[Any], fields | {"syncStatus": body.sync_status})
+    return parsed(Page[Settlement], fields | {"syncStatus": body.sync_status})
 
 
 def settlements(root: str, account_id: int) -> Feed[Settlement]:

@@ -56,6 +56,8 @@ R = TypeVar("R")
 
 
 class Page(Record, Generic[R]):
+    model_config = ConfigDict(arbitrary_types_allowed=True)  # Settlements come already parsed.
+
     results: list[R]
     resume_token: str | None = None
     sync_status: Sync | None = None
