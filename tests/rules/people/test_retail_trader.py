@@ -41,7 +41,8 @@ async def test_his_bid_fills_at_night_and_the_stop_saves_him(connect, sandbox):
             await sandbox.set_funding(1, rate)
             await sandbox.move_rate(1, rate)
             await sandbox.advance(days=7)
-        await until(is_tidy)
+            # These weeks pass in a moment, and the last of them outlives the agent.
+            await until(is_tidy)
         process.send_signal(signal.SIGTERM)
         assert await asyncio.wait_for(process.wait(), 60) == 0
     finally:
