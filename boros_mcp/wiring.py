@@ -12,7 +12,6 @@ from boros_mcp.risk.markets import Markets, markets_text, refuse_outside
 from boros_mcp.settings import Settings
 from boros_mcp.venue.api.budget import Budget, LocalBudget
 from boros_mcp.venue.last_receipt import LastReceipt
-from boros_mcp.venue.venue import Venue
 
 if TYPE_CHECKING:
     from boros_mcp.agent.profile import Profile
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from boros_mcp.portfolio.picture import Picture
     from boros_mcp.rules.service import Rules
     from boros_mcp.strategies.backtest.jobs import Jobs
+    from boros_mcp.venue.venue import Venue
     from boros_mcp.wallet.outcomes import WalletOutcome, WalletPreview
     from boros_mcp.wallet.route import WalletRoute
     from boros_mcp.wallet.service import WalletService
@@ -52,9 +52,8 @@ class App:
         # Parts push their own clean-up here when they are built.
         self.cleanup = AsyncExitStack()
         self._last_cleanup = self.cleanup.enter_context(ExitStack())
-        last_receipt = LastReceipt(None if public else settings.profile_dir / "last-receipt")
-        self.venue = Venue(settings, budget or self._local_budget(), last_receipt)
-        self.cleanup.push_async_callback(self.venue.http.close)
+        self._budget = budget or self._local_budget()
+        self.cleanup.push_async_callback(self._close_connections)
 
     async def __aenter__(self) -> Self:
         return self
@@ -67,6 +66,10 @@ class App:
         budget = LocalBudget(self.settings.cu_per_minute, path)
         self.cleanup.callback(budget.close)
         return budget
+
+    async def _close_connections(self) -> None:
+        if "venue" in vars(self):
+            await self.venue.http.close()
 
     def owner(self, address: str | None = None) -> str:
         """The address that a tool was given, or else the connected owner's."""
@@ -95,11 +98,18 @@ class App:
         return markets
 
     @cached_property
+    def venue(self) -> "Venue":
+        from boros_mcp.venue.venue import Venue
+
+        folder = None if self.public else self.settings.profile_dir / "last-receipt"
+        return Venue(self.settings, self._budget, LastReceipt(folder))
+
+    @cached_property
     def profile(self) -> "Profile":
         from boros_mcp.agent.profile import Profile
 
         read_only = self.settings.read_only or self.public
-        profile = Profile(self.settings, self.venue, read_only=read_only)
+        profile = Profile(self.settings, lambda: self.venue, read_only=read_only)
         self._last_cleanup.callback(profile.close)
         return profile
 

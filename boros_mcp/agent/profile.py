@@ -1,5 +1,6 @@
 """What one profile keeps on this computer. Each part is opened, and imported, at its first use."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -9,24 +10,27 @@ from boros_mcp.agent.key import AgentKey
 from boros_mcp.agent.keystore import Keystore
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.settings import Settings
-from boros_mcp.venue.guard import Guarded
-from boros_mcp.venue.venue import Venue
 
 if TYPE_CHECKING:
     from boros_mcp.risk.policy import LimitPolicy
     from boros_mcp.store.journal import Journal
     from boros_mcp.store.lock import TradingLock
+    from boros_mcp.venue.guard import Guarded
+    from boros_mcp.venue.venue import Venue
 
 
 class Profile:
-    def __init__(self, settings: Settings, venue: Venue, *, read_only: bool) -> None:
+    def __init__(
+        self, settings: Settings, venue: Callable[[], "Venue"], *, read_only: bool
+    ) -> None:
+        """`venue` is called late, so that a command can open the key while that is imported."""
         self.settings = settings
-        self.venue = venue
+        self._venue = venue
         self.is_for_one_command = False
         """If so, a key that is unlocked is locked again as soon as the command ends."""
         self.keystore = Keystore(
             settings.profile_dir,
-            venue.network.chain_id,
+            settings.deployment.chain_id,
             password=settings.key_password.get_secret_value() if settings.key_password else None,
             read_only=read_only,
             original=settings.home if settings.profile == "default" else None,
@@ -48,7 +52,7 @@ class Profile:
                     found[folder.name] = keystore
         return found
 
-    async def read_guard(self) -> Guarded | None:
+    async def read_guard(self) -> "Guarded | None":
         """None for a plain agent, or with no key."""
         if not ((identity := self.keystore.identity()) and identity.module):
             return None
@@ -58,6 +62,10 @@ class Profile:
     def close(self) -> None:
         if "journal" in vars(self):
             self.journal.database.close()
+
+    @cached_property
+    def venue(self) -> "Venue":
+        return self._venue()
 
     @cached_property
     def journal(self) -> "Journal":

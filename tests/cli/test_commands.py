@@ -49,6 +49,14 @@ def test_help_imports_no_heavy_library():
     assert not re.search(r"\| +(mcp|pydantic|aiohttp|rich|asyncio)$", imports, re.MULTILINE)
 
 
+async def test_an_order_starts_opening_the_key_before_it_imports_the_http_client(cli):
+    run = await cli(*ORDER, "--yes", PYTHONPROFILEIMPORTTIME="1")
+
+    imported = [line.split()[-1] for line in run.stderr.splitlines() if "import time:" in line]
+    assert run.code == 0
+    assert imported.index("boros_mcp.agent.keystore") < imported.index("aiohttp")
+
+
 def test_no_parameter_is_hidden_by_another_option():
     for tool in catalog().values():
         names = [n for p in tool_command(tool).params for n in (*p.opts, *p.secondary_opts)]

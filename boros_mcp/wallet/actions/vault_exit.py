@@ -159,7 +159,7 @@ class VaultExit(Task):
         async with AsyncExitStack() as stack:
             home = Path(stack.enter_context(TemporaryDirectory(prefix="boros-mcp-")))
             own = {"home": home, "key_password": SecretStr(secrets.token_urlsafe(32))}
-            profile = Profile(self._settings.model_copy(update=own), venue, read_only=False)
+            profile = Profile(self._settings.model_copy(update=own), lambda: venue, read_only=False)
             stack.callback(profile.close)
             await enrolment.enrol(profile, self._key)
             simulator = Simulator(venue.chain, venue.directory, venue.holdings)
