@@ -128,3 +128,8 @@ def main() -> None:
     os.environ.pop("MPLBACKEND", None)
     collect_seldom()
     cli(prog_name="boros-mcp", windows_expand_args=False)
+
+
+# CPython keeps frames in blocks of 16 KB, and maps and frees a block at each call that crosses an
+# edge. Deep imports do that thousands of times. One large frame gets a block that holds the rest.
+main.__code__ = main.__code__.replace(co_stacksize=2**15)
