@@ -1,9 +1,9 @@
-FROM python:3.13-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/boros && /opt/boros/bin/pip install --no-cache-dir '.[all]'
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 COPY --from=build /opt/boros /opt/boros
 RUN useradd --system --uid 10001 --home-dir /data boros && install -d -o boros -m 700 /data
 USER 10001

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 
 # Container images often set this. The package is installed as source, so each of the tests'
@@ -7,9 +7,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check generate bench bundle
 
-# Each set of packages is installed once, and again when pyproject.toml changes.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+# Each set of packages is installed once, and again when its requirements change.
+.venv/installed: pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 

@@ -7,10 +7,7 @@ _GRACE_SECONDS = 2.0  # For a task's own clean-up.
 
 
 async def end(*tasks: asyncio.Task[Any] | None) -> None:
-    """Cancels until they are over, because one cancel can be lost.
-
-    Python 3.11's `wait_for` drops one that arrives together with its result, and libraries use it.
-    """
+    """Cancels until they are over, because a library such as Engine.IO can swallow a cancel."""
     running = set(filter(None, tasks))
     while running:
         for task in running:

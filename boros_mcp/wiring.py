@@ -98,14 +98,14 @@ class App:
         return markets
 
     @cached_property
-    def venue(self) -> "Venue":
+    def venue(self) -> Venue:
         from boros_mcp.venue.venue import Venue
 
         folder = None if self.public else self.settings.profile_dir / "last-receipt"
         return Venue(self.settings, self._budget, LastReceipt(folder))
 
     @cached_property
-    def profile(self) -> "Profile":
+    def profile(self) -> Profile:
         from boros_mcp.agent.profile import Profile
 
         read_only = self.settings.read_only or self.public
@@ -114,7 +114,7 @@ class App:
         return profile
 
     @cached_property
-    def wallet(self) -> "WalletService":
+    def wallet(self) -> WalletService:
         from boros_mcp.wallet.pages.site import Site
         from boros_mcp.wallet.service import WalletService
 
@@ -123,19 +123,19 @@ class App:
         return wallet
 
     @cached_property
-    def wallet_route(self) -> "WalletRoute":
+    def wallet_route(self) -> WalletRoute:
         from boros_mcp.wallet.route import WalletRoute
 
         return WalletRoute(self.profile, self.stop_reader, self.wallet, self.engine.move_stops)
 
     @cached_property
-    def simulator(self) -> "Simulator":
+    def simulator(self) -> Simulator:
         from boros_mcp.execution.simulator import Simulator
 
         return Simulator(self.venue.chain, self.venue.directory, self.venue.holdings)
 
     @cached_property
-    def amounts(self) -> "Amounts":
+    def amounts(self) -> Amounts:
         from boros_mcp.execution.amounts import Amounts
 
         def signed_price(token_id: int) -> int | None:
@@ -144,7 +144,7 @@ class App:
         return Amounts(self.venue, self.simulator, signed_price)
 
     @cached_property
-    def engine(self) -> "Engine[WalletPreview, WalletOutcome, WalletOutcome]":
+    def engine(self) -> Engine[WalletPreview, WalletOutcome, WalletOutcome]:
         from boros_mcp.execution.engine import Engine
 
         engine = Engine(
@@ -158,7 +158,7 @@ class App:
         return engine
 
     @cached_property
-    def backtests(self) -> "Jobs":
+    def backtests(self) -> Jobs:
         from boros_mcp.strategies.backtest.jobs import Jobs
 
         jobs = Jobs(self.settings, self.venue)
@@ -166,28 +166,28 @@ class App:
         return jobs
 
     @cached_property
-    def api_keys(self) -> "ApiKeys":
+    def api_keys(self) -> ApiKeys:
         from boros_mcp.execution.stops.api_key import ApiKeys
 
         return ApiKeys(self.profile)
 
     @cached_property
-    def stop_reader(self) -> "StopReader":
+    def stop_reader(self) -> StopReader:
         from boros_mcp.execution.stops.listing import StopReader
 
         return StopReader(self.profile, self.api_keys)
 
     @cached_property
-    def pictures(self) -> "PictureReader":
+    def pictures(self) -> PictureReader:
         from boros_mcp.execution.picture_reader import PictureReader
 
         return PictureReader(self.venue, None if self.public else self.stop_reader)
 
     @cached_property
-    def rules(self) -> "Rules":
+    def rules(self) -> Rules:
         from boros_mcp.rules.service import Rules
 
-        async def keep_up(picture: "Picture") -> None:
+        async def keep_up(picture: Picture) -> None:
             await self.events.keep_up(self.owner(), picture)
 
         rules = Rules(self.profile, self.stop_reader, self.simulator, self.engine, keep_up)
@@ -195,7 +195,7 @@ class App:
         return rules
 
     @cached_property
-    def events(self) -> "Recorder":
+    def events(self) -> Recorder:
         from boros_mcp.events.recorder import Recorder
 
         return Recorder(
@@ -203,7 +203,7 @@ class App:
         )
 
     @cached_property
-    def notifier(self) -> "Notifier":
+    def notifier(self) -> Notifier:
         from boros_mcp.events.notifier import Notifier
 
         notifier = Notifier(self.profile)

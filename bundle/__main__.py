@@ -20,7 +20,7 @@ _PROJECT = """\
 [project]
 name = "boros-mcp-bundle"
 version = "$version"
-requires-python = ">=3.11"
+requires-python = "==$python.*"
 dependencies = ["boros-mcp[analysis]"]
 
 [tool.uv.sources]
@@ -30,6 +30,8 @@ boros-mcp = { path = "boros_mcp-$version-py3-none-any.whl" }
 
 def build(folder: Path) -> Path:
     bundle = folder / f"boros-mcp-{__version__}.mcpb"
+    # Left to itself, uv takes the newest Python, for which a dependency may need a compiler.
+    python = (_HERE.parent / ".python-version").read_text("utf-8").strip()
     files = {
         "manifest.json": (_HERE / "manifest.json").read_text("utf-8"),
         "pyproject.toml": _PROJECT,
@@ -37,7 +39,7 @@ def build(folder: Path) -> Path:
     }
     with tempfile.TemporaryDirectory() as stage:
         for name, text in files.items():
-            filled = Template(text).safe_substitute(version=__version__)
+            filled = Template(text).safe_substitute(version=__version__, python=python)
             Path(stage, name).write_text(filled, "utf-8")
         wheel = [sys.executable, "-m", "build", "--wheel", "--quiet", "--outdir", stage]
         subprocess.run([*wheel, _HERE.parent], check=True)

@@ -19,13 +19,11 @@ _HEAD = '''"""One method for each tool. `make generate` writes this file from th
 # mypy: disable-error-code="empty-body"
 # ruff: noqa: E501, RUF100
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 if TYPE_CHECKING:
     from boros_mcp.tools.framework.results import Result
@@ -33,17 +31,16 @@ if TYPE_CHECKING:
 
 Number = Decimal | int | float | str
 When = date | int | str
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _tool(declared: _Method) -> _Method:
+def _tool[Method: Callable[..., Any]](declared: Method) -> Method:
     """Only the keywords that were given reach the tool, which applies its own defaults."""
 
     @wraps(declared)
     async def method(self: ToolMethods, **keywords: object) -> Result:
         return await self._call(declared.__name__, keywords)
 
-    return cast(_Method, method)
+    return cast(Method, method)
 
 
 class ToolMethods:

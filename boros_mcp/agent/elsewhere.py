@@ -24,14 +24,14 @@ class Elsewhere(NamedTuple):
     message: str
 
 
-async def funds_elsewhere(profile: "Profile", owner: str | None) -> list[Elsewhere]:
+async def funds_elsewhere(profile: Profile, owner: str | None) -> list[Elsewhere]:
     """Empty, without a request, unless `owner` is the profile's guarded account."""
     if not (owner and profile.keystore.module() and profile.keystore.owner() == owner):
         return []
     return await or_warning(_read(profile, owner), "The funds outside this account") or []
 
 
-async def _read(profile: "Profile", safe: str) -> list[Elsewhere]:
+async def _read(profile: Profile, safe: str) -> list[Elsewhere]:
     venue = profile.venue
     state, assets = await asyncio.gather(read_safe(venue.chain, safe), collaterals(venue))
     if not state:

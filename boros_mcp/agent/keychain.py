@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
@@ -16,12 +16,11 @@ _PROMPT_SECONDS = 25
 # Other back ends that keyring may find, such as keyrings.alt, keep secrets in plain files.
 _TRUSTED = {"SecretService", "libsecret", "kwallet", "macOS", "Windows"}
 
-_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 _reads: dict[str, Future[bytes | None]] = {}  # By entry, those that nobody answered in time.
 
 
-def _backend() -> "KeyringBackend | None":
+def _backend() -> KeyringBackend | None:
     import keyring
 
     chosen = keyring.get_keyring()
@@ -30,9 +29,9 @@ def _backend() -> "KeyringBackend | None":
     return next((one for one in candidates if type(one).__module__ in trusted), None)
 
 
-def _ask(question: "Callable[[KeyringBackend], _T]") -> Future[_T | None]:
+def _ask[T](question: Callable[[KeyringBackend], T]) -> Future[T | None]:
     """The answer is None if there is no keychain, or it refuses."""
-    answer: Future[_T | None] = Future()
+    answer: Future[T | None] = Future()
     answer.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -47,7 +46,7 @@ def _ask(question: "Callable[[KeyringBackend], _T]") -> Future[_T | None]:
     return answer
 
 
-async def _in_time(answer: Future[_T | None]) -> _T | None:
+async def _in_time[T](answer: Future[T | None]) -> T | None:
     try:
         async with asyncio.timeout(_PROMPT_SECONDS):
             return await asyncio.wrap_future(answer)

@@ -41,7 +41,7 @@ def _read(path: Path) -> KeyFile | None:
         return KeyFile.read(path)
     except NewerFormat as newer:
         raise NewerKey(newer) from None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise KeyDamaged(path) from None
 
 
@@ -260,7 +260,7 @@ class Keystore:
             return stored
         try:
             original = OriginalKey.find(self._original_folder)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise KeyDamaged(self._original_folder / "agent.enc") from None
         return None if not original or self._mark(original.identity, "ended").exists() else original
 

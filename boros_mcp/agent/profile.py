@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 
 class Profile:
-    def __init__(
-        self, settings: Settings, venue: Callable[[], "Venue"], *, read_only: bool
-    ) -> None:
+    def __init__(self, settings: Settings, venue: Callable[[], Venue], *, read_only: bool) -> None:
         """`venue` is called late, so that a command can open the key while that is imported."""
         self.settings = settings
         self._venue = venue
@@ -52,7 +50,7 @@ class Profile:
                     found[folder.name] = keystore
         return found
 
-    async def read_guard(self) -> "Guarded | None":
+    async def read_guard(self) -> Guarded | None:
         """None for a plain agent, or with no key."""
         if not ((identity := self.keystore.identity()) and identity.module):
             return None
@@ -64,23 +62,23 @@ class Profile:
             self.journal.database.close()
 
     @cached_property
-    def venue(self) -> "Venue":
+    def venue(self) -> Venue:
         return self._venue()
 
     @cached_property
-    def journal(self) -> "Journal":
+    def journal(self) -> Journal:
         from boros_mcp.store.journal import Journal
 
         return Journal(self.settings.profile_dir / "journal.db")
 
     @cached_property
-    def lock(self) -> "TradingLock":
+    def lock(self) -> TradingLock:
         from boros_mcp.store.lock import TradingLock
 
         return TradingLock(self.settings.profile_dir / "trading.lock")
 
     @cached_property
-    def policy(self) -> "LimitPolicy":
+    def policy(self) -> LimitPolicy:
         from boros_mcp.risk.policy import LimitPolicy
 
         path = self.settings.profile_dir / "limits.json"

@@ -1,14 +1,13 @@
 """The options that every command shares, and the settings that they add up to."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from boros_mcp.settings import Settings
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _CHOSEN = "boros_mcp.options"
 
 
@@ -20,16 +19,18 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
         ctx.meta.setdefault(_CHOSEN, {})[option.name] = value
 
 
-def _shared(*names: str, **attributes: Any) -> Callable[[_Command], _Command]:
+def _shared[Command: Callable[..., Any]](
+    *names: str, **attributes: Any
+) -> Callable[[Command], Command]:
     """An option that means the same before and after a command's name."""
     return click.option(*names, expose_value=False, callback=_remember, **attributes)
 
 
-def json_option(command: _Command) -> _Command:
+def json_option[Command: Callable[..., Any]](command: Command) -> Command:
     return _shared("--json", is_flag=True, help="Print one JSON envelope, for programs.")(command)
 
 
-def server_options(command: _Command) -> _Command:
+def server_options[Command: Callable[..., Any]](command: Command) -> Command:
     for option in (
         _shared(
             "--toolset",
@@ -54,7 +55,7 @@ def expect_json(ctx: click.Context) -> None:
     ctx.meta.setdefault(_CHOSEN, {})["json"] = True
 
 
-def load_settings() -> "Settings":
+def load_settings() -> Settings:
     """The environment, overridden by the options on the command line."""
     from boros_mcp.settings import Settings
 

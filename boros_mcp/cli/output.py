@@ -23,7 +23,7 @@ _WIDTH_IN_A_PIPE = 200
 class _Unheard(io.FileIO):
     """Drops what cannot be written."""
 
-    def write(self, data: "ReadableBuffer") -> int:
+    def write(self, data: ReadableBuffer) -> int:
         try:
             return super().write(data)
         except OSError:
@@ -57,7 +57,7 @@ def log_to_stderr(level: str) -> None:
     logging.getLogger("boros_mcp").setLevel(level.upper())
 
 
-def console(*, stderr: bool = False) -> "Console":
+def console(*, stderr: bool = False) -> Console:
     from rich.console import Console
 
     stream = sys.stderr if stderr else _results()

@@ -85,6 +85,6 @@ class Event(BaseModel, frozen=True):
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 
-    def correcting(self, old: "Event") -> Self:
+    def correcting(self, old: Event) -> Self:
         """Whoever was told of the old event is told of this one."""
         return self.changed(is_correction=True, urgency=max(self.urgency, old.urgency))

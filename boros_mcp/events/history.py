@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Collection
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -25,8 +25,6 @@ from boros_mcp.venue.venue import Venue
 _FIRST_LOOK_SECONDS = 7 * DAY
 _REREAD_SECONDS = HOUR  # A reorganisation reaches back no further: Arbitrum finalizes sooner.
 _UNEXPLAINED_SECONDS = 60
-
-T = TypeVar("T")
 
 
 class _Awaited(NamedTuple):
@@ -78,7 +76,7 @@ def _digest(items: Collection[object]) -> str:
     return hashlib.sha256(repr(items).encode()).hexdigest()[:16] if items else ""
 
 
-async def _if_answered(reading: Awaitable[T]) -> T | None:
+async def _if_answered[T](reading: Awaitable[T]) -> T | None:
     try:
         return await reading
     except BorosError:

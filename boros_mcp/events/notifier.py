@@ -53,8 +53,8 @@ def sender_name(settings: Settings) -> str:
     return f"Boros ({', '.join(words)})" if words else "Boros"
 
 
-async def channels_of(settings: Settings) -> list["Channel"]:
-    def load() -> list["Channel"]:
+async def channels_of(settings: Settings) -> list[Channel]:
+    def load() -> list[Channel]:
         from boros_mcp.events.channels import open_channels
 
         return open_channels(settings.notify) if settings.notify else []
@@ -85,7 +85,7 @@ class Notifier:
             logger.warning("Address %d of BOROS_NOTIFY is not one that Apprise knows.", position)
         await asyncio.gather(*map(self._serve, channels))
 
-    async def _serve(self, channel: "Channel") -> None:
+    async def _serve(self, channel: Channel) -> None:
         is_last = False
         while not is_last:
             is_last = self._stopping.is_set()
@@ -100,7 +100,7 @@ class Notifier:
                 async with asyncio.timeout(LOOK_SECONDS):
                     await self._stopping.wait()
 
-    async def _tell(self, channel: "Channel") -> None:
+    async def _tell(self, channel: Channel) -> None:
         journal, reader = self._log.journal, f"notify:{channel.id}"
         owner = journal.path.exists() and self._profile.keystore.owner()
         if not owner or not self._due(owner, reader):
@@ -123,7 +123,7 @@ class Notifier:
                         raise
                 await asyncio.sleep(LOOK_SECONDS)
 
-    def _record(self, channel: "Channel", reader: str, last: Event, *, is_sent: bool) -> None:
+    def _record(self, channel: Channel, reader: str, last: Event, *, is_sent: bool) -> None:
         with self._log.journal.transaction(durable=True):
             old, now = self._pace(reader), time.time()
             if is_sent:
@@ -146,7 +146,7 @@ class Notifier:
         return self._log.journal.checked_fact(f"pace:{reader}", _Pace.model_validate) or _Pace()
 
 
-def _not_reached(channel: "Channel", waiting: Event) -> Event:
+def _not_reached(channel: Channel, waiting: Event) -> Event:
     return Event(
         key=f"notify:{channel.id}:{waiting.number}",
         owner=waiting.owner,

@@ -170,7 +170,7 @@ class _OrderChanges:
             else each._replace(held=each.held + order.size)
             for each in before
         ]
-        return not any(map(Flank.opened_beyond, after, before))
+        return not any(map(Flank.opened_beyond, after, before, strict=True))
 
     def left_to_close(self, book: Book, side: Side) -> Size:
         return Size(max(0, -max(each.furthest for each in self._flanks[book, side])))

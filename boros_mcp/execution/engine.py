@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, overload
 
 from boros_mcp.agent.key import load_eth_account
 from boros_mcp.agent.profile import Profile
@@ -53,12 +53,6 @@ Resolve = Callable[[], Awaitable[AgentSteps]]
 # These are told by their looks, so that the emergency exit never waits for the journal.
 _WALLET_IDS = ("w_", "wp_")
 
-T = TypeVar("T")
-# What the wallet's route shows of a preview, of an outcome and in a list.
-P = TypeVar("P")
-W = TypeVar("W")
-S = TypeVar("S")
-
 
 class _Ran(NamedTuple):
     action: Action
@@ -66,8 +60,11 @@ class _Ran(NamedTuple):
     named_by: str | None = None  # The argument that named it, if it is a duplicate.
 
 
-class Engine(Generic[P, W, S]):
-    """The agent's actions run under the trading lock. The wallet's need no lock, key or journal."""
+class Engine[P, W, S]:
+    """The agent's actions run under the trading lock. The wallet's need no lock, key or journal.
+
+    Its type arguments are what the wallet's route shows of a preview, of an outcome and in a list.
+    """
 
     def __init__(
         self,
@@ -372,7 +369,7 @@ class Engine(Generic[P, W, S]):
         tidied, is_duplicate = tidying.done, ran.is_duplicate
         return replace(outcome, duplicate=is_duplicate, tidied=tidied, warnings=(*warnings,))
 
-    async def _in_turn(self, work: Callable[[], Awaitable[T]], *, urgent: bool) -> T:
+    async def _in_turn[T](self, work: Callable[[], Awaitable[T]], *, urgent: bool) -> T:
         """Runs under the lock. A cancelled caller stops it only if nothing is committed yet."""
 
         async def locked() -> T:

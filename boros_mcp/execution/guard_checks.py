@@ -96,7 +96,7 @@ def explained(revert: Revert, simulation: Simulation) -> BorosError:
     try:
         market_id, *figures = entry.decode_input(revert.data)
         market = simulation.snapshot.market(market_id)
-    except (DecodingError, Unread):
+    except DecodingError, Unread:
         return revert
     revert.details["marketId"], unit = market_id, simulation.snapshot.labels.token(market.token_id)
     if revert.name == "GuardOutsideCorridor":

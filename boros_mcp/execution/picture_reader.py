@@ -77,7 +77,7 @@ class PictureReader:
         ask_boros: bool = True,
         exact_gas: bool = True,
         gas_max_age: float = 0,
-        listing: "asyncio.Future[list[Stop] | None] | None" = None,
+        listing: asyncio.Future[list[Stop] | None] | None = None,
     ) -> Picture:
         """One round trip, and seldom another for what vaults cost. Only the chain has to answer.
 
@@ -95,7 +95,7 @@ class PictureReader:
         ask_boros: bool,
         exact_gas: bool,
         gas_max_age: float,
-        listing: "asyncio.Future[list[Stop] | None] | None",
+        listing: asyncio.Future[list[Stop] | None] | None,
     ) -> Picture:
         own = self._own if account_id == MAIN_ACCOUNT else None
         reading = self._venue.holdings.read(owner, account_id)

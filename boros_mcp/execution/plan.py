@@ -34,7 +34,7 @@ class Plan:
     must_be_atomic: bool
 
     @classmethod
-    def build(cls, steps: Sequence[Step], snapshot: ChainSnapshot) -> "Plan":
+    def build(cls, steps: Sequence[Step], snapshot: ChainSnapshot) -> Plan:
         """The steps must be pinned."""
         snapshot.entered.clear()
         snapshot.has_dependent_calls = False

@@ -2,16 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from boros_mcp.execution.outcomes import Previewed
 from boros_mcp.execution.records import Action, Asker, Preview, Request
-
-D = TypeVar("D")
-T = TypeVar("T")
-P_co = TypeVar("P_co", covariant=True)
-O_co = TypeVar("O_co", covariant=True)
-S_co = TypeVar("S_co", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class WalletStep:
 
 
 @dataclass(frozen=True)
-class Proposal(Generic[D]):
+class Proposal[D]:
     """Steps that have been checked, and for which nothing is signed or sent yet."""
 
     request: Request  # With the steps as they are stored, every bound fixed.
@@ -55,7 +49,7 @@ class Log(Protocol):
         """The id of the action that ran the preview."""
 
 
-class Route(Protocol[P_co, O_co]):
+class Route[P, O](Protocol):
     """Its type arguments are what it makes of a preview and of a delivery."""
 
     @property
@@ -69,9 +63,9 @@ class Route(Protocol[P_co, O_co]):
     ) -> Proposal[Any]:
         """Raises the reason where the steps cannot run. Without `to_run`, it only looks."""
 
-    def previewed(self, proposal: Proposal[Any], preview: Preview) -> P_co: ...
+    def previewed(self, proposal: Proposal[Any], preview: Preview) -> P: ...
 
-    async def deliver(self, proposal: Proposal[Any], preview: Preview | None) -> O_co:
+    async def deliver(self, proposal: Proposal[Any], preview: Preview | None) -> O:
         """Records the action, as the one that ran `preview`, and only then sends it."""
 
 
@@ -81,7 +75,7 @@ class AgentRoute(Route[Previewed, Action], Protocol):
     Whatever runs or proves an action is called under the trading lock, except for `attempt`.
     """
 
-    async def attempt(self, steps: Sequence[Any], work: Callable[[], Awaitable[T]]) -> T:
+    async def attempt[T](self, steps: Sequence[Any], work: Callable[[], Awaitable[T]]) -> T:
         """Surrounds `work`, which takes the lock, with whatever must not hold it."""
 
     async def settle(self) -> None:
@@ -99,13 +93,13 @@ class AgentRoute(Route[Previewed, Action], Protocol):
         """
 
 
-class WalletRoute(Route[P_co, O_co], Protocol[P_co, O_co, S_co]):
+class WalletRoute[P, O, S](Route[P, O], Protocol):
     """It keeps its own records, so that the emergency exit works when nothing else does."""
 
     @property
     def log(self) -> Log: ...
 
-    async def prove(self, action_id: str, wait: float) -> O_co | None:
+    async def prove(self, action_id: str, wait: float) -> O | None:
         """Finds out what became of an action, waiting that many seconds while it is undecided."""
 
-    def recent(self, limit: int) -> Sequence[S_co]: ...
+    def recent(self, limit: int) -> Sequence[S]: ...

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import NamedTuple, Self, cast
 
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.worst_case import Filled, health_if_filled, if_filled
@@ -19,8 +19,6 @@ from boros_mcp.venue.best_effort import if_available
 from boros_mcp.venue.holdings import Holdings, Withdrawal
 from boros_mcp.venue.venue import Venue
 
-_Money = TypeVar("_Money", Cash, Usd)
-
 _PRICE_SECONDS = 600
 _NOT_INDEXED = (
     "Boros's indexer has not seen the latest trade yet, so its entry rate and PnL are "
@@ -28,10 +26,10 @@ _NOT_INDEXED = (
 )
 
 
-def total_or_none(amounts: Iterable[_Money | None]) -> _Money | None:
+def total_or_none[Money: (Cash, Usd)](amounts: Iterable[Money | None]) -> Money | None:
     """Unknown where any part is."""
     parts = list(amounts)
-    return None if None in parts else cast(_Money, sum(filter(None, parts)))
+    return None if None in parts else cast(Money, sum(filter(None, parts)))
 
 
 class HeldIn(NamedTuple):

@@ -28,7 +28,7 @@ class Totals(Record, frozen=True):
     size: dict[int, Size] = {}
     cash: dict[int, Cash] = {}
 
-    def plus(self, other: "Totals") -> "Totals":
+    def plus(self, other: Totals) -> Totals:
         def added(one: dict[int, Any], two: dict[int, Any]) -> dict[int, Any]:
             return one | {token: one.get(token, 0) + amount for token, amount in two.items()}
 

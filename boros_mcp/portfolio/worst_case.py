@@ -40,7 +40,7 @@ class Flank(NamedTuple):
             return self.held + self.resting
         return self.resting + (0 if self.stopped is None else min(0, self.held + self.stopped))
 
-    def opened_beyond(self, before: "Flank") -> Size:
+    def opened_beyond(self, before: Flank) -> Size:
         return Size(max(0, self.furthest - max(0, before.furthest)))
 
 

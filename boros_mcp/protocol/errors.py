@@ -20,7 +20,7 @@ class Problem:
     def retryable(self) -> bool:
         return self.code in RETRYABLE
 
-    def error(self) -> "BorosError":
+    def error(self) -> BorosError:
         return BorosError(self.code, self.message, hint=self.hint, **self.details)
 
 
@@ -38,7 +38,7 @@ class BorosError(Exception):
     def __str__(self) -> str:
         return f"{self.code}: {self.message} {self.hint}"
 
-    def with_warnings(self, warnings: Iterable[str]) -> "BorosError":
+    def with_warnings(self, warnings: Iterable[str]) -> BorosError:
         error = self.problem.error()
         error.warnings = tuple(warnings)
         return error

@@ -28,7 +28,7 @@ class Corridor(NamedTuple):
     close_high: Rate
 
     @classmethod
-    def of(cls, limit: GuardLimit, tick_step: int) -> "Corridor":
+    def of(cls, limit: GuardLimit, tick_step: int) -> Corridor:
         ticks = (limit.close_low, limit.low, limit.high, limit.close_high)
         return cls(*(tick_to_rate(tick, tick_step) for tick in ticks))
 

@@ -22,7 +22,7 @@ class Side(IntEnum):
     SHORT = 1
 
     @classmethod
-    def of(cls, signed_size: int) -> "Side":
+    def of(cls, signed_size: int) -> Side:
         return cls.LONG if signed_size > 0 else cls.SHORT
 
     @property
@@ -30,7 +30,7 @@ class Side(IntEnum):
         return 1 if self is Side.LONG else -1
 
     @property
-    def opposite(self) -> "Side":
+    def opposite(self) -> Side:
         return Side(1 - self)
 
     @property

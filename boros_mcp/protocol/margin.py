@@ -29,7 +29,7 @@ class LiquidationRates(NamedTuple):
     below: Rate | None
     above: Rate | None
 
-    def in_reach(self, mark: Rate) -> "LiquidationRates":
+    def in_reach(self, mark: Rate) -> LiquidationRates:
         near = (None if root is None or abs(root - mark) > IN_REACH else root for root in self)
         return LiquidationRates(*near)
 

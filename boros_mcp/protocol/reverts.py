@@ -172,12 +172,12 @@ class Revert(BorosError):
         self.name, self.data = name, data
 
     @classmethod
-    def from_data(cls, data: bytes) -> "Revert":
+    def from_data(cls, data: bytes) -> Revert:
         entry = ERRORS.by_selector.get(data[:4]) or GUARD.by_selector.get(data[:4])
         return cls(entry.name if entry else to_hex(data[:4]), data)
 
     @classmethod
-    def named_in(cls, text: str) -> "Revert | None":
+    def named_in(cls, text: str) -> Revert | None:
         """The API gives a contract's error by name, in upper snake case, or by selector."""
         known = {entry.name.lower(): entry.name for entry in ERRORS.entries}
         for word in re.findall(r"\w+", text):

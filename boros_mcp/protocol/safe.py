@@ -67,7 +67,7 @@ class Transaction:
     operation: int = CALL
 
     @classmethod
-    def of(cls, call: Call, value: int = 0) -> "Transaction":
+    def of(cls, call: Call, value: int = 0) -> Transaction:
         return cls(call.target, call.data, value)
 
 

@@ -126,5 +126,5 @@ def recover_signer(digest: bytes, signature: bytes) -> str | None:
         # Hardware wallets give v as 0 or 1, and all others as 27 or 28.
         parsed = Signature(signature[:64] + bytes([signature[64] % 27]))
         return parsed.recover_public_key_from_msg_hash(digest).to_address()
-    except (BadSignature, ValidationError):
+    except BadSignature, ValidationError:
         return None

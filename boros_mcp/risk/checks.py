@@ -37,7 +37,7 @@ class Verdict:
     approved_by_owner: bool = False
     way_forward: str | None = None  # In place of the owner's approval, where that cannot be given.
 
-    def with_approval(self) -> "Verdict":
+    def with_approval(self) -> Verdict:
         return replace(self, approved_by_owner=True)
 
     @property

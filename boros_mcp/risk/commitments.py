@@ -21,13 +21,13 @@ class Spend(NamedTuple):
     gas: Usd = Usd(0)
 
     @staticmethod
-    def total(spends: Iterable["Spend"]) -> "Spend":
+    def total(spends: Iterable[Spend]) -> Spend:
         return reduce(Spend.plus, spends, Spend())
 
-    def plus(self, other: "Spend", sign: int = 1) -> "Spend":
+    def plus(self, other: Spend, sign: int = 1) -> Spend:
         return Spend(*(Usd(own + sign * theirs) for own, theirs in zip(self, other, strict=True)))
 
-    def share(self, part: int, whole: int) -> "Spend":
+    def share(self, part: int, whole: int) -> Spend:
         return Spend(*(Usd(own * part // whole) for own in self))
 
 

@@ -36,7 +36,7 @@ class Reading(NamedTuple):
     markets: dict[int, Marked]
 
     @classmethod
-    def of(cls, held: Holdings, previous: "Reading | None" = None) -> Self:
+    def of(cls, held: Holdings, previous: Reading | None = None) -> Self:
         sizes = Counter({market_id: int(share.size) for market_id, share in held.amms.items()})
         for _, position in held.positions():
             sizes[position.market_id] += position.size

@@ -169,12 +169,12 @@ class Limits(BaseModel, frozen=True, extra="forbid"):
         tighter = {n: f for n, f in figures.items() if LIMITS[n].is_looser(getattr(self, n), f)}
         return self.changed(tighter) if tighter else self
 
-    def loosened_from(self, other: "Limits") -> list[str]:
+    def loosened_from(self, other: Limits) -> list[str]:
         theirs = other.figures
         looser = [n for n, figure in self.figures.items() if LIMITS[n].is_looser(figure, theirs[n])]
         return looser if is_within(self.markets, other.markets) else [*looser, "markets"]
 
-    def capped_by(self, other: "Limits") -> Self:
+    def capped_by(self, other: Limits) -> Self:
         return self.tightened(other.figures).in_markets(narrowed(self.markets, other.markets))
 
     @property

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -14,7 +14,6 @@ from boros_mcp.portfolio.rule import Message, OwnOrder, Record, Rule, Totals
 from boros_mcp.protocol.errors import Problem
 from boros_mcp.rules.view import View, Wants
 
-S = TypeVar("S", bound=BaseModel)
 # The rule's own status, or else the runner's: it is shutting down, or it cannot see the market.
 Why = Literal["paused", "finished", "cancelled", "expired", "stopping", "blind"]
 # What a market that moved between the view and the order can cause.
@@ -37,7 +36,7 @@ class Do:
 
 
 @dataclass(frozen=True)
-class Decision(Generic[S]):
+class Decision[S: BaseModel]:
     """With `do`, the state, the messages and the finish count only once it has taken effect."""
 
     do: Do | None = None
@@ -51,7 +50,7 @@ class NoState(Record, frozen=True):
     pass
 
 
-class Kind(BaseModel, ABC, Generic[S], frozen=True, defer_build=True):
+class Kind[S: BaseModel](BaseModel, ABC, frozen=True, defer_build=True):
     """Its fields are the rule's terms. They, its state's fields and its `name` are stored."""
 
     name: ClassVar[str]

@@ -58,7 +58,7 @@ class LivingLadder(Kind[Quoting], frozen=True):
     prices: Prices
 
     @classmethod
-    def of(cls, plan: PlannedLadder, seconds: int, drift: Rate | None) -> "LivingLadder":
+    def of(cls, plan: PlannedLadder, seconds: int, drift: Rate | None) -> LivingLadder:
         ladder = plan.ranked[0]
         layout, market, campaign = ladder.layout, ladder.market, ladder.campaign
         return cls(

@@ -50,7 +50,7 @@ class Books(Record, frozen=True):
     time_to_maturity: int = 0
     settled: Cash = Cash(0)  # What they have made in settlements, after the fees of those.
 
-    def brought_up(self, market_id: int, prices: Prices, rule: Rule, view: View) -> "Books":
+    def brought_up(self, market_id: int, prices: Prices, rule: Rule, view: View) -> Books:
         market, hour = view.market(market_id), view.now // HOUR
         inventory, fixed = rule.filled(market_id)
         if (hour, inventory, fixed) == (self.hour, self.inventory, self.fixed):

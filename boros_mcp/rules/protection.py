@@ -25,7 +25,7 @@ class Watch(Record, frozen=True):
     stuck: tuple[str, ...] = ()  # Those of which the owner knows that it can do nothing.
     rescues: int = 0
 
-    def with_rescue(self, key: str) -> "Watch":
+    def with_rescue(self, key: str) -> Watch:
         if key in self.rescuing:
             return self
         return self.changed(rescuing=(*self.rescuing, key), rescues=self.rescues + 1)

@@ -64,7 +64,7 @@ class Leg(Record, frozen=True):
         beyond = self.held_beyond(picture, side)
         return self.changed(stops=self.stops if is_unread else stops, beyond=beyond)
 
-    def stops_after(self, roll: Roll, into: "Leg", moved: Size, whole: Size) -> list[StopRequest]:
+    def stops_after(self, roll: Roll, into: Leg, moved: Size, whole: Size) -> list[StopRequest]:
         """For one slice of a position of `whole`, of which `moved` has been rolled before.
 
         A stop on the whole position must not close what was held in the far market already.

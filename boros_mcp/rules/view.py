@@ -35,7 +35,7 @@ class Wants:
         return {*self.markets, *self.books, *self.amms, *self.funding, *self.budgets}
 
     @classmethod
-    def union(cls, each: Iterable["Wants"]) -> "Wants":
+    def union(cls, each: Iterable[Wants]) -> Wants:
         parts = zip(*(vars(one).values() for one in each), strict=True)
         return cls(*(frozenset().union(*part) for part in parts))
 

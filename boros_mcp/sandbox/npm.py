@@ -50,7 +50,7 @@ def _install(spec: str, prefix: Path) -> None:
     npm = shutil.which("npm", path=search_path())
     if npm is None:
         raise ToolUnavailable(
-            f"{spec} comes from npm, which is not on PATH. Install Node.js 20 or later and retry."
+            f"{spec} comes from npm, which is not on PATH. Install Node.js 26 or later and retry."
         )
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-save", "--loglevel=error"]
     try:

@@ -138,7 +138,7 @@ async def _sign(page: Visit, form: Mapping[str, str]) -> dict[str, Any]:
     try:
         _check_form(form, (await page.state())["parts"]["fields"])
         state = await page.complete(form)
-    except (aiohttp.ClientError, TimeoutError):
+    except aiohttp.ClientError, TimeoutError:
         message = "The page gave no result. The action may still have happened."
         error = BorosError("OUTCOME_UNKNOWN", message, hint="get_action shows its outcome.")
         state = {"status": "unknown", "error": error.to_json()}

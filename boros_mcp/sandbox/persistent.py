@@ -41,7 +41,7 @@ class Folder:
         self.host_lock = path / "host.lock"
 
     @classmethod
-    def of(cls, home: Path) -> "Folder":
+    def of(cls, home: Path) -> Folder:
         return cls(home.absolute() / "sandbox")
 
     def is_hosted(self) -> bool:
@@ -159,7 +159,7 @@ async def _join(session: aiohttp.ClientSession, folder: Folder) -> _Joined | Non
     try:
         connection = await session.ws_connect(f"{folder.address.read_text()}/stay")
         return connection, await connection.receive_json()
-    except (OSError, TypeError, aiohttp.ClientError):
+    except OSError, TypeError, aiohttp.ClientError:
         return None
 
 

@@ -56,7 +56,7 @@ class LocalSafe:
     @classmethod
     async def create(
         cls, rpc: Rpc, owners: Sequence[str], threshold: int = 1, salt_nonce: int = 0
-    ) -> "LocalSafe":
+    ) -> LocalSafe:
         await install(rpc)
         node, call = Node(rpc), safe.creation(owners, threshold, salt_nonce)
         (address,) = await node.read(owners[0], call)

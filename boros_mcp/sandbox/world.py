@@ -70,7 +70,7 @@ class Feed(BaseModel):
     mean: float
     changes: list[tuple[int, float]] = []
     """(time, APR) pairs, oldest first. Each holds for the periods that end after its time."""
-    _legs: tuple["Feed", "Feed"] | None = None
+    _legs: tuple[Feed, Feed] | None = None
 
     def fix(self, now: int, apr: float) -> None:
         """A spread stays the difference of its legs: the second is held, and the first is set."""

@@ -67,7 +67,7 @@ class Backend:
     def tools_were_listed(self) -> None:
         asyncio.get_running_loop().call_later(0.02, self._wanted.set)
 
-    async def app(self) -> "App":
+    async def app(self) -> App:
         """A failure to start is raised to the caller, and the next call tries again."""
         async with self._opening:
             if self._app is None:

@@ -109,7 +109,7 @@ class Database:
     def _inode_now(self) -> int | None:
         try:
             return self._path.stat().st_ino if self._path else None
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def _connect(self) -> sqlite3.Connection:

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.database import DamagedText, Database, Format, NewerDatabase
@@ -13,7 +13,6 @@ from boros_mcp.store.migrations import MIGRATIONS
 
 UNREADABLE = "unreadable"  # The fact that lists such records, by their hash.
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -46,10 +45,10 @@ class Journal:
     def fact(self, name: str) -> Any:
         return self.checked_fact(name, lambda value: value)
 
-    def checked_fact(self, name: str, check: Callable[[Any], T]) -> T | None:
+    def checked_fact[T](self, name: str, check: Callable[[Any], T]) -> T | None:
         return self.parsed_fact(name, lambda text: check(json.loads(text)))
 
-    def parsed_fact(self, name: str, parse: Callable[[str], T]) -> T | None:
+    def parsed_fact[T](self, name: str, parse: Callable[[str], T]) -> T | None:
         """One that `parse` refuses is left out, as any record that cannot be read is."""
         found = self.read(parse, "SELECT value FROM journal_facts WHERE name = ?", name)
         return found[0] if found else None
@@ -68,21 +67,21 @@ class Journal:
             orders, submissions = db.execute(query, (since,)).fetchone()
         return orders, submissions
 
-    def read(self, parse: Callable[[str], T], query: str, *values: Any) -> list[T]:
+    def read[T](self, parse: Callable[[str], T], query: str, *values: Any) -> list[T]:
         """Leaves out a record that `parse` refuses. The limits then wait for the owner."""
         found = []
         with self.database.reading() as db:
             for (text,) in db.execute(query, values).fetchall():
                 try:
                     found.append(parse(text))
-                except (TypeError, ValueError):
+                except TypeError, ValueError:
                     self._note_unreadable(text)
         return found
 
     def _note_unreadable(self, text: str) -> None:
         try:
             json.loads(text)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             # Every release writes JSON, so the file itself has been harmed.
             raise DamagedText("a record in it is damaged") from None
         name = hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -26,13 +26,13 @@ class Contract(NamedTuple):
     quote: str | None
 
     @classmethod
-    def named(cls, symbol: str) -> "Contract":
+    def named(cls, symbol: str) -> Contract:
         """Reads ETH, ETHUSDT, ETH/USDT:USDT, ETH-USDT-SWAP and ETH-PERP."""
         match = _CONTRACT.fullmatch(_SUFFIX.sub("", symbol.strip().upper()))
         return cls(plain_symbol(match[1]), match[2]) if match else cls("", None)
 
     @classmethod
-    def of(cls, listing: Listing, leg: Outright | None = None) -> "Contract":
+    def of(cls, listing: Listing, leg: Outright | None = None) -> Contract:
         """By the symbol: Hyperliquid's one ETH perp is ETH there, and ETHUSDC only for display."""
         perp = leg or listing.kind
         named = cls.named(perp.perp) if isinstance(perp, Outright) else cls("", None)
@@ -42,7 +42,7 @@ class Contract(NamedTuple):
     def name(self) -> str:
         return self.coin + (self.quote or "")
 
-    def fits(self, other: "Contract") -> bool:
+    def fits(self, other: Contract) -> bool:
         either = None in (self.quote, other.quote)
         return self.coin == other.coin and (either or self.quote == other.quote)
 

@@ -27,7 +27,7 @@ class StressedPosition(NamedTuple):
     funding: Funding | None  # Where it is unknown, time stands still for this position.
     is_outright: bool = True
 
-    def under(self, scenario: "Scenario") -> tuple[Rate, Rate | None]:
+    def under(self, scenario: Scenario) -> tuple[Rate, Rate | None]:
         """The move of its mark, and its funding.
 
         What all venues do together says nothing of the gap between two, so a spread takes both

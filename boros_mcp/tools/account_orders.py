@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -41,7 +41,6 @@ ORDERS = Columns(
         "marginRequiredFormatted": "marginRequired",
     },
 )
-_T = TypeVar("_T")
 _STOPS = "stops:"
 _MOST_STOPS = 200  # In one of Boros's pages.
 
@@ -132,7 +131,7 @@ def _lists_stops(app: App, owner: str, args: GetOrders) -> bool:
     return False
 
 
-async def _unless_unread(listing: Awaitable[_T], args: GetOrders) -> _T | None:
+async def _unless_unread[T](listing: Awaitable[T], args: GetOrders) -> T | None:
     try:
         return await listing
     except BorosError as error:

@@ -134,7 +134,7 @@ def png(chart: Chart) -> bytes:
             return image.getvalue()
 
 
-def _draw(axes: "Axes", chart: Chart) -> None:
+def _draw(axes: Axes, chart: Chart) -> None:
     for series, spare_colour in zip(chart.series, cycle(COLOURS)):
         if not series.points:
             continue
@@ -160,7 +160,7 @@ def _draw(axes: "Axes", chart: Chart) -> None:
     _label_ticks(axes.yaxis, chart.y_unit)
 
 
-def _label_ticks(axis: "Axis", unit: Unit) -> None:
+def _label_ticks(axis: Axis, unit: Unit) -> None:
     from matplotlib.dates import ConciseDateFormatter
 
     if unit == "time":

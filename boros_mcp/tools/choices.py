@@ -1,7 +1,7 @@
 """What a call means when it names no market or token: the only one that fits."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from boros_mcp.portfolio.positions import collaterals
 from boros_mcp.protocol.errors import BorosError, InvalidParams
@@ -15,7 +15,6 @@ from boros_mcp.venue.safes import read_tokens
 from boros_mcp.wiring import App
 
 THE_ONLY_ONE = "Default: the only one"
-T = TypeVar("T")
 Whereabouts = Literal["held as margin", "being withdrawn", "paid to the Safe"]
 
 
@@ -24,7 +23,7 @@ class Place(NamedTuple):
     margin_mode: MarginMode
 
 
-def _only(field: str, choices: Mapping[T, dict[str, Any]], what: str, none: BorosError) -> T:
+def _only[T](field: str, choices: Mapping[T, dict[str, Any]], what: str, none: BorosError) -> T:
     if len(choices) == 1:
         return next(iter(choices))
     if not choices:

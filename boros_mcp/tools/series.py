@@ -66,7 +66,9 @@ class _Series(Params):
         whole = wants_whole()
         return series.Window(self.market_id, self.time_frame, start, self.end_timestamp, whole)
 
-    def within(self, buckets: list[series.Bucket], most: int) -> list[series.Bucket]:
+    def within[Bucket: (series.Candle, series.Point)](
+        self, buckets: list[Bucket], most: int
+    ) -> list[Bucket]:
         """Boros drops the start of a window of over `most` buckets without a word."""
         if self.start_timestamp is None:
             return buckets[-self.limit :]

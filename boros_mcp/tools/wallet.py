@@ -1,6 +1,6 @@
 """Moving tokens between the owner's wallet and Boros."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -18,10 +18,11 @@ from boros_mcp.wallet.task import WalletStep
 from boros_mcp.wiring import App
 
 _EXAMPLE = {"tokenId": 2, "humanAmount": 0.5}
-_Result = TypeVar("_Result", bound=WalletResult)
 
 
-async def to_wallet(app: App, args: Write, step: WalletStep, result: type[_Result]) -> _Result:
+async def to_wallet[Result: WalletResult](
+    app: App, args: Write, step: WalletStep, result: type[Result]
+) -> Result:
     act = app.engine.preview if args.mode == "simulate" else app.engine.execute
     return result.of_wallet(await act([step], ask(app, args)))
 

@@ -246,5 +246,5 @@ def _listed(reply: Reply) -> list[File]:
         raise NoReply(f"HTTP {reply.status}")
     try:
         return [File(entry["path"].lstrip("/"), int(entry["size"])) for entry in reply.json()]
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+    except AttributeError, LookupError, OverflowError, TypeError, ValueError:
         raise NoReply("its manifest is malformed") from None

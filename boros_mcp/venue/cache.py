@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.venue.lanes import is_way_out
 
-T = TypeVar("T")
 _MAX_ENTRIES = 256
 
 
-class Cache(Generic[T]):
+class Cache[T]:
     def __init__(self) -> None:
         self._kept: dict[Hashable, tuple[Moment, T]] = {}
         self._in_flight: dict[Hashable, asyncio.Task[T]] = {}

@@ -271,7 +271,7 @@ class Chain:
         """Together, reads can pass a node's cap on gas or size that each keeps to by itself."""
         try:
             answer = await self._pool.ask(groups)
-        except (Revert, RpcRefused):
+        except Revert, RpcRefused:
             return await self._fetch(groups)
         own = (answer.outcomes[group] for group in groups)
         starved = any(not each["success"] and not each["returnData"] for each in own)
@@ -319,7 +319,7 @@ class Chain:
             return await self.rpc.ask(*batch)
         try:
             *results, logs = await self.rpc.ask(*batch, search.request)
-        except (RpcRefused, RpcForbidden):
+        except RpcRefused, RpcForbidden:
             results = await self.rpc.ask(*batch)
             self._along_failed = Moment.now()
         except RpcTimedOut:
@@ -428,7 +428,7 @@ class Chain:
         request = {"to": signer, "data": to_hex(_IS_VALID_SIGNATURE.encode(digest, signature))}
         try:
             _, (answer,) = await self.ask(("eth_call", [request, "latest"]))
-        except (Revert, RpcRefused):
+        except Revert, RpcRefused:
             return False
         return bool(answer == to_hex(_IS_VALID_SIGNATURE.selector.ljust(32, b"\0")))
 
@@ -458,7 +458,7 @@ def _aggregate(router: str, groups: tuple[_Group, ...]) -> Call:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, DecodingError, OverflowError, ValueError):
+    except AttributeError, DecodingError, OverflowError, ValueError:
         raise RpcUnavailable("its answer to a call is malformed") from None
 
 

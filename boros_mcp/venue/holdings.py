@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from boros_mcp.protocol.abi import TOKEN, Call
 from boros_mcp.protocol.contracts import Contracts
@@ -43,7 +43,6 @@ _MOST_ROUNDS = 12
 _WALLETS_REMEMBERED = 256
 _ABSENT = ("AddressEmptyCode", "MHTokenNotExists")
 
-_T = TypeVar("_T")
 _Groups = dict[Hashable, Sequence[Call]]
 _Answers = dict[Any, Any]
 
@@ -349,7 +348,7 @@ class HoldingsReader:
             answers: _Answers = {}
             for share, (_, results) in zip(shares, replies, strict=True):
                 answers |= _answers(share, results)
-        except (Revert, RpcRefused):
+        except Revert, RpcRefused:
             if parts >= _MOST_PARTS:
                 raise
             # RPCs cap a call's gas, so a failure splits the call.
@@ -436,7 +435,7 @@ def _pool_hits(answers: _Answers) -> frozenset[MarketAcc]:
     )
 
 
-def _chunks(items: Sequence[_T]) -> Iterator[tuple[_T, ...]]:
+def _chunks[T](items: Sequence[T]) -> Iterator[tuple[T, ...]]:
     starts = range(0, len(items), _PROBES_PER_GROUP)
     return (tuple(items[start : start + _PROBES_PER_GROUP]) for start in starts)
 

@@ -33,7 +33,7 @@ class Bid(NamedTuple):
     tip: int
 
     @classmethod
-    def of(cls, state: HotKeyState, nonce: int, rivals: Sequence["Bid"]) -> Self:
+    def of(cls, state: HotKeyState, nonce: int, rivals: Sequence[Bid]) -> Self:
         """`rivals` have the same nonce. A node that holds one gives it up only for more."""
         # By the time that it lands, an order may cross more of the book.
         gas_limit = state.gas * 3 // 2 if isinstance(state.gas, int) else 0

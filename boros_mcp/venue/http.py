@@ -50,7 +50,7 @@ class Reply:
         """None where the body is not JSON, as a gateway's error page is not."""
         try:
             return json.loads(self.body, object_hook=object_hook, parse_constant=lambda _: None)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
 

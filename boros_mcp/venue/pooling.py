@@ -2,19 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
 
 from boros_mcp.venue.lanes import Lane, under_way
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 _GATHER_SECONDS = 0.03
 _LONGEST_WAIT_SECONDS = 0.5
 _MOST_ITEMS = 512
 
 
-class Pool(Generic[Item, Answer]):
+class Pool[Item, Answer]:
     """Nobody joins a request that has left, so each gets a state from after it asked."""
 
     def __init__(self, fetch: Callable[[list[Item]], Awaitable[Answer]]) -> None:

@@ -19,7 +19,7 @@ class Route:
     tls: ssl.SSLContext
 
     @classmethod
-    def to(cls, url: SplitResult) -> "Route":
+    def to(cls, url: SplitResult) -> Route:
         return cls(_proxy_for(url), truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
 

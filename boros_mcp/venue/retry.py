@@ -2,13 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
-E = TypeVar("E", bound=Exception)
 
 
-async def retried(
+async def retried[T, E: Exception](
     attempt: Callable[[], Awaitable[T]], failure: type[E], pause_after: Callable[[E], float | None]
 ) -> T:
     """`pause_after` gives the seconds until the next attempt, or None to raise the failure."""
@@ -21,7 +17,7 @@ async def retried(
         await asyncio.sleep(pause)
 
 
-def pausing(
+def pausing[E: Exception](
     pauses: Iterable[float], may_pass: Callable[[E], bool] = lambda _: True
 ) -> Callable[[E], float | None]:
     """Each of `pauses` in turn, for as long as the failures are such as may pass."""

@@ -46,7 +46,7 @@ async def read_safe(chain: Chain, address: str) -> SafeState | None:
             call.function.decode_output(from_hex(answer))
             for call, answer in zip(calls, answers, strict=True)
         )
-    except (DecodingError, Revert, RpcRefused):
+    except DecodingError, Revert, RpcRefused:
         return None
     return SafeState(tuple(owner.lower() for owner in owners), threshold, nonce)
 

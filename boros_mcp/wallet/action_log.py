@@ -9,7 +9,7 @@ import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from boros_mcp.execution.records import Preview
 from boros_mcp.files import private_directory
@@ -59,9 +59,6 @@ class _StoredPreview(Versioned, frozen=True):
     version: Literal[3] = 3
     preview: Preview
     confirmed_as: str | None
-
-
-_Stored = TypeVar("_Stored", StoredAction, _StoredPreview)
 
 
 class WalletLog:
@@ -131,7 +128,9 @@ class WalletLog:
             _log.warning("The wallet action %s was not saved: %s", name, error.strerror)
             self._unsaved[name] = stored
 
-    def _read(self, name: str, kind: type[_Stored]) -> _Stored | None:
+    def _read[Stored: (StoredAction, _StoredPreview)](
+        self, name: str, kind: type[Stored]
+    ) -> Stored | None:
         if isinstance(unsaved := self._unsaved.get(name), kind):
             return unsaved
         is_id = re.fullmatch("wp?_[0-9a-f]{16,17}", name)

@@ -153,5 +153,5 @@ class Facts(BaseModel, frozen=True, extra="forbid"):
     def _only_given(self, write: SerializerFunctionWrapHandler) -> object:
         return {name: x for name, x in write(self).items() if name in self.model_fields_set}
 
-    def __or__(self, more: "Facts") -> Self:
+    def __or__(self, more: Facts) -> Self:
         return self.model_copy(update=more.given)

@@ -39,7 +39,7 @@ class Link:
         task: Task,
         origin: str,
         claim: Callable[[Event], bool],
-        on_change: Callable[["Link"], None],
+        on_change: Callable[[Link], None],
     ) -> None:
         self.task = task
         self.token = secrets.token_urlsafe(32)

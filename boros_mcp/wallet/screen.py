@@ -45,7 +45,7 @@ class Fieldset(NamedTuple):
     note: str = ""
     folded: bool = False
     has_consequence: bool = False
-    inner: Sequence["Fieldset"] = ()  # Of a folded one.
+    inner: Sequence[Fieldset] = ()  # Of a folded one.
 
 
 class NetworkFee(NamedTuple):

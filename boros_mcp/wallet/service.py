@@ -140,7 +140,7 @@ class WalletService:
             if self._pages.tabs.attended:
                 seen = Moment.now()
 
-    async def _server(self) -> "Pages":
+    async def _server(self) -> Pages:
         async with self._starting:
             if self._pages is None:
                 from boros_mcp.wallet.pages.server import Pages

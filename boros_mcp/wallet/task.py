@@ -34,12 +34,12 @@ class Transaction:
     proof: ExpectedEvent | None = None
     until: Callable[[], Awaitable[bool]] | None = None
     gas: int | None = None
-    after: Sequence["Transaction"] = ()
+    after: Sequence[Transaction] = ()
     """The preparations that remain. A Safe makes them in the same transaction where it can."""
     is_wallets_own: bool = False
     """The wallet sends it as itself, even where it acts for a Safe."""
 
-    def then(self, last: "Transaction | None") -> "Transaction":
+    def then(self, last: Transaction | None) -> Transaction:
         return (
             replace(last, after=[replace(self, proof=None)]) if last else replace(self, until=None)
         )
@@ -81,7 +81,7 @@ class Stray(NamedTuple):
 class Guide(Protocol):
     async def guidance(self, owner: str | None) -> Guidance: ...
 
-    async def follow(self, owner: str, form: Form) -> "Task": ...
+    async def follow(self, owner: str, form: Form) -> Task: ...
 
 
 class Task:

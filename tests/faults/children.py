@@ -119,7 +119,7 @@ class Child:
         self._listener = asyncio.create_task(self._listen(process.stdout))
 
     @classmethod
-    async def start(cls, env: dict, log: Path, waits: dict, prepare=None) -> "Child":
+    async def start(cls, env: dict, log: Path, waits: dict, prepare=None) -> Child:
         armed = forks.RawArray("c", 32)
         patch = functools.partial(_patch, armed, _SHORT_WAITS | waits, prepare)
         child = cls(await Forked.start({**os.environ, **env}, (), 2, log, patch), armed)

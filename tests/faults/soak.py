@@ -276,7 +276,7 @@ class Soak:
         if self.random.random() < 0.25:
             await self._spoil()
         self.tally["races"] += 1
-        await asyncio.gather(*map(self._ask, (first, second), self.servers))
+        await asyncio.gather(*map(self._ask, (first, second), self.servers, strict=True))
         await self._mend()
 
     async def _repeat_an_old_wish(self) -> None:

@@ -110,7 +110,9 @@ class Witness:
         if (time := int(header["timestamp"], 16)) not in self._states:
             groups = [MarketState.reads(chain.contracts, each, 1) for each in ids]
             _, reads = await chain.simulate(groups, block)
-            self._states[time] = dict(zip(ids, map(market_state, ids, reads), strict=True))
+            self._states[time] = dict(
+                zip(ids, map(market_state, ids, reads, strict=True), strict=True)
+            )
 
     def resting(self, market_id: int) -> dict[int, int]:
         return {order_id: size for order_id, (_, size) in self._resting[market_id].items()}

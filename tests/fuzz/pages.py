@@ -12,7 +12,7 @@ class Visit:
     next_step: bytes
 
     @classmethod
-    async def of(cls, sandbox, app, url: str, form: dict | None = None) -> "Visit":
+    async def of(cls, sandbox, app, url: str, form: dict | None = None) -> Visit:
         origin, _, token = url.partition("/w/")
         page = (await app.venue.http.request("GET", url)).body.decode()
         watch = page.partition("/r/")[2][: len(token)]

@@ -22,7 +22,7 @@ SEEDED = settings(derandomize=True, max_examples=1500, deadline=None)
 def outcome(function, *arguments):
     try:
         return function(*arguments)
-    except (DecodingError, EncodingError, OverflowError, UnicodeDecodeError):
+    except DecodingError, EncodingError, OverflowError, UnicodeDecodeError:
         return "refused"
 
 

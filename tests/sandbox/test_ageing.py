@@ -80,7 +80,7 @@ async def test_after_months_it_is_as_small_as_at_first_and_has_its_history(home,
         markets = await everything(client, "get_markets", includeMatured=True)
     await all_end(home)
 
-    assert all(map(operator.lt, weight(home), (size, blocks, 2 * slots))), weight(home)
+    assert all(map(operator.lt, weight(home), (size, blocks, 2 * slots), strict=True)), weight(home)
     emptied = set(saved(home)[0]["world"]["emptied"])
     assert emptied >= {1, 2, 5, 6, 7} and not emptied & {3, 4}
     async with paper(tmp_path) as client:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+_PYTHON = (ROOT / ".python-version").read_text().strip()
 # Wine 8 lacks the library from which Rust's wheels take their random numbers.
 _PRNG = """
 #include <windows.h>
@@ -24,11 +25,11 @@ def install(folder: Path) -> Path:
 
     if not (dll := folder / "python/bcryptprimitives.dll").exists():
         conda = ["micromamba", "create", "-qy", "-c", "conda-forge", "--platform", "win-64"]
-        run(*conda, "-p", dll.parent, "python=3.11")
+        run(*conda, "-p", dll.parent, f"python={_PYTHON}")
         compiler = ["x86_64-w64-mingw32-gcc", "-shared", "-x", "c", "-", "-ladvapi32"]
         run(*compiler, "-o", dll, input=_PRNG.encode())
     uv = [sys.executable, "-m", "uv", "pip", "install", "-q", "--reinstall-package", "boros-mcp"]
-    windows = ["--python-platform", "windows", "--python-version", "3.11"]
+    windows = ["--python-platform", "windows", "--python-version", _PYTHON]
     run(*uv, *windows, "--target", folder / "python/Lib/site-packages", ROOT)
     return folder / "python/python.exe"
 

@@ -27,7 +27,9 @@ async def agrees_with_builder(app: App) -> Finding:
     market = await sample_market(app)
     kinds = samples(market, (await app.venue.directory.collaterals())[market.token_id])
     planned = await _planned(app, kinds)
-    found = await asyncio.gather(*map(_differences, [app] * len(kinds), kinds, planned))
+    found = await asyncio.gather(
+        *map(_differences, [app] * len(kinds), kinds, planned, strict=True)
+    )
     where = f"in market {market.market_id}"
     differing = [
         f"For {kind.name} {where}, Boros's builder differs in: {', '.join(fields)}."

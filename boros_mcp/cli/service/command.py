@@ -46,7 +46,7 @@ class _Service:
         self.lock = variables.with_suffix(".lock")
 
     @classmethod
-    def of(cls, settings: Settings) -> "_Service":
+    def of(cls, settings: Settings) -> _Service:
         return cls(settings.home / "services" / f"{registration_name(settings)}.json")
 
     def is_running(self) -> bool:

@@ -115,7 +115,7 @@ class Prover(ABC):
         calls, legs = [*map(copy, action.calls)], [*map(copy, action.legs)]
         try:
             read_receipt(action.model_copy(update={"calls": calls, "legs": legs}))
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise RpcUnavailable("a receipt is malformed") from None
         action.calls, action.legs = calls, legs
         self._chain.note_receipt(max((c.mined_in.block for c in calls if c.mined_in), default=0))

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
 
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution import idempotency
@@ -22,8 +21,6 @@ from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import time_text
 
-T = TypeVar("T")
-
 
 class CallRoute:
     preview_prefix = "p"
@@ -40,7 +37,7 @@ class CallRoute:
     def steps_of(self, request: Request) -> list[Step]:
         return [Step.from_json(stored) for stored in request.steps]
 
-    async def attempt(self, steps: Sequence[object], work: Callable[[], Awaitable[T]]) -> T:
+    async def attempt[T](self, steps: Sequence[object], work: Callable[[], Awaitable[T]]) -> T:
         return await work()
 
     async def settle(self) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Generic, TypeVar
 
 from boros_mcp.execution.calls.proof import Prover
 from boros_mcp.execution.expectation import account_after
@@ -16,8 +15,6 @@ GIVE_UP_SECONDS = 25.0
 PAUSES = (0.0, 0.2, 0.5, 1.0, 2.0, 3.0)  # Before each look at the chain.
 MAX_RESENDS = 2
 
-P = TypeVar("P", bound=Prover)
-
 
 class Patience:
     def __init__(self) -> None:
@@ -28,7 +25,7 @@ class Patience:
         return self._started.age > GIVE_UP_SECONDS
 
 
-class Sender(Generic[P]):
+class Sender[P: Prover]:
     """It never signs."""
 
     def __init__(self, prover: P, simulator: Simulator) -> None:

@@ -119,7 +119,7 @@ class Lookout:
         reading = reading._replace(head=replace(reading.head, number=last))
         try:
             events = await self._chain.events(addresses, [], first, last) if before else []
-        except (RpcThrottled, RpcTimedOut):
+        except RpcThrottled, RpcTimedOut:
             return reading, None
         except RpcUnavailable:  # This RPC cannot give them, so the sizes alone decide.
             return reading, set()

@@ -39,7 +39,7 @@ class Group:
         furthest = tighter(self.side.opposite, *(order.rate for order in self.orders(snapshot)))
         return signed_guard(self.side, self.worst_rate or 0, furthest)
 
-    def pinned(self, snapshot: ChainSnapshot) -> "Group":
+    def pinned(self, snapshot: ChainSnapshot) -> Group:
         if self.worst_rate is not None:
             return self
         if len(self.sizes) != len(self.ticks):

@@ -37,7 +37,7 @@ class Step(ABC):
     """Its `kind` and its fields' names are stored, and signed in an approval: they never change."""
 
     kind: ClassVar[str]
-    _kinds: ClassVar[dict[str, type["Step"]]] = {}
+    _kinds: ClassVar[dict[str, type[Step]]] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind:
@@ -88,7 +88,7 @@ class Step(ABC):
         return {"kind": self.kind, **asdict(self)}
 
     @staticmethod
-    def from_json(stored: Mapping[str, Any]) -> "Step":
+    def from_json(stored: Mapping[str, Any]) -> Step:
         return _adapter(stored["kind"]).validate_python(stored)
 
     @staticmethod

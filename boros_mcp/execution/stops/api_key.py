@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.agent.profile import Profile
@@ -28,8 +28,6 @@ _NAME = "boros-mcp "
 _KEY_DAYS = 400  # Longer than any agent is approved for.
 _NEW_KEY_SECONDS = 20  # Boros refuses a new key for some seconds. Pendle's SDK waits this long.
 _PROBE_PAUSE_SECONDS = 1.5
-
-_T = TypeVar("_T")
 
 
 class NoApiKey(BorosError):
@@ -70,7 +68,7 @@ class ApiKeys:
             raise NoApiKey
         return StopService(self._api, key)
 
-    async def working(self, owner: str, attempt: Callable[[], Awaitable[_T]]) -> _T:
+    async def working[T](self, owner: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeats an attempt that failed for want of a key. Do not hold the trading lock.
 
         The second round tells a new key that Boros is slow to load from one that is gone. Later
@@ -80,7 +78,7 @@ class ApiKeys:
         while True:
             try:
                 return await attempt()
-            except (NoApiKey, ApiKeyRejected):
+            except NoApiKey, ApiKeyRejected:
                 rounds += 1
                 if rounds > 2 and not self._is_new(owner):
                     raise

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from boros_mcp.agent.key import AgentIdentity
 from boros_mcp.execution.figures import (
@@ -44,8 +44,6 @@ from boros_mcp.venue.lanes import Lane, in_lane
 _SEARCHED_PLACINGS = 100
 _MOST_PASSES = 256  # Of the background's, which is about a quarter of an hour.
 
-T = TypeVar("T")
-
 
 class StopDraft(NamedTuple):
     """A step that has been checked against the chain and Boros's list."""
@@ -79,7 +77,7 @@ class StopRoute:
     def steps_of(self, request: Request) -> list[StopStep]:
         return [plans.step_of(request)]
 
-    async def attempt(self, steps: Sequence[StopStep], work: Callable[[], Awaitable[T]]) -> T:
+    async def attempt[T](self, steps: Sequence[StopStep], work: Callable[[], Awaitable[T]]) -> T:
         """The wait for an API key is outside the lock, and all is checked again after it."""
         try:
             if self._reader.are_held:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from boros_mcp.notices import wants_whole, warn
 from boros_mcp.portfolio.positions import HeldIn
@@ -14,17 +14,16 @@ from boros_mcp.venue.api.payments import Settlement
 from boros_mcp.venue.api.records import Page
 from boros_mcp.venue.venue import Venue
 
-_R = TypeVar("_R", bound=InMarket | Settlement)
 _MOST_MARKETS = 20  # Each costs a compute unit.
 
 
-class Listed(NamedTuple, Generic[_R]):
-    rows: tuple[tuple[HeldIn, _R], ...]
+class Listed[R: InMarket | Settlement](NamedTuple):
+    rows: tuple[tuple[HeldIn, R], ...]
     resume_token: str | None
     indexed_until: int | None
 
 
-async def named(venue: Venue, page: Page[_R]) -> Listed[_R]:
+async def named[R: InMarket | Settlement](venue: Venue, page: Page[R]) -> Listed[R]:
     labels = await venue.directory.labels({row.market_id for row in page.results})
     rows = ((HeldIn.listed(labels, row.market_acc, row.market_id), row) for row in page.results)
     return Listed(tuple(rows), page.resume_token or None, page.indexed_until)

@@ -229,7 +229,7 @@ class _Books(NamedTuple):
             [gains.of_token(token_id, in_vaults=each) for each in (False, True)]
             for gains in (self.opening, self.closing)
         )
-        pnl = Pnl.of(sums, *map(_change, opening, closing))
+        pnl = Pnl.of(sums, *map(_change, opening, closing, strict=True))
         value: Cash | None = held.value.get(token_id, Cash(0))
         waiting = None if is_over else held.withdrawals.get(token_id)
         pending = waiting.amount if waiting else Cash(0)

@@ -37,5 +37,5 @@ def decode(calldata: str) -> tuple[str, tuple[Any, ...]]:
     try:
         function = _NAMES[calldata[:10]]
         return function, eth_abi.abi.decode([_REQUESTS[function]], bytes.fromhex(calldata[10:]))[0]
-    except (KeyError, DecodingError):
+    except KeyError, DecodingError:
         return "unknown", ()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import BaseModel
 
@@ -14,9 +14,6 @@ from boros_mcp.sandbox.node import Contract, Node
 from boros_mcp.sandbox.world import Market, World
 from boros_mcp.venue.chain import Chain
 from boros_mcp.venue.rpc import Rpc
-
-_Model = TypeVar("_Model", bound=BaseModel)
-_Cache = TypeVar("_Cache")
 
 
 class Context:
@@ -48,7 +45,7 @@ class Context:
         topics, first = [to_hex(MARKET_HUB[name].topic)], max(first, self.world.first_block)
         return await self.chain.events([self.network.market_hub], topics, first, last)
 
-    def state(self, model: type[_Model]) -> _Model:
+    def state[Model: BaseModel](self, model: type[Model]) -> Model:
         """The one instance of a module's own records, which a persistent sandbox saves as JSON.
 
         They are saved under the model's `title`, so that and its fields are a stored format.
@@ -56,13 +53,13 @@ class Context:
         name = str(model.model_config["title"])
         if name not in self._states:
             self._states[name] = model.model_validate(self._saved.get(name, {}))
-        return cast(_Model, self._states[name])
+        return cast(Model, self._states[name])
 
-    def cache(self, kind: type[_Cache]) -> _Cache:
+    def cache[Cache](self, kind: type[Cache]) -> Cache:
         """The one `kind()` of what can be rebuilt from the chain, and so is never saved."""
         if kind not in self._caches:
             self._caches[kind] = kind()
-        return cast(_Cache, self._caches[kind])
+        return cast(Cache, self._caches[kind])
 
     def saved_states(self) -> dict[str, Any]:
         live = {name: state.model_dump(mode="json") for name, state in self._states.items()}

@@ -87,5 +87,5 @@ class ByScope:
         try:
             message = json.loads(body)
             return message["method"] == "tools/call" and message["params"]["name"] in self._withheld
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             return False

@@ -52,7 +52,7 @@ class PageProxy:
                 allow_redirects=False,
             ) as answer:
                 response = Response(await answer.read(), answer.status)
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError, TimeoutError:
             return PlainTextResponse("The page did not answer. Reload it.", 502)
         passed = ((name.lower(), value) for name, value in answer.raw_headers)
         response.raw_headers += [header for header in passed if header[0] not in _NOT_PASSED]

@@ -55,5 +55,5 @@ def _time_and_stage(record: str) -> tuple[int, str]:
     try:
         action = json.loads(record)
         return action["at"], action["stage"]
-    except (LookupError, TypeError, ValueError):  # It is kept as it was, and never followed.
+    except LookupError, TypeError, ValueError:  # It is kept as it was, and never followed.
         return 0, "closed"

@@ -8,7 +8,7 @@ import time
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -24,8 +24,6 @@ from boros_mcp.strategies.backtest.report import report
 from boros_mcp.venue.api.directory import Directory
 from boros_mcp.venue.api.kinds import is_meant, plain_venue
 from boros_mcp.venue.archive import Archive, ArchivedMarket, Folder
-
-T = TypeVar("T")
 
 _MONTHS = {month.lower(): month[:3].lower() for month in calendar.month_name}
 _BATCH_BYTES = 8 * 2**20  # Some 250,000 rows, which bounds memory whatever the archive's size.
@@ -168,7 +166,7 @@ async def _replay(
     return Replay(*(pl.concat(frames) for frames in zip(*parts, strict=True)))
 
 
-async def _all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def _all[T](work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Like gather, but the first failure ends the rest."""
     try:
         async with asyncio.TaskGroup() as group:

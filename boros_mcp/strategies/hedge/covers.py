@@ -72,7 +72,7 @@ class Cover:
             total += market.usd(fixed - elapsed + market.entrance_fee)
         return Usd(total)
 
-    def topped_up(self) -> "Cover | None":
+    def topped_up(self) -> Cover | None:
         """With as much more of the spread as both perps lack. None if they are not opposite."""
         market = self.spread.market
         side, other = (Side.of(need.size_in(market)) for need in self.needs)

@@ -42,7 +42,7 @@ class Perp(NamedTuple):
     def name(self) -> str:
         return f"{self.dex}:{self.contract.name}".removeprefix(":")
 
-    def holding(self, size: int, *, in_dollars: bool) -> "Perp":
+    def holding(self, size: int, *, in_dollars: bool) -> Perp:
         return self._replace(usd=Usd(size)) if in_dollars else self._replace(coins=size)
 
     def is_leg(self, leg: Leg) -> bool:

@@ -63,7 +63,7 @@ def _json_container(field: str, text: str) -> Any:
     try:
         if len(text) <= MAX_BYTES and text.lstrip().startswith(("[", "{")):
             return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     raise InvalidParams(field, f"it is longer than {MAX_STRING:,} characters.", hint="Shorten it.")
 

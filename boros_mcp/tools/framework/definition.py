@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from boros_mcp.settings import Module
 from boros_mcp.tools.framework.catalog import Effect, ToolInfo, catalog
@@ -16,7 +16,6 @@ from boros_mcp.tools.framework.schema import input_schema, result_schema
 from boros_mcp.wiring import App
 
 Handler = Callable[[App, Any], Awaitable[Result]]
-HandlerT = TypeVar("HandlerT", bound=Handler)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Tool:
 DEFINED: dict[str, Tool] = {}
 
 
-def tool(
+def tool[HandlerT: Handler](
     module: Module,
     effect: Effect = Effect.READS,
     *,

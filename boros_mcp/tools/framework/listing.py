@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -26,8 +26,6 @@ from boros_mcp.protocol.errors import InvalidParams
 from boros_mcp.protocol.units import WAD
 from boros_mcp.tools.framework.params import Params, folded
 from boros_mcp.tools.framework.results import Json, Part
-
-R = TypeVar("R", bound=Part)
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -141,7 +139,7 @@ class Columns:
             {"type": "array", "items": _TEXT, "description": f"More fields: all {optional}"},
         )
 
-    def narrow(self, rows: Iterable[R], include: Iterable[str] = ()) -> list[R]:
+    def narrow[R: Part](self, rows: Iterable[R], include: Iterable[str] = ()) -> list[R]:
         """Their JSON has only the fields that are shown or included."""
         return [row.showing({*self._shown, *include}) for row in rows]
 
@@ -170,7 +168,7 @@ def _comparable(cell: Any) -> Fraction | int | str:
     return text.casefold()
 
 
-def arranged(
+def arranged[R: Part](
     rows: Iterable[R], conditions: Sequence[Condition] = (), sort: Sort | None = None
 ) -> list[R]:
     """The rows that meet every condition. Those that lack the sorted field come last."""

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Generic, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, WithJsonSchema
 
 from boros_mcp.notices import wants_whole
 from boros_mcp.protocol.errors import InvalidParams
-from boros_mcp.tools.framework.listing import R
-from boros_mcp.tools.framework.results import Result
+from boros_mcp.tools.framework.results import Part, Result
 
 # Default page sizes give half of this. It bounds what large pages with every field can cost.
 MAX_PAGE_CHARACTERS = 20_000
@@ -39,7 +38,9 @@ def first_row(resume_token: str | None, skip: int = 0) -> int:
     return int(resume_token.removeprefix("row-"))
 
 
-def leading(rows: Sequence[R], limit: int, characters: int = MAX_PAGE_CHARACTERS) -> Sequence[R]:
+def leading[R: Part](
+    rows: Sequence[R], limit: int, characters: int = MAX_PAGE_CHARACTERS
+) -> Sequence[R]:
     """As many as fit a model's page, and never fewer than one. A program gets them all."""
     if wants_whole():
         return rows
@@ -55,7 +56,7 @@ def page_size(limit: int, largest: int) -> int:
     return largest if wants_whole() else limit
 
 
-class Page(Result, Generic[R]):
+class Page[R: Part](Result):
     """A list, or a part of it. For the next part, pass `resume_token` to the same tool."""
 
     items: tuple[R, ...]

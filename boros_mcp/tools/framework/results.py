@@ -28,7 +28,6 @@ from boros_mcp.protocol.ids import to_hex
 from boros_mcp.protocol.units import WAD, amount_text, floored_text, rounded_text, to_wad
 
 Json = dict[str, Any]
-_T = TypeVar("_T")
 
 
 def _decimal(text: Callable[[Any], str], write: Callable[[Decimal], Any], kind: str) -> Any:
@@ -38,13 +37,17 @@ def _decimal(text: Callable[[Any], str], write: Callable[[Decimal], Any], kind: 
     return PlainValidator(read), PlainSerializer(write), WithJsonSchema({"type": kind})
 
 
+def _in_full(amount: Decimal) -> str:
+    return f"{amount:f}"
+
+
 def _raw(value: int | float | str) -> int:
     return value if isinstance(value, int) else to_wad(value)
 
 
 def as_text(places: int, rounding: Callable[[int, int], str] = rounded_text) -> Any:
     """For an amount: `Annotated[Decimal, *as_text(4)]`."""
-    return _decimal(lambda value: rounding(_raw(value), places), "{:f}".format, "string")
+    return _decimal(lambda value: rounding(_raw(value), places), _in_full, "string")
 
 
 def as_number(places: int) -> Any:
@@ -60,7 +63,7 @@ def _time(value: datetime | float) -> datetime:
     return value if isinstance(value, datetime) else datetime.fromtimestamp(int(value), UTC)
 
 
-Amount = Annotated[Decimal, *_decimal(lambda x: amount_text(_raw(x)), "{:f}".format, "string")]
+Amount = Annotated[Decimal, *_decimal(lambda x: amount_text(_raw(x)), _in_full, "string")]
 Estimate = Annotated[Decimal, *as_text(8)]
 Available = Annotated[Decimal, *as_text(8, floored_text)]  # What is shown can itself be spent.
 Dollars = Annotated[Decimal, *as_text(2)]
@@ -70,7 +73,9 @@ Ratio = Annotated[Decimal, *as_number(4)]
 # Rounded down, so that it never reads 1 for an account that can be liquidated.
 Health = Annotated[Decimal, *_decimal(lambda raw: floored_text(raw, 4), float, "number")]
 Time = Annotated[datetime, BeforeValidator(_time)]
-Named = Annotated[_T, BeforeValidator(lambda member: getattr(member, "word", member))]
+# No `type` statement: pydantic would hide its metadata from the field, and name it in schemas.
+T = TypeVar("T")
+Named = Annotated[T, BeforeValidator(lambda member: getattr(member, "word", member))]
 Word = Named[str]
 SideWord = Named[Literal["long", "short"]]
 Hex = Annotated[str, BeforeValidator(lambda raw: to_hex(raw) if isinstance(raw, bytes) else raw)]
@@ -79,10 +84,10 @@ Id = Annotated[str, BeforeValidator(str)]  # JSON would round an order's id.
 SHOWN_IF_GIVEN = object()
 """In `Annotated`, for a field with a default: JSON has it whenever it was given, even as null."""
 
-IfGiven = Annotated[_T | None, SHOWN_IF_GIVEN]
+IfGiven = Annotated[T | None, SHOWN_IF_GIVEN]
 # None in Python, and a word in JSON, which no model takes for zero.
 OrUnknown = Annotated[
-    _T | None,
+    T | None,
     WrapSerializer(lambda x, write: "unknown" if x is None else write(x), when_used="json"),
     WithJsonSchema({"type": "string"}),
 ]

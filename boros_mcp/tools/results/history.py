@@ -1,17 +1,16 @@
 """An account's settlements, fills and transfers."""
 
-from typing import Generic, Literal, Self
+from typing import Literal, Self
 
 from boros_mcp.portfolio.positions import HeldIn
 from boros_mcp.protocol.text import clean
-from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import Amount, Apr, Estimate, Hex, Part, SideWord, Time
 from boros_mcp.venue.api import indexer, payments
 from boros_mcp.venue.api.directory import Labels
 
 
-class History(Page[R], Generic[R]):
+class History[R: Part](Page[R]):
     """Newest first. What happened after `indexed_until` is not listed yet."""
 
     indexed_until: Time | None = None

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from statistics import fmean
-from typing import Generic, Self
+from typing import Self
 
 from pydantic import ConfigDict, Field
 
 from boros_mcp.protocol.text import clean
-from boros_mcp.tools.framework.listing import R
 from boros_mcp.tools.framework.paging import Page
 from boros_mcp.tools.framework.results import (
     Apr,
@@ -58,7 +57,7 @@ class Span(Part):
     count: int | None = None
 
 
-class Series(Result, OfMarket, Generic[R]):
+class Series[R: Part](Result, OfMarket):
     summary: Span
     time_frame: series.TimeFrame
     items: tuple[R, ...]

@@ -47,7 +47,7 @@ class SettlementQuery(NamedTuple):
         spans = ((min(end, market.maturity) - start, market.period) for market in self.markets)
         return sum(span // period + 1 for span, period in spans if span >= 0)
 
-    def pieces(self) -> list["SettlementQuery"]:
+    def pieces(self) -> list[SettlementQuery]:
         """Latest first, each with no more rows than one request may cost."""
         start, end = self._past
         if self.most_rows <= MOST_SETTLEMENTS or start >= end:

@@ -117,7 +117,7 @@ class LocalBudget:
                     self._unshared.pop()
                 self._record(self._shared, entry, checked=checked)
                 return
-            except (OSError, sqlite3.Error):
+            except OSError, sqlite3.Error:
                 if not self._unshared:
                     logger.warning("The shared API budget is unusable; counting alone for now.")
                 self._shared_from = time.time() + REJOIN_SECONDS

@@ -7,7 +7,7 @@ import random
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
@@ -24,7 +24,6 @@ from boros_mcp.venue.last_receipt import LastReceipt
 from boros_mcp.venue.no_reply import Blocked
 from boros_mcp.venue.retry import pausing, retried
 
-T = TypeVar("T")
 Headers = Callable[[], Mapping[str, str]]
 Parser = Callable[[Reply], Any]
 
@@ -252,7 +251,7 @@ def _may_pass(error: NoReply) -> bool:
     return not (error.timed_out or error.hint)
 
 
-async def within_budget(read: Callable[[], Awaitable[T]]) -> T:
+async def within_budget[T](read: Callable[[], Awaitable[T]]) -> T:
     """For the later reads of a long history, which can cost more than a minute's units."""
     waits = iter(range(_MOST_BUDGET_WAITS, 0, -1))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
@@ -23,7 +23,6 @@ from boros_mcp.venue.api.kinds import Kind, Outright, Spread, is_meant, kind_of_
 from boros_mcp.venue.api.records import Number, Raw, RawRate, Record, Time, parsed
 from boros_mcp.venue.cache import Cache
 
-T = TypeVar("T")
 LIVE_SECONDS = 5  # For rates that are shown as current.
 PRICE_SECONDS = 60
 NAMES_SECONDS = 3600  # For what does not change: symbols, maturities and AMM ids.
@@ -179,7 +178,7 @@ class Labels:
         return Usd(amount * asset.price // WAD) if (asset := self.assets.get(token_id)) else None
 
 
-def _unless_failed(outcome: T | BaseException) -> T:
+def _unless_failed[T](outcome: T | BaseException) -> T:
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome
@@ -235,7 +234,7 @@ class Directory:
         async def fetch() -> list[Asset]:
             try:
                 return [Asset(**row) for row in (await self._api.get("assets"))["results"]]
-            except (KeyError, TypeError, ValidationError):
+            except KeyError, TypeError, ValidationError:
                 raise ApiUnavailable("its list of assets is malformed") from None
 
         return await self._assets.get(None, max_age, fetch)
@@ -264,7 +263,7 @@ class Directory:
 
         return Labels(*await asyncio.gather(markets(), assets()))
 
-    async def labelling(self, market_id: int, read: Awaitable[T]) -> tuple[Labels, T]:
+    async def labelling[T](self, market_id: int, read: Awaitable[T]) -> tuple[Labels, T]:
         """Looks the market up during the read. An unknown market outranks the read's own error."""
         market, labels, answer = await asyncio.gather(
             self.market(market_id), self.labels(), read, return_exceptions=True
@@ -336,7 +335,7 @@ class Directory:
                 Listing.model_validate({**row, "sections": row, "fetched": now})
                 for row in page["results"]
             ]
-        except (KeyError, TypeError, ValidationError):
+        except KeyError, TypeError, ValidationError:
             raise ApiUnavailable("its list of markets is malformed") from None
         self._seen.update((listing.market_id, listing) for listing in listings)
         return listings

@@ -4,7 +4,7 @@ Amounts are raw integers, and rates plain fractions. Every list is newest first.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Generic, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
@@ -12,7 +12,7 @@ from boros_mcp.protocol.ids import MAIN_ACCOUNT, MarketAcc, Side, to_hex
 from boros_mcp.protocol.order_codes import OrderStatus, OrderType
 from boros_mcp.protocol.units import WAD, Cash, Rate, Size, Usd, to_wad
 from boros_mcp.venue.api.client import Api, ApiUnavailable, clean_names
-from boros_mcp.venue.api.records import Acc, Page, R, Record, Time, bulk_limit, cost_of, parsed
+from boros_mcp.venue.api.records import Acc, Page, Record, Time, bulk_limit, cost_of, parsed
 from boros_mcp.venue.http import Reply
 
 LOW_GAS_USD = Usd(WAD)
@@ -112,14 +112,14 @@ class GasPrice(Record):
     timestamp: float | None = None
 
 
-class Feed(NamedTuple, Generic[R]):
+class Feed[R](NamedTuple):
     """One of the API's paged lists."""
 
     path: str
     query: Mapping[str, Any]
     parse: Callable[[Reply], Page[R]]
 
-    def where(self, **more: object) -> "Feed[R]":
+    def where(self, **more: object) -> Feed[R]:
         return self._replace(query={**self.query, **more})
 
     async def whole(

@@ -50,7 +50,7 @@ def _page(reply: Reply) -> Page[Settlement]:
         body = _DECODER.decode(reply.body)
     except msgspec.ValidationError:
         raise Malformed from None
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+    except msgspec.DecodeError, RecursionError, UnicodeDecodeError:
         raise NotJson from None
     fields = {"results": body.results, "resumeToken": body.resume_token}
     return parsed(Page[Settlement], fields | {"syncStatus": body.sync_status})

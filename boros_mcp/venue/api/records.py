@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidateAs, ValidationError
 from pydantic.alias_generators import to_camel
@@ -13,7 +13,6 @@ from boros_mcp.protocol.units import Cash, Rate, Size
 from boros_mcp.venue.api.client import Malformed, NotJson
 from boros_mcp.venue.http import Reply
 
-T = TypeVar("T")
 ROWS_PER_UNIT = 200
 LARGEST_PAGE = 2000
 
@@ -52,10 +51,7 @@ class Sync(Record):
     timestamp: Time
 
 
-R = TypeVar("R")
-
-
-class Page(Record, Generic[R]):
+class Page[R](Record):
     model_config = ConfigDict(arbitrary_types_allowed=True)  # Settlements come already parsed.
 
     results: list[R]
@@ -77,12 +73,12 @@ class Page(Record, Generic[R]):
             raise Malformed from None
 
 
-def parsed(shape: type[T], answer: Any, under: str | None = None) -> T:
+def parsed[T](shape: type[T], answer: Any, under: str | None = None) -> T:
     """`under` is the one field of the answer that is wanted."""
     try:
         found: T = _adapter(shape).validate_python(answer[under] if under else answer)
         return found
-    except (KeyError, TypeError, ValidationError):
+    except KeyError, TypeError, ValidationError:
         raise Malformed from None
 
 

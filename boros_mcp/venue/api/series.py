@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AliasPath, Field
 
@@ -63,10 +63,7 @@ class Indicators(Record):
     )
 
 
-Bucket = TypeVar("Bucket", Candle, Point)
-
-
-async def _backwards(
+async def _backwards[Bucket: (Candle, Point)](
     window: Window, most: int, read: Callable[[int | None], Awaitable[list[Bucket]]]
 ) -> list[Bucket]:
     buckets = page = await read(window.end)

@@ -1,12 +1,11 @@
 """Boros's stop-order service."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, final
+from typing import Annotated, Any, TypedDict, final
 from urllib.parse import urlsplit
 
 from eth_hash.auto import keccak
 from pydantic import Field, PlainValidator
-from typing_extensions import TypedDict
 
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.ids import Side, from_hex, to_hex

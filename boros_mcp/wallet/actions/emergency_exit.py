@@ -270,7 +270,7 @@ class EmergencyExit(SearchingTask):
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 usable = not (await self.chain.head()).is_stale
-        except (BorosError, TimeoutError):
+        except BorosError, TimeoutError:
             usable = False
         if not usable:
             self._read_through_wallet()

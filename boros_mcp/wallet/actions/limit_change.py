@@ -29,7 +29,7 @@ class ChangeLimits(Task):
     tool, title, button = "change_limits", "Change your limits", "Sign the limits"
 
     def __init__(
-        self, profile: Profile, owner: str, in_force: LimitsInForce, asked: "LimitsStep"
+        self, profile: Profile, owner: str, in_force: LimitsInForce, asked: LimitsStep
     ) -> None:
         """With nothing asked, the owner fills the limits in on the page."""
         current, figures = in_force.limits, asked.figures

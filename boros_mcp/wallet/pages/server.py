@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -62,10 +62,7 @@ class _Watch(BaseModel):
     account: Address | None = None
 
 
-_Body = TypeVar("_Body")
-
-
-def _parsed(model: type[_Body], given: bytes | dict[str, str]) -> _Body:
+def _parsed[Body](model: type[Body], given: bytes | dict[str, str]) -> Body:
     adapter = TypeAdapter(model)
     try:
         if isinstance(given, bytes):

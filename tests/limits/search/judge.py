@@ -33,7 +33,7 @@ class Stated(NamedTuple):
     prices: dict[int, float]
 
     @classmethod
-    def of(cls, reply: dict) -> "Stated":
+    def of(cls, reply: dict) -> Stated:
         figures = {row["limit"]: float(row["value"]) for row in reply["items"]}
         figures["worstDailyCost"] = float(reply.get("worstDailyCost", "inf"))
         stops = float((reply.get("worstDailyCostParts") or {}).get("stops", 0))
@@ -45,7 +45,7 @@ class Stated(NamedTuple):
     def __getitem__(self, name: str) -> float:
         return self.figures.get(name, float("inf"))
 
-    def is_looser_than(self, old: "Stated") -> bool:
+    def is_looser_than(self, old: Stated) -> bool:
         minimums = ("minHealth", "ammMinOutput")
         return any(
             self[name] < old[name] if name in minimums else self[name] > old[name]

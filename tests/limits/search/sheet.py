@@ -19,7 +19,7 @@ class Market(NamedTuple):
     maintenance: float  # The least that one unit needs, on either side.
 
     @classmethod
-    def of(cls, terms: MarketState, config: dict, mark: int, settled_at: int) -> "Market":
+    def of(cls, terms: MarketState, config: dict, mark: int, settled_at: int) -> Market:
         floor = terms.rate_floor / WAD
         years = max(0, terms.maturity - settled_at) / YEAR
         horizon = max(years, config["tThresh"] / YEAR) if years else 0

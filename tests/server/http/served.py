@@ -26,7 +26,7 @@ class Served:
         self.http = httpx2.AsyncClient(timeout=60, trust_env=False)
 
     @classmethod
-    async def start(cls, env: dict[str, str], options, log: Path) -> "Served":
+    async def start(cls, env: dict[str, str], options, log: Path) -> Served:
         log.write_text("")
         arguments = ("serve", "--http", "--port", "0", *map(str, options))
         return cls(await spawn(env, *arguments, log=log), log)

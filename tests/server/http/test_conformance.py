@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import shutil
 import socket
@@ -61,17 +60,8 @@ NOT_DECLARED = (
 )
 
 
-@pytest.fixture(scope="session")
-def node():
-    program = os.environ.get("BOROS_TEST_NODE") or shutil.which("node")
-    version = program and subprocess.check_output([program, "--version"], text=True)
-    if not version or int(version[1:].partition(".")[0]) < 22:
-        pytest.skip("The suite needs Node.js 22: put it on PATH, or name it in BOROS_TEST_NODE")
-    return program
-
-
 @pytest.fixture
-def suite(node, tmp_path):
+def suite(tmp_path):
     """Runs the suite during the block, and then fills `checks` by scenario."""
 
     @asynccontextmanager
@@ -80,7 +70,7 @@ def suite(node, tmp_path):
         output, checks = tmp_path / "results", {}
         shutil.rmtree(output, ignore_errors=True)
         process = await asyncio.create_subprocess_exec(
-            node, script, *arguments, "-o", output, cwd=tmp_path, stdout=subprocess.PIPE
+            "node", script, *arguments, "-o", output, cwd=tmp_path, stdout=subprocess.PIPE
         )
         try:
             yield process, checks

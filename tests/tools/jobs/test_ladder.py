@@ -58,7 +58,7 @@ async def test_a_filled_side_counts_the_accounts_other_orders(client, sandbox):
 
     account, markets = await sandbox.account(), [await sandbox.market(i) for i in (1, 4)]
     sizes = [sum(o.size for o in await sandbox.open_orders(i)) for i in (1, 4)]
-    worst = account.equity / sum(map(maintenance_margin, markets, sizes))
+    worst = account.equity / sum(map(maintenance_margin, markets, sizes, strict=True))
     assert plan["ifFilled"][0]["health"] == pytest.approx(worst, rel=0.001)
 
 

@@ -73,7 +73,7 @@ def caller(ctx: Context, request: web.Request) -> str:
             issuer="pendle",
             subject=key.key_id,
         )
-    except (jwt.InvalidTokenError, KeyError):
+    except jwt.InvalidTokenError, KeyError:
         raise refused from None
     used = ctx.cache(UsedTokens)
     if (

@@ -218,7 +218,7 @@ class Index:
         for transfer in self._pending(args):
             transfer.status = "success" if paid else "failed"
 
-    _ON_MARKET: ClassVar[dict[str, Callable[["Index", Logged, Args, MarketLog], None]]] = {
+    _ON_MARKET: ClassVar[dict[str, Callable[[Index, Logged, Args, MarketLog], None]]] = {
         "FIndexUpdated": _settled,
         "LimitOrderPlaced": _placed,
         "LimitOrderCancelled": _cancelled,
@@ -231,7 +231,7 @@ class Index:
         "Liquidate": _liquidated,
         "ForceDeleverage": _deleveraged,
     }
-    _ON_OTHER: ClassVar[dict[str, Callable[["Index", Logged, Args], None]]] = {
+    _ON_OTHER: ClassVar[dict[str, Callable[[Index, Logged, Args], None]]] = {
         "SingleOrderExecuted": _executed,
         "BulkOrdersExecuted": _executed,
         "ConditionalOrderExecuted": _executed,

@@ -76,7 +76,7 @@ class Payment(NamedTuple):
     """One settlement of one position."""
 
     funding: Funding
-    position: "PositionLog"
+    position: PositionLog
     size: int
     fixed: int  # What a long pays; negative for a short.
     floating: int

@@ -48,7 +48,7 @@ def read_text(path: str) -> str:
         if not file.is_file() or file.stat().st_size > MAX_BYTES:
             raise OSError
         return str(from_bytes(file.read_bytes()).best() or "")
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         raise InvalidParams(
             "csvPath",
             "it is not a readable file of at most 1 MiB.",
@@ -124,7 +124,7 @@ def _with_body(table: Table, lines: Sequence[Line]) -> Table:
 def _from_json(text: str) -> Table:
     try:
         found = list(_lists(json.loads(text, parse_float=str, parse_int=str), "", {}))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise bad("it is not whole JSON.", "Give the exchange's reply as it came.") from None
     # Binance's account lists its assets beside its positions.
     found = [each for each in found if each[0] != " assets"]
