@@ -14,6 +14,15 @@ def user_folder(variable: str, default: str = "") -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).expanduser()
 
 
+def may_exist(path: Path) -> bool:
+    """`Path.exists` takes a file that it cannot reach for none. Opening it then says why."""
+    try:
+        path.stat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True
+
+
 def private_directory(path: Path) -> Path:
     if not path.exists():
         if path.parent != path:

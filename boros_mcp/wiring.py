@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from boros_mcp.files import may_exist
 from boros_mcp.notices import warn
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError, InvalidParams
 from boros_mcp.risk.markets import Markets, markets_text, refuse_outside
@@ -244,6 +245,6 @@ class App:
                 self.venue.directory.collaterals(),
             ]
             # A key of Pendle's server is imported only once a call asks for it.
-            if not self.settings.read_only and self.profile.keystore.path.exists():
+            if not self.settings.read_only and may_exist(self.profile.keystore.path):
                 jobs.append(self.profile.keystore.key())
             await asyncio.gather(*jobs, return_exceptions=True)

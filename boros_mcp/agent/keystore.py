@@ -26,7 +26,7 @@ from boros_mcp.agent.key_errors import (
 )
 from boros_mcp.agent.key_file import Account, Box, KeyFile, Scrypt
 from boros_mcp.agent.key_import import OriginalKey
-from boros_mcp.files import private_directory, write_atomically
+from boros_mcp.files import may_exist, private_directory, write_atomically
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.store.versioned import NewerFormat
@@ -262,7 +262,8 @@ class Keystore:
             original = OriginalKey.find(self._original_folder)
         except OSError, ValueError:
             raise KeyDamaged(self._original_folder / "agent.enc") from None
-        return None if not original or self._mark(original.identity, "ended").exists() else original
+        is_ended = original and may_exist(self._mark(original.identity, "ended"))
+        return None if is_ended else original
 
     def _openable(self) -> KeyFile | OriginalKey:
         if self._read_only:
@@ -325,11 +326,11 @@ class Keystore:
 
     def _set_aside(self) -> None:
         KeyFile.read_if_sound(self.path)  # A newer one stays where it is.
-        if not (identity := self.identity()) and not self.path.exists():
+        if not (identity := self.identity()) and not may_exist(self.path):
             return
         if identity and self._original_folder:
             write_atomically(self._mark(identity, "ended"), b"")
-        if self.path.exists():
+        if may_exist(self.path):
             name = f"{identity.agent if identity else 'damaged'}-{time.time_ns()}.key"
             write_atomically(self._folder / "replaced" / name, self.path.read_bytes())
 

@@ -14,6 +14,7 @@ from boros_mcp.agent.profile import Profile
 from boros_mcp.events.event import Event, Urgency
 from boros_mcp.events.log import EventLog
 from boros_mcp.events.messages import is_alarm, message_of
+from boros_mcp.files import may_exist
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.settings import Settings
 
@@ -102,7 +103,7 @@ class Notifier:
 
     async def _tell(self, channel: Channel) -> None:
         journal, reader = self._log.journal, f"notify:{channel.id}"
-        owner = journal.path.exists() and self._profile.keystore.owner()
+        owner = may_exist(journal.path) and self._profile.keystore.owner()
         if not owner or not self._due(owner, reader):
             return
         path = self._profile.settings.profile_dir / f"notify-{channel.id}.lock"

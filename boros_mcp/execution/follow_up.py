@@ -10,6 +10,7 @@ from functools import partial
 from boros_mcp.execution.action_log import ActionLog
 from boros_mcp.execution.records import Action, RouteName
 from boros_mcp.execution.route import AgentRoute
+from boros_mcp.files import may_exist
 from boros_mcp.protocol.clock import Moment
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.lock import TradingLock
@@ -97,7 +98,7 @@ class FollowUp:
             await asyncio.sleep(pause)
             is_clear = False
             with logged("Looking after stop orders"):
-                is_clear = not self._log.journal.path.exists() or await self._patrol_once()
+                is_clear = not may_exist(self._log.journal.path) or await self._patrol_once()
             longer = min(_MOST_PATROL_SECONDS, max(PATROL_SECONDS, 2 * pause))
             pause = PATROL_SECONDS if is_clear else longer
 
@@ -105,7 +106,7 @@ class FollowUp:
         """Whether any of the route's actions was in doubt."""
         in_doubt = False
         with logged("Settling open actions"):
-            if self._log.journal.path.exists():
+            if may_exist(self._log.journal.path):
                 in_doubt = bool(self._log.in_doubt(name))
                 if in_doubt or recheck or is_first:
                     await self._prove(self._routes[name], None, recheck=recheck)

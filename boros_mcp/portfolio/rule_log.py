@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from boros_mcp.files import may_exist
 from boros_mcp.portfolio.rule import STOP, Rule, Status
 from boros_mcp.store.journal import Journal
 
@@ -41,7 +42,7 @@ class RuleLog:
 
     def _at_stage(self, owner: str, stage: str) -> list[Rule]:
         """The oldest first. Only changed ones are parsed."""
-        if not self.journal.path.exists():
+        if not may_exist(self.journal.path):
             return []
         query = "SELECT id, revision FROM rules WHERE owner = ? AND stage = ? ORDER BY number"
         with self.journal.database.reading() as db:
@@ -71,7 +72,7 @@ class RuleLog:
 
     def end(self, owner: str, status: Status, ids: Collection[str] | None = None) -> list[Rule]:
         """Without ids, every rule, and every preview of one. Gives those that were live."""
-        if not self.journal.path.exists():
+        if not may_exist(self.journal.path):
             return []
         with self.journal.transaction(durable=True):
             for draft in self.drafts(owner):
@@ -85,7 +86,7 @@ class RuleLog:
         return live
 
     def _select(self, owner: str, condition: str, *values: str | int | None) -> list[Rule]:
-        if not self.journal.path.exists():
+        if not may_exist(self.journal.path):
             return []
         query = f"SELECT record FROM rules WHERE owner = ? AND {condition}"
         return self.journal.read(Rule.model_validate_json, query, owner, *values)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from boros_mcp.files import may_exist
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.protocol.errors import AgentNotSetUp, BorosError
 from boros_mcp.protocol.ids import from_hex, to_hex
@@ -376,7 +377,7 @@ class LimitPolicy:
                 raise _void_signature()
             old = self._read()
             damaged = old is None or old == self._rejected or self._mismatch(old, old.owner)
-            if damaged and self._path.exists():
+            if damaged and may_exist(self._path):
                 self._path.replace(f"{self._path}.damaged-{time.time_ns()}")
             signed.write(self._path, indent=2)
             accepted, markets = self._journal.fact(UNREADABLE), signed.limits.markets

@@ -10,6 +10,7 @@ from contextlib import suppress
 from boros_mcp.agent.lease import BEAT_SECONDS, Abilities, Lease
 from boros_mcp.agent.profile import Profile
 from boros_mcp.execution.follow_up import logged
+from boros_mcp.files import may_exist
 from boros_mcp.portfolio.picture import Picture
 from boros_mcp.portfolio.rule import Message
 from boros_mcp.portfolio.rule_log import RuleLog
@@ -158,7 +159,7 @@ class Duty:
             self._kept_at = time.monotonic()
             self._profile.venue.api.budget.keep_for_rules()
         is_retry_due = time.monotonic() - self._key_tried_at >= _KEY_RETRY_SECONDS
-        if is_retry_due and (needs_key or (self._stays and keystore.path.exists())):
+        if is_retry_due and (needs_key or (self._stays and may_exist(keystore.path))):
             self._key_tried_at = time.monotonic()
             self._signs = "trading" in settings.modules and bool(await keystore.key_if_open())
         if is_wanted or is_asked or self._stays:

@@ -16,7 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from boros_mcp.files import write_atomically
+from boros_mcp.files import may_exist, write_atomically
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.api.context import Context
 from boros_mcp.sandbox.api.index import PastLogs
@@ -96,7 +96,7 @@ class Saver:
 
 @asynccontextmanager
 async def reopen(folder: Folder) -> AsyncIterator[Opened]:
-    if not folder.saved.exists():
+    if not may_exist(folder.saved):
         async with new_chain() as opened:
             opened.ctx.cache(PastLogs).folder = folder.past
             yield opened

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from boros_mcp.files import private_directory
+from boros_mcp.files import may_exist, private_directory
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.store.journal import JournalUnavailable
 
@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.01
 
 def is_held(path: Path) -> bool:
     """Whether any living process holds this lock file."""
-    if not path.parent.exists():
+    if not may_exist(path.parent):
         return False
     try:
         with FileLock(path, mode=0o600, blocking=False):

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.faults.audit import check_everything, journalled
+from tests.faults.audit import check_everything, journal_path, journalled
 from tests.support.trading import market, signatures
 
 HALF = Decimal("0.5")
@@ -185,6 +185,18 @@ async def test_with_a_full_disk_nothing_is_sent(children, sandbox, warm):
     child.fill_disk(full=False)
     assert (await child.call("place_order", market()))["ok"]
     assert (len(await check_everything(sandbox)), await sandbox.position(1)) == (1, HALF)
+
+
+async def test_a_journal_that_is_out_of_reach_is_not_taken_for_none(children, sandbox):
+    # Unlike a folder's permissions, a link to itself also stops root.
+    journal = journal_path(sandbox)
+    journal.unlink(missing_ok=True)
+    journal.symlink_to(journal)
+    child = await children.start()
+
+    assert (await child.call("get_rules"))["error"]["code"] == "JOURNAL_UNAVAILABLE"
+    assert (await child.call("get_positions"))["ok"]
+    assert (await child.call("emergency_exit"))["data"]["status"] == "waiting_for_wallet"
 
 
 @pytest.mark.fault("F16")

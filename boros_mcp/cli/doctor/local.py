@@ -10,7 +10,7 @@ from boros_mcp.agent.key_errors import AgentLocked
 from boros_mcp.cli.clients.config_file import UnusableFile
 from boros_mcp.cli.clients.known import CLIENTS
 from boros_mcp.cli.doctor.findings import Finding
-from boros_mcp.files import private_directory
+from boros_mcp.files import may_exist, private_directory
 from boros_mcp.wiring import App
 
 
@@ -38,7 +38,7 @@ async def key(app: App) -> Finding:
         return Finding("warning", "There is none yet. Market data needs none.", "Run setup_agent.")
     if app.settings.read_only:
         return Finding("skipped", "--read-only never opens it.")
-    if not app.profile.keystore.path.exists():
+    if not may_exist(app.profile.keystore.path):
         return Finding("ok", "The key of Pendle's server is here, and is imported on first use.")
     try:
         await app.profile.keystore.key()

@@ -22,7 +22,7 @@ from boros_mcp.cli.clients.launch import registration_name, stable_command
 from boros_mcp.cli.options import json_option, load_settings, server_options, wants_json
 from boros_mcp.cli.output import print_json
 from boros_mcp.cli.service.managers import STOP_SECONDS, manager
-from boros_mcp.files import write_atomically
+from boros_mcp.files import may_exist, write_atomically
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.sandbox.joining import on_chosen_network
 from boros_mcp.settings import Settings
@@ -137,7 +137,7 @@ def _variables(settings: Settings) -> dict[str, str]:
 def remove() -> None:
     """Stop the service, and delete the variables that it kept. The rules themselves stay."""
     service = _Service.of(load_settings())
-    was_installed = service.variables.exists()
+    was_installed = may_exist(service.variables)
     service.stop()
     manager().remove(service.name)
     click.echo(
@@ -166,7 +166,7 @@ def _staying(settings: Settings) -> list[Abilities]:
 
 def _report(service: _Service, settings: Settings) -> None:
     runners, name = _staying(settings), f'"{service.name}"'
-    if not service.variables.exists():
+    if not may_exist(service.variables):
         hint = "Install it with `boros-mcp service install`."
         raise BorosError("SERVICE_STOPPED", f"{name} is not installed.", hint=hint)
     if not (service.is_running() and runners):
@@ -195,7 +195,7 @@ def start(ctx: click.Context, variables: Path) -> None:
     logging.basicConfig(handlers=[log], format="%(asctime)s %(levelname)s %(message)s")
 
     def end_with_the_file() -> None:
-        while variables.exists():
+        while may_exist(variables):
             time.sleep(1)
         signal.raise_signal(signal.SIGINT)
 

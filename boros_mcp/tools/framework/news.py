@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from typing import Literal
 
+from boros_mcp.files import may_exist
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.tools.framework.catalog import Effect, catalog
 from boros_mcp.tools.framework.results import Json, Part
@@ -19,7 +20,7 @@ _NO_REFUSAL = ("INVALID_PARAMS", "AGENT_NOT_SETUP", "JOURNAL_UNAVAILABLE")
 
 def _owner(app: App) -> str | None:
     """None where there is no log. A tool that needs no journal must not create one."""
-    return app.known_owner() if not app.public and app.profile.journal.path.exists() else None
+    return app.known_owner() if not app.public and may_exist(app.profile.journal.path) else None
 
 
 def has_traded(app: App) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from boros_mcp.execution.known_stops import LiveStop
 from boros_mcp.execution.stops.listing import StopReader
 from boros_mcp.execution.stops.move_log import Move
+from boros_mcp.files import may_exist
 from boros_mcp.protocol.errors import BorosError
 from boros_mcp.protocol.units import about, percent_text
 from boros_mcp.venue.api.stops import Stop
@@ -71,7 +72,7 @@ async def move(
 ) -> tuple[Facts, list[Section]]:
     """Moves those of a revoked agent to its heir. Each that is left void is a warning."""
     log = reader.log.moves
-    if not reader.log.actions.journal.path.exists():
+    if not may_exist(reader.log.actions.journal.path):
         return Facts(), []
     try:
         # A running server may be quicker than a new agent's own page.
