@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -50,7 +50,7 @@ class _Shape(NamedTuple):
 def _types_within(annotation: Any) -> Iterator[Any]:
     yield getattr(annotation, "__supertype__", annotation)  # A unit counts as an int.
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin in (Annotated, Union, UnionType, list):
+    if origin in (Annotated, UnionType, list):
         for argument in arguments[:1] if origin is Annotated else arguments:
             yield from _types_within(argument)
 
