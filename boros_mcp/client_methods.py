@@ -3,6 +3,9 @@
 # mypy: disable-error-code="empty-body"
 # ruff: noqa: E501, RUF100
 
+# The results load late, and without this `inspect.signature` would fail on their names.
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal

@@ -19,6 +19,9 @@ _HEAD = '''"""One method for each tool. `make generate` writes this file from th
 # mypy: disable-error-code="empty-body"
 # ruff: noqa: E501, RUF100
 
+# The results load late, and without this `inspect.signature` would fail on their names.
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal

@@ -8,7 +8,7 @@ from typing import Any
 
 from eth_keys.datatypes import PrivateKey
 
-from boros_mcp.protocol.signing import AgentIdentity, TypedData
+from boros_mcp.protocol.signing import ECC_BACKEND, AgentIdentity, TypedData
 
 __all__ = ["AgentIdentity", "AgentKey"]
 
@@ -27,7 +27,7 @@ def load_eth_account() -> Any:
 class AgentKey:
     def __init__(self, owner: str, secret: bytes | None = None, module: str | None = None) -> None:
         """Without a secret, makes a fresh key. With a module, it is that Safe's hot key."""
-        self._key = PrivateKey(secret or secrets.token_bytes(32))
+        self._key = PrivateKey(secret or secrets.token_bytes(32), ECC_BACKEND)
         address = self._key.public_key.to_address()
         self.identity = AgentIdentity(owner.lower(), address, module and module.lower())
 

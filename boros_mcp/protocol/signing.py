@@ -6,6 +6,7 @@ from typing import Any
 
 from eth_abi.abi import encode
 from eth_hash.auto import keccak
+from eth_keys.backends import get_backend
 from eth_keys.datatypes import Signature
 from eth_keys.exceptions import BadSignature
 from eth_utils.exceptions import ValidationError
@@ -17,6 +18,8 @@ _DOMAIN = "EIP712Domain(string name,string version,uint256 chainId,address verif
 BOROS = "Pendle Boros Router"
 # Messages that only this program checks. Boros's contracts never accept one.
 BOROS_MCP = "boros-mcp"
+# Without it, eth-keys searches the disk for a faster one at each use.
+ECC_BACKEND = get_backend()
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ def recover_signer(digest: bytes, signature: bytes) -> str | None:
         return None
     try:
         # Hardware wallets give v as 0 or 1, and all others as 27 or 28.
-        parsed = Signature(signature[:64] + bytes([signature[64] % 27]))
+        parsed = Signature(signature[:64] + bytes([signature[64] % 27]), backend=ECC_BACKEND)
         return parsed.recover_public_key_from_msg_hash(digest).to_address()
     except BadSignature, ValidationError:
         return None

@@ -75,7 +75,9 @@ async def test_a_token_with_a_wrong_claim_is_refused(sandbox, api, change):
     )
 
     def signed(claims):
-        return jwt.encode(claims, key.private_key, "EdDSA", {"kid": key.key_id})
+        return jwt.encode(
+            claims, jwt.Key.load(key.private_key, "EdDSA"), headers={"kid": key.key_id}
+        )
 
     assert await status(sandbox, signed(claims | change(int(time.time())))) == 401
     assert await status(sandbox, signed(claims)) == 200

@@ -41,7 +41,8 @@ class ApiKey(BaseModel, frozen=True):
             "exp": now + _CLOCK_SLACK_SECONDS,
             "uri": f"{method} {path}",
         }
-        return jwt.encode(claims, self.private_key, "EdDSA", {"kid": self.key_id})
+        key = jwt.Key.load(self.private_key, "EdDSA")
+        return jwt.encode(claims, key, headers={"kid": self.key_id})
 
 
 class ListedKey(Record):

@@ -66,9 +66,8 @@ def caller(ctx: Context, request: web.Request) -> str:
         key = ctx.state(ApiKeys).keys[jwt.get_unverified_header(token)["kid"]]
         claims = jwt.decode(
             token,
-            key.public_key,
-            ["EdDSA"],
-            {"require": ["jti", "nbf", "exp", "sub", "uri"], "strict_aud": True},
+            jwt.Key.load(key.public_key, "EdDSA"),
+            options={"require": ["jti", "nbf", "exp", "sub", "uri"], "strict_aud": True},
             audience="pendle-open-api",
             issuer="pendle",
             subject=key.key_id,
