@@ -28,6 +28,8 @@ def install(folder: Path) -> Path:
         run(*conda, "-p", dll.parent, f"python={_PYTHON}")
         compiler = ["x86_64-w64-mingw32-gcc", "-shared", "-x", "c", "-", "-ladvapi32"]
         run(*compiler, "-o", dll, input=_PRNG.encode())
+    # Wine 8 aborts on the WMI queries of `platform`, which does without them if this is absent.
+    (dll.parent / "DLLs/_wmi.pyd").unlink(missing_ok=True)
     uv = [sys.executable, "-m", "uv", "pip", "install", "-q", "--reinstall-package", "boros-mcp"]
     windows = ["--python-platform", "windows", "--python-version", _PYTHON]
     run(*uv, *windows, "--target", folder / "python/Lib/site-packages", ROOT)
