@@ -21,6 +21,7 @@ from bench.report import console
 from boros_mcp.protocol.units import DAY
 from boros_mcp.sandbox.owner import complete_link
 from boros_mcp.sandbox.persistent import Folder
+from boros_mcp.venue.api.directory import LIVE_SECONDS
 from tests.support.processes import processes_with
 
 _STEP_DAYS = 2
@@ -71,6 +72,7 @@ async def _live(env: dict[str, str], days: int) -> float:
             async with session.post(control, json={"seconds": _STEP_DAYS * DAY}) as response:
                 response.raise_for_status()
             if day % 7 < _STEP_DAYS:
+                await asyncio.sleep(LIVE_SECONDS)  # Or the server lists last week's markets.
                 await _trade(server, day // 7)
             most = max(most, _megabytes(env))
     return most
